@@ -1,0 +1,1 @@
+"""Datasets, their schema, and the intake of arrays, frames and files."""

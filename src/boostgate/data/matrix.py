@@ -1,0 +1,63 @@
+"""Encoded features, as the kernels read them.
+
+Every value is a float. A category is its position among the feature's sorted categories. NaN is missing.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class DenseMatrix:
+    """A float32 or float64 array of shape (rows, features), in C or Fortran order. It may be the user's own."""
+
+    values: np.ndarray
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], self.values.shape[1]
+
+    def flat(self) -> tuple[np.ndarray, int, int]:
+        """A read-only 1-D view, with the steps to the next row and feature: one signature for both orders."""
+        n_rows, n_features = self.shape
+        by_row = self.values.flags.c_contiguous or not self.values.flags.f_contiguous
+        flat = self.values.ravel("C" if by_row else "F")
+        flat.flags.writeable = False
+        return (flat, n_features, 1) if by_row else (flat, 1, n_rows)
+
+    def take(self, rows: np.ndarray) -> DenseMatrix:
+        if self.values.flags.f_contiguous:
+            return DenseMatrix(self.values.T.take(rows, axis=1).T)
+        return DenseMatrix(self.values.take(rows, axis=0))
+
+
+@dataclass(frozen=True)
+class SparseMatrix:
+    """Compressed rows, validated: a row's features rise strictly. An absent entry is a zero."""
+
+    row_starts: np.ndarray  # int64 (rows + 1,)
+    features: np.ndarray  # int32
+    values: np.ndarray  # float64
+    n_features: int
+
+    def __post_init__(self) -> None:
+        for name, dtype in (("row_starts", np.int64), ("features", np.int32), ("values", np.float64)):
+            view = np.ascontiguousarray(getattr(self, name), dtype).view()
+            view.flags.writeable = False
+            object.__setattr__(self, name, view)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.row_starts) - 1, self.n_features
+
+    def take(self, rows: np.ndarray) -> SparseMatrix:
+        lengths = self.row_starts[rows + 1] - self.row_starts[rows]
+        starts = np.concatenate(([0], np.cumsum(lengths)))
+        entries = np.repeat(self.row_starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
+        return SparseMatrix(starts, self.features[entries], self.values[entries], self.n_features)
+
+
+Matrix = DenseMatrix | SparseMatrix

@@ -1,0 +1,91 @@
+"""What the training loop and the model need from a booster, whichever it is.
+
+Margins are float64 arrays of shape (outputs, rows), C-contiguous, throughout.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+
+from boostgate.data.matrix import Matrix
+from boostgate.objectives.base import GradientWriter, Objective
+
+
+@dataclass(frozen=True)
+class DataShape:
+    """All that automatic settings may depend on. It is the same however the rows are divided."""
+
+    n_rows: int
+    n_features: int
+    n_categorical: int
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded rows and their margins, which the learner keeps up to date in place."""
+
+    matrix: Matrix
+    margins: np.ndarray
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One training job. Rows of weight 0 are gone, and the other weights have mean 1."""
+
+    train: Rows
+    n_categories: np.ndarray  # int64 per feature; -1 marks a numeric one
+    feature_names: tuple[str, ...]
+    targets: np.ndarray  # float64 (rows, target columns), encoded
+    weights: np.ndarray | None
+    groups: np.ndarray | None  # int64 query code per row
+    objective: Objective
+    write_gradients: GradientWriter
+    watched: Sequence[Rows]  # the eval sets
+    seed: int
+    n_threads: int
+
+
+class Ensemble(Protocol):
+    """Fitted trees or weights, without the base score. Immutable."""
+
+    @property
+    def n_rounds(self) -> int: ...
+
+    def add_margins(self, matrix: Matrix, margins: np.ndarray, n_threads: int) -> None:
+        """Add every row's contribution to `margins`."""
+
+    def add_row_margins(self, row: np.ndarray, margins: np.ndarray) -> None:
+        """The same for one encoded float64 row, and margins of shape (outputs,)."""
+
+
+class Learner(Protocol):
+    """Boosts round by round. A round that is interrupted leaves earlier checkpoints valid."""
+
+    def step(self, learning_rate: float) -> None:
+        """Run one round, and update the margins of the training rows and the watched ones."""
+
+    def checkpoint(self) -> object:
+        """A cheap token for the current state."""
+
+    def ensemble(self, checkpoint: object) -> Ensemble:
+        """The ensemble as it was at a checkpoint, with the rounds of a warm start."""
+
+
+class Booster(Protocol):
+    """A frozen dataclass of settings, where None asks for a value that suits the data."""
+
+    @property
+    def learning_rate(self) -> float | None: ...
+
+    def _resolved(self, shape: DataShape, objective: Objective) -> Self:
+        """A copy with every automatic setting chosen."""
+
+    def _default_rounds(self, shape: DataShape, objective: Objective, has_eval_set: bool) -> int:
+        """Enough rounds for these resolved settings."""
+
+    def _learner(self, problem: Problem, start: Ensemble | None) -> Learner:
+        """A learner that continues `start`, whose contribution the margins already hold."""

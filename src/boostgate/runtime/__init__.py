@@ -1,0 +1,1 @@
+"""Threads, compilation and other services that every layer shares."""

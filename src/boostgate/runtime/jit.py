@@ -1,0 +1,71 @@
+"""The decorators for all compiled code.
+
+No `parallel=True` (its thread pools break after fork and under concurrent callers) and no `fastmath`
+(it assumes that there is no NaN, and reorders sums).
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import event
+
+from boostgate.runtime.cache import cache_for
+
+Compiled = Callable[..., Any]
+
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def kernel(function: Compiled) -> Compiled:
+    """Compile a function that Python calls: on first use, without the GIL, cached on disk."""
+    return _cached(numba.njit(**_OPTIONS)(function))
+
+
+def bare_kernel(function: Compiled) -> Compiled:
+    """A `kernel` that allocates nothing, and so pays for no reference counts on its arrays."""
+    return _cached(numba.njit(_nrt=False, **_OPTIONS)(function))
+
+
+def inner(function: Compiled) -> Compiled:
+    """A function that allocates nothing and that only compiled code calls. It compiles faster."""
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def inline(function: Compiled) -> Compiled:
+    """A small `inner` function that is always inlined, so that the calling loop can be vectorised."""
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+
+
+def _cached(dispatcher: Any) -> Compiled:
+    if not numba.config.DISABLE_JIT:
+        dispatcher._cache = cache_for(dispatcher.py_func)
+    return dispatcher
+
+
+def read_only(array: np.ndarray, dtype: Any = None) -> np.ndarray:
+    """A contiguous read-only view (a copy only if need be), so that any input meets one signature."""
+    view = np.require(array, dtype, ["C", "A", "E"]).view()
+    view.flags.writeable = False
+    return view
+
+
+class _FirstCompileNotice(event.Listener):
+    shown = False
+
+    def on_start(self, event: Any) -> None:
+        if self.shown or not event.data["dispatcher"].py_func.__module__.startswith("boostgate."):
+            return
+        self.shown = True
+        if sys.stderr is not None and sys.stderr.isatty():
+            print("boostgate: compiling kernels for this machine; later runs reuse them.", file=sys.stderr)
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _FirstCompileNotice())

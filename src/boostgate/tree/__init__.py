@@ -1,0 +1,1 @@
+"""The histogram tree learner, its forest and its predictor."""

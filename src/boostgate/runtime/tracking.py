@@ -1,0 +1,37 @@
+"""Which MLflow registry we talk to, so that registering a model and gating it meet in the same one."""
+
+from __future__ import annotations
+
+import logging
+import os
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+
+def import_mlflow() -> None:
+    """Import MLflow without telemetry, unless the user has chosen otherwise, and without its start-up chatter."""
+    os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+    import mlflow  # noqa: F401
+
+    for name in ("alembic", "mlflow.store.db.utils"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+
+
+def tracking_uri() -> str:
+    """What `mlflow.set_tracking_uri` or MLFLOW_TRACKING_URI says, or else `mlflow.db` in the working folder.
+
+    That is MLflow's own default from 3.7 on, so a plain `mlflow.sklearn.log_model` lands there too.
+    """
+    import_mlflow()
+    import mlflow
+
+    return mlflow.get_tracking_uri()
+
+
+def tracking_client(uri: str | None = None) -> MlflowClient:
+    import_mlflow()
+    import mlflow
+
+    return mlflow.MlflowClient(uri or tracking_uri())

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from boostgate.data.limits import MAX_DENSIFIED_CELLS
+from boostgate.errors import DataError
+
 
 @dataclass(frozen=True)
 class DenseMatrix:
@@ -58,6 +61,17 @@ class SparseMatrix:
         starts = np.concatenate(([0], np.cumsum(lengths)))
         entries = np.repeat(self.row_starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
         return SparseMatrix(starts, self.features[entries], self.values[entries], self.n_features)
+
+    def densified(self) -> DenseMatrix:
+        n_rows = self.shape[0]
+        if n_rows * self.n_features > MAX_DENSIFIED_CELLS:
+            raise DataError(
+                f"A sparse matrix of {n_rows:,} x {self.n_features:,} would have to be made dense here, as "
+                f"it must for categorical features, and the limit is {MAX_DENSIFIED_CELLS:,} cells."
+            )
+        dense = np.zeros(self.shape, order="F")
+        dense[np.repeat(np.arange(n_rows), np.diff(self.row_starts)), self.features] = self.values
+        return DenseMatrix(dense)
 
 
 Matrix = DenseMatrix | SparseMatrix

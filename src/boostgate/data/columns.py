@@ -1,0 +1,147 @@
+"""The two forms to which a column of any library is reduced."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boostgate.data import values as single
+from boostgate.data.messages import shown
+from boostgate.errors import DataError
+
+_EXACT_IN_FLOAT32 = 1 << 24
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """Booleans, integers or floats, which may be the user's own array. NaN is missing too."""
+
+    values: np.ndarray
+    missing: np.ndarray | None = None
+    is_time: bool = False  # seconds since 1970
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def write(self, out: np.ndarray) -> None:
+        out[:] = self.values
+        if self.missing is not None:
+            out[self.missing] = np.nan
+
+    def absent(self) -> np.ndarray:
+        nan = np.isnan(self.values) if self.values.dtype.kind == "f" else np.zeros(len(self), bool)
+        return nan if self.missing is None else nan | self.missing
+
+    def as_levels(self) -> Levels:
+        present = ~self.absent()
+        distinct, inverse = np.unique(self.values[present], return_inverse=True)
+        codes = np.full(len(self), -1, np.intp)
+        codes[present] = inverse
+        if self.is_time:
+            distinct = np.round(distinct * 1e6).astype("M8[us]")
+        return Levels(codes, distinct.tolist())
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Each row's position in a short list of values, or -1 where it has none."""
+
+    codes: np.ndarray
+    levels: Sequence[Any]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def used(self) -> list[Any]:
+        """The levels that some row has."""
+        seen = np.zeros(len(self.levels) + 1, bool)
+        seen[self.codes[:2048]] = True
+        if not seen[:-1].all():
+            seen[self.codes[2048:]] = True
+        return [self.levels[at] for at in np.flatnonzero(seen[:-1]).tolist()]
+
+
+@dataclass(frozen=True)
+class Mapped:
+    """Levels with the float that each stands for; the table ends in NaN, where the code -1 lands."""
+
+    codes: np.ndarray
+    table: np.ndarray
+
+    def write(self, out: np.ndarray) -> None:
+        self.table.astype(out.dtype).take(self.codes, out=out, mode="wrap")
+
+
+Column = Numbers | Levels
+
+
+def exact_in_float32(values: np.ndarray) -> bool:
+    if values.dtype.itemsize <= 2 or values.dtype == np.float32 or values.size == 0:
+        return True
+    if values.dtype.kind in "iu":
+        return bool(values.min() >= -_EXACT_IN_FLOAT32 and values.max() <= _EXACT_IN_FLOAT32)
+    with np.errstate(over="ignore", under="ignore"):
+        # Most columns of real measurements give themselves away in their first rows.
+        return all(
+            ((part.astype(np.float32) == part) | (part != part)).all() for part in (values[:64], values[64:])
+        )
+
+
+def from_array(array: np.ndarray) -> Column:
+    """A 1-D NumPy array of any dtype."""
+    mask = np.ma.getmaskarray(array) if type(array).__name__ == "MaskedArray" else None
+    array = np.asarray(array)
+    match array.dtype.kind:
+        case "b" | "i" | "u" | "f":
+            return Numbers(array, mask)
+        case "M" | "m":
+            return Numbers(single.array_seconds(array), mask, is_time=array.dtype.kind == "M")
+        case "O" | "U" | "S" | "T":
+            return from_objects((array if mask is None else np.where(mask, None, array)).tolist())
+    raise DataError(
+        f"Values of type {array.dtype} are not numbers, text or dates. Convert or leave them out."
+    )
+
+
+def from_objects(objects: Sequence[Any]) -> Column:
+    """Python objects: numbers if all are numbers, times if all are dates, and otherwise levels."""
+    positions: dict[Any, int] = {}
+    try:
+        codes = np.array([positions.setdefault(item, len(positions)) for item in objects], np.intp)
+    except TypeError:
+        single.plain(next(item for item in objects if item.__hash__ is None or isinstance(item, tuple)))
+        raise
+    return settle(Levels(codes, list(positions)))
+
+
+def settle(column: Levels) -> Column:
+    """Turn levels that are all numbers, or all dates, into numbers."""
+    present = [level for level in column.levels if not single.is_missing(level)]
+    if all(isinstance(level, int | np.integer | np.bool_) and abs(int(level)) < 2**63 for level in present):
+        dtype = bool if present and all(isinstance(level, bool | np.bool_) for level in present) else np.int64
+        absent = [single.is_missing(level) for level in column.levels]
+        table = np.array(
+            [0 if gone else v for v, gone in zip(column.levels, absent, strict=True)] + [0], dtype
+        )
+        return Numbers(table[column.codes], np.array([*absent, True])[column.codes])
+    for is_time, fits in ((False, single.is_number), (False, single.is_duration), (True, single.is_time)):
+        if all(map(fits, present)):
+            mapped = as_numbers(column, is_time)
+            return Numbers(mapped.table[mapped.codes], is_time=is_time)
+    return column
+
+
+def as_numbers(column: Levels, is_time: bool) -> Mapped:
+    """Levels as the numbers or times that they hold or spell. Any other level that a row has is an error."""
+    convert = single.as_time if is_time else single.as_number
+    table = [convert(level) for level in column.levels]
+    bad = np.array([number is None for number in table] + [False])
+    if bad.any() and (rows := np.flatnonzero(bad[column.codes])).size:
+        raise DataError(
+            f"row {rows[0]} holds {shown(column.levels[column.codes[rows[0]]])}, which is not "
+            f"{'an ISO date' if is_time else 'a number'}. Correct it, or leave it empty."
+        )
+    return Mapped(column.codes, np.array([*table, None], np.float64))

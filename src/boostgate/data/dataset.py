@@ -1,0 +1,253 @@
+"""Features with their labels, checked and encoded once."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from boostgate.data import vectors
+from boostgate.data.columns import Column, Levels, Numbers
+from boostgate.data.feature import FeatureKind
+from boostgate.data.frames import Frame, as_frame, take_in
+from boostgate.data.matrix import DenseMatrix, Matrix
+from boostgate.data.names import array_names, find_column
+from boostgate.data.schema import Schema
+from boostgate.data.suspects import check_text_numbers, warn_about_suspects
+from boostgate.errors import DataError, ParameterError
+
+if TYPE_CHECKING:
+    from boostgate.data.files.loading import Spellings
+
+Names = str | int | Sequence[str | int] | None
+
+
+class Dataset:
+    """Rows to train on, to evaluate on or to predict.
+
+    `X` is a NumPy array, a SciPy sparse matrix, or a pandas, Polars or Arrow table. `y`, `weight`, `group`
+    (one query id for each row) and `offset` are arrays, or the names of columns of `X`, which then are not
+    features. `categorical` names the columns of numbers to treat as categories; text columns always are.
+
+    A contiguous float32 or float64 array is used in place and never written to.
+    """
+
+    schema: Schema
+    matrix: Matrix
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any = None,
+        weight: Any = None,
+        group: Any = None,
+        offset: Any = None,
+        categorical: Names = None,
+        *,
+        drop: Names = None,
+    ) -> None:
+        features = self._take_special_columns(take_in(X), y, weight, group, offset, drop)
+        declared = _categorical_positions(categorical, features)
+        self.schema, self.matrix = Schema.infer(features, declared)
+        for at in np.flatnonzero(self.schema.n_categories > 0).tolist():
+            if at not in declared:
+                check_text_numbers(self.schema.features[at])
+        with np.errstate(invalid="ignore"):
+            warn_about_suspects(self.schema, self.matrix, self.labels)
+
+    @classmethod
+    def from_file(
+        cls,
+        path: str | os.PathLike[str],
+        target: Names = None,
+        weight: str | int | None = None,
+        group: str | int | None = None,
+        offset: Names = None,
+        categorical: Names = None,
+        *,
+        drop: Names = None,
+        drop_unlabelled: bool = False,
+        like: Any = None,
+        **options: Any,
+    ) -> Dataset:
+        """Read CSV, TSV, Parquet, Arrow, xlsx or libsvm, compressed or not.
+
+        The layout is detected; `separator`, `decimal`, `encoding`, `header`, `skip_rows`, `missing`,
+        `date_order`, `sheet`, `query_file` and `format` settle it where it is ambiguous. With `like`, a
+        model or a training set, only its features are read, and as its types.
+        """
+        from boostgate.data.files.loading import Roles, load_dataset
+        from boostgate.data.files.options import ReadOptions
+
+        roles = Roles(*map(as_list, (target, weight, group, offset, categorical, drop)), drop_unlabelled)
+        return load_dataset(path, roles, ReadOptions.from_keywords(options), getattr(like, "schema", like))
+
+    @classmethod
+    def _encoded_by(
+        cls, schema: Schema, X: Any, y: Any = None, weight: Any = None, group: Any = None, offset: Any = None
+    ) -> Dataset:
+        """A dataset under a schema that is already fixed: an eval set, or one batch of larger data."""
+        dataset = cls.__new__(cls)
+        features = dataset._take_special_columns(take_in(X), y, weight, group, offset, None)
+        dataset.schema, dataset.matrix = schema, schema.encode(features)
+        return dataset
+
+    def _take_special_columns(
+        self, data: Frame | Matrix, y: Any, weight: Any, group: Any, offset: Any, drop: Names
+    ) -> Frame | Matrix:
+        """Check and keep what goes with the rows, and return the columns that are left as features."""
+        picker = _Picker(data)
+        n_rows = data.n_rows if isinstance(data, Frame) else data.shape[0]
+        y, self.target_name = picker.resolve(y, "target column")
+        weight, self.weight_name = picker.resolve(weight, "weight column")
+        group, self.group_name = picker.resolve(group, "group column")
+        offset, self.offset_name = picker.resolve(offset, "offset column")
+        self.labels = None if y is None else vectors.read_labels(y, n_rows, _one(self.target_name))
+        self.weights = None if weight is None else vectors.read_weights(weight, n_rows, self.weight_name)
+        self.groups = None if group is None else vectors.read_groups(group, n_rows, self.group_name)
+        self.offsets = (
+            None if offset is None else vectors.read_offsets(offset, n_rows, _one(self.offset_name))
+        )
+        self._spellings: Spellings | None = None
+        return picker.rest(as_list(drop))
+
+    @property
+    def n_rows(self) -> int:
+        return self.matrix.shape[0]
+
+    @property
+    def n_features(self) -> int:
+        return self.matrix.shape[1]
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.schema.names
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def __repr__(self) -> str:
+        parts = [f"{self.n_rows:,} rows", f"{self.n_features:,} features"]
+        if n_categorical := int((self.schema.n_categories >= 0).sum()):
+            parts[-1] += f" ({n_categorical} categorical)"
+        if self.labels is not None:
+            parts.append("labelled" if self.target_name is None else f"target {self.target_name!r}")
+        parts += [name for name in ("weights", "groups", "offsets") if getattr(self, name) is not None]
+        return f"Dataset({', '.join(parts)})"
+
+    def take(self, rows: Any) -> Dataset:
+        """Some rows, given as positions, a mask or a slice, under the same schema."""
+        try:
+            positions = np.arange(self.n_rows)[rows].ravel()
+        except IndexError as error:
+            raise ParameterError(f"These are not rows of a dataset of {self.n_rows:,}: {error}.") from None
+        part = copy.copy(self)
+        part.matrix = self.matrix.take(positions)
+        for name in ("labels", "weights", "groups", "offsets"):
+            if (values := getattr(self, name)) is not None:
+                setattr(part, name, values[positions])
+        if self._spellings is not None:
+            part._spellings = self._spellings.take(positions)
+        return part
+
+    def without_zero_weights(self) -> Dataset:
+        """The dataset that the rows of positive weight would have made on their own."""
+        if self.weights is None or self.weights.all():
+            return self
+        if not self.weights.any():
+            raise DataError("Every weight is 0, so no row is left. Give some rows a positive weight.")
+        return self._subset(self.weights > 0)
+
+    def _subset(self, rows: np.ndarray) -> Dataset:
+        """`take`, without the categories and groups that only other rows have."""
+        part = self.take(rows)
+        if part.groups is not None:
+            part.groups = vectors.read_groups(part.groups, part.n_rows)
+        if (self.schema.n_categories >= 0).any():
+            part.schema, part.matrix = Schema.infer(part._decoded())
+        return part
+
+    def _features_for(self, schema: Schema) -> Frame | Matrix:
+        """The features as the user gave them, for another schema to encode."""
+        if self._spellings is not None:
+            return self._spellings.restore(self, schema)
+        is_plain = all(feature.kind is FeatureKind.NUMBER for feature in self.schema.features)
+        return self.matrix if is_plain and not self.schema.named else self._decoded()
+
+    def _decoded(self) -> Frame:
+        values = (self.matrix if isinstance(self.matrix, DenseMatrix) else self.matrix.densified()).values
+
+        def read(at: int) -> Column:
+            feature, column = self.schema.features[at], values[:, at]
+            if feature.is_categorical:
+                return Levels(np.where(np.isnan(column), -1, column).astype(np.intp), feature.categories)
+            return Numbers(column, is_time=feature.kind is FeatureKind.TIME)
+
+        return Frame(self.schema.names, self.n_rows, read, self.schema.named)
+
+
+@dataclasses.dataclass
+class _Picker:
+    """Takes the columns that have another role out of the features."""
+
+    data: Frame | Matrix
+    taken: set[int] = dataclasses.field(default_factory=set)
+
+    def resolve(self, given: Any, role: str) -> tuple[Any, Any]:
+        """The values of a special column, and its name (a tuple for several columns) if it has one."""
+        if isinstance(given, str | ColumnNames):
+            if not isinstance(self.data, Frame):
+                raise DataError(
+                    f"The {role} is given as the name {given!r}, but the data has no column names."
+                )
+            positions = [find_column(key, self.data.names, role) for key in as_list(given)]
+            self.taken.update(positions)
+            given = self.data.select(positions)
+            names = tuple(given.names)
+        else:
+            names = tuple(getattr(given, "columns", [getattr(given, "name", None)]))
+        if not names or not all(isinstance(name, str) and name for name in names):
+            return given, None
+        return given, names[0] if len(names) == 1 else names
+
+    def rest(self, dropped: Sequence[str | int]) -> Frame | Matrix:
+        data = self.data
+        if dropped or self.taken:
+            frame = as_frame(data)
+            self.taken.update(find_column(key, frame.names, "column to drop") for key in dropped)
+            data = frame.select([at for at in range(len(frame.names)) if at not in self.taken])
+            if not frame.named:
+                data = dataclasses.replace(data, names=array_names(len(data.names)))
+        if not (len(data.names) if isinstance(data, Frame) else data.shape[1]):
+            raise DataError("The data has no feature columns.")
+        return data
+
+
+class ColumnNames(tuple[str, ...]):
+    """Several columns for one role. A plain list of text would be labels."""
+
+
+def as_list(keys: Any) -> list[Any]:
+    if keys is None:
+        return []
+    return list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
+
+
+def _one(name: str | tuple[str, ...] | None) -> str | None:
+    return ", ".join(name) if isinstance(name, tuple) else name
+
+
+def _categorical_positions(categorical: Names, features: Frame | Matrix) -> set[int]:
+    keys = as_list(categorical)
+    if not keys:
+        return set()
+    names = features.names if isinstance(features, Frame) else array_names(features.shape[1])
+    if len(keys) == len(names) and all(isinstance(key, bool | np.bool_) for key in keys):
+        return {at for at, key in enumerate(keys) if key}
+    if not all(isinstance(key, str | int | np.integer) and not isinstance(key, bool) for key in keys):
+        raise ParameterError("categorical takes column names, positions, or one boolean for each feature.")
+    return {find_column(key, names, "categorical column") for key in keys}

@@ -1,0 +1,239 @@
+"""The features of a model, and the one encoding of data that training and prediction share."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import operator
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from boostgate.data.columns import Mapped, Numbers, exact_in_float32
+from boostgate.data.feature import Feature, FeatureKind
+from boostgate.data.frames import Frame, about_column, as_frame, take_in
+from boostgate.data.limits import MAX_FEATURES
+from boostgate.data.matrix import DenseMatrix, Matrix
+from boostgate.data.messages import shown
+from boostgate.data.names import array_names, check_unique, find_columns, match_columns
+from boostgate.data.values import sorted_values
+from boostgate.errors import DataError, ModelFileError
+
+__all__ = ["Feature", "FeatureKind", "Schema"]
+
+_FLOAT_LIKE = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32})
+
+
+@dataclass(frozen=True)
+class Schema:
+    features: tuple[Feature, ...]
+    named: bool = True  # False for bare arrays, whose columns are matched by position
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "features", tuple(self.features))
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"features": self.features, "named": self.named}
+
+    @classmethod
+    def numeric(cls, n_features: int) -> Schema:
+        """The schema of a bare array."""
+        if n_features > MAX_FEATURES:
+            raise DataError(f"The data has {n_features:,} features, and the limit is {MAX_FEATURES:,}.")
+        return cls(tuple(map(Feature, array_names(n_features))), named=False)
+
+    @classmethod
+    def infer(cls, data: Frame | Matrix, categorical: Collection[int] = ()) -> tuple[Schema, Matrix]:
+        """The schema of training data, and the data encoded by it."""
+        if not isinstance(data, Frame) and not categorical:
+            return cls.numeric(data.shape[1]), data
+        frame = as_frame(data)
+        check_unique(frame.names)
+        features, encoded = [], []
+        for at, name in enumerate(frame.names):
+            with about_column(name):
+                column = frame.read(at)
+                if at in categorical and isinstance(column, Numbers):
+                    column = column.as_levels()
+                features.append(Feature.of(name, column))
+                encoded.append(features[-1].encode(column))
+        return cls(tuple(features), frame.named), _assemble(encoded, frame.n_rows)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.features)
+
+    @cached_property
+    def n_categories(self) -> np.ndarray:
+        """For each feature its number of categories, or -1 if it is numeric."""
+        return np.array([len(f.categories) if f.is_categorical else -1 for f in self.features], np.int64)
+
+    @cached_property
+    def _categorical(self) -> tuple[int, ...]:
+        return tuple(np.flatnonzero(self.n_categories >= 0).tolist())
+
+    def encode(self, data: Any) -> Matrix:
+        """Any supported input, or a Dataset. Columns are matched by name, and categories by value."""
+        if hasattr(data, "_features_for"):
+            if data.schema is self or data.schema == self:
+                return data.matrix
+            data = data._features_for(self)
+        data = take_in(data)
+        if not isinstance(data, Frame):
+            self._check_width(data.shape[1])
+            if not self._categorical:
+                return data
+        frame = as_frame(data)
+        encoded = []
+        for feature, at in zip(self.features, self.positions_in(frame), strict=True):
+            with about_column(feature.name):
+                column = frame.read(at)
+                if feature.kind is FeatureKind.TIME and not frame.named and isinstance(column, Numbers):
+                    column = dataclasses.replace(column, is_time=True)
+                encoded.append(feature.encode(column))
+        return _assemble(encoded, frame.n_rows)
+
+    def positions_in(self, frame: Frame) -> Sequence[int]:
+        """Where each feature stands among a frame's columns."""
+        if tuple(frame.names) == self.names:
+            return range(len(self))
+        if frame.named and (self.named or None not in match_columns(self.names, frame.names)):
+            by_position = frame.has_default_names and set(self.names).isdisjoint(frame.names)
+            if not by_position or len(frame.names) != len(self):
+                return find_columns(self.names, frame.names, "feature column")
+        self._check_width(len(frame.names))
+        return range(len(self))
+
+    def encode_row(self, row: Any) -> np.ndarray:
+        """A dict, a series or a 1-D sequence, as a new float64 array."""
+        if type(row) is np.ndarray and row.dtype.kind in "fiub" and not self._categorical:
+            if row.shape == (len(self.features),):
+                return row.astype(np.float64)
+        elif type(row) is dict:
+            try:
+                return self._encode_values(self._pick(row))
+            except KeyError:
+                pass
+        return self._encode_any_row(row)
+
+    @cached_property
+    def _pick(self) -> Callable[[Mapping[str, Any]], Sequence[Any]]:
+        names = self.names
+        return operator.itemgetter(*names) if len(names) > 1 else lambda row: (row[names[0]],)
+
+    def _encode_any_row(self, row: Any) -> np.ndarray:
+        if hasattr(row, "keys"):
+            names, values = [str(key) for key, _ in row.items()], [value for _, value in row.items()]
+            positions = self.positions_in(Frame(names, 1, values.__getitem__))
+            return self._encode_values([values[at] for at in positions])
+        if not isinstance(row, list | tuple):
+            array = np.asanyarray(row)
+            if array.ndim != 1:
+                raise DataError(f"One row is a dict or a 1-D array, not an array of shape {array.shape}.")
+            row = list(array) if array.dtype.kind in "Mm" else array.tolist()
+        self._check_width(len(row))
+        return self._encode_values(row)
+
+    def _encode_values(self, values: Sequence[Any]) -> np.ndarray:
+        encoded = list(values)
+        at = 0
+        try:
+            for at in self._categorical:
+                feature, value = self.features[at], encoded[at]
+                code = feature.lookup.exact.get(value) if type(value) is str else None
+                encoded[at] = feature.encode_value(value) if code is None else code
+            if not _FLOAT_LIKE.issuperset(map(type, encoded)):
+                for at, value in enumerate(encoded):
+                    if type(value) not in _FLOAT_LIKE:
+                        encoded[at] = self.features[at].encode_value(value)
+        except DataError as error:
+            raise DataError(f"Column {shown(self.names[at])}: {error}") from None
+        return np.array(encoded, np.float64)
+
+    def _check_width(self, n_columns: int) -> None:
+        if n_columns != len(self):
+            raise DataError(
+                f"The data has {n_columns} features, but the model expects {len(self)}. Without names on both "
+                "sides, columns are matched by position: give exactly those of training, in their order."
+            )
+
+    def extended(self, other: Schema) -> Schema:
+        """This schema with the categories that only `other` has. Old codes keep their place."""
+        frame = Frame(other.names, 0, lambda _: Numbers(np.empty(0)), other.named)
+        features = []
+        for feature, at in zip(self.features, self.positions_in(frame), strict=True):
+            if feature.is_categorical:
+                new = tuple(c for c in other.features[at].categories if feature.lookup.find(c) is None)
+                feature = dataclasses.replace(feature, categories=feature.categories + new)
+            features.append(feature)
+        return Schema(tuple(features), self.named)
+
+    @classmethod
+    def merged(cls, schemas: Iterable[Schema]) -> Schema:
+        """The schema of all the rows, from the schemas of their parts."""
+        parts = list(schemas)
+        first = parts[0]
+        for part in parts:
+            if set(part.names) != set(first.names):
+                name = min(set(part.names) ^ set(first.names))
+                raise DataError(f"Column {shown(name)} is in some parts of the data and not in others.")
+        by_name = [dict(zip(part.names, part.features, strict=True)) for part in parts]
+        return cls(tuple(_merged([part[name] for part in by_name]) for name in first.names), first.named)
+
+    def to_json(self) -> dict[str, Any]:
+        features: list[dict[str, Any]] = [{"name": f.name, "kind": f.kind.value} for f in self.features]
+        for at in self._categorical:
+            features[at]["categories"] = list(self.features[at].categories)
+        return {"named": self.named, "features": features}
+
+    @classmethod
+    def from_json(cls, document: Any) -> Schema:
+        match document:
+            case {"named": bool(named), "features": list(entries)} if 0 < len(entries) <= MAX_FEATURES:
+                schema = cls(tuple(map(_feature_from_json, entries)), named)
+                if len(set(schema.names)) == len(schema):
+                    return schema
+        raise ModelFileError(
+            "The model's schema is damaged: it needs a list of features with distinct names."
+        )
+
+
+def _assemble(columns: Sequence[Numbers | Mapped], n_rows: int) -> DenseMatrix:
+    narrow = all(exact_in_float32(c.values if isinstance(c, Numbers) else c.table) for c in columns)
+    values = np.empty((n_rows, len(columns)), np.float32 if narrow else np.float64, order="F")
+    for at, column in enumerate(columns):
+        column.write(values[:, at])
+    return DenseMatrix(values)
+
+
+def _merged(parts: Sequence[Feature]) -> Feature:
+    # A part in which the column is empty can't know its kind, and calls it a number.
+    kinds = {part.kind for part in parts} - {FeatureKind.NUMBER}
+    if len(kinds) > 1:
+        raise DataError(
+            f"Column {shown(parts[0].name)} holds dates in some parts of the data, and text in others."
+        )
+    categories = sorted_values(category for part in parts for category in part.categories)
+    return Feature(parts[0].name, kinds.pop() if kinds else FeatureKind.NUMBER, categories)
+
+
+def _feature_from_json(entry: Any) -> Feature:
+    match entry:
+        case {"name": str(name), "kind": "number" | "time" as kind} if "categories" not in entry:
+            return Feature(name, FeatureKind(kind))
+        case {"name": str(name), "kind": "category", "categories": list(values)}:
+            are_plain = all(
+                isinstance(v, str | int) or (isinstance(v, float) and math.isfinite(v)) for v in values
+            )
+            if are_plain and len(set(values)) == len(values):
+                try:
+                    return Feature(name, FeatureKind.CATEGORY, tuple(values))
+                except DataError as error:
+                    raise ModelFileError(str(error)) from None
+    raise ModelFileError(f"The model's schema is damaged at the feature {shown(entry)}.")

@@ -1,0 +1,211 @@
+"""Log loss, accuracy and F1.
+
+One output is a binary task. Several are classes against one target column, and labels against as many.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from boostgate.errors import DataError
+from boostgate.metrics import losses
+from boostgate.metrics.builtin import BuiltinMetric
+from boostgate.metrics.summed import SummedMetric, Sums, mean_loss
+from boostgate.metrics.truth import Truth, frozen
+from boostgate.predictions import PredictionKind
+
+MAX_CLASSES = 1 << 16
+_NO_SETTING = (0.0,)
+
+
+class ClassMetric(BuiltinMetric):
+    """The checks that metrics of classes share."""
+
+    expected_prediction_kind = PredictionKind.PROBABILITY
+
+    def _check_shape(self, kind: PredictionKind, n_outputs: int, n_targets: int | None) -> None:
+        if kind is PredictionKind.CLASS_INDEX or n_targets != 1:
+            super()._check_shape(kind, n_outputs, n_targets)
+
+    def _check_targets(self, truth: Truth) -> None:
+        if truth.highest <= 1 or truth.n_targets > 1:
+            self._require_unit_targets(truth)
+        else:
+            self._require_classes(truth, MAX_CLASSES)
+
+    def _require_unit_targets(self, truth: Truth) -> None:
+        truth.require((truth.columns >= 0) & (truth.columns <= 1), self.name, "from 0 to 1")
+
+    def _require_classes(self, truth: Truth, n_classes: int) -> None:
+        targets = truth.columns
+        valid = (targets >= 0) & (targets < n_classes) & (targets == np.floor(targets))
+        truth.require(valid, self.name, f"class indices from 0 to {n_classes - 1}")
+
+    def _is_multiclass(self, kind: PredictionKind, output: np.ndarray, truth: Truth) -> bool:
+        """Whether the targets are class indices. It also ensures that the outputs cover them."""
+        n_outputs = output.shape[1]
+        if truth.n_targets > 1:
+            return False
+        if n_outputs > 1:
+            if truth.highest >= n_outputs or not truth.is_whole:
+                self._require_classes(truth, n_outputs)
+            return True
+        if kind is PredictionKind.CLASS_INDEX:
+            return truth.is_whole
+        if truth.highest > 1:
+            self._require_unit_targets(truth)
+        return False
+
+    def _check_values(self, kind: PredictionKind, output: np.ndarray) -> None:
+        super()._check_values(kind, output)
+        if kind is PredictionKind.CLASS_INDEX:
+            invalid = (output < 0) | (output >= MAX_CLASSES) | (output > np.floor(output))
+            if invalid.any():
+                raise DataError(f"Metric {self.name!r} got {output[invalid][0]:g} as the index of a class.")
+
+
+def _threshold(kind: PredictionKind) -> float:
+    return 0.0 if kind is PredictionKind.MARGIN else 0.5
+
+
+def _chosen_classes(output: np.ndarray) -> np.ndarray:
+    """Class indices as floats, NaN where a row holds NaN."""
+    if output.shape[1] == 1:
+        return output[:, 0]
+    # Column by column, which is quick for few classes in either memory order.
+    best, chosen = output[:, 0].copy(), np.zeros(len(output))
+    for k in range(1, output.shape[1]):
+        np.maximum(chosen, k * (output[:, k] > best), out=chosen)
+        np.maximum(best, output[:, k], out=best)
+    chosen[np.isnan(best)] = np.nan
+    return chosen
+
+
+class LogLoss(ClassMetric, SummedMetric):
+    """Binary cross-entropy, also for soft labels and for several labels a row."""
+
+    name = "logloss"
+    higher_is_better = False
+
+    def _check_shape(self, kind: PredictionKind, n_outputs: int, n_targets: int | None) -> None:
+        if n_targets not in (None, n_outputs) and (n_outputs, n_targets) != (2, 1):
+            self._refuse_shape(n_outputs, n_targets, "For one probability per class, use 'mlogloss'.")
+
+    def _check_targets(self, truth: Truth) -> None:
+        self._require_unit_targets(truth)
+
+    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+        loss = losses.hard_log_loss if truth.is_whole else losses.soft_log_loss
+        return mean_loss(loss, _NO_SETTING, output[rows, -truth.n_targets :], truth.columns[:, rows])
+
+
+class MultiLogLoss(ClassMetric, SummedMetric):
+    """Cross-entropy of one probability per class."""
+
+    name = "mlogloss"
+    higher_is_better = False
+
+    def _check_shape(self, kind: PredictionKind, n_outputs: int, n_targets: int | None) -> None:
+        if n_outputs < 2 or n_targets not in (None, 1):
+            self._refuse_shape(n_outputs, n_targets, "It needs one probability per class; use 'logloss'.")
+
+    def _check_values(self, kind: PredictionKind, output: np.ndarray) -> None:
+        super()._check_values(kind, output)
+        if (np.abs(output.sum(axis=1) - 1) > 1e-3).any():
+            message = f"Metric {self.name!r} got rows of probabilities that don't sum to 1."
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+        self._is_multiclass(kind, output, truth)
+        classes = truth.classes[rows]
+        given = output[rows][np.arange(len(classes)), classes]
+        return mean_loss(losses.hard_log_loss, _NO_SETTING, given[:, None], frozen(np.ones((1, len(given)))))
+
+
+class Accuracy(ClassMetric, SummedMetric):
+    """The share of right decisions. With several labels a row, each label is one decision."""
+
+    name = "accuracy"
+    higher_is_better = True
+    _other_kinds = (PredictionKind.MARGIN, PredictionKind.CLASS_INDEX)
+
+    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+        if not self._is_multiclass(kind, output, truth):
+            return mean_loss(losses.agreement, (_threshold(kind),), output[rows], truth.columns[:, rows])
+        chosen = _chosen_classes(output[rows])
+        return np.where(np.isnan(chosen), np.nan, chosen == truth.columns[:, rows])
+
+
+class MulticlassAccuracy(Accuracy):
+    """The share of rows whose most likely class is the right one."""
+
+    name = "multiclass_accuracy"
+
+    def _as_predictions(self, predictions: Any) -> Any:
+        given = super()._as_predictions(predictions)
+        if given is not predictions and given.output.shape[1] == 1 and not (given.output % 1).any():
+            return type(given)(PredictionKind.CLASS_INDEX, given.output)
+        return given
+
+
+class F1(ClassMetric, SummedMetric):
+    """F1 of the positive class; with more classes or labels, the mean over those that occur."""
+
+    name = "f1"
+    higher_is_better = True
+    _other_kinds = (PredictionKind.MARGIN, PredictionKind.CLASS_INDEX)
+    _undefined_when = "no row is positive or predicted to be, or a prediction is NaN"
+
+    # Terms come in pairs for each class: twice the hits, and the actual plus the predicted rows.
+    # Two pairs mean a binary task, where the first doesn't count; labels get an empty first pair to match.
+
+    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+        scores, targets = output[rows], truth.columns[:, rows]
+        if self._is_multiclass(kind, output, truth):
+            chosen = _chosen_classes(scores)
+            n_classes = self._n_classes(output, truth)
+            every = np.arange(n_classes)[:, None]
+            predicted, actual = chosen == every, targets == every
+        else:
+            predicted, actual = _threshold(kind) < scores.T, targets
+            padding = np.zeros((1, len(scores)))
+            predicted, actual = np.concatenate([padding, predicted]), np.concatenate([padding, actual])
+        terms = np.empty((len(actual), 2, len(scores)))
+        terms[:, 0], terms[:, 1] = 2.0 * predicted * actual, 1.0 * predicted + actual
+        terms[:, :, np.isnan(scores).any(axis=1)] = np.nan
+        return terms.reshape(-1, len(scores))
+
+    def _n_classes(self, output: np.ndarray, truth: Truth) -> int:
+        if output.shape[1] > 1:
+            return output.shape[1]
+        return int(min(max(1, truth.highest, np.fmax.reduce(output, axis=None)), MAX_CLASSES)) + 1
+
+    def _sums(self, kind: PredictionKind, output: np.ndarray, truth: Truth, n_threads: int) -> np.ndarray:
+        if not self._is_multiclass(kind, output, truth):
+            return super()._sums(kind, output, truth, n_threads)
+        # Counting costs one step a row, where the terms cost one for every class.
+        chosen, n_classes = _chosen_classes(output), self._n_classes(output, truth)
+        if np.isnan(chosen).any():
+            return np.full(2 * n_classes, np.nan)
+        weights = truth.row_weights()
+        hits = np.bincount(truth.classes, weights * (chosen == truth.classes), n_classes)
+        both = np.bincount(truth.classes, weights, n_classes) + np.bincount(
+            chosen.astype(int), weights, n_classes
+        )
+        return np.column_stack([2 * hits, both]).ravel()
+
+    def _from_means(self, means: np.ndarray) -> Any:
+        hits, both = (means[2::2], means[3::2]) if len(means) == 4 else (means[0::2], means[1::2])
+        occurs = both.real != 0
+        with np.errstate(all="ignore"):
+            return np.where(occurs, hits / both, 0).sum(axis=0) / occurs.sum(axis=0)
+
+    def _pooled(self, parts: Sequence[Sums]) -> np.ndarray:
+        total = np.zeros(max(len(part.terms) for part in parts))
+        for part in parts:
+            total[: len(part.terms)] += part.terms
+        return total

@@ -1,0 +1,1 @@
+"""What a model's predictions are made of."""

@@ -1,0 +1,181 @@
+"""Exact path-dependent TreeSHAP by quadrature, on a block of rows at a time.
+
+For each feature j on the path to a leaf, let z be the share of the training data that its splits let through,
+and o be 1 if they let the row through, else 0. With g(t) = o t + z (1 - t), the leaf gives feature i
+
+    value * (o_i - z_i) * (the integral over [0, 1] of the product of g_j(t) for j != i).
+
+That is a polynomial of degree under d, the number of distinct features on the path, so ceil(d / 2)
+Gauss-Legendre points integrate it exactly. Products are passed down the tree and their sums back up, at a
+cost of O(nodes * d) a row. A later split on a feature replaces the earlier one's g and takes back its share.
+
+An edge is named by the node that it leads to. The forest has passed `check_forest` or came from a learner.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from boostgate.runtime.jit import bare_kernel, inline, inner
+from boostgate.tree.forest import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING
+
+# How a row stands with the splits on an edge's feature, from the root down to that edge.
+_LOST_EARLIER, _LOST_HERE, _THROUGH = 0.0, 1.0, 2.0
+
+
+class Nodes(NamedTuple):
+    """A forest's nodes, with children counted through the whole forest."""
+
+    slots: np.ndarray  # the split's feature, counted among those in use; -1 at a leaf
+    thresholds: np.ndarray
+    flags: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    values: np.ndarray
+    category_starts: np.ndarray
+    category_words: np.ndarray
+
+
+class Edges(NamedTuple):
+    parents: np.ndarray  # -1 at a root
+    depths: np.ndarray
+    earlier: np.ndarray  # the nearest edge above on the same feature, or else the root
+    n_distinct: np.ndarray  # features on the path
+    shares: np.ndarray  # of the parent's training data
+    feature_shares: np.ndarray  # z; 1 at a root
+    reach: np.ndarray  # the share of all training data
+
+
+class Scratch(NamedTuple):
+    """One entry for each depth of the current path."""
+
+    goes_left: np.ndarray  # (depths, rows)
+    standing: np.ndarray  # (depths, rows)
+    products: np.ndarray  # (depths, points, rows)
+    sums: np.ndarray  # (depths, points, rows)
+
+
+@bare_kernel
+def describe_edges(nodes: Nodes, covers: np.ndarray, edges: Edges) -> None:
+    """Fill in `edges`, which arrives with the values of a root everywhere."""
+    for node in range(len(covers)):
+        if nodes.slots[node] < 0:
+            continue
+        earlier = node
+        while edges.parents[earlier] >= 0 and nodes.slots[edges.parents[earlier]] != nodes.slots[node]:
+            earlier = edges.parents[earlier]
+        total = covers[nodes.left[node]] + covers[nodes.right[node]]
+        for child in (nodes.left[node], nodes.right[node]):
+            share = covers[child] / total if total > 0 else 0.5
+            edges.parents[child] = node
+            edges.depths[child] = edges.depths[node] + 1
+            edges.earlier[child] = earlier
+            edges.n_distinct[child] = edges.n_distinct[node] + (edges.parents[earlier] < 0)
+            edges.shares[child] = share
+            edges.feature_shares[child] = edges.feature_shares[earlier] * share
+            edges.reach[child] = edges.reach[node] * share
+
+
+@bare_kernel
+def add_tree_shap(
+    nodes: Nodes,
+    edges: Edges,
+    trees: np.ndarray,
+    quadrature: np.ndarray,
+    columns: np.ndarray,
+    scratch: Scratch,
+    shap: np.ndarray,
+) -> None:
+    """Add to `shap` (outputs, slots, rows) for `columns` (slots, rows).
+
+    A line of `trees` holds a root that is no leaf, its output, and its span of `quadrature` (points, 2).
+    """
+    for point in range(scratch.products.shape[1]):
+        for row in range(columns.shape[1]):
+            scratch.products[0, point, row] = 1.0
+            scratch.standing[0, row] = _THROUGH
+    for tree in range(len(trees)):
+        root, output = trees[tree, 0], trees[tree, 1]
+        points = quadrature[trees[tree, 2] : trees[tree, 3]]
+        node = root
+        while True:
+            if nodes.slots[node] >= 0:
+                _decide(nodes, node, columns[nodes.slots[node]], scratch.goes_left[edges.depths[node]])
+                node = nodes.left[node]
+            else:
+                finished = True
+                while finished and node != root:
+                    parent = edges.parents[node]
+                    _ascend(edges, node, points, scratch, shap[output, nodes.slots[parent]])
+                    finished = node == nodes.right[parent]
+                    node = parent if finished else nodes.right[parent]
+                if finished:
+                    break
+            _descend(nodes, edges, node, points, scratch)
+
+
+@inner
+def _decide(nodes: Nodes, node: int, column: np.ndarray, goes_left: np.ndarray) -> None:
+    flags = nodes.flags[node]
+    missing_left = 1.0 if flags & MISSING_LEFT else 0.0
+    if flags & CATEGORICAL:
+        words = nodes.category_words[nodes.category_starts[node] : nodes.category_starts[node + 1]]
+        for row in range(len(column)):
+            x = column[row]
+            if -1 < x < 32 * len(words):
+                goes_left[row] = (words[int(x) >> 5] >> (int(x) & 31)) & 1
+            else:
+                goes_left[row] = missing_left if np.isnan(x) else 0.0
+        return
+    threshold = nodes.thresholds[node]
+    band = ZERO_BAND if flags & ZERO_IS_MISSING else -1.0
+    for row in range(len(column)):
+        x = column[row]
+        goes_left[row] = (1.0 if x <= threshold else 0.0) if abs(x) > band else missing_left
+
+
+@inline
+def _by_standing(standing: float, through: float, lost_here: float, lost_earlier: float) -> float:
+    return through if standing == _THROUGH else (lost_here if standing == _LOST_HERE else lost_earlier)
+
+
+@inner
+def _descend(nodes: Nodes, edges: Edges, node: int, points: np.ndarray, scratch: Scratch) -> None:
+    depth, earlier = edges.depths[node], edges.earlier[node]
+    standing, before = scratch.standing[depth], scratch.standing[edges.depths[earlier]]
+    goes_left = scratch.goes_left[depth - 1]
+    side = 1.0 if nodes.left[edges.parents[node]] == node else 0.0
+    for row in range(len(standing)):
+        here = _THROUGH if goes_left[row] == side else _LOST_HERE
+        standing[row] = here if before[row] == _THROUGH else _LOST_EARLIER
+    z, z_before = edges.feature_shares[node], edges.feature_shares[earlier]
+    share, value = edges.shares[node], nodes.values[node]  # the value of a split is 0
+    for point in range(len(points)):
+        t = points[point, 0]
+        replaced = 1.0 / (t + z_before * (1 - t))
+        through, lost = (t + z * (1 - t)) * replaced, z * (1 - t) * replaced
+        above, products = scratch.products[depth - 1, point], scratch.products[depth, point]
+        sums = scratch.sums[depth, point]
+        for row in range(len(standing)):
+            product = above[row] * _by_standing(standing[row], through, lost, share)
+            products[row] = product
+            sums[row] = product * value
+
+
+@inner
+def _ascend(edges: Edges, node: int, points: np.ndarray, scratch: Scratch, shap: np.ndarray) -> None:
+    depth = edges.depths[node]
+    standing = scratch.standing[depth]
+    z, z_before = edges.feature_shares[node], edges.feature_shares[edges.earlier[node]]
+    for point in range(len(points)):
+        t, weight = points[point, 0], points[point, 1]
+        taken_back = (1 - z_before) / (t + z_before * (1 - t))
+        through = weight * ((1 - z) / (t + z * (1 - t)) - taken_back)
+        lost = weight * (-1 / (1 - t) - taken_back)
+        sums, above = scratch.sums[depth, point], scratch.sums[depth - 1, point]
+        for row in range(len(standing)):
+            below = sums[row]
+            shap[row] += below * _by_standing(standing[row], through, lost, 0.0)
+            above[row] += below

@@ -1,0 +1,252 @@
+"""The MLflow flavour: save, log, register and serve a model.
+
+As a pyfunc it returns `Predictions.values`: probabilities for a classifier, never labels.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.metadata
+import os
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+import boostgate
+from boostgate import metrics as metric_names
+from boostgate.data.feature import Feature, FeatureKind
+from boostgate.errors import BoostgateError, ModelFileError, ParameterError
+from boostgate.model.model import Model, load
+from boostgate.model.storage import needs_its_code
+from boostgate.objectives.base import Objective
+from boostgate.predictions import PredictionKind, Predictions
+from boostgate.runtime.tracking import import_mlflow
+from boostgate.runtime.wheel import write_wheel
+
+import_mlflow()
+
+import mlflow  # noqa: E402
+import yaml  # noqa: E402
+from mlflow.exceptions import MlflowException  # noqa: E402
+from mlflow.models import ModelSignature  # noqa: E402
+from mlflow.models.model import MLMODEL_FILE_NAME, ModelInfo  # noqa: E402
+from mlflow.models.utils import _save_example  # noqa: E402
+from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec  # noqa: E402
+from mlflow.utils.environment import _mlflow_conda_env, _PythonEnv  # noqa: E402
+from mlflow.utils.model_utils import _validate_and_copy_code_paths  # noqa: E402
+
+__all__ = ["load_model", "log_model", "register", "save_model"]
+
+FLAVOR_NAME = "boostgate"
+
+_MODEL_FILE = "model.bgm"
+_OBJECTIVE_FILE = "objective.pkl"
+_PINNED = ("numba", "numpy")
+
+
+def save_model(
+    model: Model,
+    path: str | os.PathLike[str],
+    *,
+    signature: ModelSignature | Literal["typed", False] | None = None,
+    input_example: Any = None,
+    metadata: Mapping[str, Any] | None = None,
+    pip_requirements: Sequence[str] | None = None,
+    extra_pip_requirements: Sequence[str] = (),
+    code_paths: Sequence[str] = (),
+    mlflow_model: mlflow.models.Model | None = None,
+) -> None:
+    """Write the model as an MLflow model, in a folder that is new or empty.
+
+    The default signature names the columns and leaves their types to the model, because MLflow's own checks
+    refuse integers for doubles and categories for strings. "typed" declares doubles and strings.
+
+    boostgate is not on PyPI, so the default requirements name a wheel of it that goes into the folder.
+    `pip_requirements` replaces them, and must say where to get boostgate.
+    """
+    if not isinstance(model, Model):
+        raise ParameterError(
+            f"Expected a boostgate Model, not {type(model).__name__}. Of an estimator, pass its model_."
+        )
+    folder = Path(path).absolute()
+    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
+        raise ParameterError(f"{os.fspath(path)!r} already exists. Give a folder that is new or empty.")
+    description = mlflow_model or mlflow.models.Model()
+    description.signature = _signature(model, signature)
+    description.metadata = {**(description.metadata or {}), **(metadata or {}), **_metadata(model)}
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".boostgate-", dir=folder.parent) as scratch:
+        draft = Path(scratch) / "model"
+        _write_data(model, draft / "data")
+        requirements = _default_requirements(model, draft) if pip_requirements is None else pip_requirements
+        _write_environment([*requirements, *extra_pip_requirements], draft)
+        code = _validate_and_copy_code_paths(list(code_paths) or None, str(draft))
+        _save_example(description, input_example, str(draft))
+        mlflow.pyfunc.add_to_model(
+            description,
+            __name__,
+            data="data",
+            code=code,
+            conda_env="conda.yaml",
+            python_env="python_env.yaml",
+        )
+        description.add_flavor(FLAVOR_NAME, boostgate_version=boostgate.__version__, data="data")
+        description.save(str(draft / MLMODEL_FILE_NAME))
+        if folder.exists():
+            folder.rmdir()
+        draft.rename(folder)
+
+
+def log_model(
+    model: Model,
+    artifact_path: str | None = None,
+    *,
+    name: str | None = None,
+    registered_model_name: str | None = None,
+    **options: Any,
+) -> ModelInfo:
+    """Log the model to the active run. `options` are those of `save_model` and of MLflow's `log_model`s."""
+    return mlflow.models.Model.log(
+        artifact_path=None,
+        name=name or artifact_path or "model",
+        flavor=sys.modules[__name__],
+        registered_model_name=registered_model_name,
+        model=model,
+        **options,
+    )
+
+
+def register(
+    model: Model,
+    name: str,
+    *,
+    params: Mapping[str, Any] | None = None,
+    metrics: Mapping[str, float] | None = None,
+    tags: Mapping[str, Any] | None = None,
+) -> str:
+    """Log the model, in the active run or a new one, as the next version of `name`. Returns that version."""
+    try:
+        with contextlib.nullcontext() if mlflow.active_run() else mlflow.start_run(run_name=name):
+            mlflow.log_params(dict(params or {}))
+            mlflow.log_metrics({key.replace("@", "_at_"): value for key, value in (metrics or {}).items()})
+            mlflow.set_tags(dict(tags or {}))
+            # MLflow announces the new version on standard output, which is for a command's results.
+            with contextlib.redirect_stdout(sys.stderr):
+                return str(log_model(model, registered_model_name=name).registered_model_version)
+    except MlflowException as error:
+        raise ParameterError(f"MLflow could not register the model as {name!r}: {error.message}") from error
+
+
+def load_model(
+    model_uri: str | os.PathLike[str], dst_path: str | None = None, *, objective: Objective | None = None
+) -> Model:
+    """The Model at a path or an MLflow URI. Unlike `mlflow.pyfunc.load_model`, this runs none of its code.
+
+    So a model that was trained with an objective of your own needs an instance of it as `objective`.
+    """
+    uri = os.fspath(model_uri)
+    try:
+        folder = Path(mlflow.artifacts.download_artifacts(uri, dst_path=dst_path))
+        flavors = mlflow.models.Model.load(folder).flavors
+    except (MlflowException, OSError) as error:
+        raise ModelFileError(f"Can't load the MLflow model {uri!r}: {error}") from error
+    if FLAVOR_NAME not in flavors:
+        raise ModelFileError(f"{uri!r} has the flavours {', '.join(flavors)}, but not boostgate's.")
+    return load(folder / "data" / _MODEL_FILE, objective)
+
+
+class _Pyfunc:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+
+    def get_raw_model(self) -> Model:
+        return self._model
+
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> np.ndarray:
+        try:
+            return self._model.predict(model_input).values
+        except BoostgateError as error:  # the scoring server shows the message of no other kind
+            raise _InputError(str(error), error_code=mlflow.exceptions.INVALID_PARAMETER_VALUE) from error
+
+
+class _InputError(MlflowException, BoostgateError):
+    pass
+
+
+def _load_pyfunc(path: str) -> _Pyfunc:
+    objective = None
+    if (pickled := Path(path) / _OBJECTIVE_FILE).exists():
+        import cloudpickle
+
+        objective = cloudpickle.loads(pickled.read_bytes())
+    return _Pyfunc(load(Path(path) / _MODEL_FILE, objective))
+
+
+def _write_data(model: Model, folder: Path) -> None:
+    folder.mkdir(parents=True)
+    model.save(folder / _MODEL_FILE)
+    if needs_its_code(model.objective):
+        import cloudpickle
+
+        (folder / _OBJECTIVE_FILE).write_bytes(cloudpickle.dumps(model.objective))
+
+
+def _default_requirements(model: Model, folder: Path) -> list[str]:
+    """Write the wheel that they name, where MLflow's environment managers look for it."""
+    names = [*_PINNED, *["cloudpickle"] * needs_its_code(model.objective)]
+    pins = [f"{name}=={importlib.metadata.version(name).partition('+')[0]}" for name in names]
+    wheel = write_wheel(folder / "wheels").relative_to(folder)
+    return [f"mlflow=={mlflow.__version__}", *pins, wheel.as_posix()]
+
+
+def _write_environment(requirements: list[str], folder: Path) -> None:
+    (folder / "requirements.txt").write_text("".join(f"{line}\n" for line in requirements))
+    conda = _mlflow_conda_env(additional_pip_deps=requirements, install_mlflow=False)
+    (folder / "conda.yaml").write_text(yaml.safe_dump(conda))
+    _PythonEnv.current().to_yaml(folder / "python_env.yaml")
+
+
+def _sample_output(model: Model) -> Predictions:
+    return model.objective.transform_prediction(Predictions(PredictionKind.MARGIN, model.base_margin[None]))
+
+
+def _metadata(model: Model) -> dict[str, Any]:
+    objective = model.objective
+    metadata = {
+        "prediction_kind": _sample_output(model).kind.value,
+        "task_kind": str(objective.task_kind),
+        "objective": objective.name,
+        "default_metric": metric_names.get(objective.default_metric)._spec,
+        "classes": None if model.classes is None else list(model.classes),
+        "columns": {role: n if isinstance(n, str) else list(n) for role, n in model.columns.items()},
+    }
+    if isinstance(objective, boostgate.objectives.Quantile):
+        metadata["quantiles"] = list(objective.quantiles)
+    return metadata
+
+
+def _signature(model: Model, choice: Any) -> ModelSignature | None:
+    if choice is False or isinstance(choice, ModelSignature):
+        return choice or None
+    if choice not in (None, "typed"):
+        raise ParameterError(f"signature is {choice!r}. Give a ModelSignature, 'typed', False or None.")
+    output = _sample_output(model).values
+    outputs = Schema([TensorSpec(output.dtype, (-1, *output.shape[1:]))])
+    schema = model._schema
+    if not schema.named:
+        inputs = Schema([TensorSpec(np.dtype(np.float64), (-1, len(schema)))]) if choice else None
+        return ModelSignature(inputs, outputs)
+    columns = [ColSpec(_column_type(f) if choice else AnyType(), f.name) for f in schema.features]
+    if (offset := model.columns.get("offset")) is not None and offset not in schema.names:
+        columns.append(ColSpec("double" if choice else AnyType(), offset, required=False))
+    return ModelSignature(Schema(columns), outputs)
+
+
+def _column_type(feature: Feature) -> str:
+    if feature.kind is FeatureKind.TIME:
+        return "datetime"
+    return "string" if any(isinstance(category, str) for category in feature.categories) else "double"

@@ -1,0 +1,65 @@
+"""Other libraries' objectives that we can predict with, but not train."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from boostgate.errors import ModelFileError, ParameterError
+from boostgate.objectives.base import Objective
+from boostgate.predictions import PredictionKind, Predictions, TargetSchema, TaskKind
+
+_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "identity": np.copy,
+    "exp": np.exp,
+    "sigmoid": lambda margins: 1 / (1 + np.exp(-margins)),
+    "softplus": lambda margins: np.logaddexp(0, margins),
+    "signed_square": lambda margins: margins * np.abs(margins),
+}
+
+
+@dataclass(frozen=True)
+class ImportedObjective(Objective):
+    source_name: str
+    link: str = "identity"
+    n_outputs: int = 1
+    task_kind: TaskKind = TaskKind.REGRESSION
+    output_kind: PredictionKind = PredictionKind.VALUE
+    default_metric: str = "rmse"
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> ImportedObjective:
+        kinds = {
+            "task_kind": TaskKind(fields["task_kind"]),
+            "output_kind": PredictionKind(fields["output_kind"]),
+        }
+        objective = cls(**fields | kinds)
+        texts = (objective.source_name, objective.default_metric)
+        is_typed = all(type(text) is str for text in texts) and type(objective.n_outputs) is int
+        if not is_typed or objective.link not in _LINKS:
+            raise ModelFileError("its imported objective is damaged")
+        return objective
+
+    @property
+    def name(self) -> str:
+        return self.source_name
+
+    @property
+    def target_schema(self) -> TargetSchema:
+        return TargetSchema.PER_ROW_OR_PER_OUTPUT_PER_ROW
+
+    def transform_prediction(self, raw: Predictions) -> Predictions:
+        with np.errstate(over="ignore"):
+            return Predictions(self.output_kind, _LINKS[self.link](raw.output))
+
+    def check_targets(self, targets: np.ndarray) -> NoReturn:
+        raise ParameterError(
+            f"boostgate predicts with the imported objective {self.name!r}, but can't train with it. "
+            "To continue on another loss with the same margins, name it with objective=."
+        )
+
+    def compute_gradients(self, margins: np.ndarray, targets: np.ndarray) -> NoReturn:
+        self.check_targets(targets)

@@ -1,0 +1,249 @@
+"""A fitted model."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from boostgate.data.matrix import Matrix
+from boostgate.data.schema import Schema
+from boostgate.errors import ParameterError
+from boostgate.learning import Booster, Ensemble
+from boostgate.model import offsets as offset_rules
+from boostgate.objectives.base import Objective
+from boostgate.predictions import PredictionKind, Predictions, TaskKind
+from boostgate.runtime.files import atomic_write
+from boostgate.runtime.jit import read_only
+from boostgate.runtime.threads import resolve_threads
+from boostgate.tree.forest import Forest
+from boostgate.tree.sparse_rule import adapted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from boostgate.explain.tree_shap import TreeExplainer
+
+_CLASS_TASKS = (TaskKind.BINARY_CLASSIFICATION, TaskKind.MULTICLASS_CLASSIFICATION)
+
+
+class Model:
+    """Trees or linear weights, with all that turns a user's rows into predictions.
+
+    Get one from `train`, `load`, `from_xgboost` or `from_lightgbm`. It never changes, and any number of
+    threads may use it at once.
+
+    Attributes:
+        objective: the loss and its link.
+        classes: the user's labels, sorted; for two, (negative, positive). None unless it classifies.
+        booster: the settings of training, with the automatic ones filled in. None if it was imported.
+        base_margin: the margin of each output before the first round.
+        columns: the names of the target, weight, group and offset columns, where training knew them.
+    """
+
+    def __init__(
+        self,
+        *,
+        ensemble: Ensemble,
+        objective: Objective,
+        base_margin: np.ndarray,
+        schema: Schema,
+        classes: Sequence[Any] | np.ndarray | None = None,
+        booster: Booster | None = None,
+        seed: int = 0,
+        columns: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._ensemble = ensemble
+        self._schema = schema
+        self.objective = objective
+        self.base_margin = read_only(np.array(base_margin, np.float64).reshape(objective.n_outputs))
+        self.classes = None if classes is None else tuple(np.asarray(c).item() for c in classes)
+        self.booster = booster
+        self.seed = int(seed)
+        self.columns = {role: name for role, name in (columns or {}).items() if name is not None}
+
+    @property
+    def n_rounds(self) -> int:
+        return self._ensemble.n_rounds
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self._schema.names
+
+    def predict(self, X: Any, offset: Any = None, n_threads: int | None = None) -> Predictions:
+        """Values, probabilities or scores, as the objective says. `X` may also be a Dataset.
+
+        `offset` is added to the margins: a number, one for each row, or a matrix (rows, outputs). Without
+        it, a Dataset's own offsets are used, or the offset column of training if `X` has it.
+        """
+        return self.objective._transform_margins(self.predict_raw(X, offset, n_threads).output.T)
+
+    def predict_raw(self, X: Any, offset: Any = None, n_threads: int | None = None) -> Predictions:
+        """Margins, before the objective's link."""
+        n_threads = resolve_threads(n_threads)
+        matrix = self._schema.encode(X)
+        margins = self._margins(matrix, self._offsets(X, offset, matrix), n_threads)
+        return Predictions(PredictionKind.MARGIN, margins.T)
+
+    def predict_labels(self, X: Any, offset: Any = None, n_threads: int | None = None) -> np.ndarray:
+        """Each row's likeliest class, as the user's own label. Multi-label: 0 or 1 for each output."""
+        task = self.objective.task_kind
+        if task not in (*_CLASS_TASKS, TaskKind.MULTILABEL_CLASSIFICATION):
+            raise ParameterError(f"The objective {self.objective.name!r} has no classes. Use predict.")
+        predictions = self.predict(X, offset, n_threads)
+        if task in _CLASS_TASKS:
+            indices = predictions.class_index().values
+        else:
+            each_label = Predictions(predictions.kind, predictions.output.ravel())
+            indices = each_label.class_index().output.reshape(predictions.output.shape)
+        return indices if self.classes is None else self._labels[indices]
+
+    def predict_row(self, row: Any, offset: Any = None) -> np.ndarray:
+        """What `predict` gives for one row, a dict or a 1-D array, in a few microseconds."""
+        margins = self.base_margin.copy()
+        if offset is not None or "offset" in self.columns:
+            margins += offset_rules.for_row(row, offset, self.columns.get("offset"), len(margins))
+        self._ensemble.add_row_margins(self._schema.encode_row(row), margins)
+        return self.objective._transform_row(margins)
+
+    def shap_values(self, X: Any, offset: Any = None, n_threads: int | None = None) -> np.ndarray:
+        """Each feature's exact share of the margin: (rows, outputs, features + 1).
+
+        The last entry is the bias, which is the mean margin in training plus the row's offset.
+        """
+        n_threads = resolve_threads(n_threads)
+        matrix = self._schema.encode(X)
+        start = self._start(matrix, self._offsets(X, offset, matrix))
+        ensemble, matrix = self._reading(matrix)
+        if isinstance(ensemble, Forest):
+            shap = self._explainer(ensemble).shap_values(matrix, n_threads)
+        else:
+            shap = ensemble.contributions(matrix)
+        shap[:, :, -1] += start.T
+        return shap
+
+    def importances(self, kind: Literal["gain", "split", "weight"] | None = None) -> dict[str, float]:
+        """Every feature's importance, in the order of the features.
+
+        Trees have "gain" (the default), the loss that a feature's splits removed, and "split", their number.
+        A linear model has "weight": the absolute coefficients, summed over outputs and categories.
+        """
+        from boostgate.explain.importance import importances
+
+        values = importances(self._ensemble, len(self._schema), kind)
+        return dict(zip(self.feature_names, values.tolist(), strict=True))
+
+    def leaf_indices(self, X: Any, n_threads: int | None = None) -> np.ndarray:
+        """(rows, trees): the `node` of `trees_frame` at which each row ends."""
+        self._forest("leaf_indices")
+        forest, matrix = self._reading(self._schema.encode(X))
+        return forest.leaf_indices(matrix, resolve_threads(n_threads))
+
+    def trees_frame(self) -> pd.DataFrame:
+        """A pandas frame with one row for each node of each tree."""
+        from boostgate.explain.frames import trees_frame
+
+        return trees_frame(self._forest("trees_frame"), self._schema)
+
+    def first_rounds(self, n_rounds: int) -> Model:
+        """The model as it was after that many rounds."""
+        forest = self._forest("first_rounds")
+        if not isinstance(n_rounds, int | np.integer) or not 0 <= n_rounds <= self.n_rounds:
+            raise ParameterError(f"n_rounds is {n_rounds!r}. Give an integer from 0 to {self.n_rounds}.")
+        return Model(**self._parts() | {"ensemble": forest.first_rounds(n_rounds)})
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file. It replaces an older one only once it is complete."""
+        from boostgate.model.storage import to_bytes
+
+        content = to_bytes(**self._parts())
+        with atomic_write(path) as file:
+            file.write(content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Through the file format, so that a pickle outlives changes to the private classes.
+        from boostgate.model.storage import needs_its_code, to_bytes
+
+        return _from_bytes, (
+            to_bytes(**self._parts()),
+            self.objective if needs_its_code(self.objective) else None,
+        )
+
+    def __repr__(self) -> str:
+        from boostgate.model.summary import as_text
+
+        return as_text(self)
+
+    def _repr_html_(self) -> str:
+        from boostgate.model.summary import as_html
+
+        return as_html(self)
+
+    def _parts(self) -> dict[str, Any]:
+        public = ("objective", "base_margin", "classes", "booster", "seed", "columns")
+        return {"ensemble": self._ensemble, "schema": self._schema} | {n: getattr(self, n) for n in public}
+
+    def _margins(self, matrix: Matrix, offsets: np.ndarray | None, n_threads: int) -> np.ndarray:
+        """(outputs, rows), for offsets of shape (rows,) or (rows, outputs)."""
+        margins = self._start(matrix, offsets)
+        ensemble, matrix = self._reading(matrix)
+        ensemble.add_margins(matrix, margins, n_threads)
+        return margins
+
+    def _start(self, matrix: Matrix, offsets: np.ndarray | None) -> np.ndarray:
+        margins = np.empty((len(self.base_margin), matrix.shape[0]))
+        margins[:] = self.base_margin[:, None]
+        if offsets is not None:
+            margins += offsets.T
+        return margins
+
+    def _offsets(self, X: Any, offset: Any, matrix: Matrix) -> np.ndarray | None:
+        shape = (matrix.shape[0], len(self.base_margin))
+        return offset_rules.for_rows(X, offset, self.columns.get("offset"), shape)
+
+    def _reading(self, matrix: Matrix) -> tuple[Any, Matrix]:
+        ensemble = self._ensemble
+        return adapted(ensemble, matrix) if isinstance(ensemble, Forest) else (ensemble, matrix)
+
+    @functools.cached_property
+    def _labels(self) -> np.ndarray:
+        """The classes as an array that keeps each label's type and value."""
+        classes = self.classes or ()
+        labels = np.array(classes)
+        is_exact = labels.dtype.kind != "U" and labels.tolist() == list(classes)
+        return labels if is_exact else np.array(classes, object)
+
+    def _explainer(self, forest: Forest) -> TreeExplainer:
+        from boostgate.explain.tree_shap import TreeExplainer
+
+        explainers = vars(self).setdefault("_explainers", {})
+        if forest not in explainers:
+            explainers[forest] = TreeExplainer(forest, len(self.base_margin))
+        return explainers[forest]
+
+    def _forest(self, method: str) -> Forest:
+        if not isinstance(self._ensemble, Forest):
+            raise ParameterError(f"{method} needs a model of trees, and this one is linear.")
+        return self._ensemble
+
+
+def load(path: str | os.PathLike[str], objective: Objective | None = None) -> Model:
+    """Read a file written by `Model.save`. Nothing in it is ever run as code.
+
+    So a model that was trained with an objective of your own needs an instance of it as `objective`.
+    """
+    from boostgate.model.reading import read_file
+
+    return _from_bytes(read_file(path), objective, repr(os.fspath(path)))
+
+
+def _from_bytes(content: bytes, objective: Objective | None, source: str = "the pickled model") -> Model:
+    """Pickles name this function, so it must stay here."""
+    from boostgate.model.reading import refusing
+    from boostgate.model.storage import from_bytes
+
+    with refusing(source):
+        return Model(**from_bytes(content, objective))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from boostgate.data import values as single
-from boostgate.data.messages import shown
+from boostgate.data.messages import name_rows, shown
 from boostgate.errors import DataError
 
 _EXACT_IN_FLOAT32 = 1 << 24
@@ -141,7 +141,7 @@ def as_numbers(column: Levels, is_time: bool) -> Mapped:
     bad = np.array([number is None for number in table] + [False])
     if bad.any() and (rows := np.flatnonzero(bad[column.codes])).size:
         raise DataError(
-            f"row {rows[0]} holds {shown(column.levels[column.codes[rows[0]]])}, which is not "
+            f"{name_rows(np.arange(rows[0] + 1) == rows[0])} holds {shown(column.levels[column.codes[rows[0]]])}, which is not "
             f"{'an ISO date' if is_time else 'a number'}. Correct it, or leave it empty."
         )
     return Mapped(column.codes, np.array([*table, None], np.float64))

@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import os
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,10 +20,15 @@ from boostgate.data.schema import Schema
 from boostgate.data.suspects import check_text_numbers, warn_about_suspects
 from boostgate.errors import DataError, ParameterError
 
-if TYPE_CHECKING:
-    from boostgate.data.files.loading import Spellings
-
 Names = str | int | Sequence[str | int] | None
+
+
+class _Origin(Protocol):
+    """What a file said that the dataset's own schema has lost, and another may need."""
+
+    def take(self, rows: np.ndarray) -> _Origin: ...
+
+    def restore(self, features: Frame | Matrix, schema: Schema) -> Frame | Matrix: ...
 
 
 class Dataset:
@@ -80,11 +85,14 @@ class Dataset:
         `date_order`, `sheet`, `query_file` and `format` settle it where it is ambiguous. With `like`, a
         model or a training set, only its features are read, and as its types.
         """
-        from boostgate.data.files.loading import Roles, load_dataset
+        from boostgate.data.files.loading import load_dataset
         from boostgate.data.files.options import ReadOptions
+        from boostgate.data.files.roles import Roles
 
-        roles = Roles(*map(as_list, (target, weight, group, offset, categorical, drop)), drop_unlabelled)
-        return load_dataset(path, roles, ReadOptions.from_keywords(options), getattr(like, "schema", like))
+        columns: list[Any] = [as_list(keys) for keys in (target, weight, group, offset, categorical, drop)]
+        roles = dataclasses.replace(Roles(*columns), drop_unlabelled=drop_unlabelled)
+        schema = getattr(like, "_schema", None) or getattr(like, "schema", like)
+        return load_dataset(path, roles, ReadOptions.from_keywords(options), schema)
 
     @classmethod
     def _encoded_by(
@@ -112,7 +120,7 @@ class Dataset:
         self.offsets = (
             None if offset is None else vectors.read_offsets(offset, n_rows, _one(self.offset_name))
         )
-        self._spellings: Spellings | None = None
+        self._origin: _Origin | None = None
         return picker.rest(as_list(drop))
 
     @property
@@ -150,8 +158,8 @@ class Dataset:
         for name in ("labels", "weights", "groups", "offsets"):
             if (values := getattr(self, name)) is not None:
                 setattr(part, name, values[positions])
-        if self._spellings is not None:
-            part._spellings = self._spellings.take(positions)
+        if self._origin is not None:
+            part._origin = self._origin.take(positions)
         return part
 
     def without_zero_weights(self) -> Dataset:
@@ -173,10 +181,9 @@ class Dataset:
 
     def _features_for(self, schema: Schema) -> Frame | Matrix:
         """The features as the user gave them, for another schema to encode."""
-        if self._spellings is not None:
-            return self._spellings.restore(self, schema)
         is_plain = all(feature.kind is FeatureKind.NUMBER for feature in self.schema.features)
-        return self.matrix if is_plain and not self.schema.named else self._decoded()
+        features = self.matrix if is_plain and not self.schema.named else self._decoded()
+        return features if self._origin is None else self._origin.restore(features, schema)
 
     def _decoded(self) -> Frame:
         values = (self.matrix if isinstance(self.matrix, DenseMatrix) else self.matrix.densified()).values

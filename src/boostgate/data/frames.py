@@ -151,10 +151,9 @@ def _from_sparse(matrix: Any) -> SparseMatrix:
         rows = matrix.tocsr()
     except ValueError as error:
         raise DataError(f"The sparse matrix is damaged: {error}.") from None
-    if not rows.has_canonical_format or not rows.data.all():
+    if not rows.has_canonical_format:
         rows = rows.astype(np.float64, copy=True)
         rows.sum_duplicates()
-        rows.eliminate_zeros()
     return SparseMatrix(rows.indptr, rows.indices, rows.data, rows.shape[1])
 
 

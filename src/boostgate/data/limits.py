@@ -1,6 +1,6 @@
 """The sizes past which data is refused at once, rather than left to exhaust memory."""
 
-MAX_FEATURES = 10_000_000
+MAX_FEATURES = 1 << 22
 MAX_FILE_COLUMNS = 100_000
 MAX_CATEGORIES = 1_000_000
 MAX_CLASSES = 1_000

@@ -62,6 +62,16 @@ class SparseMatrix:
         entries = np.repeat(self.row_starts[rows] - starts[:-1], lengths) + np.arange(starts[-1])
         return SparseMatrix(starts, self.features[entries], self.values[entries], self.n_features)
 
+    def without_zeros(self) -> SparseMatrix:
+        return self.filtered(self.values != 0, self.n_features)
+
+    def filtered(self, kept: np.ndarray, n_features: int) -> SparseMatrix:
+        """Only the entries that a mask keeps, at another width. The arrays are shared if it keeps all."""
+        if kept.all():
+            return SparseMatrix(self.row_starts, self.features, self.values, n_features)
+        starts = np.concatenate(([0], np.cumsum(kept)))[self.row_starts]
+        return SparseMatrix(starts, self.features[kept], self.values[kept], n_features)
+
     def densified(self) -> DenseMatrix:
         n_rows = self.shape[0]
         if n_rows * self.n_features > MAX_DENSIFIED_CELLS:

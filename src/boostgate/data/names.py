@@ -13,8 +13,8 @@ _AMBIGUOUS = -1
 
 
 def folded(name: str) -> str:
-    """A name without its case and padding."""
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    """A name without its case and padding, and with underscores for spaces, as LightGBM stores it."""
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def array_names(n_features: int) -> tuple[str, ...]:

@@ -52,7 +52,7 @@ class Schema:
     def infer(cls, data: Frame | Matrix, categorical: Collection[int] = ()) -> tuple[Schema, Matrix]:
         """The schema of training data, and the data encoded by it."""
         if not isinstance(data, Frame) and not categorical:
-            return cls.numeric(data.shape[1]), data
+            return cls.numeric(data.shape[1]), data if isinstance(data, DenseMatrix) else data.without_zeros()
         frame = as_frame(data)
         check_unique(frame.names)
         features, encoded = [], []

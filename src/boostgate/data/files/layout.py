@@ -1,0 +1,158 @@
+"""Where the table stands in the first rows of a text file or a sheet, and whether it has a header."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from boostgate.data import limits
+from boostgate.data.messages import shown, warn
+from boostgate.data.names import folded, headless_names
+from boostgate.data.values import MISSING_MARKERS
+from boostgate.errors import DataError
+
+SAMPLE_ROWS = 300
+_MAX_TITLE_ROWS = 60
+_VALUE = re.compile(r"[-+−($€£]*[.,]?\d[\d.,:/' \xa0eETZ+%)-]*|[-+]?inf|true|false", re.IGNORECASE)
+
+Row = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: tuple[str, ...]
+    first_data_row: int  # among the rows that were sampled
+    width: int  # the cells of a row; those beyond the names are empty, as after a trailing separator
+
+
+def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
+    """The commonest number of cells, and how many rows have it."""
+    widths = Counter(len(row) for row in rows if any(row))
+    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+
+
+def find_layout(
+    rows: Sequence[Row], header: bool | None, fixed_start: bool, expected: Sequence[str], file_name: str
+) -> Layout:
+    """`rows` are trimmed. `expected` names, which the caller will ask for, give the header away."""
+    filled = [at for at, row in enumerate(rows) if any(row)]
+    if not filled:
+        raise DataError("It is empty.")
+    width = usual_width(rows)[0]
+    if width > limits.MAX_FILE_COLUMNS:
+        raise DataError(f"It has {width:,} columns, and the limit is {limits.MAX_FILE_COLUMNS:,}.")
+    shape = _Shape([rows[at] for at in filled], width)
+    candidates = filled[: 1 if fixed_start else _MAX_TITLE_ROWS]
+    at = None if header is False else _find_header(rows, candidates, shape, expected, bool(header))
+    if at is None:
+        start = next((at for at in candidates if not shape.is_title(rows[at])), filled[0])
+        names = headless_names(shape.used)
+        if header is None:
+            warn(
+                f"{file_name} seems to have no header, so its columns are called {names[0]} to {names[-1]}. "
+                "Say so with header=False (--no-header), or the opposite with header=True (--header)."
+            )
+    else:
+        start, names = at + 1, _names(rows[at], shape.used)
+    if n_skipped := filled.index(start if at is None else at):
+        warn(
+            f"{file_name}: {n_skipped} line(s) above the table are skipped, from {shown(rows[filled[0]][0])} on. "
+            "skip_rows= (--skip-rows) sets how many."
+        )
+    return Layout(names, start, max(width, len(names)))
+
+
+class _Shape:
+    """What the rows of data look like."""
+
+    def __init__(self, rows: Sequence[Row], width: int) -> None:
+        self.width = width
+        self.body = [row for row in rows if len(row) == width]
+        self.used = max(map(_filled_width, self.body))
+        # The later rows, since a title and a header may be among the first.
+        later = self.body[len(self.body) // 2 :][-40:]
+        self.value_columns = [at for at in range(self.used) if _are_values([row[at] for row in later])]
+
+    def count(self, row: Row) -> tuple[int, int]:
+        """The words, and the numbers or dates, that a row has where data has numbers or dates."""
+        cells = [
+            row[at] for at in self.value_columns if at < len(row) and row[at].lower() not in MISSING_MARKERS
+        ]
+        n_values = sum(_VALUE.fullmatch(cell) is not None for cell in cells)
+        return len(cells) - n_values, n_values
+
+    def is_title(self, row: Row) -> bool:
+        return not any(row[1:]) and self.used > 1 and not _VALUE.fullmatch(row[0])
+
+    def n_names(self, row: Row) -> int:
+        return len(set(row) - {""}) + (not row[0])  # pandas and R leave the index unnamed
+
+    def recurs(self, row: Row) -> bool:
+        """Whether most cells of a row come again in their columns, as values do and names do not."""
+        again = [
+            sum(other[at] == cell for other in self.body) > 1 for at, cell in enumerate(row[: self.width])
+        ]
+        return 2 * sum(again) > len(again)
+
+
+def _find_header(
+    rows: Sequence[Row], candidates: Sequence[int], shape: _Shape, expected: Sequence[str], certain: bool
+) -> int | None:
+    leading = []
+    for at in candidates:
+        leading.append(at)
+        n_words, n_values = shape.count(rows[at])
+        if len(rows[at]) == shape.width and n_values and not n_words and not shape.is_title(rows[at]):
+            break
+    wanted = {folded(name) for name in expected}
+    wide = [at for at in leading if not shape.is_title(rows[at])] or leading
+    if any(not _VALUE.fullmatch(name) for name in wanted):
+        known = [at for at in wide if wanted <= set(map(folded, rows[at]))]
+        if known:
+            return max(known, key=lambda at: shape.n_names(rows[at]))
+    if not shape.value_columns:
+        at = next((at for at in wide if 2 * sum(map(bool, rows[at])) > shape.used), wide[0])
+        return at if certain or not shape.recurs(rows[at]) else None
+    wordy = [at for at in wide if shape.count(rows[at])[0] or _counts_columns(rows[at])]
+    if not wordy:
+        return wide[0] if certain else None
+    # The fullest row; of equals, one that follows an empty row, and else the first.
+    at = max(
+        wordy, key=lambda at: (min(shape.n_names(rows[at]), shape.used), at > 0 and not any(rows[at - 1]))
+    )
+    n_words, n_values = shape.count(rows[at])
+    if n_values > n_words and not certain and not _counts_columns(rows[at]):
+        raise DataError(
+            f"The row that starts with {shown(rows[at][0])} mixes names and numbers, and may or may not be the "
+            "header. Say which with header=True (--header) or header=False (--no-header)."
+        )
+    return at
+
+
+def _counts_columns(row: Row) -> bool:
+    """0, 1, 2, ...: how pandas names the columns of an array."""
+    numbers = [cell for cell in row if _VALUE.fullmatch(cell)]
+    return len(numbers) > 2 and numbers == [str(number) for number in range(len(numbers))]
+
+
+def _are_values(cells: Sequence[str]) -> bool:
+    present = [cell for cell in cells if cell.lower() not in MISSING_MARKERS]
+    return bool(present) and 5 * sum(_VALUE.fullmatch(cell) is not None for cell in present) >= 4 * len(
+        present
+    )
+
+
+def _filled_width(row: Row) -> int:
+    return next((at + 1 for at in reversed(range(len(row))) if row[at]), 0)
+
+
+def _names(header: Row, used: int) -> tuple[str, ...]:
+    if len(header) < used:
+        raise DataError(
+            f"The header names {len(header)} columns, but the rows have {used}. Name every column, or say "
+            "where the table starts with skip_rows= (--skip-rows) and what divides it with separator= (--separator)."
+        )
+    defaults = headless_names(max(used, _filled_width(header)))
+    return tuple(name or default for name, default in zip(header, defaults, strict=False))

@@ -1,0 +1,116 @@
+"""Which of a file's columns are the target, the weights and so on, and which are features."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from boostgate.data.dataset import ColumnNames
+from boostgate.data.files.base import Request, Table
+from boostgate.data.frames import Frame
+from boostgate.data.names import check_unique, find_column, headless_names, match_columns
+from boostgate.data.schema import Schema
+from boostgate.errors import DataError
+
+Keys = Sequence[str | int]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Columns by name or position."""
+
+    target: Keys = ()
+    weight: Keys = ()
+    group: Keys = ()
+    offset: Keys = ()
+    categorical: Keys = ()
+    drop: Keys = ()
+    drop_unlabelled: bool = False
+    keep: Keys = ()  # passed through as they are written, for output beside predictions
+    optional: Sequence[str] = ()  # those of "weight", "group" and "offset" that the file may lack
+    text_labels: bool = False  # the classes are known to be text, so 007 is not 7
+
+    def expected_names(self, schema: Schema | None) -> list[str]:
+        names = [key for key in self.target if isinstance(key, str)]
+        return [*names, *schema.names] if schema is not None and schema.named else names
+
+
+class Plan:
+    """The columns to ask a table for: features, then special columns, then those passed through."""
+
+    def __init__(self, table: Table, roles: Roles, schema: Schema | None) -> None:
+        self._names = table.names
+        self.special = {role: self._find(roles, role) for role in ("target", "weight", "group", "offset")}
+        declared = set(self._find(roles, "categorical")) | {
+            self._names.index(name) for name in table.categorical
+        }
+        special = [at for positions in self.special.values() for at in positions]
+        if len(set(special)) < len(special):
+            twice = self._names[max(special, key=special.count)]
+            raise DataError(
+                f"Column {twice!r} is given two roles. A target, weight, group or offset has one."
+            )
+        dropped = {at for key in roles.drop for at in self._all_named(key)}
+        free = [at for at in range(len(self._names)) if at not in dropped and at not in special]
+        if schema is None:
+            self.features = [
+                Request(self._names[at], at, "category" if at in declared else None) for at in free
+            ]
+            check_unique([request.name for request in self.features])
+        else:
+            self.features = self._features_of(schema, free, set(self._find(roles, "keep")))
+        if not self.features:
+            raise DataError("The data has no feature columns.")
+        self.kept = [Request(self._names[at], at, "text") for at in self._find(roles, "keep")]
+        self.requests = self.features + [
+            Request(self._names[at], at, _kind(role, at in declared, roles.text_labels))
+            for role, positions in self.special.items()
+            for at in positions
+        ]
+
+    def special_columns(self) -> list[Any]:
+        """The names of the target, weight, group and offset, as Dataset takes them."""
+        return [
+            ColumnNames(self._names[at] for at in positions) or None for positions in self.special.values()
+        ]
+
+    def _features_of(self, schema: Schema, free: list[int], kept: set[int]) -> list[Request]:
+        if not schema.named and len(free) > len(schema):
+            free = [at for at in free if at not in kept]
+        frame = Frame([self._names[at] for at in free], 0, _no_column)
+        is_headless = self._names == headless_names(len(self._names))
+        if is_headless and len(free) == len(schema) and schema.names != tuple(frame.names):
+            positions: Sequence[int] = range(len(free))  # the numbering differs once the target is gone
+        else:
+            positions = schema.positions_in(frame)
+        return [
+            Request(feature.name, free[at], "text" if feature.is_categorical else feature.kind.value)
+            for feature, at in zip(schema.features, positions, strict=True)
+        ]
+
+    def _find(self, roles: Roles, role: str) -> list[int]:
+        keys = [self._key(key) for key in getattr(roles, role)]
+        if role in roles.optional and None in match_columns([str(key) for key in keys], self._names):
+            return []
+        return [find_column(key, self._names, f"{role} column") for key in keys]
+
+    def _all_named(self, key: str | int) -> list[int]:
+        repeats = [at for at, name in enumerate(self._names) if name == key]
+        return repeats or [find_column(self._key(key), self._names, "column to drop")]
+
+    def _key(self, key: str | int) -> str | int:
+        """A command line has only text: "3" is the third column and "-1" the last, unless one is so named."""
+        if isinstance(key, str) and key not in self._names and key.removeprefix("-").isdecimal() and int(key):
+            return int(key) - 1 if 0 < int(key) <= len(self._names) else int(key)
+        return key
+
+
+def _kind(role: str, is_declared: bool, text_labels: bool) -> str | None:
+    if role == "target":
+        return "text" if text_labels else "category" if is_declared else None
+    return "category" if role == "group" else "number"
+
+
+def _no_column(_: int) -> Any:
+    raise NotImplementedError

@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from boostgate.errors import ParameterError
+from boostgate.errors import ParameterError, suggest
+
+_ROWS_SHOWN = 6
+_OUTPUTS_SHOWN = 8
 
 
 class PredictionKind(StrEnum):
@@ -44,7 +47,10 @@ class Predictions:
         output = np.asarray(self.output)
         if output.ndim not in (1, 2):
             raise ParameterError(f"Predictions need shape (rows, outputs), not {output.shape}.")
-        object.__setattr__(self, "kind", PredictionKind(self.kind))
+        if not isinstance(self.kind, PredictionKind):
+            if self.kind not in list(PredictionKind):
+                raise ParameterError(f"Unknown kind {self.kind!r}. {suggest(self.kind, PredictionKind)}")
+            object.__setattr__(self, "kind", PredictionKind(self.kind))
         object.__setattr__(self, "output", output[:, None] if output.ndim == 1 else output)
 
     @property
@@ -52,8 +58,45 @@ class Predictions:
         """1-D for one output, else the matrix."""
         return self.output[:, 0] if self.output.shape[1] == 1 else self.output
 
+    def class_index(self) -> Predictions:
+        """Each row's likeliest class, with shape (rows, 1). A tie goes to the lower index.
+
+        One column is the positive class: it wins above a probability of 0.5, or a margin of 0.
+        """
+        match self.kind:
+            case PredictionKind.CLASS_INDEX:
+                return self
+            case PredictionKind.PROBABILITY:
+                threshold = 0.5
+            case PredictionKind.MARGIN:
+                threshold = 0.0
+            case PredictionKind.VALUE | PredictionKind.RANK_SCORE:
+                raise ParameterError(f"class_index() needs probabilities or margins, not a {self.kind}.")
+        index = self.output[:, 0] > threshold if self.output.shape[1] == 1 else self.output.argmax(axis=1)
+        return Predictions(PredictionKind.CLASS_INDEX, index.astype(np.int64))
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype=dtype, copy=copy)
 
     def __len__(self) -> int:
         return len(self.output)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Predictions):
+            return NotImplemented
+        return self.kind is other.kind and np.array_equal(self.output, other.output, equal_nan=True)
+
+    def __repr__(self) -> str:
+        values = np.array2string(self.values, precision=4, threshold=2 * _ROWS_SHOWN, prefix=" " * 12)
+        return f"Predictions({values}, kind={self.kind.name}, shape={self.output.shape})"
+
+    def _repr_html_(self) -> str:
+        n_rows, n_outputs = self.output.shape
+        shown = self.output[:_ROWS_SHOWN, :_OUTPUTS_SHOWN].astype(float)
+        more = "<td>…</td>" * (n_outputs > _OUTPUTS_SHOWN)
+        lines = ["<th></th>" + "".join(f"<th>{output}</th>" for output in range(shown.shape[1])) + more]
+        for row, values in enumerate(shown):
+            lines.append(f"<th>{row}</th>" + "".join(f"<td>{value:.6g}</td>" for value in values) + more)
+        lines += ["<th>…</th>"] * (n_rows > _ROWS_SHOWN)
+        caption = f"<caption>{self.kind.name}, {n_rows:,} × {n_outputs:,}</caption>"
+        return f"<table>{caption}{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"

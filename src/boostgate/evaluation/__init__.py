@@ -1,0 +1,1 @@
+"""Scoring eval sets round by round, and deciding when to stop. Nothing here sees a model."""

@@ -1,0 +1,227 @@
+"""The evaluator: predictions in, an action out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from boostgate import metrics as all_metrics
+from boostgate.errors import ParameterError, suggest
+from boostgate.evaluation.actions import Continue, EvalAction, NewBest, Skip, Stop
+from boostgate.evaluation.results import EvalResult, History, RoundEvalResults
+from boostgate.evaluation.sets import EvalSet, distinct_names
+from boostgate.metrics.base import Metric
+from boostgate.predictions import Predictions
+from boostgate.runtime.parameters import check_choice, check_integer, check_number, checked_keywords
+
+__all__ = ["EarlyStoppingConfig", "EvalSet", "Evaluator"]
+
+
+@checked_keywords
+@dataclass(frozen=True)
+class EarlyStoppingConfig:
+    """Stop after `patience` evaluations that don't beat the best score by more than `min_delta`.
+
+    `eval_set` names the set to watch; by default it is the first. With several metrics, `mode` says which
+    must plateau. The first metric always names the best round.
+    """
+
+    enabled: bool = False
+    patience: int = 10
+    min_delta: float = 0.0
+    eval_set: str | None = None
+    mode: Literal["first", "any", "all"] = "first"
+
+    def __post_init__(self) -> None:
+        if self.enabled not in (True, False):
+            raise ParameterError(f"enabled is {self.enabled!r}. Give True or False, and patience by name.")
+        check_integer("patience", self.patience, 1)
+        check_number("min_delta", self.min_delta)
+        check_choice("mode", self.mode, ("first", "any", "all"))
+
+
+@dataclass
+class _Plateau:
+    """One metric's best value, and the evaluations since."""
+
+    best: float = math.nan
+    waited: int = 0
+
+    def improves(self, result: EvalResult, min_delta: float) -> bool:
+        if result.higher_is_better:
+            better = result.value > self.best + min_delta
+        else:
+            better = result.value < self.best - min_delta
+        improved = math.isfinite(result.value) and (better or math.isnan(self.best))
+        self.best, self.waited = (result.value, 0) if improved else (self.best, self.waited + 1)
+        return improved
+
+
+@checked_keywords
+class Evaluator:
+    """Scores predictions every `eval_period` rounds and tracks the best. It neither logs nor sees a model.
+
+    `metric` is a name, a Metric or a list of them; None takes the objective's default.
+    """
+
+    def __init__(
+        self,
+        metric: str | Metric | Sequence[str | Metric] | None = None,
+        eval_period: int = 1,
+        early_stopping: EarlyStoppingConfig | None = None,
+    ) -> None:
+        check_integer("eval_period", eval_period, 1)
+        if not isinstance(early_stopping, EarlyStoppingConfig | None):
+            raise ParameterError(
+                f"early_stopping is {early_stopping!r}. Give EarlyStoppingConfig(enabled=True, patience=...)."
+            )
+        self.metric = metric
+        self.eval_period = eval_period
+        self.early_stopping = early_stopping or EarlyStoppingConfig()
+        self._stopping_was_given = early_stopping is not None
+        for requested in self._requested():
+            all_metrics.get(requested)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the best round and start a new history."""
+        self.history = History()
+        self._metrics: tuple[Metric, ...] = ()
+        self._metric_names: list[str] = []
+        self._plateaus: list[_Plateau] = []
+        self._best: RoundEvalResults | None = None
+        self._release()
+
+    @property
+    def best_round(self) -> int | None:
+        """None until a finite score has been seen."""
+        return self.history.best_round
+
+    @property
+    def best_value(self) -> float:
+        """The first metric on the watched set at the best round; NaN if there is none yet."""
+        return self._plateaus[0].best if self._plateaus else math.nan
+
+    @property
+    def best_results(self) -> RoundEvalResults | None:
+        return self._best
+
+    @property
+    def metrics(self) -> tuple[Metric, ...]:
+        """The metrics of this run. Empty until the objective or the first predictions have been seen."""
+        return self._metrics
+
+    def evaluate(
+        self, round: int, predictions: Iterable[tuple[Predictions, EvalSet]], force: bool = False
+    ) -> EvalAction:
+        """Score each eval set's predictions after a round, counted from 0. `force` overrides the period."""
+        check_integer("round", round, 0)
+        if not force and not self._is_due(round):
+            return Skip()
+        pairs = _checked_pairs(predictions)
+        names = distinct_names([eval_set for _, eval_set in pairs])
+        watched = self._watched(names)
+        if not pairs:
+            return Continue(RoundEvalResults(round, ()))
+        if not self._metrics:
+            self._choose_metrics(pairs[watched][1]._default_metric(pairs[watched][0]))
+        scores = [self._score(name, *pair) for name, pair in zip(names, pairs, strict=True)]
+        results = RoundEvalResults(round, tuple(result for of_set in scores for result in of_set))
+        return self._decide(results, scores[watched])
+
+    def __repr__(self) -> str:
+        return f"Evaluator({self.metric!r}, {self.eval_period}, {self.early_stopping})"
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_scorers": {}}
+
+    def _decide(self, results: RoundEvalResults, watched: Sequence[EvalResult]) -> EvalAction:
+        config = self.early_stopping
+        self.history.append(results)
+        improved = [p.improves(r, config.min_delta) for p, r in zip(self._plateaus, watched, strict=True)]
+        if improved[0]:  # it outranks another metric's plateau, or the best round would have no checkpoint
+            self._best, self.history.best_round = results, results.round
+            return NewBest(results)
+        spent = [plateau.waited >= config.patience for plateau in self._plateaus]
+        if config.enabled and {"first": spent[0], "any": any(spent), "all": all(spent)}[config.mode]:
+            return Stop(results)
+        return Continue(results)
+
+    def _score(self, name: str, predictions: Predictions, eval_set: EvalSet) -> list[EvalResult]:
+        return [
+            EvalResult(name, label, float(scorer(predictions)), bool(metric.higher_is_better))
+            for metric, label, scorer in zip(
+                self._metrics, self._metric_names, self._scorers_of(eval_set, predictions), strict=True
+            )
+        ]
+
+    def _scorers_of(self, eval_set: EvalSet, like: Predictions) -> list[Callable[[Predictions], float]]:
+        """Labels are encoded and checked once for each set, not once a round."""
+        if eval_set not in self._scorers:
+            if len(self._scorers) > 100:  # the caller makes new sets every round
+                self._release()
+            self._scorers[eval_set] = [eval_set._scorer(metric, like) for metric in self._metrics]
+        return self._scorers[eval_set]
+
+    def _release(self) -> None:
+        """Let go of the eval sets' data."""
+        self._scorers: dict[EvalSet, list[Callable[[Predictions], float]]] = {}
+
+    def _prepare(self, pairs: Sequence[tuple[Predictions, EvalSet]]) -> EvalSet | None:
+        """Start a run: refuse now whatever `evaluate` would refuse. Returns the watched set."""
+        self.reset()
+        watched = self._watched(distinct_names([eval_set for _, eval_set in pairs]))
+        if not pairs:
+            return None
+        self._choose_metrics(pairs[watched][1]._default_metric(pairs[watched][0]))
+        for predictions, eval_set in pairs:
+            self._scorers_of(eval_set, predictions)
+        return pairs[watched][1]
+
+    def _is_due(self, round: int) -> bool:
+        return round % self.eval_period == 0
+
+    def _requested(self) -> list[str | Metric]:
+        if self.metric is None:
+            return []
+        if not isinstance(self.metric, list | tuple):
+            return [self.metric]  # type: ignore[list-item]
+        if not self.metric:
+            raise ParameterError("The list of metrics is empty. Give None for the objective's default.")
+        return list(self.metric)
+
+    def _choose_metrics(self, default: Metric) -> None:
+        self._metrics = tuple(all_metrics.get(each, like=default) for each in self._requested()) or (default,)
+        names = [metric.name for metric in self._metrics]
+        self._metric_names = [m._spec if names.count(m.name) > 1 else m.name for m in self._metrics]
+        self._plateaus = [_Plateau() for _ in self._metrics]
+
+    def _watched(self, names: list[str]) -> int:
+        config = self.early_stopping
+        if config.enabled and not names:
+            raise ParameterError(
+                "Early stopping needs an eval set. Pass eval_sets=[EvalSet(valid)], or turn it off."
+            )
+        if config.eval_set is None or not names:
+            return 0
+        if config.eval_set not in names:
+            raise ParameterError(
+                f"No eval set is named {config.eval_set!r}. {suggest(config.eval_set, names)}"
+            )
+        return names.index(config.eval_set)
+
+
+def _checked_pairs(given: Iterable[tuple[Predictions, EvalSet]]) -> list[tuple[Predictions, EvalSet]]:
+    pairs = list(given)
+    for pair in pairs:
+        match pair:
+            case (Predictions(), EvalSet()):
+                pass
+            case _:
+                raise ParameterError(
+                    "evaluate takes a list of (Predictions, EvalSet) pairs. "
+                    "Wrap an array as Predictions(kind, array), and a Dataset as EvalSet(dataset)."
+                )
+    return pairs

@@ -1,0 +1,119 @@
+"""Eval sets, and how their labels meet a metric."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from boostgate import metrics
+from boostgate.data.dataset import Dataset
+from boostgate.data.labels import distinct_labels, encode_labels, numeric_labels
+from boostgate.errors import DataError, ParameterError
+from boostgate.metrics.base import Metric
+from boostgate.predictions import PredictionKind, Predictions
+
+Scorer = Callable[[Predictions], float]
+
+
+@dataclass(frozen=True, eq=False)
+class EvalSet:
+    """Labelled rows to score while training.
+
+    `classes` is for predictions that don't come from a Trainer: pass `model.classes` if these rows lack a
+    class, or if the positive label is not the later one in sorted order.
+    """
+
+    dataset: Dataset
+    name: str | None = None
+    _: KW_ONLY
+    classes: Sequence[Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.dataset, Dataset):
+            raise ParameterError(
+                f"An eval set holds a Dataset, not a {type(self.dataset).__name__}: EvalSet(Dataset(X, y))."
+            )
+        if not isinstance(self.name, str | None):
+            raise ParameterError(f"The name of an eval set is text, not {self.name!r}.")
+        if self.dataset.labels is None:
+            raise DataError("An eval set needs labels. Pass y to its Dataset.")
+
+    def _default_metric(self, like: Predictions) -> Metric:
+        match like.kind:
+            case PredictionKind.VALUE:
+                return metrics.get("rmse")
+            case PredictionKind.RANK_SCORE:
+                return metrics.get("ndcg@10")
+            case PredictionKind.PROBABILITY:
+                return metrics.get("mlogloss" if self._n_classes(like) > 2 else "logloss")
+            case PredictionKind.MARGIN | PredictionKind.CLASS_INDEX:
+                raise ParameterError(f"{like.kind.name} predictions have no default metric. Name one.")
+
+    def _scorer(self, metric: Metric, like: Predictions) -> Scorer:
+        """A function that scores predictions of these rows. A wrong kind or shape is refused at once."""
+        metric._check(like.kind, like.output.shape[1], self.dataset.groups is not None)
+        return bound_scorer(metric, like, self._encoded_labels(metric, like), self.dataset, 1)
+
+    def _labels(self) -> np.ndarray:
+        assert self.dataset.labels is not None
+        return self.dataset.labels
+
+    def _n_classes(self, like: Predictions) -> int:
+        return 2 if self._labels().ndim == 2 else max(2, like.output.shape[1])
+
+    def _encoded_labels(self, metric: Metric, like: Predictions) -> np.ndarray:
+        labels = self._labels()
+        if self.classes is not None:
+            return encode_labels(labels, list(self.classes))
+        if metric.expected_prediction_kind in (PredictionKind.VALUE, PredictionKind.RANK_SCORE):
+            return numeric_labels(labels)
+        present, n_classes = distinct_labels(labels), self._n_classes(like)
+        if like.kind is PredictionKind.CLASS_INDEX:
+            n_classes = max(len(present), int(like.output.max(initial=1)) + 1)
+        if labels.dtype.kind in "biuf" and labels.size and 0 <= labels.min() <= labels.max() <= n_classes - 1:
+            return numeric_labels(labels)
+        if len(present) == n_classes:
+            return encode_labels(labels, present)
+        if labels.dtype.kind in "biuf" and like.kind is PredictionKind.MARGIN:
+            return numeric_labels(labels)
+        raise DataError(
+            f"The eval set has {len(present)} different labels, and the predictions have {n_classes} classes. "
+            "Say which they are: EvalSet(dataset, classes=model.classes)."
+        )
+
+
+def bound_scorer(
+    metric: Metric, like: Predictions, targets: np.ndarray, dataset: Dataset, n_threads: int
+) -> Scorer:
+    n_targets = 1 if targets.ndim == 1 else targets.shape[1]
+    targets = targets.reshape(-1) if n_targets == 1 else targets.view()
+    targets.flags.writeable = False
+
+    @functools.cache
+    def check(kind: PredictionKind, shape: tuple[int, int]) -> None:
+        if shape[0] != len(targets):
+            raise DataError(f"There are {shape[0]:,} predictions for an eval set of {len(targets):,} rows.")
+        metric._check(kind, shape[1], dataset.groups is not None, n_targets)
+
+    def scorer(predictions: Predictions) -> float:
+        check(predictions.kind, predictions.output.shape)
+        return score(predictions, n_threads)
+
+    check(like.kind, like.output.shape)
+    score = metric._bind(targets, dataset.weights, dataset.groups)
+    return scorer
+
+
+def distinct_names(eval_sets: Sequence[EvalSet]) -> list[str]:
+    """Each set's name. Unnamed ones become "valid", "valid_1", ..., passing over the names in use."""
+    given = [eval_set.name for eval_set in eval_sets if eval_set.name is not None]
+    if len(set(given)) < len(given):
+        twice = next(name for name in given if given.count(name) > 1)
+        raise ParameterError(f"Two eval sets are named {twice!r}. Give each a name of its own.")
+    candidates = (f"valid_{number}" if number else "valid" for number in range(len(eval_sets)))
+    free = (name for name in candidates if name not in given)
+    return [next(free) if eval_set.name is None else eval_set.name for eval_set in eval_sets]

@@ -1,0 +1,70 @@
+"""The settings of the linear booster."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from boostgate.errors import ParameterError
+from boostgate.learning import DataShape, Learner, Problem
+from boostgate.objectives.base import Objective
+from boostgate.runtime.parameters import check_choice, check_integer, check_number, checked_keywords
+
+_DEFAULTS: dict[str, Any] = {
+    "learning_rate": 1.0,
+    "l1": 0.0,
+    "l2": 0.0,
+    "updater": "sequential",
+    "selector": "cyclic",
+}
+_MAX_ROUNDS = 1000
+
+
+@checked_keywords
+@dataclass(frozen=True, kw_only=True)
+class GBLinear:
+    """Elastic-net coordinate descent on mean loss + l1·‖w‖₁ + l2·‖w‖²/2. The bias is not penalised.
+
+    A setting left at None takes that of `init_model`, or else: rate 1, no penalty, sequential and cyclic.
+    `top_k` is how many coefficients the greedy and thrifty selectors update in a round.
+    """
+
+    learning_rate: float | None = None
+    l1: float | None = None
+    l2: float | None = None
+    updater: Literal["sequential", "shotgun"] | None = None
+    selector: Literal["cyclic", "shuffle", "random", "greedy", "thrifty"] | None = None
+    top_k: int | None = None
+
+    def __post_init__(self) -> None:
+        checks: dict[str, Any] = {
+            "learning_rate": lambda name, value: check_number(name, value, positive=True, high=1),
+            "l1": check_number,
+            "l2": check_number,
+            "updater": lambda name, value: check_choice(name, value, ("sequential", "shotgun")),
+            "selector": lambda name, value: check_choice(
+                name, value, ("cyclic", "shuffle", "random", "greedy", "thrifty")
+            ),
+            "top_k": lambda name, value: check_integer(name, value, 1),
+        }
+        for name, check in checks.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, check(name, value))
+
+    def _resolved(self, shape: DataShape, objective: Objective) -> GBLinear:
+        if not objective._is_smooth():
+            raise ParameterError(
+                f"GBLinear needs a smooth objective, and {objective.name!r} has a kink. "
+                "Use GBTree, or 'pseudo_huber' in place of 'absolute', or 'logistic' in place of 'hinge'."
+            )
+        unset = {name: value for name, value in _DEFAULTS.items() if getattr(self, name) is None}
+        return dataclasses.replace(self, **unset)
+
+    def _default_rounds(self, shape: DataShape, objective: Objective, has_eval_set: bool) -> int:
+        return _MAX_ROUNDS
+
+    def _learner(self, problem: Problem, start: Any) -> Learner:
+        from boostgate.linear.learner import LinearLearner
+
+        return LinearLearner(self, problem, start)

@@ -1,0 +1,188 @@
+"""A fitted linear model, in the units of the user's features."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boostgate.data.matrix import DenseMatrix, Matrix
+from boostgate.runtime.jit import bare_kernel, inline, kernel, read_only
+from boostgate.runtime.threads import run_blocks
+
+ARRAY_TYPES: dict[str, type] = {
+    "coefficients": np.float64,
+    "bias": np.float64,
+    "column_starts": np.int64,
+    "categorical": np.bool_,
+    "fills": np.float64,
+    "means": np.float64,
+    "extremes": np.float64,
+}
+_TILE_ROWS = 128
+_BLOCK_CELLS = 1 << 21
+
+
+@inline
+def finite_value(value: float, feature: int, fills: np.ndarray, extremes: np.ndarray) -> float:
+    if abs(value) < np.inf:
+        return value
+    return extremes[feature, np.intp(value > 0)] if value == value else fills[feature]
+
+
+@inline
+def category_column(code: float, feature: int, column_starts: np.ndarray) -> int:
+    """-1 for a missing or unseen category."""
+    known = 0 <= code < column_starts[feature + 1] - column_starts[feature]
+    return column_starts[feature] + np.int64(code) if known else -1
+
+
+@kernel
+def _add_dense(
+    flat: np.ndarray,
+    row_step: int,
+    feature_step: int,
+    first: int,
+    last: int,
+    weights: tuple[np.ndarray, ...],
+    margins: np.ndarray,
+) -> None:
+    # Every path adds a row's terms to the bias in the order of the features, so they all round alike.
+    coefficients, bias, column_starts, categorical, fills, extremes = weights
+    totals, values = np.empty((len(bias), _TILE_ROWS)), np.empty(_TILE_ROWS)
+    for start in range(first, last, _TILE_ROWS):
+        size = min(_TILE_ROWS, last - start)
+        for output in range(len(bias)):
+            for row in range(size):
+                totals[output, row] = bias[output]
+        for feature in range(len(fills)):
+            at = start * row_step + feature * feature_step
+            all_finite = True
+            for row in range(size):
+                value = flat[np.uintp(at + row * row_step)]
+                values[row] = value
+                all_finite &= abs(value) < np.inf
+            if categorical[feature]:
+                for row in range(size):
+                    column = category_column(values[row], feature, column_starts)
+                    for output in range(len(bias) if column >= 0 else 0):
+                        totals[output, row] += coefficients[output, column]
+                continue
+            for row in range(0 if all_finite else size):
+                values[row] = finite_value(values[row], feature, fills, extremes)
+            for output in range(len(bias)):
+                coefficient = coefficients[output, column_starts[feature]]
+                for row in range(size):
+                    totals[output, row] += coefficient * values[row]
+        for output in range(len(bias)):
+            for row in range(size):
+                margins[output, start + row] += totals[output, row]
+
+
+@bare_kernel
+def _add_sparse(
+    row_starts: np.ndarray,
+    features: np.ndarray,
+    values: np.ndarray,
+    first: int,
+    last: int,
+    weights: tuple[np.ndarray, ...],
+    margins: np.ndarray,
+) -> None:
+    # Sparse data has no categories, so a feature is a column.
+    coefficients, bias, _, _, fills, extremes = weights
+    for row in range(first, last):
+        for output in range(len(bias)):
+            total = bias[output]
+            for entry in range(row_starts[row], row_starts[row + 1]):
+                feature = np.uintp(features[np.uintp(entry)])
+                value = finite_value(values[np.uintp(entry)], feature, fills, extremes)
+                total += coefficients[output, feature] * value
+            margins[output, row] += total
+
+
+@dataclass(frozen=True, eq=False)
+class LinearWeights:
+    """A numeric feature has one column, and a categorical one has a column for each category.
+
+    A missing or unseen category adds nothing.
+    """
+
+    coefficients: np.ndarray  # (outputs, columns)
+    bias: np.ndarray  # (outputs,) beyond the base score
+    column_starts: np.ndarray  # (features + 1,) each feature's first column
+    categorical: np.ndarray  # (features,)
+    fills: np.ndarray  # (features,) what NaN counts as
+    means: np.ndarray  # (columns,) in the training data
+    extremes: np.ndarray  # (features, 2) what −inf and +inf count as
+    n_rounds: int
+
+    def __post_init__(self) -> None:
+        for name, dtype in ARRAY_TYPES.items():
+            object.__setattr__(self, name, read_only(getattr(self, name), dtype))
+        n_features, n_columns = self.fills.size, self.means.size
+        shapes = [(self.bias.size, n_columns), (self.bias.size,), (n_features + 1,), (n_features,)]
+        shapes += [(n_features,), (n_columns,), (n_features, 2)]
+        for name, shape in zip(ARRAY_TYPES, shapes, strict=True):
+            if getattr(self, name).shape != shape or not np.isfinite(getattr(self, name)).all():
+                raise ValueError(f"the linear model's {name} are not finite numbers of shape {shape}")
+        starts, widths = self.column_starts, np.diff(self.column_starts)
+        in_order = starts[0] == starts.min() == 0 and starts[-1] == n_columns and (widths >= 0).all()
+        if not in_order or (widths[~self.categorical] != 1).any():
+            raise ValueError("the linear model's columns don't follow its features")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return LinearWeights, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+    @property
+    def _arrays(self) -> tuple[np.ndarray, ...]:
+        return self.coefficients, self.bias, self.column_starts, self.categorical, self.fills, self.extremes
+
+    def add_margins(self, matrix: Matrix, margins: np.ndarray, n_threads: int) -> None:
+        if not isinstance(matrix, DenseMatrix) and self.categorical.any():
+            matrix = matrix.densified()
+        if isinstance(matrix, DenseMatrix):
+            add, source = _add_dense, matrix.flat()
+        else:
+            add, source = _add_sparse, (matrix.row_starts, matrix.features, matrix.values)  # type: ignore[assignment]
+        n_rows = matrix.shape[0]
+        block = _TILE_ROWS * max(1, _BLOCK_CELLS * n_rows // (_TILE_ROWS * max(1, matrix.values.size)))
+        run_blocks(lambda *rows: add(*source, *rows, self._arrays, margins), n_rows, block, n_threads)
+
+    def add_row_margins(self, row: np.ndarray, margins: np.ndarray) -> None:
+        row = row.view()
+        row.flags.writeable = False
+        _add_dense(row, 0, 1, 0, 1, self._arrays, margins.reshape(-1, 1))
+
+    def contributions(self, matrix: Matrix) -> np.ndarray:
+        """(rows, outputs, features + 1): what each feature adds beyond its training mean, then the rest."""
+        values = (matrix if isinstance(matrix, DenseMatrix) else matrix.densified()).values
+        shares = np.empty((len(values), len(self.bias), len(self.fills) + 1))
+        expected = self.coefficients * self.means
+        for feature, start in enumerate(self.column_starts[:-1]):
+            stop, column = self.column_starts[feature + 1], values[:, feature].astype(np.float64)
+            if self.categorical[feature]:
+                table = np.vstack([self.coefficients[:, start:stop].T, np.zeros(len(self.bias))])
+                codes = np.where((column >= 0) & (column < stop - start), column, -1).astype(np.intp)
+                shares[:, :, feature] = table[codes] - expected[:, start:stop].sum(axis=1)
+            else:
+                low, high = self.extremes[feature]
+                column = np.nan_to_num(column, nan=self.fills[feature], neginf=low, posinf=high)
+                shares[:, :, feature] = np.outer(column - self.means[start], self.coefficients[:, start])
+        shares[:, :, -1] = self.bias + expected.sum(axis=1)
+        return shares
+
+    def widened(self, n_categories: np.ndarray) -> LinearWeights:
+        """These weights for a schema that has gained categories, whose coefficients start at 0."""
+        starts = column_starts_of(n_categories)
+        moves = np.repeat(starts[:-1] - self.column_starts[:-1], np.diff(self.column_starts))
+        old = np.arange(len(self.means)) + moves
+        coefficients, means = np.zeros((len(self.bias), starts[-1])), np.zeros(starts[-1])
+        coefficients[:, old], means[old] = self.coefficients, self.means
+        return dataclasses.replace(self, coefficients=coefficients, means=means, column_starts=starts)
+
+
+def column_starts_of(n_categories: np.ndarray) -> np.ndarray:
+    return np.concatenate(([0], np.cumsum(np.where(n_categories < 0, 1, n_categories))))

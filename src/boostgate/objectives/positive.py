@@ -1,0 +1,152 @@
+"""Counts and amounts: the Tweedie family with a log link, from Poisson (power 1) to gamma (power 2).
+
+With A = y·μ^(1−p) and B = μ^(2−p), the gradient is B − A and a leaf's best value is log(ΣA / ΣB). Training
+takes (A + B) / 2 as the curvature. The step is then 2(ΣA − ΣB) / (ΣA + ΣB), which is closer to that
+logarithm than Newton's step, and is bounded where his explodes.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from boostgate import metrics
+from boostgate.errors import DataError, ParameterError
+from boostgate.metrics.base import Metric
+from boostgate.objectives.compiled import MIN_SHARE, Elementwise, store
+from boostgate.objectives.targets import Targets, TargetSummary, refuse_targets
+from boostgate.predictions import PredictionKind, TargetSchema, TaskKind
+from boostgate.runtime.jit import Compiled, bare_kernel
+from boostgate.runtime.maths import exp
+from boostgate.runtime.parameters import check_number, checked_keywords
+
+_MAX_TERM = 1e30  # keeps a weighted gradient inside float32
+
+
+@bare_kernel
+def _tweedie_gradients(
+    margins: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+    power: float,
+    per_unit: float,
+    observed_share: float,
+    expected_share: float,
+) -> None:
+    for row in range(len(margins)):
+        observed = min(per_unit * targets[row] * exp((1 - power) * margins[row]), _MAX_TERM)
+        expected = min(per_unit * exp((2 - power) * margins[row]), _MAX_TERM)
+        hessian = observed_share * observed + expected_share * expected
+        store(out, row, weights[row], expected - observed, hessian)
+
+
+@bare_kernel
+def _exponentiate(values: np.ndarray) -> None:
+    for index in range(len(values)):
+        values[index] = exp(values[index])
+
+
+class _LogLink(Elementwise):
+    n_outputs = 1
+    task_kind = TaskKind.REGRESSION
+    target_schema = TargetSchema.PER_ROW
+    _output_kind = PredictionKind.VALUE
+    _damping = 1.0
+
+    @property
+    @abstractmethod
+    def _power(self) -> float: ...
+
+    def check_targets(self, targets: np.ndarray) -> None:
+        cure = f"The {self.name} objective needs targets of 0 or more; 'squared' takes any."
+        refuse_targets(targets, targets < 0, cure)
+
+    def base_score_to_margin(self, base_score: np.ndarray) -> np.ndarray:
+        if not np.all(np.greater(base_score, 0)):
+            raise ParameterError(f"base_score is {base_score}. For {self.name} it is a mean, above 0.")
+        return np.log(base_score)
+
+    def _kernel(self, output: int, unit: float, exact: bool) -> tuple[Compiled, tuple[float, ...]]:
+        shares = (self._power - 1, 2 - self._power) if exact else (self._damping / 2,) * 2
+        return _tweedie_gradients, (self._power, 1 / unit, *shares)
+
+    def _link_inverse(self, margins: np.ndarray) -> None:
+        _exponentiate(margins.reshape(-1))
+
+    def _best_constant(self, summary: TargetSummary) -> np.ndarray:
+        observed, expected = self._mean_terms(summary)
+        return np.log([(observed or MIN_SHARE) / expected])
+
+    def _hessian_unit(self, summary: TargetSummary, base_margin: np.ndarray) -> float:
+        observed, expected = self._mean_terms(summary)
+        return float(expected * ((observed or MIN_SHARE) / expected) ** (2 - self._power))
+
+    def _mean_terms(self, summary: TargetSummary) -> np.ndarray:
+        """The means of A and B at a base margin of 0."""
+        means = summary.mean(self._terms)
+        if not means[1] > 0:
+            raise DataError(f"The offsets are too large for {self.name}. Pass the logarithm of the exposure.")
+        return means
+
+    def _terms(self, targets: Targets) -> np.ndarray:
+        if targets.offsets is None:
+            return np.hstack([targets.values, np.ones_like(targets.values)])
+        factors = np.array([[1 - self._power], [2 - self._power]]) * targets.offsets.T
+        factors[np.abs(factors) > 700] = np.nan
+        self._link_inverse(factors)
+        factors[0] *= targets.values[:, 0]
+        return factors.T
+
+
+@dataclass(frozen=True)
+class Poisson(_LogLink):
+    """Counts or rates. An offset carries the logarithm of the exposure."""
+
+    name = "poisson"
+    _power = 1.0
+    _damping = 2.0  # half steps, as in XGBoost and LightGBM, so that a learning rate means the same
+
+    @property
+    def default_metric(self) -> Metric:
+        return metrics.get("poisson_deviance")
+
+
+@dataclass(frozen=True)
+class Gamma(_LogLink):
+    """Positive amounts whose spread grows with their mean."""
+
+    name = "gamma"
+    _power = 2.0
+
+    @property
+    def default_metric(self) -> Metric:
+        return metrics.get("gamma_deviance")
+
+    def check_targets(self, targets: np.ndarray) -> None:
+        cure = "The gamma objective needs targets above 0; 'tweedie' also takes 0, and 'squared' takes any."
+        refuse_targets(targets, targets <= 0, cure)
+
+
+@checked_keywords
+@dataclass(frozen=True)
+class Tweedie(_LogLink):
+    """Amounts that are often exactly 0. `power` runs from near Poisson (1) to near gamma (2)."""
+
+    power: float = 1.5
+    name = "tweedie"
+
+    def __post_init__(self) -> None:
+        self._set("power", check_number("power", self.power))
+        if not 1 <= self.power < 2:
+            raise ParameterError(f"power is {self.power}. Give a number from 1 to below 2; 2 is 'gamma'.")
+
+    @property
+    def _power(self) -> float:
+        return self.power
+
+    @property
+    def default_metric(self) -> Metric:
+        return metrics.TweedieDeviance(self.power)

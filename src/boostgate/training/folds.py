@@ -1,0 +1,133 @@
+"""Dividing rows into those to train on and those to hold out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from boostgate import objectives
+from boostgate.data import vectors
+from boostgate.data.dataset import Dataset
+from boostgate.data.labels import distinct_labels, encode_labels
+from boostgate.errors import DataError, ParameterError
+from boostgate.objectives.base import Objective
+from boostgate.predictions import TaskKind
+from boostgate.runtime.parameters import check_choice, check_integer, check_number
+from boostgate.training.task import are_soft, labels_of
+
+Split = tuple[np.ndarray, np.ndarray]  # the training rows and the held-out rows, each in rising order
+
+METHODS = ("auto", "random", "stratified", "grouped", "time")
+_CLASS_TASKS = (TaskKind.BINARY_CLASSIFICATION, TaskKind.MULTICLASS_CLASSIFICATION)
+_STRATA = 10  # for a quantity
+
+
+def make_folds(
+    data: Dataset, objective: Objective, folds: Any, n_folds: int, seed: int, groups: Any = None
+) -> list[Split]:
+    """`folds` names a method, or lists (training rows, held-out rows). Rows of weight 0 are in neither."""
+    labels_of(data)
+    if not isinstance(folds, str):
+        return _given_folds(data, folds)
+    check_choice("folds", folds, METHODS)
+    check_integer("n_folds", n_folds, 2)
+    if groups is not None and folds in ("random", "stratified"):
+        raise ParameterError(f"folds={folds!r} ignores groups. Use 'grouped' or 'time', or leave groups out.")
+    codes = data.groups if groups is None else vectors.read_groups(groups, data.n_rows)
+    rows = _counted_rows(data)
+    if folds == "time":
+        blocks = _time_blocks(np.arange(len(rows)) if codes is None else codes[rows], n_folds + 1)
+        return [(rows[blocks < block], rows[blocks == block]) for block in range(1, n_folds + 1)]
+    places = _places(data, rows, codes, objective, folds, seed)
+    _require_units(places.max() + 1, n_folds)
+    return [(rows[places % n_folds != fold], rows[places % n_folds == fold]) for fold in range(n_folds)]
+
+
+def holdout(data: Dataset, objective: str | Objective, fraction: float = 0.2, seed: int = 0) -> Split:
+    """One split, by group or by class where there are such. Every class keeps a training row."""
+    labels_of(data)
+    check_number("The held-out fraction", fraction, positive=True, high=1)
+    rows, chosen = _counted_rows(data), objectives.get(objective)
+    places = _places(data, rows, data.groups, chosen, "auto", seed)
+    held = np.floor((places + 1) * fraction + 0.5) > np.floor(places * fraction + 0.5)
+    if _has_classes(data, chosen):
+        classes = _class_codes(labels_of(data)[rows])
+        lost = np.isin(classes, classes[~held], invert=True)
+        held &= ~np.isin(places, places[lost])
+    if held.all() or not held.any():
+        raise DataError(f"{len(rows):,} row(s) are too few to hold some out. Give a validation set.")
+    return rows[~held], rows[held]
+
+
+def _counted_rows(data: Dataset) -> np.ndarray:
+    return np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
+
+
+def _has_classes(data: Dataset, objective: Objective) -> bool:
+    labels = labels_of(data)
+    return objective.task_kind in _CLASS_TASKS and labels.ndim == 1 and not are_soft(labels)
+
+
+def _class_codes(labels: np.ndarray) -> np.ndarray:
+    return encode_labels(labels, distinct_labels(labels))
+
+
+def _places(
+    data: Dataset, rows: np.ndarray, groups: np.ndarray | None, objective: Objective, method: str, seed: int
+) -> np.ndarray:
+    """Each row's place in a queue from which it is dealt to the folds. A group's rows share a place."""
+    generator = np.random.default_rng(seed)
+    if method == "grouped" or (method == "auto" and groups is not None):
+        if groups is None:
+            raise ParameterError("Grouped folds need groups. Pass groups= to cv, or group= to the Dataset.")
+        _, members, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
+        return _queue(-np.floor(np.log2(sizes)), generator)[members]  # like sizes together, for even folds
+    if objective.task_kind == TaskKind.RANKING:
+        raise ParameterError("Ranking needs groups, and folds that keep a query whole: 'grouped' or 'time'.")
+    labels = labels_of(data)[rows]
+    if method != "random" and _has_classes(data, objective):
+        return _queue(_class_codes(labels), generator)
+    if method == "stratified":
+        if labels.ndim == 2 or labels.dtype.kind not in "biuf":
+            raise ParameterError("Stratified folds need one target column. Use folds='random'.")
+        edges = np.quantile(labels.astype(np.float64), np.linspace(0, 1, _STRATA + 1))
+        return _queue(np.searchsorted(edges, labels), generator)
+    return generator.permutation(len(rows))
+
+
+def _queue(strata: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    shuffled = generator.permutation(len(strata))
+    places = np.empty(len(strata), np.int64)
+    places[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(len(strata))
+    return places
+
+
+def _time_blocks(units: np.ndarray, n_blocks: int) -> np.ndarray:
+    """Consecutive blocks of units, in the order that they first appear."""
+    _, firsts, members = np.unique(units, return_index=True, return_inverse=True)
+    _require_units(len(firsts), n_blocks)
+    return np.searchsorted(np.sort(firsts), firsts)[members] * n_blocks // len(firsts)
+
+
+def _require_units(n_units: int, n_needed: int) -> None:
+    if n_units < n_needed:
+        raise DataError(
+            f"These folds need {n_needed} rows or groups, and there are {n_units}. Lower n_folds."
+        )
+
+
+def _given_folds(data: Dataset, folds: Any) -> list[Split]:
+    every = np.arange(data.n_rows)
+    try:
+        splits = [(every[np.asarray(kept)], every[np.asarray(held)]) for kept, held in folds]
+    except (TypeError, ValueError, IndexError):
+        splits = []
+    if not splits:
+        raise ParameterError(
+            f"folds is one of {', '.join(METHODS)}, or a list of (training rows, held-out rows) as positions."
+        )
+    for number, (kept, held) in enumerate(splits):
+        if len(shared := np.intersect1d(kept, held)):
+            raise ParameterError(f"Fold {number} both trains on row {shared[0]} and holds it out.")
+    return splits

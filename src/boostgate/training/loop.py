@@ -1,0 +1,188 @@
+"""The training loop."""
+
+from __future__ import annotations
+
+import contextlib
+import warnings
+from collections.abc import Sequence
+from typing import Any, assert_never
+
+from boostgate.data.dataset import Dataset
+from boostgate.errors import ParameterError
+from boostgate.evaluation.actions import Continue, EvalAction, NewBest, Skip, Stop
+from boostgate.evaluation.evaluator import Evaluator
+from boostgate.evaluation.sets import EvalSet
+from boostgate.learning import Booster
+from boostgate.model.model import Model
+from boostgate.objectives.base import Objective
+from boostgate.runtime.parameters import check_integer, checked_keywords
+from boostgate.training.callback import AnyCallback, Callback, FunctionCallback, Progress
+from boostgate.training.stepper import Stepper
+from boostgate.training.trainer import Trainer
+
+# With n_rounds=None and no word on early stopping: give up after this long without a new best.
+_AUTOMATIC_ROUNDS = 50
+_AUTOMATIC_EVALUATIONS = 3
+
+
+class TrainingInterrupted(KeyboardInterrupt):
+    """Ctrl-C during `train`. `model` is the best so far, or None if there was no round yet."""
+
+    def __init__(self, model: Model | None) -> None:
+        super().__init__()
+        self.model = model
+
+
+@checked_keywords
+def train(
+    data: Dataset,
+    objective: str | Objective | None = None,
+    *,
+    booster: Booster | None = None,
+    n_rounds: int | None = None,
+    eval_sets: Sequence[EvalSet | Dataset] | None = (),
+    evaluator: Evaluator | None = None,
+    callbacks: Sequence[AnyCallback] | None = (),
+    init_model: Model | None = None,
+    restore_best: bool = True,
+    base_score: float | Sequence[float] | None = None,
+    positive_label: Any = None,
+    classes: Sequence[Any] | None = None,
+    n_threads: int | None = None,
+    seed: int | None = None,
+) -> Model:
+    """Fit a model. With an eval set it is the one of the best round, unless `restore_best=False`.
+
+    `objective=None` is inferred from the labels. `n_rounds=None` suits the data, and with an eval set it
+    stops once the score no longer improves. `init_model` gets `n_rounds` more rounds, and supplies the
+    objective, booster and seed that are not given. Without it the seed is 0. `classes` lists labels that
+    these rows may lack.
+    """
+    loop = Loop(n_rounds, evaluator, callbacks, restore_best)
+    trainer = Trainer(
+        data,
+        objective,
+        booster=booster,
+        eval_sets=eval_sets,
+        init_model=init_model,
+        base_score=base_score,
+        positive_label=positive_label,
+        classes=classes,
+        n_threads=n_threads,
+        seed=seed,
+    )
+    return loop.run(trainer)
+
+
+class Loop:
+    """The arguments of `train` that steer the rounds, checked before any data is prepared."""
+
+    def __init__(
+        self,
+        n_rounds: int | None = None,
+        evaluator: Evaluator | None = None,
+        callbacks: Sequence[AnyCallback] | None = (),
+        restore_best: bool = True,
+    ) -> None:
+        if n_rounds is not None:
+            check_integer("n_rounds", n_rounds, 0)
+        if not isinstance(evaluator, Evaluator | None):
+            raise ParameterError(f"evaluator is {evaluator!r}. Give Evaluator(metric=...).")
+        self.evaluator = evaluator or Evaluator()
+        self._n_rounds = n_rounds
+        self._callbacks = _as_callbacks(callbacks)
+        self._restore_best = restore_best
+
+    def run(self, trainer: Stepper) -> Model:
+        self._start(trainer)
+        try:
+            with contextlib.ExitStack() as stack:
+                stack.callback(self.evaluator._release)
+                for callback in self._callbacks:
+                    callback.on_start(self._progress)
+                    stack.callback(self._finish, callback)
+                self._boost(trainer)
+        except KeyboardInterrupt as interrupt:
+            model = self._progress.model()
+            stopped = TrainingInterrupted(model if model.n_rounds else None)
+            raise stopped.with_traceback(interrupt.__traceback__) from None
+        if self.evaluator.history and self.evaluator.best_round is None:
+            warnings.warn("The eval set never had a finite score, so the last round is kept.", stacklevel=4)
+        return self._progress.model()
+
+    def _start(self, trainer: Stepper) -> None:
+        watched = self.evaluator._prepare(trainer.predictions())
+        self._has_eval_set = watched is not None
+        chooses_by_it = self._restore_best or self.evaluator.early_stopping.enabled
+        if watched is not None and chooses_by_it and trainer._is_training_data(watched):
+            warnings.warn(
+                f"The eval set {watched.name!r}, which picks the best round, is the training data. "
+                "Put held-out data first, or name it in EarlyStoppingConfig(eval_set=...).",
+                stacklevel=5,
+            )
+        first = trainer.n_rounds
+        count = trainer._default_rounds(self._has_eval_set) if self._n_rounds is None else self._n_rounds
+        self._best: object = None
+        self._progress = Progress(trainer, self.evaluator, first, first + count, first)
+
+    def _boost(self, trainer: Stepper) -> None:
+        for round in range(self._progress.first_round, self._progress.end_round):
+            for callback in self._callbacks:
+                callback.before_round(self._at(round, Skip()))
+            trainer._advance()
+            converged = self._n_rounds is None and trainer._has_converged()
+            action = self._evaluate(round, force=converged or round + 1 == self._progress.end_round)
+            stop = self._obey(round, action) or converged
+            if stop and self._has_eval_set and isinstance(action, Skip):  # this became the last round
+                self._obey(round, self._evaluate(round, force=True))
+            if stop:
+                return
+
+    def _evaluate(self, round: int, force: bool) -> EvalAction:
+        if not self._has_eval_set or not (force or self.evaluator._is_due(round)):
+            return Skip()
+        return self.evaluator.evaluate(round, self._progress.trainer.predictions(), force=True)
+
+    def _obey(self, round: int, action: EvalAction) -> bool:
+        """Act on the evaluator's word and tell the callbacks. Returns whether to stop."""
+        stop = False
+        match action:
+            case Skip():
+                pass
+            case Continue():
+                stop = self._has_stalled(round)
+            case NewBest():
+                self._best = self._progress.trainer.checkpoint() if self._restore_best else None
+            case Stop():
+                stop = True
+            case _:
+                assert_never(action)
+        self._progress = self._at(round, action)
+        requests = [callback.after_round(self._progress) for callback in self._callbacks]
+        return stop or any(requests)
+
+    def _has_stalled(self, round: int) -> bool:
+        evaluator = self.evaluator
+        if self._n_rounds is not None or evaluator._stopping_was_given:
+            return False
+        best = self._progress.first_round if evaluator.best_round is None else evaluator.best_round
+        return round - best >= max(_AUTOMATIC_ROUNDS, _AUTOMATIC_EVALUATIONS * evaluator.eval_period)
+
+    def _at(self, round: int, action: EvalAction) -> Progress:
+        last = self._progress
+        return Progress(
+            last.trainer, last.evaluator, last.first_round, last.end_round, round, action, self._best
+        )
+
+    def _finish(self, callback: Callback) -> None:
+        callback.on_end(self._progress)
+
+
+def _as_callbacks(given: Any) -> list[Callback]:
+    listed = [given] if isinstance(given, Callback | str) or callable(given) else list(given or ())
+    for callback in listed:
+        if isinstance(callback, type) or not (isinstance(callback, Callback) or callable(callback)):
+            raise ParameterError(
+                f"{callback!r} is not a callback. Give a function of one argument, or a Callback instance."
+            )
+    return [each if isinstance(each, Callback) else FunctionCallback(each) for each in listed]

@@ -1,0 +1,134 @@
+"""Everything about a fit that is settled before round 0. It needs statistics of the rows, never the rows."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boostgate.data.dataset import Dataset
+from boostgate.data.schema import Schema
+from boostgate.errors import ParameterError
+from boostgate.learning import Booster, DataShape, Ensemble
+from boostgate.linear.booster import GBLinear
+from boostgate.linear.weights import LinearWeights
+from boostgate.model.model import Model
+from boostgate.objectives.base import Objective
+from boostgate.objectives.targets import TargetSummary
+from boostgate.runtime.parameters import check_integer
+from boostgate.training.task import Task
+from boostgate.tree.booster import GBTree
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `train` that shape the model, with those of a warm start filled in."""
+
+    booster: Booster
+    init_model: Model | None
+    base_score: Any
+    seed: int
+
+    @classmethod
+    def checked(cls, booster: Any, init_model: Any, base_score: Any, seed: Any) -> Request:
+        if not isinstance(booster, GBTree | GBLinear | None):
+            raise ParameterError(f"booster is {booster!r}. Give GBTree(...) or GBLinear(...).")
+        if not isinstance(init_model, Model | None):
+            raise ParameterError(f"init_model is {init_model!r}. Give a Model; load(path) reads a file.")
+        if init_model is not None:
+            if base_score is not None:
+                raise ParameterError("A warm start keeps the base score of init_model. Leave base_score out.")
+            booster = _continued_booster(booster, init_model)
+        if seed is None:
+            seed = 0 if init_model is None else init_model.seed
+        return cls(booster or GBTree(), init_model, base_score, check_integer("seed", seed, 0, 2**63 - 1))
+
+    def schema_for(self, found: Schema) -> Schema:
+        return found if self.init_model is None else self.init_model._schema.extended(found)
+
+    def plan(
+        self, task: Task, schema: Schema, n_rows: int, summary: TargetSummary, columns: Mapping[str, Any]
+    ) -> Plan:
+        """`summary` and `n_rows` leave out rows of weight 0, and the other weights have mean 1."""
+        objective = task.objective._tuned(summary)
+        shape = DataShape(n_rows, len(schema), int((schema.n_categories >= 0).sum()))
+        booster = self.booster._resolved(shape, objective)
+        base_margin = self._base_margin(objective, summary)
+        start = None
+        if self.init_model is not None:
+            start = self.init_model._ensemble
+            start = start.widened(schema.n_categories) if isinstance(start, LinearWeights) else start
+        unit = objective._hessian_unit(summary, base_margin)
+        task = Task(objective, task.classes)
+        return Plan(task, schema, shape, booster, base_margin, unit, start, self.seed, dict(columns))
+
+    def _base_margin(self, objective: Objective, summary: TargetSummary) -> np.ndarray:
+        if self.init_model is not None:
+            return np.array(self.init_model.base_margin)
+        if self.base_score is None:
+            return _per_output(objective._base_margin(summary), objective, "The computed base score")
+        given = _per_output(self.base_score, objective, "base_score")
+        return _per_output(objective.base_score_to_margin(given), objective, "The margin of base_score")
+
+
+@dataclass(frozen=True)
+class Plan:
+    task: Task
+    schema: Schema
+    shape: DataShape
+    booster: Booster
+    base_margin: np.ndarray
+    hessian_unit: float
+    start: Ensemble | None
+    seed: int
+    columns: dict[str, Any]
+
+    @property
+    def objective(self) -> Objective:
+        return self.task.objective
+
+    def model(self, ensemble: Ensemble) -> Model:
+        return Model(
+            ensemble=ensemble,
+            objective=self.objective,
+            base_margin=self.base_margin,
+            schema=self.schema,
+            classes=self.task.classes,
+            booster=self.booster,
+            seed=self.seed,
+            columns=self.columns,
+        )
+
+
+def special_columns(data: Dataset) -> dict[str, Any]:
+    names = {role: getattr(data, f"{role}_name") for role in ("target", "weight", "group", "offset")}
+    return {role: list(name) if isinstance(name, tuple) else name for role, name in names.items() if name}
+
+
+def _per_output(given: Any, objective: Objective, what: str) -> np.ndarray:
+    try:
+        values = np.asarray(given, np.float64).reshape(-1)
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if len(values) not in (1, objective.n_outputs) or not np.isfinite(values).all():
+        raise ParameterError(
+            f"{what} is {given!r}. It must be one finite number, or one for each of the "
+            f"{objective.n_outputs} output(s) of {objective.name!r}."
+        )
+    return np.resize(values, objective.n_outputs)
+
+
+def _continued_booster(given: Any, start: Model) -> Any:
+    """The given settings, where those left at None are the ones that the model recorded."""
+    kind = GBLinear if isinstance(start._ensemble, LinearWeights) else GBTree
+    if given is None:
+        return start.booster or kind()
+    if not isinstance(given, kind):
+        raise ParameterError(f"init_model is a {kind.__name__} model. Go on with that, or leave booster out.")
+    if start.booster is None:
+        return given
+    unset = (field.name for field in dataclasses.fields(given) if getattr(given, field.name) is None)
+    return dataclasses.replace(given, **{name: getattr(start.booster, name) for name in unset})

@@ -1,0 +1,201 @@
+"""Matching an objective to the labels: its outputs, the classes, and the labels as numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boostgate import objectives
+from boostgate.data.dataset import Dataset
+from boostgate.data.labels import (
+    Classes,
+    binary_classes,
+    distinct_labels,
+    encode_labels,
+    find_classes,
+    numeric_labels,
+)
+from boostgate.errors import DataError, ParameterError
+from boostgate.model.model import Model
+from boostgate.objectives.base import Objective
+from boostgate.objectives.targets import TargetError, Targets, as_columns
+from boostgate.predictions import TargetSchema, TaskKind
+
+_MAX_INFERRED_CLASSES = 10  # more different integers than this are taken for a quantity
+
+
+@dataclass(frozen=True)
+class Task:
+    objective: Objective
+    classes: Classes | None
+
+    def targets(self, data: Dataset, first_row: int = 0) -> Targets:
+        """The labels of all rows, encoded and checked. The label of a row of weight 0 is never looked at."""
+        labels = labels_of(data)
+        self._check_columns(n_columns(labels))
+        if self.objective.task_kind == TaskKind.RANKING and data.groups is None:
+            raise DataError(
+                f"The {self.objective.name} objective ranks the rows of a query, but the data has no groups. "
+                "Give one query id for each row, as group."
+            )
+        rows = np.arange(0)
+        if data.weights is not None and not data.weights.all():
+            rows = np.where(data.weights > 0, np.arange(data.n_rows), np.argmax(data.weights > 0))
+            labels = labels[rows]
+        values = as_columns(self._encode(labels, first_row))
+        try:
+            self.objective.check_targets(values)
+        except TargetError as error:
+            bad = np.unique(rows[error.rows]) if len(rows) else error.rows
+            where = error.where if data.target_name is None else f"Column {data.target_name!r}"
+            raise TargetError(bad + first_row, error.value, error.cure, where) from None
+        return Targets(values, data.weights, self._offsets(data), data.groups)
+
+    def _encode(self, labels: np.ndarray, first_row: int) -> np.ndarray:
+        is_binary = self.objective.task_kind == TaskKind.BINARY_CLASSIFICATION
+        if self.classes is None or (is_binary and self.classes == (0, 1) and are_soft(labels)):
+            return numeric_labels(labels)
+        return encode_labels(labels, self.classes, first_row)
+
+    def _check_columns(self, found: int) -> None:
+        objective = self.objective
+        allowed = {
+            TargetSchema.PER_ROW: {1},
+            TargetSchema.PER_OUTPUT_PER_ROW: {objective.n_outputs},
+            TargetSchema.PER_ROW_OR_PER_OUTPUT_PER_ROW: {1, objective.n_outputs},
+        }[objective.target_schema]
+        if found not in allowed:
+            counts = " or ".join(map(str, sorted(allowed)))
+            raise DataError(
+                f"The {objective.name} objective takes {counts} target column(s), but the data has {found}. "
+                "Select the target, or use an objective with an output for each column: 'squared', 'logistic'."
+            )
+
+    def _offsets(self, data: Dataset) -> np.ndarray | None:
+        if data.offsets is None:
+            return None
+        offsets = as_columns(data.offsets)
+        if offsets.shape[1] not in (1, self.objective.n_outputs):
+            raise DataError(
+                f"The offset has {offsets.shape[1]} columns. Give one, or one for each of the objective's "
+                f"{self.objective.n_outputs} outputs."
+            )
+        return offsets
+
+
+def labels_of(data: Dataset) -> np.ndarray:
+    """The labels of a dataset that can be trained or scored on."""
+    if not isinstance(data, Dataset):
+        raise ParameterError(f"The data is a {type(data).__name__}. Wrap it with its labels: Dataset(X, y).")
+    if data.labels is None:
+        raise DataError("The data has no labels. Pass y to the Dataset, or name its target column.")
+    if not data.n_rows:
+        raise DataError("The data has no rows.")
+    if data.weights is not None and not data.weights.any():
+        raise DataError("Every weight is 0, so no row is left. Give some rows a positive weight.")
+    return data.labels
+
+
+def counted_labels(data: Dataset) -> np.ndarray:
+    labels = labels_of(data)
+    return labels if data.weights is None or data.weights.all() else labels[data.weights > 0]
+
+
+def n_columns(labels: np.ndarray) -> int:
+    return 1 if labels.ndim == 1 else labels.shape[1]
+
+
+def infer_objective(data: Dataset) -> str:
+    """The name of the objective that suits the labels."""
+    labels = counted_labels(data)
+    is_numeric = labels.dtype.kind in "biuf"
+    if labels.ndim == 2:
+        return "logistic" if is_numeric and np.isin(labels, (0, 1)).all() else "squared"
+    if is_numeric and data.groups is not None and 0 <= labels.min() <= labels.max() <= 31:
+        return "lambdarank"
+    if is_numeric and len(np.unique(labels[:1000])) > _MAX_INFERRED_CLASSES:
+        return "squared"
+    n_distinct = len(distinct_labels(labels))
+    if labels.dtype.kind not in "iuf":
+        return "logistic" if n_distinct <= 2 else "softmax"
+    if n_distinct == 2:
+        return "logistic"
+    are_codes = labels.dtype.kind != "f" and 2 < n_distinct <= min(_MAX_INFERRED_CLASSES, len(labels) // 2)
+    return "softmax" if are_codes and data.offsets is None else "squared"
+
+
+def choose_task(
+    data: Dataset,
+    objective: str | Objective | None,
+    start: Model | None = None,
+    positive_label: Any = None,
+    classes: Sequence[Any] | None = None,
+) -> Task:
+    """Only the distinct labels matter, so data that is spread out can be stood in for by a row of each."""
+    labels = counted_labels(data)
+    if start is not None:
+        return _continued_task(labels, objective, start, positive_label)
+    chosen = objectives.get(infer_objective(data) if objective is None else objective)
+    if n_columns(labels) > 1:
+        chosen = chosen._sized(n_columns(labels), None)
+    elif classes is not None:
+        labels = np.array(list(classes), object if any(isinstance(c, str) for c in classes) else None)
+    found = _find_classes(labels, chosen, positive_label)
+    return Task(chosen if found is None else chosen._sized(1, len(found)), found)
+
+
+def _find_classes(labels: np.ndarray, objective: Objective, positive_label: Any) -> Classes | None:
+    kind = objective.task_kind if labels.ndim == 1 else None
+    if kind == TaskKind.BINARY_CLASSIFICATION:
+        if positive_label is None and are_soft(labels):
+            return (0, 1)
+        return binary_classes(find_classes(labels), positive_label)
+    if positive_label is not None:
+        raise ParameterError(f"positive_label is for two classes, not for {objective.name!r}. Leave it out.")
+    if kind != TaskKind.MULTICLASS_CLASSIFICATION:
+        return None
+    found = find_classes(labels)
+    expected = objective._sized(1, max(2, len(found))).n_outputs
+    if len(found) == expected:
+        return found
+    if objective._sized(1, expected + 1).n_outputs == expected and set(found) <= set(range(expected)):
+        return tuple(range(expected))  # the number of classes was given, and the labels are their indices
+    raise DataError(
+        f"The {objective.name} objective needs {expected} classes, but the target has {len(found)}. "
+        "Add rows of the other classes, or list all of them in classes=."
+    )
+
+
+def are_soft(labels: np.ndarray) -> bool:
+    if labels.dtype.kind != "f" or labels.min() < 0 or labels.max() > 1:
+        return False
+    return bool(((labels > 0) & (labels < 1)).any())
+
+
+def _continued_task(
+    labels: np.ndarray, objective: str | Objective | None, start: Model, positive_label: Any
+) -> Task:
+    recorded = start.objective
+    chosen = recorded if objective is None or objective == recorded.name else objectives.get(objective)
+    if chosen.n_outputs != recorded.n_outputs:
+        chosen = chosen._sized(n_columns(labels), recorded.n_outputs)
+    if chosen.n_outputs != recorded.n_outputs or not _have_one_link(chosen, recorded):
+        raise ParameterError(
+            f"The margins of init_model, whose objective is {recorded.name!r} with {recorded.n_outputs} "
+            f"output(s), mean something else to {chosen.name!r}. Leave objective out."
+        )
+    if start.classes is None:
+        return Task(chosen, _find_classes(labels, chosen, positive_label))
+    classes = tuple(start.classes)
+    if positive_label is not None and binary_classes(classes, positive_label) != classes:
+        raise ParameterError(f"The positive label of init_model is {classes[1]!r}. Leave positive_label out.")
+    return Task(chosen, classes)
+
+
+def _have_one_link(first: Objective, second: Objective) -> bool:
+    margins = np.outer(np.linspace(1, 2, first.n_outputs), [-1.0, 0.5])
+    ours, theirs = first._transform_margins(margins.copy()), second._transform_margins(margins)
+    return ours.kind is theirs.kind and np.allclose(ours.output, theirs.output)

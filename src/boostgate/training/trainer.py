@@ -1,0 +1,141 @@
+"""Training on rows that are in memory, one round at a time."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boostgate import metrics
+from boostgate.data.dataset import Dataset
+from boostgate.errors import DataError, ParameterError
+from boostgate.evaluation.sets import EvalSet, Scorer, bound_scorer, distinct_names
+from boostgate.learning import Booster, Problem, Rows
+from boostgate.metrics.base import Metric
+from boostgate.model.model import Model
+from boostgate.objectives.base import Objective
+from boostgate.objectives.targets import Targets
+from boostgate.predictions import Predictions
+from boostgate.runtime.parameters import checked_keywords
+from boostgate.runtime.sums import exact_mean
+from boostgate.runtime.threads import resolve_threads
+from boostgate.training.plan import Plan, Request, special_columns
+from boostgate.training.stepper import Stepper
+from boostgate.training.task import choose_task
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class _WatchedSet(EvalSet):
+    """An eval set with its labels encoded for one fit."""
+
+    targets: np.ndarray
+    objective: Objective
+    n_threads: int
+
+    def _default_metric(self, like: Predictions) -> Metric:
+        return metrics.get(self.objective.default_metric)
+
+    def _scorer(self, metric: Metric, like: Predictions) -> Scorer:
+        return bound_scorer(metric, like, self.targets, self.dataset, self.n_threads)
+
+
+@checked_keywords
+class Trainer(Stepper):
+    """The steps of `train`, for a loop of your own. The arguments are those of `train`.
+
+    for round in range(100):
+        action = evaluator.evaluate(round, trainer.step())
+        if action.is_new_best:
+            best = trainer.checkpoint()
+    model = trainer.model(best)
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        objective: str | Objective | None = None,
+        *,
+        booster: Booster | None = None,
+        eval_sets: Sequence[EvalSet | Dataset] | None = (),
+        init_model: Model | None = None,
+        base_score: float | Sequence[float] | None = None,
+        positive_label: Any = None,
+        classes: Sequence[Any] | None = None,
+        n_threads: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self._data = data
+        self._n_threads = resolve_threads(n_threads)
+        request = Request.checked(booster, init_model, base_score, seed)
+        task = choose_task(data, objective, init_model, positive_label, classes)
+        targets = task.targets(data)
+        kept = data.without_zero_weights()
+        targets = _with_unit_weights(targets if kept is data else task.targets(kept))
+        schema = request.schema_for(kept.schema)
+        plan = request.plan(task, schema, kept.n_rows, targets, special_columns(data))
+        self._watched = [self._watch(plan, eval_set) for eval_set in _named(eval_sets)]
+        problem = Problem(
+            train=self._rows(plan, kept, targets),
+            n_categories=schema.n_categories,
+            feature_names=schema.names,
+            targets=targets.values,
+            weights=targets.weights,
+            groups=targets.groups,
+            objective=plan.objective,
+            write_gradients=plan.objective._gradient_writer(targets, plan.hessian_unit),
+            watched=[rows for rows, _ in self._watched],
+            seed=plan.seed,
+            n_threads=self._n_threads,
+        )
+        super().__init__(plan, plan.booster._learner(problem, plan.start))
+
+    def predictions(self) -> list[tuple[Predictions, EvalSet]]:
+        transform = self.objective._transform_margins
+        return [(transform(rows.margins.copy()), eval_set) for rows, eval_set in self._watched]
+
+    def _rows(self, plan: Plan, data: Dataset, targets: Targets) -> Rows:
+        matrix, margins = plan.schema.encode(data), targets.margins(plan.base_margin)
+        if plan.start is None:
+            return Rows(matrix, margins)
+        origin = margins.copy()
+        plan.start.add_margins(matrix, margins, self._n_threads)
+        return Rows(matrix, margins, origin)
+
+    def _watch(self, plan: Plan, eval_set: EvalSet) -> tuple[Rows, EvalSet]:
+        data = eval_set.dataset
+        try:
+            if data.offsets is None and self._data.offsets is not None:
+                raise DataError("The training data has an offset, and this has none. Give it its own.")
+            targets = plan.task.targets(data)
+            rows = self._rows(plan, data, targets)
+        except DataError as error:
+            raise DataError(f"Eval set {eval_set.name!r}: {error}") from None
+        return rows, _WatchedSet(
+            data, eval_set.name, targets=targets.values, objective=plan.objective, n_threads=self._n_threads
+        )
+
+    def _is_training_data(self, eval_set: EvalSet) -> bool:
+        ours, theirs = self._data, eval_set.dataset
+        if ours is theirs:
+            return True
+        if ours.matrix.shape != theirs.matrix.shape or not np.array_equal(ours.labels, theirs.labels):  # type: ignore[arg-type]
+            return False
+        return np.array_equal(ours.matrix.values, theirs.matrix.values, equal_nan=True)
+
+
+def _with_unit_weights(targets: Targets) -> Targets:
+    weights = targets.weights
+    if weights is None or weights.min() == weights.max():
+        return dataclasses.replace(targets, weights=None)
+    return dataclasses.replace(targets, weights=weights / exact_mean(weights))
+
+
+def _named(given: Any) -> list[EvalSet]:
+    listed = [given] if isinstance(given, EvalSet | Dataset) else list(given or ())
+    if not all(isinstance(each, EvalSet | Dataset) for each in listed):
+        raise ParameterError("eval_sets is a list such as [EvalSet(Dataset(X_valid, y_valid))].")
+    sets = [each if isinstance(each, EvalSet) else EvalSet(each) for each in listed]
+    return [EvalSet(each.dataset, name) for each, name in zip(sets, distinct_names(sets), strict=True)]

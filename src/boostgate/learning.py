@@ -30,6 +30,7 @@ class Rows:
 
     matrix: Matrix
     margins: np.ndarray
+    origin: np.ndarray | None = None  # on a warm start, the margins without the start's contribution
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,145 @@
+"""Machine operations that Numba has no spelling for, in portable LLVM.
+
+Indices are never negative here. Like any other, they are checked under NUMBA_BOUNDSCHECK=1.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic as _numba_intrinsic
+
+intrinsic: Any = _numba_intrinsic
+
+LANES = 256  # bytes in one `select_bytes`; LLVM cuts them to the width of AVX2, AVX-512 or NEON
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, width: int = 1) -> Any:
+    """The address of `width` items of a contiguous array."""
+    view = context.make_array(array_type)(context, builder, array)
+    if config.BOUNDSCHECK and width:
+        cgutils.do_boundscheck(context, builder, builder.add(index, _I64(width - 1)), view.nitems)
+    return builder.gep(view.data, [index])
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(_pointer(context, builder, array, args[0], args[1], 0), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64), generate
+
+
+@intrinsic
+def add_to_cell(typing_context: Any, table: Any, cell: Any, addend: Any) -> Any:
+    """Add an int64 to a table of one-word cells, or a pair of them, at once, to one of two-word cells."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array, index, value = args
+        if isinstance(addend, types.Integer):
+            address = _pointer(context, builder, table, array, index)
+        else:
+            pair = ir.Constant(ir.VectorType(_I64, 2), ir.Undefined)
+            for lane in range(2):
+                pair = builder.insert_element(pair, builder.extract_value(value, lane), _I32(lane))
+            address = _pointer(context, builder, table, array, builder.shl(index, _I64(1)), 2)
+            address, value = builder.bitcast(address, pair.type.as_pointer()), pair
+        builder.store(builder.add(builder.load(address, align=8), value), address, align=8)
+        return context.get_dummy_value()
+
+    return types.void(table, types.int64, addend), generate
+
+
+@intrinsic
+def select_bytes(typing_context: Any, lanes: Any, rows: Any, test: Any) -> Any:
+    """With `rows = (out, key, low, high)` of a uint8 array LANES wide, and `test = (add, mask, limit)`:
+
+    `out = where((key + add) & mask <= limit, low, high)`, where the addition wraps.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(ir.IntType(8), LANES)
+        blank = ir.Constant(vector, ir.Undefined)
+
+        def row(number: Any) -> Any:
+            start = builder.mul(builder.zext(number, _I64), _I64(LANES))
+            address = _pointer(context, builder, lanes, args[0], start, LANES)
+            return builder.bitcast(address, vector.as_pointer())
+
+        def repeated(byte: Any) -> Any:
+            first = builder.insert_element(blank, byte, _I32(0))
+            return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_I32, LANES), None))
+
+        out, *inputs = map(row, cgutils.unpack_tuple(builder, args[1]))
+        key, low, high = (builder.load(address, align=1) for address in inputs)
+        add, mask, limit = map(repeated, cgutils.unpack_tuple(builder, args[2]))
+        is_low = builder.icmp_unsigned("<=", builder.and_(builder.add(key, add), mask), limit)
+        builder.store(builder.select(is_low, low, high), out, align=1)
+        return context.get_dummy_value()
+
+    return types.void(lanes, types.UniTuple(types.uint32, 4), types.UniTuple(types.uint8, 3)), generate
+
+
+def _bit_cast(source: Any, target: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(target))
+
+    return target(source), generate
+
+
+@intrinsic
+def bits_of(typing_context: Any, value: Any) -> Any:
+    return _bit_cast(types.float64, types.int64)
+
+
+@intrinsic
+def float64_from_bits(typing_context: Any, bits: Any) -> Any:
+    return _bit_cast(types.int64, types.float64)
+
+
+@intrinsic
+def float32_from_bits(typing_context: Any, bits: Any) -> Any:
+    return _bit_cast(types.uint32, types.float32)
+
+
+def _atomic_update(operation: str, array: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _pointer(context, builder, array, args[0], args[1])
+        return builder.atomic_rmw(operation, address, args[2], "seq_cst")
+
+    return types.int64(array, types.int64, types.int64), generate
+
+
+@intrinsic
+def atomic_add(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    """Returns the value before."""
+    return _atomic_update("add", array)
+
+
+@intrinsic
+def atomic_max(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
+    """Returns the value before."""
+    return _atomic_update("max", array)
+
+
+@intrinsic
+def atomic_load(typing_context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_pointer(context, builder, array, args[0], args[1]), "acquire", 8)
+
+    return types.int64(array, types.int64), generate
+
+
+yield_core = types.ExternalFunction(
+    "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()
+)

@@ -1,0 +1,83 @@
+"""Turns grown trees, which speak of bins, into a forest, which speaks of values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from boostgate.tree.binning import Binning
+from boostgate.tree.forest import CATEGORICAL, MISSING_LEFT, Forest
+from boostgate.tree.records import NODE
+
+
+@dataclass(frozen=True)
+class GrownTree:
+    nodes: bytes  # NODE records; plain bytes are copied and joined much faster
+    category_sides: np.ndarray  # the rows of `Workspace.sides` of its categorical splits
+    learning_rate: float
+
+    @staticmethod
+    def copy_of(
+        nodes: np.ndarray, sides: np.ndarray, categorical: np.ndarray, learning_rate: float
+    ) -> GrownTree:
+        """`categorical` is by feature, in order of storage."""
+        rows = np.flatnonzero((nodes["left"] != 0) & categorical[nodes["split"]["feature"]])
+        return GrownTree(nodes.tobytes(), sides[rows], learning_rate)
+
+
+def assemble(rounds: Sequence[Sequence[GrownTree]], binning: Binning, stored_features: np.ndarray) -> Forest:
+    """Each round holds one tree for each output."""
+    trees = [tree for trees in rounds for tree in trees]
+    if not trees:
+        return Forest.join([])
+    nodes = np.frombuffer(b"".join(tree.nodes for tree in trees), NODE)
+    sizes = [len(tree.nodes) // NODE.itemsize for tree in trees]
+    splits, is_split = nodes["split"], nodes["left"] != 0
+    features = np.where(is_split, stored_features["index"][splits["feature"]], -1)
+    is_categorical = is_split & binning.categorical[features]
+
+    has_cut = is_split & ~is_categorical & (splits["position"] < binning.n_bins[features] - 1)
+    thresholds = np.where(is_split & ~is_categorical, np.inf, 0.0)
+    thresholds[has_cut] = binning.table[binning.starts[features[has_cut]] + splits["position"][has_cut] - 1]
+    sides = np.concatenate([tree.category_sides for tree in trees])
+    category_starts, category_words = _category_sets(features, is_categorical, sides, binning)
+    return Forest(
+        round_starts=np.arange(len(rounds) + 1) * len(rounds[0]),
+        tree_starts=np.cumsum([0, *sizes]),
+        tree_outputs=np.tile(np.arange(len(rounds[0])), len(rounds)),
+        features=features,
+        thresholds=thresholds,
+        flags=is_split * splits["missing_left"] * MISSING_LEFT + is_categorical * CATEGORICAL,
+        left=np.where(is_split, nodes["left"], -1),
+        right=np.where(is_split, nodes["left"] + 1, -1),
+        values=np.where(
+            is_split, 0.0, np.repeat([tree.learning_rate for tree in trees], sizes) * nodes["value"]
+        ),
+        covers=nodes["count"],
+        gains=np.where(is_split, splits["gain"], 0.0),
+        category_starts=category_starts,
+        category_words=category_words,
+    )
+
+
+def _category_sets(
+    features: np.ndarray, is_categorical: np.ndarray, sides: np.ndarray, binning: Binning
+) -> tuple[np.ndarray, np.ndarray]:
+    n_words = np.where(is_categorical, -(-np.diff(binning.starts)[features] // 32), 0)
+    starts = np.concatenate(([0], np.cumsum(n_words)))
+    words = np.zeros(starts[-1], np.uint32)
+    nodes = np.flatnonzero(is_categorical)
+    for feature in np.unique(features[nodes]):
+        bins = binning.table[binning.starts[feature] : binning.starts[feature + 1]].astype(np.int64)
+        width, own = -(-len(bins) // 32), np.flatnonzero(features[nodes] == feature)
+        for part in np.array_split(own, 1 + len(own) * len(bins) // 2**24):  # bounds the memory
+            left_bins = np.unpackbits(
+                sides[part].view(np.uint8), axis=1, count=bins.max() + 1, bitorder="little"
+            )
+            left_codes = np.zeros((len(part), 32 * width), np.uint8)
+            left_codes[:, : len(bins)] = left_bins.take(bins, axis=1)
+            packed = np.packbits(left_codes, axis=1, bitorder="little").view(np.uint32)
+            words[starts[nodes[part], None] + np.arange(width)] = packed
+    return starts, words

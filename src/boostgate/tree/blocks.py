@@ -1,0 +1,121 @@
+"""Runs a forest's program on blocks of rows."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boostgate.runtime.intrinsics import LANES, select_bytes
+from boostgate.runtime.jit import bare_kernel, inline, inner
+from boostgate.runtime.memory import aligned_zeros
+from boostgate.tree.forest import ZERO_BAND
+from boostgate.tree.program import FIRST_COLUMN, FIRST_REGISTER, MISSING_CODE, Program
+from boostgate.tree.source import Source, count_cuts_below, first_at_least, load_feature
+
+_BEYOND = 2**31 - 1
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory."""
+
+    lanes: np.ndarray
+    slots: np.ndarray  # per categorical column and row, the place in a table
+    values: np.ndarray
+    counts: np.ndarray
+
+
+def new_scratch(program: Program) -> Scratch:
+    lanes = aligned_zeros((FIRST_COLUMN + len(program.columns), LANES), np.uint8)
+    lanes[:FIRST_REGISTER] = np.arange(FIRST_REGISTER, dtype=np.uint8)[:, None]
+    slots = np.zeros((program.n_categorical, LANES), np.uint32)
+    return Scratch(lanes, slots, np.zeros(LANES), np.zeros(LANES, np.int64))
+
+
+@inline
+def _table_slot(x: float) -> int:
+    return 0 if x != x else (int(x) + 1 if -1 < x < _BEYOND else _BEYOND)
+
+
+@inline
+def _is_missing(column: Any, x: float) -> bool:
+    return (x != x) | ((column.zero_is_missing != 0) & (abs(x) <= ZERO_BAND))
+
+
+@inline
+def _code(column: Any, cuts: np.ndarray, x: float) -> int:
+    if _is_missing(column, x):
+        return MISSING_CODE
+    return first_at_least(cuts, column.first_cut, column.stop_cut, x) - column.first_cut
+
+
+@inner
+def _encode_dense(program: Program, source: Source, first_row: int, n: int, scratch: Scratch) -> None:
+    values = scratch.values[:n]
+    for number in range(len(program.columns)):
+        column = program.columns[number]
+        load_feature(source, column.feature, first_row, values)
+        if number < program.n_categorical:
+            for i in range(n):
+                scratch.slots[number, i] = _table_slot(values[i])
+        else:
+            count_cuts_below(program.cuts[column.first_cut : column.stop_cut], values, scratch.counts)
+            codes = scratch.lanes[FIRST_COLUMN + number]
+            for i in range(n):
+                codes[i] = scratch.counts[i] | MISSING_CODE * _is_missing(column, values[i])
+
+
+@inner
+def _encode_sparse(program: Program, source: Source, first_row: int, n: int, scratch: Scratch) -> None:
+    for number in range(len(program.columns)):
+        if number < program.n_categorical:
+            scratch.slots[number] = _table_slot(0.0)
+        else:
+            scratch.lanes[FIRST_COLUMN + number] = _code(program.columns[number], program.cuts, 0.0)
+    for i in range(n):
+        for entry in range(source.row_starts[first_row + i], source.row_starts[first_row + i + 1]):
+            feature, x = source.features[entry], source.doubles[entry]
+            if feature >= len(program.feature_starts) - 1:
+                break
+            for at in range(program.feature_starts[feature], program.feature_starts[feature + 1]):
+                number = program.by_feature[at]
+                if number < program.n_categorical:
+                    scratch.slots[number, i] = _table_slot(x)
+                else:
+                    scratch.lanes[FIRST_COLUMN + number, i] = _code(program.columns[number], program.cuts, x)
+
+
+@inline
+def _look_up(table: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
+    last = np.uint32(len(table) - 1)
+    for i in range(len(out)):
+        out[i] = table[min(slots[i], last)]
+
+
+@bare_kernel
+def add_blocks(
+    program: Program, source: Source, start: int, stop: int, scratch: Scratch, margins: np.ndarray
+) -> None:
+    lanes = scratch.lanes
+    for first_row in range(start, stop, LANES):
+        n = min(LANES, stop - first_row)
+        if len(source.row_starts):
+            _encode_sparse(program, source, first_row, n, scratch)
+        else:
+            _encode_dense(program, source, first_row, n, scratch)
+        first_step = 0
+        for piece in program.pieces:
+            for step in program.steps[first_step : piece.stop]:
+                if step.table >= 0:
+                    table = program.tables[
+                        program.table_starts[step.table] : program.table_starts[step.table + 1]
+                    ]
+                    _look_up(table, scratch.slots[step.column - FIRST_COLUMN], lanes[step.column][:n])
+                select_bytes(
+                    lanes, (step.out, step.column, step.left, step.right), (step.add, step.mask, step.limit)
+                )
+            first_step = piece.stop
+            leaves, values = lanes[piece.result], program.leaf_values[piece.first_leaf :]
+            out = margins[piece.output][first_row:]
+            for i in range(n):
+                out[i] += values[leaves[i]]

@@ -1,0 +1,139 @@
+"""The settings of boosted trees."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import numbers
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from boostgate.errors import ParameterError
+from boostgate.learning import DataShape, Ensemble, Learner, Problem
+from boostgate.objectives.base import Objective
+from boostgate.runtime.parameters import check_choice, check_integer, check_number, checked_keywords
+from boostgate.tree import defaults
+from boostgate.tree.binning import MAX_BINS
+from boostgate.tree.forest import Forest
+from boostgate.tree.learner import TreeLearner, bin_problem
+from boostgate.tree.plan import make_plan
+
+MAX_LEAVES = 32_768
+
+
+@checked_keywords
+@dataclass(frozen=True, kw_only=True)
+class GBTree:
+    """Boosted histogram trees. A setting left at None follows the data; `model.booster` has the value chosen.
+
+    Attributes:
+        learning_rate: The share of each tree's values that is added.
+        max_leaves: The most leaves of a tree.
+        max_depth: The most splits on a path; None is no limit.
+        growth: "leaf" splits the leaf that gains most; "depth" completes each level first.
+        min_samples_leaf: The fewest training rows of a leaf.
+        min_child_weight: The least sum of hessians of a leaf.
+        min_split_gain: What a split must gain.
+        l1: The L1 penalty on leaf values.
+        l2: The L2 penalty on leaf values.
+        smoothing: Draws each node towards its parent's value, with the weight of so many rows.
+        max_bins: The most bins of a numeric feature. Up to 255 is fastest.
+        subsample: The share of rows that each tree sees.
+        sampling: "uniform", or "goss", which favours rows with large gradients.
+        colsample_tree: The share of features that each tree may use.
+        colsample_node: The share of those that each node may use.
+        split_noise: Random noise on the gains by which a node's splits compete, in chance gains.
+        category_smoothing: Draws each category towards the node's mean, with the weight of so many rows.
+        category_penalty: What each category beyond two costs a split, in chance gains.
+        monotone: 1, -1 or 0 for each feature: a list, or a dict by name or position.
+        interactions: Groups of features; a path stays within one. Those not listed form one more group.
+    """
+
+    learning_rate: float | None = None
+    max_leaves: int | None = None
+    max_depth: int | None = None
+    growth: Literal["leaf", "depth"] = "leaf"
+    min_samples_leaf: int | None = None
+    min_child_weight: float | None = None
+    min_split_gain: float = 0.0
+    l1: float = 0.0
+    l2: float | None = None
+    smoothing: float | None = None
+    max_bins: int = 255
+    subsample: float | None = None
+    sampling: Literal["uniform", "goss"] = "uniform"
+    colsample_tree: float = 1.0
+    colsample_node: float | None = None
+    split_noise: float | None = None
+    category_smoothing: float | None = None
+    category_penalty: float | None = None
+    monotone: Mapping[Any, int] | Sequence[int] | None = None
+    interactions: Sequence[Sequence[str | int]] | None = None
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            checked = (
+                field.default if value is None else _CHECKS.get(field.name, check_number)(field.name, value)
+            )
+            object.__setattr__(self, field.name, checked)
+
+    def _resolved(self, shape: DataShape, objective: Objective) -> GBTree:
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        return GBTree(**defaults.choose(given, shape, objective))
+
+    def _default_rounds(self, shape: DataShape, objective: Objective, has_eval_set: bool) -> int:
+        assert self.learning_rate is not None
+        return defaults.default_rounds(self.learning_rate, shape, objective, has_eval_set)
+
+    def _learner(self, problem: Problem, start: Ensemble | None) -> Learner:
+        if start is not None and not isinstance(start, Forest):
+            raise ParameterError("init_model is a linear model, which GBTree can't continue. Use GBLinear.")
+        plan = make_plan(vars(self), len(problem.targets), problem.feature_names, problem.n_categories)
+        return TreeLearner(problem, plan, *bin_problem(problem, self.max_bins), start)
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
+
+
+def _check_feature(name: str, feature: Any) -> str | int:
+    return str(feature) if isinstance(feature, str) else check_integer(f"A feature in {name}", feature, 0)
+
+
+def _check_monotone(name: str, value: Any) -> Mapping[Any, int] | Sequence[int]:
+    def direction(entry: Any) -> int:
+        if not isinstance(entry, numbers.Real) or entry not in (-1, 0, 1):
+            raise ParameterError(f"{name} holds {entry!r}. Use 1 for rising, -1 for falling and 0 for free.")
+        return int(float(entry))
+
+    if isinstance(value, Mapping):
+        return {str(_check_feature(name, feature)): direction(entry) for feature, entry in value.items()}
+    if not _is_list(value):
+        raise ParameterError(f"{name} is {value!r}. Give a list with an entry for each feature, or a dict.")
+    return tuple(map(direction, value))
+
+
+def _check_interactions(name: str, value: Any) -> Sequence[Sequence[str | int]]:
+    groups = list(value) if _is_list(value) else [value]
+    if not all(map(_is_list, groups)):
+        raise ParameterError(f"{name} is {value!r}. Give lists of features, such as [['a', 'b'], ['c']].")
+    return tuple(tuple(_check_feature(name, feature) for feature in group) for group in groups)
+
+
+_check_share = functools.partial(check_number, positive=True, high=1)
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "learning_rate": functools.partial(check_number, positive=True),
+    "max_leaves": functools.partial(check_integer, low=2, high=MAX_LEAVES),
+    "max_depth": functools.partial(check_integer, low=1),
+    "growth": functools.partial(check_choice, choices=("leaf", "depth")),
+    "min_samples_leaf": functools.partial(check_integer, low=1, high=2**31),
+    "max_bins": functools.partial(check_integer, low=2, high=MAX_BINS),
+    "subsample": _check_share,
+    "sampling": functools.partial(check_choice, choices=("uniform", "goss")),
+    "colsample_tree": _check_share,
+    "colsample_node": _check_share,
+    "monotone": _check_monotone,
+    "interactions": _check_interactions,
+}

@@ -1,0 +1,170 @@
+"""Gradients as integers, whose sums don't depend on the order of the rows.
+
+A histogram cell is two int64: the gradient's sum, and the hessian's sum shifted above the row count.
+A row is one int64, in one of two forms:
+
+- exact: its float32 gradient and hessian. They are scaled when read, so finely that the sum of all
+  rows just fits in a float64.
+- packed: gradient, hessian and a count of 1 in one integer, so that a histogram update is one narrow add.
+  The values keep 12 bits and are rounded at random, without bias. This is used only on large data whose
+  gradients are of similar size: never with outliers, heavy tails or widely spread weights.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from boostgate.runtime.hashing import quick_bits
+from boostgate.runtime.intrinsics import float32_from_bits
+from boostgate.runtime.jit import inline, inner
+
+SCALE = np.dtype(
+    [
+        ("gradient_unit", "f8"),
+        ("hessian_unit", "f8"),
+        ("per_gradient", "f8"),
+        ("per_hessian", "f8"),
+        ("count_bits", "i8"),
+        ("packed", "i8"),
+        ("n_invalid", "i8"),
+        ("mean_hessian", "f8"),
+        ("noise_gain", "f8"),  # about what a split by a coin toss gains
+    ]
+)
+
+PACKED_ROWS = 8191  # so many packed rows add up without overflow
+_VALUE_BITS, _HESSIAN_SHIFT, _GRADIENT_SHIFT = 12, 13, 38
+_MIN_PACKED_ROWS = 1 << 15
+_MAX_PACKED_SPREAD = 9  # octaves from the smallest tenth of the values to the largest one
+_SUM_BITS = 51
+
+# Values are counted by their float32 exponent and first mantissa bits.
+OCTAVE_BITS = 3
+N_MAGNITUDES = 256 << OCTAVE_BITS
+_FIRST_INVALID = 255 << OCTAVE_BITS
+# A constant hessian would make each count wait for the one before, so rows take turns among copies.
+N_COPIES = 4
+LEFT_OUT = -0x7FFFFFFF00000000  # a row that is not sampled: gradient 0 and a hessian just below it
+
+
+@inline
+def as_floats(row: int) -> tuple[np.float32, np.float32]:
+    return float32_from_bits(np.uint32(row)), float32_from_bits(np.uint32(row >> 32))
+
+
+@inline
+def magnitude_of(bits: int) -> int:
+    return (bits >> (23 - OCTAVE_BITS)) & (N_MAGNITUDES - 1)
+
+
+@inline
+def unpack(packed: int, count_bits: int) -> tuple[int, int]:
+    hessian = (packed & ((1 << _GRADIENT_SHIFT) - 1)) >> _HESSIAN_SHIFT
+    return packed >> _GRADIENT_SHIFT, hessian << count_bits | packed & PACKED_ROWS
+
+
+@inline
+def units(scale: Any) -> tuple[bool, float, float, int]:
+    """What `as_cell` needs, copied out of memory that a loop might write to."""
+    return scale.packed != 0, scale.per_gradient, scale.per_hessian, scale.count_bits & 63
+
+
+@inline
+def as_cell(row: int, row_units: tuple[bool, float, float, int]) -> tuple[int, int]:
+    packed, per_gradient, per_hessian, count_bits = row_units
+    if packed:
+        return unpack(row, count_bits)
+    gradient, hessian = as_floats(row)
+    return int(gradient * per_gradient), int(abs(hessian) * per_hessian) << count_bits | 1
+
+
+@inner
+def count_magnitudes(rows: np.ndarray, counts: np.ndarray) -> None:
+    """Fill `counts[0]`, of uint32 (N_COPIES, 2 * N_MAGNITUDES): gradients first, then hessians."""
+    counts[:] = 0
+    for i in range(len(rows)):
+        copy = counts[i & (N_COPIES - 1)]
+        copy[magnitude_of(rows[i])] += 1
+        copy[N_MAGNITUDES + magnitude_of(rows[i] >> 32)] += 1
+    for magnitude in range(2 * N_MAGNITUDES):
+        for other in range(1, N_COPIES):
+            counts[0, magnitude] += counts[other, magnitude]
+
+
+@inner
+def _summarise(counts: np.ndarray) -> tuple[float, float, float, int]:
+    """Upper bounds of the sum, the sum of squares and the largest value; and the spread in octaves."""
+    total = squares = largest = 0.0
+    n = top = 0
+    for magnitude in range(1, _FIRST_INVALID):
+        if counts[magnitude]:
+            largest = np.float64(float32_from_bits(np.uint32(((magnitude + 1) << (23 - OCTAVE_BITS)) - 1)))
+            total, squares = (
+                total + counts[magnitude] * largest,
+                squares + counts[magnitude] * largest * largest,
+            )
+            n, top = n + counts[magnitude], magnitude
+    low, seen = top, 0
+    while 10 * seen < 9 * n:
+        seen += counts[low]
+        low -= 1
+    return total, squares, largest, (top - low) >> OCTAVE_BITS
+
+
+@inline
+def _unit(bound: float, bits: int) -> float:
+    """The power of two in which `bound` is just under 2**bits."""
+    return math.ldexp(1.0, math.frexp(bound)[1] - bits)
+
+
+@inner
+def choose_scale(counts: np.ndarray, n_rows: int, scale: Any) -> None:
+    """From the magnitudes of all `n_rows` rows."""
+    gradients, squares, largest_gradient, gradient_spread = _summarise(counts[:N_MAGNITUDES])
+    hessians, _, largest_hessian, hessian_spread = _summarise(counts[N_MAGNITUDES:])
+    scale.n_invalid = 0
+    for magnitude in range(_FIRST_INVALID, N_MAGNITUDES):
+        scale.n_invalid += counts[magnitude] + counts[N_MAGNITUDES + magnitude]
+    scale.count_bits = math.frexp(float(n_rows))[1]
+    # Values too small to be counted are under 2**-129, which bounds their part of a sum.
+    dust = n_rows * 2.0**-129
+    scale.gradient_unit = _unit(gradients + dust, _SUM_BITS)
+    scale.hessian_unit = _unit(hessians + dust, min(_SUM_BITS, 63 - scale.count_bits))
+    scale.packed = (
+        n_rows >= _MIN_PACKED_ROWS
+        and max(gradient_spread, hessian_spread) <= _MAX_PACKED_SPREAD
+        and min(largest_gradient, largest_hessian) > 2.0**-100
+        and _unit(largest_hessian, _VALUE_BITS) > 2 * scale.hessian_unit
+    )
+    if scale.packed:
+        scale.gradient_unit = _unit(largest_gradient, _VALUE_BITS)
+        scale.hessian_unit = _unit(largest_hessian, _VALUE_BITS)
+    scale.per_gradient, scale.per_hessian = 1 / scale.gradient_unit, 1 / scale.hessian_unit
+    scale.mean_hessian = hessians / n_rows
+    scale.noise_gain = squares / hessians if hessians else 0.0
+
+
+@inner
+def pack_rows(rows: np.ndarray, first_row: int, key: int, scale: Any) -> None:
+    per_gradient, per_hessian = np.float32(scale.per_gradient), np.float32(scale.per_hessian)
+    step = np.float32(2.0**-10)  # coarse enough that adding it to an integer under 4,096 never rounds up
+    for i in range(len(rows)):
+        gradient, hessian = as_floats(rows[i])
+        random = quick_bits(key, first_row + i)
+        first, second = np.float32(np.int32(random >> 22)) * step, np.float32(np.int32(random & 1023)) * step
+        whole_gradient = np.int32(np.floor(gradient * per_gradient + first))
+        whole_hessian = np.int32(abs(hessian) * per_hessian + second)
+        rows[i] = np.int64(whole_gradient) << _GRADIENT_SHIFT | np.int64(whole_hessian) << _HESSIAN_SHIFT | 1
+
+
+@inner
+def sum_rows(rows: np.ndarray, chosen: np.ndarray, scale: Any) -> tuple[int, int]:
+    row_units = units(scale)
+    gradient = hessian_count = 0
+    for row in chosen:
+        cell = as_cell(rows[row], row_units)
+        gradient, hessian_count = gradient + cell[0], hessian_count + cell[1]
+    return gradient, hessian_count

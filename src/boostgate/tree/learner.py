@@ -1,0 +1,165 @@
+"""One boosting round of trees: gradients, then a tree for each output."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from boostgate.errors import DataError
+from boostgate.learning import Problem
+from boostgate.runtime.board import set_closed
+from boostgate.runtime.hashing import make_key
+from boostgate.runtime.threads import helpers, run_tasks
+from boostgate.tree import refit
+from boostgate.tree.assemble import GrownTree, assemble
+from boostgate.tree.binned import Columns, bin_matrix, make_tiles
+from boostgate.tree.binning import Binning, find_bins, sample_rows
+from boostgate.tree.forest import Forest
+from boostgate.tree.grower import DONE, work
+from boostgate.tree.partition import add_tree, new_routes
+from boostgate.tree.plan import Plan
+from boostgate.tree.sampling import sample_by_gradient
+from boostgate.tree.tasks import APPLY, MEASURE
+from boostgate.tree.workspace import Workspace, new_workspace
+
+_MIN_VALUES_PER_THREAD = 40_000  # below this, waking a thread costs more than it saves
+_MAX_ROWS_FOR_A_TREE_PER_THREAD = 200_000
+_WATCHED_BLOCK = 32_768
+
+
+def bin_problem(problem: Problem, max_bins: int) -> tuple[Binning, list[Columns]]:
+    """The bins, and the training rows and each watched set in them."""
+    matrix, n_threads = problem.train.matrix, problem.n_threads
+    n_rows = matrix.shape[0]
+    rows = sample_rows(0, n_rows, n_rows)
+    binning = find_bins(
+        matrix.take(rows) if len(rows) < n_rows else matrix, n_rows, problem.n_categories, max_bins, n_threads
+    )
+    return binning, [
+        bin_matrix(rows.matrix, binning, n_threads) for rows in (problem.train, *problem.watched)
+    ]
+
+
+class TreeLearner:
+    def __init__(
+        self, problem: Problem, plan: Plan, binning: Binning, columns: Sequence[Columns], start: Forest | None
+    ) -> None:
+        self._problem, self._plan, self._binning, self._start = (
+            problem,
+            plan,
+            binning,
+            start or Forest.join([]),
+        )
+        self._rounds: list[list[GrownTree]] = []
+        train, *self._watched = columns
+        self._features = train.features
+        self._categorical = train.features["categorical"] != 0
+        n_outputs, n_rows = problem.train.margins.shape
+        self._gradients = np.empty((n_outputs, n_rows, 2), np.float32)
+        self._gradient_rows = self._gradients.view(np.int64)[..., 0]
+        self._quantiles = problem.objective._leaf_quantiles()
+        if self._quantiles is not None:
+            self._targets = np.array(problem.targets.T, order="C")
+            self._weights = refit.whole_weights(problem.weights, n_rows)
+
+        # Small trees are grown side by side, a thread each. Otherwise all threads share one tree.
+        n_threads = problem.n_threads
+        keeps_threads_busy = n_outputs % n_threads == 0 or n_outputs >= 2 * n_threads
+        n_growers = n_threads if keeps_threads_busy and n_rows <= _MAX_ROWS_FOR_A_TREE_PER_THREAD else 1
+        self._team = max(
+            1, min(n_threads // n_growers, n_rows * len(train.features) // _MIN_VALUES_PER_THREAD)
+        )
+        tiles = make_tiles(train, n_threads)
+        self._workspaces = [
+            new_workspace(train, tiles, plan.settings, plan.constraints, self._team) for _ in range(n_growers)
+        ]
+        max_nodes = len(self._workspaces[0].nodes)
+        self._watched_routes = [
+            [new_routes(c, self._team, max_nodes) for c in self._watched] for _ in range(n_growers)
+        ]
+
+    def step(self, learning_rate: float) -> None:
+        problem = self._problem
+        problem.write_gradients(problem.train.margins, self._gradients, problem.n_threads)
+        trees: dict[int, GrownTree] = {}
+
+        def grow(output: int, grower: int) -> None:
+            trees[output] = self._add_tree(output, grower, learning_rate)
+
+        run_tasks(grow, len(self._gradients), len(self._workspaces))
+        self._rounds.append([trees[output] for output in range(len(trees))])
+
+    def checkpoint(self) -> int:
+        return len(self._rounds)
+
+    def ensemble(self, checkpoint: object) -> Forest:
+        assert isinstance(checkpoint, int)
+        grown = assemble(self._rounds[:checkpoint], self._binning, self._features)
+        return Forest.join([self._start, grown]) if self._start.n_rounds else grown
+
+    def _add_tree(self, output: int, grower: int, learning_rate: float) -> GrownTree:
+        w, round_number = self._workspaces[grower], self._start.n_rounds + len(self._rounds)
+        key = make_key(self._problem.seed, round_number, output)
+        w.settings["key"], w.settings["learning_rate"] = key, learning_rate
+        if self._plan.goss_share is not None:
+            sample_by_gradient(self._gradient_rows[output], self._plan.goss_share, make_key(key, "goss"))
+        self._run(w, output, MEASURE, DONE if self._quantiles is None else APPLY)
+        if w.scale["n_invalid"][0]:
+            raise not_finite(round_number)
+        nodes = w.nodes[: w.state["n_nodes"][0]]
+        if self._quantiles is not None:
+            self._refit(w, nodes, output, float(self._quantiles[output]))
+            self._run(w, output, APPLY, DONE)
+        for number in range(len(self._watched)):
+            self._update_watched(number, grower, nodes, output, float(learning_rate))
+        return GrownTree.copy_of(nodes, w.sides, self._categorical, learning_rate)
+
+    def _run(self, w: Workspace, output: int, first: int, until: int) -> None:
+        gradients, margins = self._gradient_rows[output], self._problem.train.margins[output]
+        if self._team == 1:
+            work(w, gradients, margins, 0, first, until)
+            return
+
+        def join(thread: int) -> None:
+            try:
+                work(w, gradients, margins, thread, first, until)
+            finally:
+                set_closed(w.board, True)
+
+        set_closed(w.board, False)
+        with helpers(join, self._team - 1):
+            join(0)
+
+    def _refit(self, w: Workspace, nodes: np.ndarray, output: int, quantile: float) -> None:
+        targets, margins = self._targets[output % len(self._targets)], self._problem.train.margins[output]
+        leaves = np.flatnonzero(nodes["left"] == 0)
+        n_tasks = 1 if self._team == 1 else 4 * self._team
+
+        def refit_some(task: int, _: int) -> None:
+            some = leaves[task::n_tasks].copy()
+            refit.refit_leaves(nodes, some, w.routes, targets, margins, self._weights, quantile)
+
+        run_tasks(refit_some, n_tasks, self._team)
+        if w.settings["constrained"][0]:
+            refit.restore_order(
+                nodes, w.constraints.monotone[self._features["index"][nodes["split"]["feature"]]]
+            )
+
+    def _update_watched(self, number: int, grower: int, nodes: np.ndarray, output: int, rate: float) -> None:
+        columns, routes = self._watched[number], self._watched_routes[grower][number]
+        margins, sides = self._problem.watched[number].margins[output], self._workspaces[grower].sides
+
+        def update(block: int, thread: int) -> None:
+            start = block * _WATCHED_BLOCK
+            stop = min(start + _WATCHED_BLOCK, len(margins))
+            add_tree(columns, routes, thread, start, stop, nodes, sides, rate, margins)
+
+        run_tasks(update, -(-len(margins) // _WATCHED_BLOCK), self._team)
+
+
+def not_finite(round_number: int) -> DataError:
+    return DataError(
+        f"Round {round_number}: the gradients are not all finite in float32. "
+        "Rescale the target, lower learning_rate, or raise l2."
+    )

@@ -1,0 +1,137 @@
+"""Sends rows down splits.
+
+Row numbers live in two buffers. A node of depth d owns a range of buffer d % 2, and hands the same range
+of the other buffer to its children. A split is a set of bins, one bit each, that go left.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boostgate.runtime.jit import bare_kernel, inline, inner
+from boostgate.tree.binned import BYTE, WIDE, Columns
+from boostgate.tree.source import first_at_least
+
+
+class Routes(NamedTuple):
+    """Where a set of rows stands in a tree. Shards of rows are routed independently."""
+
+    order: np.ndarray  # uint32 (2, rows)
+    ranges: np.ndarray  # int64 (shards, nodes, 2)
+    goes_left: np.ndarray  # uint8 (shards, bins), scratch
+    marks: np.ndarray  # uint8 (rows,), all zeros between splits; empty without sparse features
+
+
+def new_routes(columns: Columns, n_shards: int, max_nodes: int) -> Routes:
+    n_rows, padding = columns.bytes.shape[1], 64
+    return Routes(
+        np.empty((2, n_rows), np.uint32),
+        np.zeros((n_shards, max_nodes + padding, 2), np.int64),
+        np.zeros((n_shards, columns.features["n_bins"].max() + padding), np.uint8),
+        np.zeros(n_rows if len(columns.entry_starts) > 1 else 0, np.uint8),
+    )
+
+
+@inline
+def _divide(bins: np.ndarray, goes_left: np.ndarray, rows: np.ndarray, out: np.ndarray) -> int:
+    """Left rows fill `out` from its start, right ones from its end, without a branch."""
+    left, right = np.uint64(0), np.uint64(len(rows) - 1)
+    for i in range(len(rows)):
+        is_left = np.uint64(goes_left[bins[rows[i]]])
+        out[left] = out[right] = rows[i]
+        left, right = left + is_left, right + is_left - np.uint64(1)
+    return np.int64(left)  # type: ignore[return-value]
+
+
+@inline
+def _divide_sparse(
+    columns: Columns,
+    feature: Any,
+    goes_left: np.ndarray,
+    marks: np.ndarray,
+    rows: np.ndarray,
+    out: np.ndarray,
+) -> int:
+    # A node's rows rise or fall, so its ends bound the entries that matter.
+    first, stop = columns.entry_starts[feature.column], columns.entry_starts[feature.column + 1]
+    first = first_at_least(columns.entry_rows, first, stop, np.int64(min(rows[0], rows[-1])))
+    stop = first_at_least(columns.entry_rows, first, stop, np.int64(max(rows[0], rows[-1])) + 1)
+    entry_rows, entry_bins = columns.entry_rows[first:stop], columns.entry_bins[first:stop]
+    usual = goes_left[feature.zero_bin]
+    for i in range(len(entry_rows)):
+        marks[entry_rows[i]] = goes_left[entry_bins[i]] ^ usual
+    goes_left[0], goes_left[1] = usual, 1 - usual
+    n_left = _divide(marks, goes_left, rows, out)
+    for i in range(len(entry_rows)):
+        marks[entry_rows[i]] = 0
+    return n_left
+
+
+@inner
+def split_rows(
+    columns: Columns, routes: Routes, shard: int, nodes: np.ndarray, sides: np.ndarray, number: int
+) -> None:
+    node, ranges, goes_left = nodes[number], routes.ranges[shard], routes.goes_left[shard]
+    feature, left_bins = columns.features[node.split.feature], sides[number]
+    start, stop = ranges[number, 0], ranges[number, 1]
+    rows, out = routes.order[node.depth & 1][start:stop], routes.order[1 - (node.depth & 1)][start:stop]
+    for i in range(feature.n_bins):
+        goes_left[i] = left_bins[i >> 5] >> (i & 31) & 1
+    if start == stop:
+        n_left = 0
+    elif feature.storage == BYTE:
+        n_left = _divide(columns.bytes[feature.column], goes_left, rows, out)
+    elif feature.storage == WIDE:
+        n_left = _divide(columns.wide[feature.column], goes_left, rows, out)
+    else:
+        n_left = _divide_sparse(columns, feature, goes_left, routes.marks, rows, out)
+    ranges[node.left, 0], ranges[node.left, 1] = start, start + n_left
+    ranges[node.left + 1, 0], ranges[node.left + 1, 1] = start + n_left, stop
+
+
+@inline
+def add_leaf_values(routes: Routes, shard: int, nodes: np.ndarray, rate: float, margins: np.ndarray) -> None:
+    for number in range(len(nodes)):
+        if nodes[number].left == 0:
+            value, order = rate * nodes[number].value, routes.order[nodes[number].depth & 1]
+            for i in range(routes.ranges[shard, number, 0], routes.ranges[shard, number, 1]):
+                margins[order[np.uint64(i)]] += value
+
+
+@inline
+def route_and_add(
+    columns: Columns,
+    routes: Routes,
+    shard: int,
+    nodes: np.ndarray,
+    sides: np.ndarray,
+    rate: float,
+    margins: np.ndarray,
+) -> None:
+    """Send the rows in the root's range to their leaves, and add the leaves' values."""
+    for number in range(len(nodes)):
+        if nodes[number].left:
+            split_rows(columns, routes, shard, nodes, sides, number)
+    add_leaf_values(routes, shard, nodes, rate, margins)
+
+
+@bare_kernel
+def add_tree(
+    columns: Columns,
+    routes: Routes,
+    shard: int,
+    start: int,
+    stop: int,
+    nodes: np.ndarray,
+    sides: np.ndarray,
+    rate: float,
+    margins: np.ndarray,
+) -> None:
+    """Add a finished tree to the margins of rows that took no part in growing it."""
+    rows = routes.order[0][start:stop]
+    for i in range(len(rows)):
+        rows[i] = start + i
+    routes.ranges[shard, 0, 0], routes.ranges[shard, 0, 1] = start, stop
+    route_and_add(columns, routes, shard, nodes, sides, rate, margins)

@@ -1,0 +1,86 @@
+"""A resolved GBTree in the form that the kernels read."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boostgate.errors import DataError, ParameterError, suggest
+from boostgate.tree.grower import MAX_DEPTH
+from boostgate.tree.nodes import Constraints
+from boostgate.tree.records import SETTINGS
+
+MAX_ROWS = 2**30  # beyond, a histogram cell has too few bits for hessians beside the count
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: np.ndarray  # one SETTINGS record
+    constraints: Constraints
+    goss_share: float | None
+
+
+def make_plan(values: Mapping[str, Any], n_rows: int, names: Sequence[str], n_categories: np.ndarray) -> Plan:
+    """`values` holds the fields of a resolved GBTree."""
+    if n_rows > MAX_ROWS:
+        raise DataError(
+            f"The data has {n_rows:,} rows, and trees train on at most {MAX_ROWS:,}. Take a sample."
+        )
+    constraints = Constraints(
+        _monotone(values["monotone"], names, n_categories), _groups(values["interactions"], names)
+    )
+    settings = np.zeros(1, SETTINGS)
+    for name in set(SETTINGS.names or ()) & set(values) - {"max_depth"}:
+        settings[name] = values[name]
+    settings["max_leaves"] = max(1, min(values["max_leaves"], n_rows // values["min_samples_leaf"]))
+    settings["max_depth"] = min(values["max_depth"] or MAX_DEPTH, MAX_DEPTH)
+    settings["depth_wise"] = values["growth"] == "depth"
+    settings["constrained"] = constraints.monotone.any()
+    settings["n_rows"] = n_rows
+    is_goss = values["sampling"] == "goss" and values["subsample"] < 1
+    if is_goss:
+        settings["subsample"] = 2  # rows come already sampled: keep all that are not marked as left out
+    return Plan(settings, constraints, values["subsample"] if is_goss else None)
+
+
+def _position(feature: str | int, names: Sequence[str], setting: str) -> int:
+    if feature in names:
+        return names.index(feature)
+    # A position that was a key in JSON or TOML comes back as text.
+    if (isinstance(feature, numbers.Integral) or str(feature).isdecimal()) and 0 <= int(feature) < len(names):
+        return int(feature)
+    raise ParameterError(f"{setting} names {feature!r}, which is not a feature. {suggest(feature, names)}")
+
+
+def _monotone(given: Any, names: Sequence[str], n_categories: np.ndarray) -> np.ndarray:
+    directions = np.zeros(len(names), np.int64)
+    if isinstance(given, Mapping):
+        for feature, direction in given.items():
+            directions[_position(feature, names, "monotone")] = direction
+    elif given is not None:
+        if len(given) != len(names):
+            raise ParameterError(
+                f"monotone has {len(given)} entries for {len(names)} features. "
+                "Give one for each, or a dict by feature name."
+            )
+        directions[:] = given
+    for feature in np.flatnonzero((directions != 0) & (n_categories >= 0)):
+        raise ParameterError(
+            f"monotone constrains {names[feature]!r}, whose categories have no order. Encode it as numbers."
+        )
+    return directions
+
+
+def _groups(given: Sequence[Sequence[str | int]] | None, names: Sequence[str]) -> np.ndarray:
+    """The features that no group lists form one more group."""
+    if not given:
+        return np.zeros((0, len(names)), bool)
+    groups = np.zeros((len(given) + 1, len(names)), bool)
+    for group, features in zip(groups, given, strict=False):
+        group[[_position(feature, names, "interactions") for feature in features]] = True
+    groups[-1] = ~groups.any(axis=0)
+    return groups

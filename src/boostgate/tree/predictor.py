@@ -1,0 +1,70 @@
+"""Picks the faster of two ways to predict. Both add the same numbers in the same order."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from boostgate.data.matrix import Matrix
+from boostgate.runtime.intrinsics import LANES
+from boostgate.runtime.threads import run_blocks, run_tasks
+from boostgate.tree import blocks, traversal
+from boostgate.tree.forest import Forest
+from boostgate.tree.program import Program, translate
+from boostgate.tree.source import as_source
+
+# A block costs a step per node, however few of its lanes hold rows; a walk costs a step per level and row.
+_MIN_BLOCK_ROWS = 12
+_MAX_BLOCK_TREE_NODES = 8192
+# Tasks take a few milliseconds at most, so that threads end together and Ctrl-C is seen.
+_STEPS_PER_TASK = 100_000
+_WALKS_PER_TASK = 50_000
+_NO_MARGINS, _NO_LEAVES = np.zeros((0, 0)), np.zeros((0, 0), np.int32)
+
+
+class Predictor:
+    """Safe to share among threads: each call has its own scratch space."""
+
+    def __init__(self, forest: Forest) -> None:
+        self._forest = forest
+        self._suits_blocks = np.diff(forest.tree_starts).max(initial=0) <= _MAX_BLOCK_TREE_NODES
+        self._layout = traversal.lay_out(forest)
+        self._program: Program | None = None
+
+    def add_margins(self, matrix: Matrix, margins: np.ndarray, n_threads: int) -> None:
+        if matrix.shape[0] >= _MIN_BLOCK_ROWS and self._suits_blocks:
+            self._add_blocks(matrix, margins, n_threads)
+        else:
+            self._walk(matrix, margins, _NO_LEAVES, n_threads)
+
+    def add_row_margins(self, row: np.ndarray, margins: np.ndarray) -> None:
+        traversal.add_row(*self._layout, row, margins)
+
+    def leaf_indices(self, matrix: Matrix, n_threads: int) -> np.ndarray:
+        leaves = np.empty((matrix.shape[0], self._forest.n_trees), np.int32)
+        self._walk(matrix, _NO_MARGINS, leaves, n_threads)
+        return leaves
+
+    def _walk(self, matrix: Matrix, margins: np.ndarray, leaves: np.ndarray, n_threads: int) -> None:
+        walk = functools.partial(traversal.walk_rows, *self._layout, as_source(matrix))
+        block = 1 + _WALKS_PER_TASK // (self._forest.n_trees + 1)
+        run_blocks(lambda start, stop: walk(start, stop, margins, leaves), matrix.shape[0], block, n_threads)
+
+    def _add_blocks(self, matrix: Matrix, margins: np.ndarray, n_threads: int) -> None:
+        if self._program is None:
+            self._program = translate(self._forest)
+        program, source, n_rows = self._program, as_source(matrix), matrix.shape[0]
+        steps_per_block = 1 + len(program.steps) + 30 * len(program.pieces) + 200 * len(program.columns)
+        task_rows = LANES * (1 + _STEPS_PER_TASK // steps_per_block)
+        scratches: dict[int, blocks.Scratch] = {}
+
+        def add(task: int, thread: int) -> None:
+            if thread not in scratches:
+                scratches[thread] = blocks.new_scratch(program)
+            start = task * task_rows
+            blocks.add_blocks(
+                program, source, start, min(n_rows, start + task_rows), scratches[thread], margins
+            )
+
+        run_tasks(add, -(-n_rows // task_rows), n_threads)

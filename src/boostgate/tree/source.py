@@ -1,0 +1,96 @@
+"""Any matrix as one kernel argument, so that no input type compiles a kernel of its own."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from boostgate.data.matrix import Matrix, SparseMatrix
+from boostgate.runtime.jit import inline, inner, read_only
+
+_FEW_CUTS = 16  # up to here, comparing with every cut in vectors beats a binary search
+
+
+class Source(NamedTuple):
+    """Exactly one of `singles` and `doubles` holds the values. `row_starts` is empty unless sparse."""
+
+    singles: np.ndarray
+    doubles: np.ndarray
+    row_step: int
+    feature_step: int
+    row_starts: np.ndarray
+    features: np.ndarray
+
+
+_EMPTY = Source(
+    read_only(np.zeros(0, np.float32)),
+    read_only(np.zeros(0, np.float64)),
+    0,
+    0,
+    read_only(np.zeros(0, np.int64)),
+    read_only(np.zeros(0, np.int32)),
+)
+
+
+def as_source(matrix: Matrix) -> Source:
+    if isinstance(matrix, SparseMatrix):
+        return Source(_EMPTY.singles, matrix.values, 0, 0, matrix.row_starts, matrix.features)
+    flat, row_step, feature_step = matrix.flat()
+    if flat.dtype == np.float32:
+        return Source(read_only(flat), _EMPTY.doubles, row_step, feature_step, *_EMPTY[4:])
+    return Source(_EMPTY.singles, read_only(flat, np.float64), row_step, feature_step, *_EMPTY[4:])
+
+
+@inline
+def first_at_least(rising: np.ndarray, start: int, stop: int, value: float) -> int:
+    while start < stop:
+        middle = (start + stop) >> 1
+        if rising[middle] < value:
+            start = middle + 1
+        else:
+            stop = middle
+    return start
+
+
+@inline
+def value_at(source: Source, row: int, feature: int) -> float:
+    if len(source.row_starts):
+        stop = source.row_starts[row + 1]
+        entry = first_at_least(source.features, source.row_starts[row], stop, feature)
+        return source.doubles[entry] if entry < stop and source.features[entry] == feature else 0.0
+    at = np.uint64(row * source.row_step + feature * source.feature_step)
+    return np.float64(source.singles[at]) if len(source.singles) else source.doubles[at]
+
+
+@inner
+def load_feature(source: Source, feature: int, first_row: int, out: np.ndarray) -> None:
+    """Copy `len(out)` values of one feature of a dense source."""
+    at = first_row * source.row_step + feature * source.feature_step
+    if len(source.singles):
+        for i in range(len(out)):
+            out[i] = source.singles[np.uint64(at + i * source.row_step)]
+    else:
+        for i in range(len(out)):
+            out[i] = source.doubles[np.uint64(at + i * source.row_step)]
+
+
+@inner
+def count_cuts_below(cuts: np.ndarray, values: np.ndarray, counts: np.ndarray) -> None:
+    """`searchsorted` without branches. NaN counts 0. `counts` is int64."""
+    n = len(values)
+    for i in range(n):
+        counts[i] = 0
+    if len(cuts) <= _FEW_CUTS:
+        for cut in cuts:
+            for i in range(n):
+                counts[i] += cut < values[i]
+        return
+    # Each pass halves every value's range of possible answers, and the values don't wait for each other.
+    possible = len(cuts) + 1
+    while possible > 1:
+        half = possible >> 1
+        ahead = cuts[half - 1 :]
+        for i in range(n):
+            counts[i] += half * (ahead[np.uint64(counts[i])] < values[i])
+        possible -= half

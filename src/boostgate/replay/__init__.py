@@ -1,0 +1,37 @@
+"""The offline replay gate: judge an MLflow model version against a baseline, on the same rows."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from boostgate.replay.errors import RunError
+    from boostgate.replay.gate import run
+    from boostgate.replay.result import Result, Verdict
+    from boostgate.replay.saved import decide
+    from boostgate.replay.suites.base import Suite
+
+__all__ = ["Result", "RunError", "Suite", "Verdict", "decide", "run"]
+
+# Names load on first use: models' processes import this package too, and need none of them.
+_HOMES = {
+    "Result": "result",
+    "RunError": "errors",
+    "Suite": "suites.base",
+    "Verdict": "result",
+    "decide": "saved",
+    "run": "gate",
+}
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _HOMES:
+            return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,104 @@
+"""Reading past runs."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any
+
+import sqlalchemy as sa
+
+from boostgate.errors import ParameterError
+from boostgate.replay.errors import RunError
+from boostgate.replay.store.database import Database
+from boostgate.replay.store.liveness import as_utc, is_abandoned
+from boostgate.replay.store.runs import ABANDONED, mark_abandoned
+from boostgate.replay.store.tables import MEAL_PLAN_SCORES, runs
+
+_PRIVATE = ("result", "host", "pid", "heartbeat_at")
+
+
+def past_runs(
+    database: Database, model_name: str | None = None, limit: int | None = None
+) -> list[dict[str, Any]]:
+    """Runs as JSON values, newest first."""
+    if database.is_missing_file:
+        return []
+    query = runs.select().order_by(runs.c.started_at.desc()).limit(limit)
+    if model_name is not None:
+        query = query.where(runs.c.model_name == model_name)
+    with database.transaction(write=False) as connection:
+        rows = connection.execute(query).mappings().all()
+
+        @functools.cache
+        def policy_version(name: str, version: str) -> int | None:
+            found = database.exp.policy_versions(connection, name, version)
+            return found[0].version if found else None
+
+        entries = [_entry(row, policy_version(row["model_name"], row["model_version"])) for row in rows]
+    if any(map(is_abandoned, rows)):
+        with contextlib.suppress(RunError), database.transaction() as connection:  # a reader may not write
+            mark_abandoned(database, connection)
+    return entries
+
+
+def _entry(run: Mapping[Any, Any], policy_version: int | None) -> dict[str, Any]:
+    entry = {name: value for name, value in run.items() if name not in _PRIVATE}
+    for name in ("started_at", "finished_at"):
+        entry[name] = entry[name] and as_utc(entry[name]).isoformat(timespec="seconds")
+    if is_abandoned(run):
+        entry |= {"status": "abandoned", "error_message": ABANDONED}
+    return entry | {
+        "reasons": (run["result"] or {}).get("reasons", []),
+        "policy_version": policy_version,
+        "is_better_than_baseline": run["verdict"] and run["verdict"] == "PASS",
+    }
+
+
+def results_by_policy(
+    database: Database, model_name: str | None = None, limit: int | None = None
+) -> list[dict[str, Any]]:
+    """`exp.offline_replay_results` joined to its policy versions, whoever wrote it, highest version first."""
+    if database.is_missing_file:
+        return []
+    with database.transaction(write=False) as connection:
+        policies, versions, results = database.exp.policies, database.exp.versions, database.exp.results
+        wanted = (*MEAL_PLAN_SCORES, "is_better_than_baseline", "status", "dataset_version", "mlflow_run_id")
+        query = (
+            sa.select(policies.c.name.label("policy"), versions.c.version)
+            .add_columns(*(results.c[name] for name in wanted if name in results.c))
+            .join_from(results, versions, versions.c.id == results.c.policy_version_id)
+            .join(policies, policies.c.id == versions.c.policy_id)
+            .order_by(
+                versions.c.version.desc(), policies.c.name, results.c.get("created_at", results.c.id).desc()
+            )
+            .limit(limit)
+        )
+        if model_name is not None:
+            query = query.where(versions.c.mlflow_model_name == model_name)
+        rows = connection.execute(query).mappings().all()
+    return [{name: float(v) if isinstance(v, Decimal) else v for name, v in row.items()} for row in rows]
+
+
+def mlflow_run_of(database: Database, id_prefix: str) -> str:
+    """The MLflow run that holds the scores of a completed run, given the start of either id."""
+    matches: list[sa.Row] = []
+    if not database.is_missing_file:
+        ids = (column.startswith(id_prefix, autoescape=True) for column in (runs.c.id, runs.c.mlflow_run_id))
+        with database.transaction(write=False) as connection:
+            matches = list(
+                connection.execute(sa.select(runs.c.status, runs.c.mlflow_run_id).where(sa.or_(*ids)))
+            )
+    if not matches:
+        raise ParameterError(
+            f"{id_prefix!r} is neither a file nor a run in {database.name}. `boostgate history` lists the runs."
+        )
+    if len(matches) > 1:
+        raise ParameterError(
+            f"{len(matches)} runs have an id that starts with {id_prefix!r}. Give more of it."
+        )
+    if matches[0].status != "completed":
+        raise ParameterError(f"Run {id_prefix!r} has no scores: its status is {matches[0].status}.")
+    return matches[0].mlflow_run_id

@@ -1,0 +1,96 @@
+"""Recording a run from its start to its end."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import uuid
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from boostgate.errors import BoostgateError
+from boostgate.replay.errors import RunError, one_line
+from boostgate.replay.store.database import Database
+from boostgate.replay.store.liveness import HEARTBEAT_SECONDS, is_abandoned, this_host
+from boostgate.replay.store.tables import runs
+
+ABANDONED = "Abandoned: the gate's process ended, or lost the database, before it stored a result."
+
+
+class RunRecord:
+    """One row of our table, which `exp.offline_replay_results` follows in the same transaction."""
+
+    def __init__(self, database: Database) -> None:
+        self.id = str(uuid.uuid4())
+        self._database = database
+
+    def update(self, **columns: Any) -> list[str]:
+        """Returns the reasons, if any, why `exp.offline_replay_results` has no row for the run."""
+        with self._database.transaction() as connection:
+            return _update(self._database, connection, self.id, columns)
+
+    def complete(self, **columns: Any) -> list[str]:
+        return self.update(status="completed", error_message=None, finished_at=datetime.now(UTC), **columns)
+
+    def _start(self, columns: dict[str, Any]) -> None:
+        now = datetime.now(UTC)
+        process = {"host": this_host(), "pid": os.getpid(), "started_at": now, "heartbeat_at": now}
+        with self._database.transaction() as connection:
+            mark_abandoned(self._database, connection)
+            connection.execute(runs.insert().values(id=self.id, status="running", **process, **columns))
+            _update(self._database, connection, self.id, {"status": "running"})
+
+    def _fail(self, error: BaseException) -> None:
+        if isinstance(error, KeyboardInterrupt | SystemExit):
+            message = "Interrupted."
+        else:
+            message = one_line(error if isinstance(error, BoostgateError) else repr(error), limit=2000)
+        columns: dict[str, Any] = {"error_message": message}
+        with self._database.transaction() as connection:
+            # A stored verdict stands, though a later step, such as tagging, broke.
+            if connection.scalar(sa.select(runs.c.status).where(runs.c.id == self.id)) != "completed":
+                columns |= {"status": "failed", "finished_at": datetime.now(UTC)}
+            _update(self._database, connection, self.id, columns)
+
+    def _beat_until(self, stopped: threading.Event) -> None:
+        while not stopped.wait(HEARTBEAT_SECONDS):
+            with contextlib.suppress(RunError), self._database.transaction() as connection:
+                connection.execute(
+                    runs.update().where(runs.c.id == self.id).values(heartbeat_at=datetime.now(UTC))
+                )
+
+
+@contextlib.contextmanager
+def recorded_run(database: Database, **columns: Any) -> Iterator[RunRecord]:
+    """Record `running` now, and `failed` with the reason if the block raises."""
+    record = RunRecord(database)
+    record._start(columns)
+    stopped = threading.Event()
+    threading.Thread(
+        target=record._beat_until, args=(stopped,), name="boostgate-heartbeat", daemon=True
+    ).start()
+    try:
+        yield record
+    except BaseException as error:
+        with contextlib.suppress(RunError):  # without a database, the run will show as abandoned
+            record._fail(error)
+        raise
+    finally:
+        stopped.set()
+
+
+def mark_abandoned(database: Database, connection: sa.Connection) -> None:
+    for run in connection.execute(runs.select().where(runs.c.status == "running")).mappings().all():
+        if is_abandoned(run):
+            _update(database, connection, run["id"], {"status": "abandoned", "error_message": ABANDONED})
+
+
+def _update(database: Database, connection: sa.Connection, run_id: str, columns: dict[str, Any]) -> list[str]:
+    if not connection.execute(runs.update().where(runs.c.id == run_id).values(columns)).rowcount:
+        raise RunError(f"The record of run {run_id} has disappeared from {database.name}.")
+    run = connection.execute(runs.select().where(runs.c.id == run_id)).mappings().one()
+    return database.exp.mirror(connection, run)

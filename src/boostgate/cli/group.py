@@ -16,6 +16,7 @@ import click
 
 from boostgate import __version__
 from boostgate.errors import BoostgateError
+from boostgate.runtime.parameters import OUR_NAME
 
 BAD_INPUT, BROKE, INTERRUPTED, PIPE_CLOSED = 2, 4, 130, 141
 
@@ -101,6 +102,14 @@ def _explain(error: BaseException) -> tuple[str, int]:
     match error:
         case click.Abort() | KeyboardInterrupt():
             return "Interrupted.", INTERRUPTED
+        case click.NoSuchOption(option_name=name, ctx=click.Context(command=command)):
+            ours = OUR_NAME.get(name.lstrip("-").replace("-", "_"))
+            if any(flag.name == ours for flag in command.params):
+                return (
+                    f"No such option {name}. boostgate calls it --{str(ours).replace('_', '-')}.",
+                    BAD_INPUT,
+                )
+            return error.format_message(), BAD_INPUT
         case click.ClickException():
             return error.format_message(), BAD_INPUT
         case BoostgateError():

@@ -14,7 +14,7 @@ import numpy as np
 from boostgate.data.columns import Column, Levels, Numbers, exact_in_float32, from_array, from_objects, settle
 from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
 from boostgate.data.messages import shown
-from boostgate.data.names import array_names, headless_names
+from boostgate.data.names import array_names
 from boostgate.errors import DataError
 
 
@@ -34,12 +34,6 @@ class Frame:
     def select(self, positions: Sequence[int]) -> Frame:
         names = [self.names[at] for at in positions]
         return Frame(names, self.n_rows, lambda at: self.read(positions[at]), self.named)
-
-    @property
-    def has_default_names(self) -> bool:
-        """Whether the names only count the columns, as pandas' and those of a file without a header do."""
-        names = tuple(self.names)
-        return not self.named or names in (headless_names(len(names)), tuple(map(str, range(len(names)))))
 
 
 @contextlib.contextmanager

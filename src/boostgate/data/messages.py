@@ -11,7 +11,6 @@ from types import FrameType
 
 import numpy as np
 
-
 _FIRST_ROW = contextvars.ContextVar("first_row", default=0)
 
 

@@ -25,6 +25,11 @@ def headless_names(n_columns: int) -> tuple[str, ...]:
     return tuple(f"column_{number}" for number in range(1, n_columns + 1))
 
 
+def only_count(names: Sequence[str]) -> bool:
+    """Whether names only count the columns, as pandas' default ones and those of a file without a header do."""
+    return tuple(names) in (headless_names(len(names)), tuple(map(str, range(len(names)))))
+
+
 def match_columns(wanted: Sequence[str], names: Sequence[str]) -> list[int | None]:
     """The position of each wanted name: as written, or else apart from case and padding. None if absent."""
     exact = _positions(names)

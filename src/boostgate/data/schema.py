@@ -18,7 +18,7 @@ from boostgate.data.frames import Frame, about_column, as_frame, take_in
 from boostgate.data.limits import MAX_FEATURES
 from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.messages import shown
-from boostgate.data.names import array_names, check_unique, find_columns, match_columns
+from boostgate.data.names import array_names, check_unique, find_columns, match_columns, only_count
 from boostgate.data.values import sorted_values
 from boostgate.errors import DataError, ModelFileError
 
@@ -91,7 +91,7 @@ class Schema:
                 return data
         frame = as_frame(data)
         encoded = []
-        for feature, at in zip(self.features, self.positions_in(frame), strict=True):
+        for feature, at in zip(self.features, self.positions_in(frame.names, frame.named), strict=True):
             with about_column(feature.name):
                 column = frame.read(at)
                 if feature.kind is FeatureKind.TIME and not frame.named and isinstance(column, Numbers):
@@ -99,15 +99,15 @@ class Schema:
                 encoded.append(feature.encode(column))
         return _assemble(encoded, frame.n_rows)
 
-    def positions_in(self, frame: Frame) -> Sequence[int]:
-        """Where each feature stands among a frame's columns."""
-        if tuple(frame.names) == self.names:
+    def positions_in(self, names: Sequence[str], named: bool = True) -> Sequence[int]:
+        """Where each feature stands among the columns of some data."""
+        if tuple(names) == self.names:
             return range(len(self))
-        if frame.named and (self.named or None not in match_columns(self.names, frame.names)):
-            by_position = frame.has_default_names and set(self.names).isdisjoint(frame.names)
-            if not by_position or len(frame.names) != len(self):
-                return find_columns(self.names, frame.names, "feature column")
-        self._check_width(len(frame.names))
+        if named and (self.named or None not in match_columns(self.names, names)):
+            by_position = only_count(names) and set(self.names).isdisjoint(names)
+            if not by_position or len(names) != len(self):
+                return find_columns(self.names, names, "feature column")
+        self._check_width(len(names))
         return range(len(self))
 
     def encode_row(self, row: Any) -> np.ndarray:
@@ -130,7 +130,7 @@ class Schema:
     def _encode_any_row(self, row: Any) -> np.ndarray:
         if hasattr(row, "keys"):
             names, values = [str(key) for key, _ in row.items()], [value for _, value in row.items()]
-            positions = self.positions_in(Frame(names, 1, values.__getitem__))
+            positions = self.positions_in(names)
             return self._encode_values([values[at] for at in positions])
         if not isinstance(row, list | tuple):
             array = np.asanyarray(row)
@@ -165,9 +165,8 @@ class Schema:
 
     def extended(self, other: Schema) -> Schema:
         """This schema with the categories that only `other` has. Old codes keep their place."""
-        frame = Frame(other.names, 0, lambda _: Numbers(np.empty(0)), other.named)
         features = []
-        for feature, at in zip(self.features, self.positions_in(frame), strict=True):
+        for feature, at in zip(self.features, self.positions_in(other.names, other.named), strict=True):
             if feature.is_categorical:
                 new = tuple(c for c in other.features[at].categories if feature.lookup.find(c) is None)
                 feature = dataclasses.replace(feature, categories=feature.categories + new)

@@ -23,7 +23,7 @@ Plain = str | int | float | bool
 
 # What stands for "no value" among numbers and dates, in lower case.
 MISSING_MARKERS = frozenset(
-    ["", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat"]  # noqa: RUF001
+    ["", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat"]
     + ["null", "(null)", "none", "nil", "missing", "\\n"]
 )
 TRUTH = {"true": True, "false": False}

@@ -32,6 +32,7 @@ class Table(ABC):
     path: str
     names: tuple[str, ...]
     categorical: frozenset[str] = frozenset()  # columns of numbers that the file itself calls categories
+    keeps_empty_rows = False  # in a text file, they are otherwise taken for spacing
 
     def read(self, columns: Sequence[str] | None = None, kinds: Kinds | None = None) -> pa.Table:
         return pa.concat_tables(self.select(self.requests(columns, kinds), None))

@@ -11,6 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from boostgate.data.files.notations import (
+    COMMA,
+    ISO_DATE,
+    POINT,
     WHOLE,
     WHOLE_WITH_POINT,
     ImpossibleDate,
@@ -46,10 +49,9 @@ class ColumnType:
         if self.is_plain and self.notation is not WHOLE_WITH_POINT:
             return cells.cast(pa.int64() if self.notation is WHOLE else pa.float64())
         try:
-            values = self.notation.convert(cells)
+            return self.notation.convert(cells)
         except ImpossibleDate as error:
             raise DataError(f"{shown(str(error))} is not a day of the calendar. Correct it.") from None
-        return values
 
 
 def without(cells: pa.Array, markers: Sequence[str]) -> pa.Array:
@@ -74,7 +76,7 @@ class Survey:
         self._example = ""
         self._widths: set[int] = set()
         self._padded = ""
-        self._is_plain = True
+        self._is_plain, self._has_yes = True, False
 
     def add(self, cells: pa.Array) -> None:
         present = without(cells, self._stated).drop_null()
@@ -92,9 +94,8 @@ class Survey:
         ):
             return False
         is_whole = not _bytes(present).translate(None, b"0123456789-")
-        if not is_whole and all(n.fits(present[:50]).all() for n in [notations("")[3]]):
-            return False  # such as 1.234, which could also be a thousand and more
-        if not is_whole and WHOLE_WITH_POINT.fits(present[:50]).all():
+        # Texts such as 1.234 or 12.0 fit further notations, unless one of the first rules those out.
+        if not is_whole and any(n.fits(present[:50]).all() for n in (COMMA, WHOLE_WITH_POINT)):
             return False
         try:
             present[:50].cast(pa.float64())
@@ -121,10 +122,8 @@ class Survey:
             self._symbol = Counter(map(symbol_in, texts[:9].to_pylist())).most_common(1)[0][0]
         self._n_cells += int(counts.sum())
         self._n_distinct = max(self._n_distinct, len(texts))
-        self._n_codes += int(counts[pc.match_substring_regex(texts, "^[A-Z]{2,5}$").to_numpy(False)].sum())
-        self._n_codes -= (
-            int(counts[pc.is_in(texts, pa.array(["YES", "TRUE", "FALSE"])).to_numpy(False)].sum()) * 99
-        )
+        self._n_codes += int(counts[matches(texts, "(?-i:[A-Z]{2,5})") & ~matches(texts, "true|false")].sum())
+        self._has_yes |= bool(matches(texts, "yes").any())
         self._note_padding(texts)
         if not self._example and (found := np.flatnonzero(~WHOLE.fits(texts))).size:
             self._example = texts[found[0]].as_py()
@@ -166,7 +165,7 @@ class Survey:
             is_whole = WHOLE_WITH_POINT in fitting and self._n_cells and not self._padded
             return self._typed(WHOLE_WITH_POINT) if is_whole else self._text()
         if not self._n_cells:
-            return self._typed(next(n for n in notations("")[2:] if n.kind == (kind or "number")))
+            return self._typed(ISO_DATE if kind == "time" else POINT)
         if kind is None and self._padded and len(self._widths) == 1 and min(self._widths) > 2:
             if self._fitting["."] == self._fitting[WHOLE.name] or not fitting:
                 return self._text()  # codes of one width, such as 007 and 450
@@ -204,7 +203,7 @@ class Survey:
 
     def _refuse_or_warn(self, kind: str | None) -> None:
         """No notation reads every cell. That is plain text, unless most cells are numbers or dates."""
-        candidates = [n for n in self._notations() if kind in (None, n.kind)] or [notations("")[-1]]
+        candidates = [n for n in self._notations() if kind in (None, n.kind)] or [ISO_DATE]
         best = max(candidates, key=lambda notation: self._fitting[notation.name])
         n_fitting, misfits = self._fitting[best.name], self._misfits.get(best.name)
         n_others = self._n_cells - n_fitting
@@ -238,7 +237,7 @@ class Survey:
 
     def _text(self) -> ColumnType:
         markers = self._markers.intersection(_TEXT_MARKERS if self._options.missing is None else ())
-        if 2 * self._n_codes > self._n_cells:
+        if 2 * self._n_codes > self._n_cells and not self._has_yes:
             markers -= {"NA"}  # Namibia, or North America
         return ColumnType(None, (*self._stated, *markers))
 

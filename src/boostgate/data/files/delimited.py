@@ -152,6 +152,8 @@ class Delimited:
                     "marks are ordinary characters in this file, say so with quote='' (--quote '')."
                 ) from None
             if not "".join(row).strip(" \t\0\x1a\xa0"):
+                if len(row) >= n_names or n_names == 1:
+                    rows.append([""] * n_names)
                 continue
             if len(row) < n_names or "".join(row[n_names:]).strip():
                 raise DataError(

@@ -100,7 +100,7 @@ def _table_dataset(table: Table, roles: Roles, schema: Schema | None) -> tuple[D
     categorical = [
         request.name
         for at, request in enumerate(plan.features)
-        if request.kind == "category" or (spelt and is_text(data.column(at).type))
+        if request.kind in ("category", "text") or (spelt and is_text(data.column(at).type))
     ]
     dataset = Dataset(data, labels, weights, groups, offsets, categorical)
     if spelt:

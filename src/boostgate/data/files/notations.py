@@ -56,7 +56,7 @@ def _to_whole(texts: pa.Array) -> pa.Array:
     return _replace(_replace(texts, r"^\+|\.0*$"), "−", "-").cast(pa.int64())
 
 
-def _decimal(name: str, point: str, symbol: str) -> Notation:
+def _decimal(point: str, symbol: str) -> Notation:
     digits = _decimal_pattern(point, "," if point == "." else ".")
     if symbol:
         mark = f"[{_GAPS}]?[{symbol}][{_GAPS}]?"
@@ -64,7 +64,7 @@ def _decimal(name: str, point: str, symbol: str) -> Notation:
         pattern = rf"{_SIGN}(?:{amount})|{mark}{_SIGN}{digits}|\((?:{amount})\)"
     else:
         pattern = f"{_SIGN}(?:{digits}|inf|infinity)"
-    return Notation(name, "number", pattern, partial(_to_float, point=point, symbol=symbol))
+    return Notation(point, "number", pattern, partial(_to_float, point=point, symbol=symbol))
 
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
@@ -139,10 +139,12 @@ def _date(name: str, pattern: str) -> Notation:
 _INT64 = r"(?:\d{1,18}|[1-8]\d{18})"
 WHOLE = Notation("whole", "number", _SIGN + _INT64, _to_whole)
 WHOLE_WITH_POINT = Notation("whole with a point", "number", rf"{_SIGN}{_INT64}(?:\.0*)?", _to_whole)
+POINT, COMMA = _decimal(".", ""), _decimal(",", "")
+ISO_DATE = _date("ymd", rf"{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}")
 _OTHERS = (
     Notation("truth", "number", "true|false", lambda texts: pc.equal(pc.ascii_lower(texts), "true")),
     Notation("clock", "number", _CLOCK, _to_time_of_day),
-    _date("ymd", rf"{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}"),
+    ISO_DATE,
     _date("dmy", rf"{_DAY}[-/.]{_MONTH}[-/.]{_SHORT_YEAR}"),
     _date("mdy", rf"{_MONTH}[-/]{_DAY}[-/]{_SHORT_YEAR}"),
     _date("day and month name", rf"{_DAY}\.?[- ]{_MONTH_NAME},?[- ]{_SHORT_YEAR}"),
@@ -153,8 +155,9 @@ _OTHERS = (
 @cache
 def notations(symbol: str) -> tuple[Notation, ...]:
     """In order of preference. `symbol` is a currency or percent sign that every number of the column has."""
-    decimals = (_decimal(".", ".", symbol), _decimal(",", ",", symbol))
-    return decimals if symbol else (WHOLE, WHOLE_WITH_POINT, *decimals, *_OTHERS)
+    if symbol:
+        return _decimal(".", symbol), _decimal(",", symbol)
+    return WHOLE, WHOLE_WITH_POINT, POINT, COMMA, *_OTHERS
 
 
 def symbol_in(text: str) -> str:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from boostgate.data.dataset import ColumnNames
+from boostgate.data.feature import Feature
 from boostgate.data.files.base import Request, Table
-from boostgate.data.frames import Frame
 from boostgate.data.names import check_unique, find_column, headless_names, match_columns
 from boostgate.data.schema import Schema
-from boostgate.errors import DataError
+from boostgate.data.values import as_number
+from boostgate.errors import DataError, suggest
 
 Keys = Sequence[str | int]
 
@@ -28,11 +29,14 @@ class Roles:
     drop: Keys = ()
     drop_unlabelled: bool = False
     keep: Keys = ()  # passed through as they are written, for output beside predictions
-    optional: Sequence[str] = ()  # those of "weight", "group" and "offset" that the file may lack
+    optional: Sequence[str] = ()  # those of "weight", "group", "offset" and "drop" that the file may lack
     text_labels: bool = False  # the classes are known to be text, so 007 is not 7
+    needs_target: bool = False
+    like: Schema | None = None  # of a warm start: its features and their types, but not its categories
 
     def expected_names(self, schema: Schema | None) -> list[str]:
         names = [key for key in self.target if isinstance(key, str)]
+        schema = schema or self.like
         return [*names, *schema.names] if schema is not None and schema.named else names
 
 
@@ -51,9 +55,14 @@ class Plan:
             raise DataError(
                 f"Column {twice!r} is given two roles. A target, weight, group or offset has one."
             )
-        dropped = {at for key in roles.drop for at in self._all_named(key)}
+        if roles.needs_target and not roles.target:
+            raise DataError(f"Name the column of labels with --target. {suggest('', self._names)}")
+        dropped = {at for key in roles.drop for at in self._all_named(key, "drop" in roles.optional)}
         free = [at for at in range(len(self._names)) if at not in dropped and at not in special]
-        if schema is None:
+        if schema is None and roles.like is not None:
+            requests = zip(self._features_of(roles.like, free, set()), roles.like.features, strict=True)
+            self.features = [r._replace(kind=_learning_kind(f)) for r, f in requests]
+        elif schema is None:
             self.features = [
                 Request(self._names[at], at, "category" if at in declared else None) for at in free
             ]
@@ -62,6 +71,8 @@ class Plan:
             self.features = self._features_of(schema, free, set(self._find(roles, "keep")))
         if not self.features:
             raise DataError("The data has no feature columns.")
+        # Where a file has nothing but features, an empty row is one whose features are all missing.
+        table.keeps_empty_rows = schema is not None and len(self.features) == len(self._names)
         self.kept = [Request(self._names[at], at, "text") for at in self._find(roles, "keep")]
         self.requests = self.features + [
             Request(self._names[at], at, _kind(role, at in declared, roles.text_labels))
@@ -78,12 +89,12 @@ class Plan:
     def _features_of(self, schema: Schema, free: list[int], kept: set[int]) -> list[Request]:
         if not schema.named and len(free) > len(schema):
             free = [at for at in free if at not in kept]
-        frame = Frame([self._names[at] for at in free], 0, _no_column)
+        names = tuple(self._names[at] for at in free)
         is_headless = self._names == headless_names(len(self._names))
-        if is_headless and len(free) == len(schema) and schema.names != tuple(frame.names):
+        if is_headless and len(free) == len(schema) and schema.names != names:
             positions: Sequence[int] = range(len(free))  # the numbering differs once the target is gone
         else:
-            positions = schema.positions_in(frame)
+            positions = schema.positions_in(names)
         return [
             Request(feature.name, free[at], "text" if feature.is_categorical else feature.kind.value)
             for feature, at in zip(schema.features, positions, strict=True)
@@ -95,7 +106,13 @@ class Plan:
             return []
         return [find_column(key, self._names, f"{role} column") for key in keys]
 
-    def _all_named(self, key: str | int) -> list[int]:
+    def _all_named(self, key: str | int, may_be_absent: bool) -> list[int]:
+        if (
+            may_be_absent
+            and isinstance(self._key(key), str)
+            and match_columns([str(key)], self._names) == [None]
+        ):
+            return []
         repeats = [at for at, name in enumerate(self._names) if name == key]
         return repeats or [find_column(self._key(key), self._names, "column to drop")]
 
@@ -112,5 +129,7 @@ def _kind(role: str, is_declared: bool, text_labels: bool) -> str | None:
     return "category" if role == "group" else "number"
 
 
-def _no_column(_: int) -> Any:
-    raise NotImplementedError
+def _learning_kind(feature: Feature) -> str:
+    """New categories are read as in a first fit, unless the old ones show that 007 or NA are text."""
+    is_literal = any(isinstance(value, str) and as_number(value) is not None for value in feature.categories)
+    return "text" if is_literal else feature.kind.value

@@ -124,7 +124,7 @@ def _sparse_pieces(file: LibsvmFile, schema: Schema, roles: Roles) -> Iterator[_
     check_libsvm_roles(roles)
     first_row = 0
     for rows in file.blocks():
-        if not roles.target:  # predictions need no labels, so a placeholder such as nan is no fault
+        if not (roles.target or roles.needs_target):  # predictions need no labels, so a placeholder such as nan is no fault
             rows = dataclasses.replace(rows, labels=np.zeros(len(rows.labels)))
         with counting_from(first_row):
             dataset = sparse_dataset(rows, roles, schema)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,6 +13,7 @@ from boostgate.data.files.base import Table
 from boostgate.data.files.column_types import ColumnType, Survey
 from boostgate.data.files.options import ReadOptions
 from boostgate.data.frames import about_column
+from boostgate.data.messages import warn
 
 _PADDING = " \t\n\r\0\x1a\xa0\u200b\u202f\u3000\ufeff"
 
@@ -42,19 +44,31 @@ class TextTable(Table):
             yield converted
 
     def _trimmed(self) -> Iterator[list[pa.Array]]:
-        """At least one block of cells without padding, and without the rows that are wholly empty."""
-        is_empty = True
+        """At least one block of cells without padding. Empty rows go, or only those below the last full one."""
+        n_rows = n_waiting = 0
         for block in self._cells.blocks():
             block = [pc.utf8_trim(column, _PADDING) for column in block]
-            filled = pc.not_equal(block[0], "")
-            for column in block[1:]:
-                if filled.true_count < len(filled):
-                    filled = pc.or_(filled, pc.not_equal(column, ""))
-            if filled.true_count:
-                is_empty = False
-                yield block if filled.true_count == len(filled) else [c.filter(filled) for c in block]
-        if is_empty:
-            yield [pa.array([], pa.string()) for _ in self.names]
+            filled = _filled_rows(block)
+            if not len(filled):
+                n_waiting += len(block[0])
+                continue
+            if self.keeps_empty_rows and n_waiting:
+                yield self._empty_rows(n_waiting)
+            n_rows, n_waiting = n_rows + len(filled), len(block[0]) - 1 - filled[-1]
+            if len(filled) == len(block[0]):
+                yield block
+            else:
+                yield [
+                    column[: filled[-1] + 1] if self.keeps_empty_rows else column.take(filled)
+                    for column in block
+                ]
+        if self.keeps_empty_rows and n_waiting:
+            warn(f"{self.path}: {n_waiting:,} row(s) without any value at the end of the file are left out.")
+        if not n_rows:
+            yield self._empty_rows(0)
+
+    def _empty_rows(self, n_rows: int) -> list[pa.Array]:
+        return [pa.repeat("", n_rows)] * len(self.names)
 
     def _types(
         self, positions: Sequence[int], kinds: Sequence[str | None], blocks: Iterable[list[pa.Array]]
@@ -76,3 +90,11 @@ class TextTable(Table):
                     as_written if kind == "text" else surveys[at].decide(kind, habits, self._cells.separator)
                 )
         return types
+
+
+def _filled_rows(block: list[pa.Array]) -> np.ndarray:
+    filled = np.zeros(len(block[0]), bool)
+    for column in block:
+        if not filled.all():
+            filled |= pc.binary_length(column).to_numpy() > 0
+    return np.flatnonzero(filled)

@@ -1,0 +1,90 @@
+"""`boostgate predict`"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+import click
+
+from boostgate.cli.files import check_writable
+from boostgate.cli.group import say
+from boostgate.cli.reading import reading_options
+from boostgate.runtime.files import atomic_write
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from boostgate.data.files.options import ReadOptions
+    from boostgate.model.model import Model
+
+
+@click.command("predict")
+@click.argument("model_file", metavar="MODEL")
+@click.argument("data")
+@click.option("--keep", multiple=True, metavar="COL", help="Copy a column, such as an id. Repeatable.")
+@click.option(
+    "--out", metavar="FILE", help="CSV, or Parquet if it ends in .parquet. Default: standard output."
+)
+@click.option("--drop", multiple=True, metavar="COL", help="Not a feature, where features go by position.")
+@click.option("--offset", multiple=True, metavar="COL", help="Default: the offset column of training.")
+@click.option("--raw", is_flag=True, help="Write margins, before the objective's link.")
+@click.option("--shap", is_flag=True, help="Add each feature's share of the margin.")
+@click.option("--n-threads", type=int, metavar="N", help="Default: all cores.")
+@reading_options
+def command(
+    model_file: str,
+    data: str,
+    keep: tuple[str, ...],
+    out: str | None,
+    drop: tuple[str, ...],
+    offset: tuple[str, ...],
+    raw: bool,
+    shap: bool,
+    n_threads: int | None,
+    reading: ReadOptions,
+) -> None:
+    """Predict each row of DATA with MODEL, a boostgate, XGBoost or LightGBM file.
+
+    The file is streamed, so it may be larger than memory.
+    """
+    from boostgate.cli.model_input import batches_for, recorded_roles
+    from boostgate.cli.prediction_table import prediction_table
+    from boostgate.importers import open_model
+
+    out = None if out == "-" else out
+    check_writable("--out", out, [model_file, data])
+    model: Model = open_model(model_file)
+    roles = recorded_roles(model, ["offset"], offset=offset, keep=keep, drop=drop)
+    width = model.objective.n_outputs * (len(model.feature_names) if shap else 1)
+    batches = batches_for(model, data, roles, reading, width)
+    tables = (prediction_table(model, batch, raw, shap, n_threads) for batch in batches)
+    output: Any = contextlib.nullcontext(sys.stdout.buffer) if out is None else atomic_write(out)
+    with output as file:
+        n_rows = _write(tables, file, as_parquet=(out or "").lower().endswith(".parquet"))
+    if out is not None:
+        say(f"Wrote {n_rows:,} rows to {out}.")
+
+
+def _write(tables: Iterator[pa.Table], file: BinaryIO, as_parquet: bool) -> int:
+    from boostgate.data.files.writing import write_csv
+
+    first = next(tables)
+    n_rows = first.num_rows
+    with contextlib.ExitStack() as stack:
+        if as_parquet:
+            import pyarrow.parquet as pq
+
+            writer = stack.enter_context(pq.ParquetWriter(file, first.schema))
+            writer.write_table(first)
+        else:
+            write_csv(first, file)
+        for table in tables:
+            n_rows += table.num_rows
+            if as_parquet:
+                writer.write_table(table)
+            else:
+                write_csv(table, file, header=False)
+    return n_rows

@@ -1,0 +1,57 @@
+"""The columns that `boostgate predict` writes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from boostgate.data.dataset import as_list
+from boostgate.data.files.streaming import Batch
+from boostgate.model.model import Model
+from boostgate.predictions import PredictionKind
+
+_TITLES = {PredictionKind.MARGIN: "margin", PredictionKind.PROBABILITY: "probability"}
+
+
+def prediction_table(model: Model, batch: Batch, raw: bool, shap: bool, n_threads: int | None) -> pa.Table:
+    predictions = (model.predict_raw if raw else model.predict)(batch.dataset, n_threads=n_threads)
+    suffixes = _output_suffixes(model)
+    columns: list[tuple[str, Any]] = []
+    if model.classes is not None and not raw:
+        is_mixed = len({isinstance(label, str) for label in model.classes}) > 1
+        labels = pa.array(list(map(str, model.classes)) if is_mixed else model.classes)
+        columns.append(("predicted_label", labels.take(predictions.class_index().values.astype(np.int64))))
+    title = _TITLES.get(predictions.kind, "prediction")
+    columns += [(title + suffix, predictions.output[:, at]) for at, suffix in enumerate(suffixes)]
+    if shap:
+        shares = model.shap_values(batch.dataset, n_threads=n_threads)
+        for output, suffix in enumerate(suffixes):
+            names = [*model.feature_names, "bias"]
+            columns += [(f"shap{suffix}_{name}", shares[:, output, at]) for at, name in enumerate(names)]
+    if batch.kept is not None:
+        columns = [*zip(batch.kept.column_names, batch.kept.columns, strict=True), *columns]
+    return pa.table([values for _, values in columns], names=_distinct([name for name, _ in columns]))
+
+
+def _output_suffixes(model: Model) -> list[str]:
+    n_outputs = model.objective.n_outputs
+    if n_outputs == 1:
+        return [""]
+    choices = (
+        model.classes,
+        getattr(model.objective, "quantiles", None),
+        as_list(model.columns.get("target")),
+    )
+    names = next((c for c in choices if c is not None and len(c) == n_outputs), range(n_outputs))
+    return [f"_{name}" for name in names]
+
+
+def _distinct(names: list[str]) -> list[str]:
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "_"
+        taken[name] = None
+    return list(taken)

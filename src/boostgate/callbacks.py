@@ -53,7 +53,7 @@ class Log(Callback):
 
 
 class ProgressBar(Callback):
-    """A bar with the latest score, on standard error. It shows in a terminal or a notebook, never in a log."""
+    """A bar with the latest score, on standard error. It shows only in a terminal or a notebook."""
 
     def on_start(self, progress: Progress) -> None:
         from rich import console
@@ -106,7 +106,10 @@ class MLflow(Callback):
     def on_start(self, progress: Progress) -> None:
         from boostgate.runtime.tracking import import_mlflow
 
-        self._mlflow: Any = import_mlflow()
+        import_mlflow()
+        import mlflow
+
+        self._mlflow: Any = mlflow
         trainer, run = progress.trainer, self._mlflow.active_run()
         with contextlib.ExitStack() as stack:
             # A run's parameters can't change, so a further fit in it, such as a fold, gets a child run.
@@ -139,10 +142,10 @@ class MLflow(Callback):
             self._own_run.__exit__(*sys.exc_info())
 
     def _note(self, name: str, value: float, step: int) -> None:
-        from boostgate.runtime.tracking import metric_key
+        from boostgate.runtime.tracking import legal_name
 
         self._pending.append(
-            self._mlflow.entities.Metric(metric_key(name), value, int(time.time() * 1000), step)
+            self._mlflow.entities.Metric(legal_name(name), value, int(time.time() * 1000), step)
         )
 
     def _flush(self) -> None:

@@ -81,7 +81,7 @@ class EvalSet:
         if labels.dtype.kind in "biuf" and like.kind is PredictionKind.MARGIN:
             return numeric_labels(labels)
         raise DataError(
-            f"The eval set has {len(present)} different labels, and the predictions have {n_classes} classes. "
+            f"The eval set has {len(present)} distinct labels, and the predictions have {n_classes} classes. "
             "Say which they are: EvalSet(dataset, classes=model.classes)."
         )
 

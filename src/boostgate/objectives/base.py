@@ -13,6 +13,7 @@ from boostgate.errors import ParameterError
 from boostgate.objectives.intercept import invert, minimise
 from boostgate.objectives.targets import Targets, TargetSummary, as_columns
 from boostgate.predictions import PredictionKind, Predictions, TargetSchema, TaskKind
+from boostgate.runtime.sums import exact_mean
 
 if TYPE_CHECKING:
     from boostgate.metrics.base import Metric
@@ -84,7 +85,7 @@ class Objective(ABC):
     ) -> np.ndarray:
         """The constant margin, one per output, with the least loss."""
         if weights is not None:
-            weights = np.asarray(weights, np.float64) / np.mean(weights)
+            weights = np.asarray(weights, np.float64) / exact_mean(np.asarray(weights))
         offsets = None if offsets is None else as_columns(offsets)
         return self._best_constant(Targets(as_columns(targets), weights, offsets))
 

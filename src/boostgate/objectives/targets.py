@@ -9,6 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
+from boostgate.data.messages import listed
 from boostgate.errors import DataError
 from boostgate.runtime.sums import exact_sum
 
@@ -101,10 +102,10 @@ class TargetError(DataError):
         self.rows, self.value, self.cure, self.where = rows, value, cure, where
 
     def __str__(self) -> str:
-        listed = ", ".join(map(str, self.rows[:5]))
-        more = f" and {len(self.rows) - 5:,} more" if len(self.rows) > 5 else ""
         noun = "row" if len(self.rows) == 1 else "rows"
-        return f"{self.where}, {noun} {listed}{more}: {self.value:g} is out of range. {self.cure}"
+        return (
+            f"{self.where}, {noun} {listed(self.rows.tolist())}: {self.value:g} is out of range. {self.cure}"
+        )
 
 
 def refuse_targets(targets: np.ndarray, bad: np.ndarray, cure: str) -> None:

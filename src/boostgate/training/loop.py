@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import warnings
 from collections.abc import Sequence
 from typing import Any, assert_never
 
 from boostgate.data.dataset import Dataset
+from boostgate.data.messages import warn
 from boostgate.errors import ParameterError
 from boostgate.evaluation.actions import Continue, EvalAction, NewBest, Skip, Stop
 from boostgate.evaluation.evaluator import Evaluator
@@ -107,7 +107,7 @@ class Loop:
             stopped = TrainingInterrupted(model if model.n_rounds else None)
             raise stopped.with_traceback(interrupt.__traceback__) from None
         if self.evaluator.history and self.evaluator.best_round is None:
-            warnings.warn("The eval set never had a finite score, so the last round is kept.", stacklevel=4)
+            warn("The eval set never had a finite score, so the last round is kept.")
         return self._progress.model()
 
     def _start(self, trainer: Stepper) -> None:
@@ -115,10 +115,9 @@ class Loop:
         self._has_eval_set = watched is not None
         chooses_by_it = self._restore_best or self.evaluator.early_stopping.enabled
         if watched is not None and chooses_by_it and trainer._is_training_data(watched):
-            warnings.warn(
+            warn(
                 f"The eval set {watched.name!r}, which picks the best round, is the training data. "
                 "Put held-out data first, or name it in EarlyStoppingConfig(eval_set=...).",
-                stacklevel=5,
             )
         first = trainer.n_rounds
         count = trainer._default_rounds(self._has_eval_set) if self._n_rounds is None else self._n_rounds

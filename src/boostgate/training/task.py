@@ -71,7 +71,7 @@ class Task:
             counts = " or ".join(map(str, sorted(allowed)))
             raise DataError(
                 f"The {objective.name} objective takes {counts} target column(s), but the data has {found}. "
-                "Select the target, or use an objective with an output for each column: 'squared', 'logistic'."
+                "Select the target, or give each column an output, as 'squared' and 'logistic' do."
             )
 
     def _offsets(self, data: Dataset) -> np.ndarray | None:

@@ -21,9 +21,9 @@ from boostgate import metrics as metric_names
 from boostgate.data.feature import Feature, FeatureKind
 from boostgate.errors import BoostgateError, ModelFileError, ParameterError
 from boostgate.model.model import Model, load
+from boostgate.model.offsets import as_names
 from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
-from boostgate.predictions import PredictionKind, Predictions
 from boostgate.runtime.tracking import import_mlflow
 from boostgate.runtime.wheel import write_wheel
 
@@ -210,14 +210,10 @@ def _write_environment(requirements: list[str], folder: Path) -> None:
     _PythonEnv.current().to_yaml(folder / "python_env.yaml")
 
 
-def _sample_output(model: Model) -> Predictions:
-    return model.objective.transform_prediction(Predictions(PredictionKind.MARGIN, model.base_margin[None]))
-
-
 def _metadata(model: Model) -> dict[str, Any]:
     objective = model.objective
     metadata = {
-        "prediction_kind": _sample_output(model).kind.value,
+        "prediction_kind": model._base_prediction().kind.value,
         "task_kind": str(objective.task_kind),
         "objective": objective.name,
         "default_metric": metric_names.get(objective.default_metric)._spec,
@@ -234,15 +230,15 @@ def _signature(model: Model, choice: Any) -> ModelSignature | None:
         return choice or None
     if choice not in (None, "typed"):
         raise ParameterError(f"signature is {choice!r}. Give a ModelSignature, 'typed', False or None.")
-    output = _sample_output(model).values
+    output = model._base_prediction().values
     outputs = Schema([TensorSpec(output.dtype, (-1, *output.shape[1:]))])
     schema = model._schema
     if not schema.named:
         inputs = Schema([TensorSpec(np.dtype(np.float64), (-1, len(schema)))]) if choice else None
         return ModelSignature(inputs, outputs)
     columns = [ColSpec(_column_type(f) if choice else AnyType(), f.name) for f in schema.features]
-    if (offset := model.columns.get("offset")) is not None and offset not in schema.names:
-        columns.append(ColSpec("double" if choice else AnyType(), offset, required=False))
+    offsets = [name for name in as_names(model.columns.get("offset")) if name not in schema.names]
+    columns += [ColSpec("double" if choice else AnyType(), name, required=False) for name in offsets]
     return ModelSignature(Schema(columns), outputs)
 
 

@@ -1,4 +1,4 @@
-"""Trees as a table."""
+"""Trees and coefficients as tables."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from boostgate.data.schema import Schema
+from boostgate.data.schema import Feature, Schema
 from boostgate.tree.forest import CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING, Forest
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def trees_frame(forest: Forest, schema: Schema) -> pd.DataFrame:
     is_categorical = is_split & (forest.flags & CATEGORICAL > 0)
     categories = np.full(len(trees), None)
     for node in np.flatnonzero(is_categorical):
-        categories[node] = _left_categories(forest, schema, node)
+        categories[node] = left_categories(forest, node, schema.features[forest.features[node]])
 
     def at_splits(values: np.ndarray, dtype: Any) -> pd.Series:
         return pd.Series(values, dtype=dtype).where(is_split)
@@ -63,8 +63,21 @@ def trees_frame(forest: Forest, schema: Schema) -> pd.DataFrame:
     )
 
 
-def _left_categories(forest: Forest, schema: Schema, node: int) -> tuple[Any, ...]:
-    feature, codes = schema.features[forest.features[node]], left_codes(forest, node).tolist()
+def coefficients_frame(weights: Any, base_margin: np.ndarray, schema: Schema) -> pd.DataFrame:
+    """A column for each output. The last row is the intercept."""
+    import pandas as pd
+
+    names = []
+    for feature in schema.features:
+        names += (
+            [f"{feature.name}={c}" for c in feature.categories] if feature.is_categorical else [feature.name]
+        )
+    values = np.vstack([weights.coefficients.T, weights.bias + base_margin])
+    return pd.DataFrame(values, [*names, "(intercept)"]).rename_axis(index="term", columns="output")
+
+
+def left_categories(forest: Forest, node: int, feature: Feature) -> tuple[Any, ...]:
+    codes = left_codes(forest, node).tolist()
     if not feature.is_categorical:
         return tuple(codes)
     return tuple(feature.categories[code] for code in codes if code < len(feature.categories))

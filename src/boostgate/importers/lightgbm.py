@@ -73,8 +73,9 @@ def _sections(content: bytes) -> tuple[dict[str, str], list[dict[str, str]], str
             "it is not the text that LightGBM's save_model writes; a JSON dump is not enough"
         )
     body, end, footer = content.decode("utf-8-sig").replace("\r\n", "\n").partition("\nend of trees\n")
-    is_whole = end and ("\nparameters:\n" in footer) == ("\nend of parameters" in footer)
-    if not is_whole:
+    # Only the Python package adds the line of categories after the parameters.
+    last_line = footer.rstrip().rpartition("\n")[2]
+    if not end or not (last_line == "end of parameters" or last_line.startswith("pandas_categorical:")):
         raise ModelFileError("it is truncated. Copy or save it again")
     header, *trees = (
         {key: value for key, _, value in (line.partition("=") for line in block.split("\n"))}

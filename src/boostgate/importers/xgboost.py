@@ -26,6 +26,7 @@ from boostgate.objectives.base import Objective
 from boostgate.predictions import PredictionKind, TaskKind
 from boostgate.tree.forest import Forest
 
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[)')
 _UBJSON_START = re.compile(rb"\{[iUIlL#]")
 _OLD_BINARY_START = re.compile(rb"binf|.{136,148}(reg|binary|multi|count|rank|survival):", re.DOTALL)
@@ -71,6 +72,8 @@ def parse(
         objective = _objective(learner["objective"], n_outputs)
         base_margin = _base_margin(sizes["base_score"], objective)
         ensemble, model = _ensemble(learner["gradient_booster"], n_features, n_outputs)
+        if isinstance(ensemble, LinearWeights):  # gblinear starts every output from the first base score
+            base_margin = np.full_like(base_margin, base_margin[0])
         attributes = learner.get("attributes", {})
         stops_at_best = estimator is not None or "scikit_learn" in attributes
         if stops_at_best and "best_iteration" in attributes and isinstance(ensemble, Forest):
@@ -126,6 +129,7 @@ def _linear_weights(model: dict[str, Any], n_features: int, n_outputs: int) -> L
         categorical=np.zeros(n_features, bool),
         fills=np.zeros(n_features),
         means=np.zeros(n_features),
+        extremes=np.tile([-_FLOAT32_MAX, _FLOAT32_MAX], (n_features, 1)),
         n_rounds=n_rounds,
     )
 

@@ -19,7 +19,10 @@ VERSION = 1
 _PREAMBLE = struct.Struct("<8sIIQ")  # magic, version, bytes of the header, bytes of the file
 _CHECKSUM_BYTES = 32
 _ALIGNMENT = 8
-_TYPES = {name: np.dtype(name).newbyteorder("<") for name in ("uint8", "int32", "uint32", "int64", "float64")}
+_TYPES = {
+    name: np.dtype(name).newbyteorder("<")
+    for name in ("bool", "uint8", "int32", "uint32", "int64", "float64")
+}
 
 
 def pack(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
@@ -49,6 +52,8 @@ def unpack(content: bytes) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         if start + size > len(body):
             raise ModelFileError(f"the array {name!r} runs past the end of the file")
         stored = np.frombuffer(body[start : start + size], dtype).reshape(shape)
+        if dtype == bool and stored.view(np.uint8).max(initial=0) > 1:
+            raise ModelFileError(f"the array {name!r} holds other values than true and false")
         arrays[name] = stored.astype(dtype.newbyteorder("="), copy=False)
         start += size + -size % _ALIGNMENT
     if start != len(body):

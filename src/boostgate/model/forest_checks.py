@@ -24,6 +24,7 @@ def check_forest(forest: Forest, n_features: int, n_outputs: int) -> None:
     require(
         is_categorical | (np.diff(forest.category_starts) == 0), "a node has categories but no such split"
     )
+    require(forest.flags[is_categorical] & ZERO_IS_MISSING == 0, "a categorical split has a numeric flag")
     _check_links(forest)
 
 

@@ -60,10 +60,14 @@ class Model:
         self._schema = schema
         self.objective = objective
         self.base_margin = read_only(np.array(base_margin, np.float64).reshape(objective.n_outputs))
-        self.classes = None if classes is None else tuple(np.asarray(c).item() for c in classes)
+        self.classes = None if classes is None else tuple(map(_plain_label, classes))
         self.booster = booster
         self.seed = int(seed)
-        self.columns = {role: name for role, name in (columns or {}).items() if name is not None}
+        self.columns = {
+            role: tuple(name) if isinstance(name, list) else name
+            for role, name in (columns or {}).items()
+            if name is not None
+        }
 
     @property
     def n_rounds(self) -> int:
@@ -114,14 +118,9 @@ class Model:
 
         The last entry is the bias, which is the mean margin in training plus the row's offset.
         """
-        n_threads = resolve_threads(n_threads)
         matrix = self._schema.encode(X)
         start = self._start(matrix, self._offsets(X, offset, matrix))
-        ensemble, matrix = self._reading(matrix)
-        if isinstance(ensemble, Forest):
-            shap = self._explainer(ensemble).shap_values(matrix, n_threads)
-        else:
-            shap = ensemble.contributions(matrix)
+        shap = self._contributions(matrix, n_threads)
         shap[:, :, -1] += start.T
         return shap
 
@@ -135,6 +134,14 @@ class Model:
 
         values = importances(self._ensemble, len(self._schema), kind)
         return dict(zip(self.feature_names, values.tolist(), strict=True))
+
+    def coefficients(self) -> pd.DataFrame:
+        """A linear model's weights in the features' own units: a row for each number or category."""
+        from boostgate.explain.frames import coefficients_frame
+
+        if isinstance(self._ensemble, Forest):
+            raise ParameterError("coefficients needs a linear model, and this one has trees.")
+        return coefficients_frame(self._ensemble, self.base_margin, self._schema)
 
     def leaf_indices(self, X: Any, n_threads: int | None = None) -> np.ndarray:
         """(rows, trees): the `node` of `trees_frame` at which each row ends."""
@@ -186,12 +193,23 @@ class Model:
         public = ("objective", "base_margin", "classes", "booster", "seed", "columns")
         return {"ensemble": self._ensemble, "schema": self._schema} | {n: getattr(self, n) for n in public}
 
+    def _base_prediction(self) -> Predictions:
+        """One row's worth, which shows the kind and shape of what `predict` gives."""
+        return self.objective._transform_margins(self.base_margin[:, None].copy())
+
     def _margins(self, matrix: Matrix, offsets: np.ndarray | None, n_threads: int) -> np.ndarray:
         """(outputs, rows), for offsets of shape (rows,) or (rows, outputs)."""
         margins = self._start(matrix, offsets)
         ensemble, matrix = self._reading(matrix)
         ensemble.add_margins(matrix, margins, n_threads)
         return margins
+
+    def _contributions(self, matrix: Matrix, n_threads: int | None) -> np.ndarray:
+        """SHAP values without the base margin and the offsets."""
+        ensemble, matrix = self._reading(matrix)
+        if isinstance(ensemble, Forest):
+            return self._explainer(ensemble).shap_values(matrix, resolve_threads(n_threads))
+        return ensemble.contributions(matrix)
 
     def _start(self, matrix: Matrix, offsets: np.ndarray | None) -> np.ndarray:
         margins = np.empty((len(self.base_margin), matrix.shape[0]))
@@ -228,6 +246,10 @@ class Model:
         if not isinstance(self._ensemble, Forest):
             raise ParameterError(f"{method} needs a model of trees, and this one is linear.")
         return self._ensemble
+
+
+def _plain_label(label: Any) -> Any:
+    return label.item() if isinstance(label, np.generic) else label
 
 
 def load(path: str | os.PathLike[str], objective: Objective | None = None) -> Model:

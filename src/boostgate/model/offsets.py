@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,20 +12,27 @@ import numpy as np
 from boostgate.data.dataset import Dataset
 from boostgate.data.frames import Frame, take_in
 from boostgate.data.messages import warn
-from boostgate.data.names import match_columns
+from boostgate.data.names import find_columns, match_columns
 from boostgate.data.vectors import read_offsets
 from boostgate.errors import DataError
 
+Names = str | tuple[str, ...] | None  # several if each output has an offset of its own
 
-def for_rows(X: Any, offset: Any, column: str | None, shape: tuple[int, int]) -> np.ndarray | None:
+
+def as_names(columns: Names) -> tuple[str, ...]:
+    return (columns,) if isinstance(columns, str) else columns or ()
+
+
+def for_rows(X: Any, offset: Any, columns: Names, shape: tuple[int, int]) -> np.ndarray | None:
     """Checked offsets of shape (rows,) or (rows, outputs), or None."""
     n_rows, n_outputs = shape
     if offset is None and isinstance(X, Dataset):
         offset = X.offsets
-    elif offset is None and column is not None:
-        offset = _column_of(take_in(X), column)
+    elif offset is None and columns and isinstance(frame := take_in(X), Frame) and frame.named:
+        positions = _positions(columns, frame.names)
+        offset = frame.select(positions) if positions else None
     if offset is None:
-        _warn_if_forgotten(column)
+        _warn_if_forgotten(columns)
         return None
     offsets = read_offsets(np.full(n_rows, offset) if isinstance(offset, numbers.Real) else offset, n_rows)
     if offsets.ndim == 2 and offsets.shape[1] != n_outputs:
@@ -34,28 +42,33 @@ def for_rows(X: Any, offset: Any, column: str | None, shape: tuple[int, int]) ->
     return offsets
 
 
-def for_row(row: Any, offset: Any, column: str | None, n_outputs: int) -> float | np.ndarray:
-    if offset is None and column is not None and hasattr(row, "keys"):
-        names = [column] if column in row else [str(name) for name in row.keys()]  # noqa: SIM118
-        if (position := match_columns([column], names)[0]) is not None:
-            offset = [row[names[position]]]
+def for_row(row: Any, offset: Any, columns: Names, n_outputs: int) -> Any:
+    """One number, or one for each output."""
+    if offset is None and columns and hasattr(row, "keys"):
+        if isinstance(columns, str) and columns in row:
+            offset = [row[columns]]
+        else:
+            keys = list(row.keys())
+            offset = [row[keys[at]] for at in _positions(columns, list(map(str, keys)))] or None
     if offset is None:
-        _warn_if_forgotten(column)
+        _warn_if_forgotten(columns)
         return 0.0
-    values = offset if isinstance(offset, list | tuple) else np.ravel(offset).tolist()
+    values = offset if isinstance(offset, list) else np.ravel(offset).tolist()
     if len(values) == 1 and isinstance(values[0], float) and math.isfinite(values[0]):
         return values[0]
-    return np.ravel(for_rows(None, [values], None, (1, n_outputs)))  # type: ignore[arg-type]
+    return np.reshape(for_rows(None, [values], None, (1, n_outputs)), -1)  # type: ignore[arg-type]
 
 
-def _column_of(data: Any, name: str) -> Any:
-    position = match_columns([name], data.names)[0] if isinstance(data, Frame) and data.named else None
-    return None if position is None else data.column(position)
+def _positions(columns: Names, names: Sequence[str]) -> list[int]:
+    """Where the offset columns stand, or nothing if they are all absent."""
+    if set(match_columns(as_names(columns), names)) == {None}:
+        return []
+    return find_columns(as_names(columns), names, "offset column")
 
 
-def _warn_if_forgotten(column: str | None) -> None:
-    if column is not None:
+def _warn_if_forgotten(columns: Names) -> None:
+    if columns:
         warn(
-            f"The model was trained with the offset {column!r}, which this data lacks, so it counts as 0. "
+            f"The model was trained with the offset {columns!r}, which this data lacks, so it counts as 0. "
             "Include that column, or pass offset= (0 if that is what you mean)."
         )

@@ -13,6 +13,7 @@ import boostgate
 from boostgate.data.schema import Schema
 from boostgate.errors import ModelFileError
 from boostgate.learning import Ensemble
+from boostgate.linear import weights
 from boostgate.model import container
 from boostgate.model.forest_checks import check_forest
 from boostgate.model.imported_objective import ImportedObjective
@@ -20,20 +21,11 @@ from boostgate.model.reading import MAX_OUTPUTS, require, require_at_most
 from boostgate.objectives.base import Objective
 from boostgate.objectives.registry import is_built_in, objective_from_json, objective_to_json
 from boostgate.predictions import TaskKind
-from boostgate.tree.forest import ARRAY_TYPES, Forest
+from boostgate.tree import forest
+from boostgate.tree.forest import Forest
 
 _BOOSTER_MODULES = {"GBTree": "boostgate.tree.booster", "GBLinear": "boostgate.linear.booster"}
-_ARRAYS: dict[str, dict[str, type]] = {
-    "trees": ARRAY_TYPES,
-    "linear": {
-        "coefficients": np.float64,
-        "bias": np.float64,
-        "column_starts": np.int64,
-        "categorical": np.uint8,
-        "fills": np.float64,
-        "means": np.float64,
-    },
-}
+_ARRAYS = {"trees": forest.ARRAY_TYPES, "linear": weights.ARRAY_TYPES}
 
 
 def needs_its_code(objective: Objective) -> bool:
@@ -64,7 +56,7 @@ def to_bytes(
         "seed": seed,
         "columns": columns,
     }
-    arrays = {name: np.asarray(getattr(ensemble, name), dtype) for name, dtype in _ARRAYS[kind].items()}
+    arrays = {name: getattr(ensemble, name) for name in _ARRAYS[kind]}
     return container.pack(header, {"base_margin": base_margin} | arrays)
 
 
@@ -111,6 +103,8 @@ def check_parts(
     else:
         fits = len(ensemble.fills) == len(schema) and len(ensemble.bias) == n_outputs
         require(fits, "the weights don't fit the features and outputs")
+        widths = np.where(ensemble.categorical, np.diff(ensemble.column_starts), -1)
+        require(widths == schema.n_categories, "the weights don't fit the categories")
 
 
 def _ensemble(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Ensemble:
@@ -124,9 +118,7 @@ def _ensemble(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Ensemble
             fields["round_starts"].shape == (n_rounds + 1,), "the number of rounds is not that of the trees"
         )
         return Forest(**fields)
-    from boostgate.linear.weights import LinearWeights
-
-    return LinearWeights(**fields | {"categorical": fields["categorical"] > 0}, n_rounds=n_rounds)
+    return weights.LinearWeights(**fields, n_rounds=n_rounds)
 
 
 def _typed(arrays: dict[str, np.ndarray], name: str, dtype: type) -> np.ndarray:
@@ -155,8 +147,7 @@ def _booster(name: str, settings: dict[str, Any]) -> Any:
 
 
 def _columns(record: dict[str, Any]) -> dict[str, Any]:
-    columns = {role: tuple(name) if isinstance(name, list) else name for role, name in record.items()}
-    for role, name in columns.items():
-        names = name if role == "target" and isinstance(name, tuple) else [name]
-        require(all(isinstance(part, str) for part in names), "a column's name is not text")
-    return columns
+    for name in record.values():
+        names = name if isinstance(name, list) else [name]
+        require(names != [] and all(isinstance(part, str) for part in names), "a column's name is not text")
+    return record

@@ -1,0 +1,157 @@
+"""A whole model as an ONNX graph: encoding, ensemble and link."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, Literal
+
+import numpy as np
+from onnx import ModelProto, helper
+
+from boostgate import objectives
+from boostgate.data.feature import Feature
+from boostgate.data.schema import Schema
+from boostgate.errors import ParameterError, suggest
+from boostgate.model.imported_objective import ImportedObjective
+from boostgate.model.model import Model
+from boostgate.model.storage import needs_its_code
+from boostgate.objectives.base import Objective
+from boostgate.onnx.ensembles import add_forest, add_linear
+from boostgate.onnx.graph import ML_DOMAIN, Graph
+from boostgate.predictions import PredictionKind
+from boostgate.runtime.files import atomic_write
+from boostgate.tree.forest import Forest
+
+_LAYOUTS = ("auto", "matrix", "columns")
+_LINKS = {"logistic": "sigmoid", "softmax": "softmax", "poisson": "exp", "gamma": "exp", "tweedie": "exp"}
+
+
+def export(
+    model: Model,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    inputs: Literal["auto", "matrix", "columns"] = "auto",
+    dtype: Any = np.float32,
+    raw: bool = False,
+    offset: bool | None = None,
+) -> ModelProto:
+    """The model as ONNX, also written to `path` if that is given. Its one output is float64 (rows, outputs).
+
+    inputs: "columns" gives each feature an input of shape (rows, 1) under its own name, of strings if its
+        categories are text. "matrix" has one input "X" of shape (rows, features), where a text category is
+        its position in the model's metadata "categories". "auto" is "matrix" unless there is text.
+    dtype: of the numbers that go in, float32 or float64. NaN is missing, and so is an unknown category.
+    raw: give margins, as `predict_raw` does.
+    offset: add an input "offset" of shape (rows, outputs). By default, if training had an offset column.
+    """
+    _check_request(model, inputs, dtype, raw)
+    schema, n_outputs = model._schema, model.objective.n_outputs
+    by_column = inputs == "columns" or (inputs == "auto" and any(map(_is_text, schema.features)))
+    graph = Graph(schema.names if by_column else ["X"])
+    features = (_encode_columns if by_column else _encode_matrix)(graph, schema, dtype)
+    ensemble: Any = model._ensemble
+    if isinstance(ensemble, Forest):
+        margins, constant = add_forest(graph, ensemble, features, len(schema), n_outputs)
+    else:
+        margins, constant = add_linear(graph, ensemble, features)
+    margins = graph.add("Add", margins, model.base_margin + constant)
+    if "offset" in model.columns if offset is None else offset:
+        offsets = graph.input(graph.fresh_name("offset"), dtype, n_outputs)
+        margins = graph.add("Add", margins, graph.cast(offsets, np.float64))
+    result = graph.finish(margins if raw else _link(graph, model.objective, margins), "output", n_outputs)
+    helper.set_model_props(result, _metadata(model, raw))
+    if path is not None:
+        with atomic_write(path) as file:
+            file.write(result.SerializeToString())
+    return result
+
+
+def _check_request(model: Model, inputs: str, dtype: Any, raw: bool) -> None:
+    if not isinstance(model, Model):
+        raise ParameterError(
+            f"Expected a Model, not {type(model).__name__}. Of an estimator, pass its model_."
+        )
+    if inputs not in _LAYOUTS:
+        raise ParameterError(f"inputs is {inputs!r}. {suggest(inputs, _LAYOUTS)}")
+    if dtype not in (np.float32, np.float64, "float32", "float64"):
+        raise ParameterError(f"dtype is {dtype!r}. Give 'float32' or 'float64'.")
+    if needs_its_code(model.objective) and not raw:
+        raise ParameterError(
+            f"The transform of {model.objective.name!r} is Python code. Export its margins with raw=True."
+        )
+
+
+def _is_text(feature: Feature) -> bool:
+    return any(isinstance(category, str) for category in feature.categories)
+
+
+def _encode_columns(graph: Graph, schema: Schema, dtype: Any) -> str:
+    columns = []
+    for feature in schema.features:
+        column = graph.input(feature.name, object if _is_text(feature) else dtype, 1)
+        columns.append(_codes(graph, feature, column, dtype) if feature.is_categorical else column)
+    return graph.add("Concat", *(graph.cast(column, np.float64) for column in columns), axis=1)
+
+
+def _encode_matrix(graph: Graph, schema: Schema, dtype: Any) -> str:
+    matrix = graph.input("X", dtype, len(schema))
+    blocks, order = [matrix], np.arange(len(schema))
+    for position in np.flatnonzero(schema.n_categories >= 0):
+        feature = schema.features[position]
+        if _is_text(feature):
+            feature = Feature(feature.name, feature.kind, tuple(range(len(feature.categories))))
+        order[position] = len(schema) + len(blocks) - 1
+        blocks.append(_codes(graph, feature, graph.columns(matrix, [position]), dtype))
+    widened = graph.add("Concat", *(graph.cast(block, np.float64) for block in blocks), axis=1)
+    return graph.columns(widened, order) if len(blocks) > 1 else widened
+
+
+def _codes(graph: Graph, feature: Feature, column: str, dtype: Any) -> str:
+    """float64: each value's position among the categories, or NaN."""
+    if _is_text(feature):
+        keys = np.array([str(category) for category in feature.categories], object)
+    else:
+        keys = np.array(feature.categories or [np.inf], dtype).astype(np.float64)
+        column = graph.cast(column, np.float64)
+    if len(set(keys.tolist())) < len(keys):
+        raise ParameterError(
+            f"Some categories of {feature.name!r} can't be told apart in the input's type. "
+            "Export with dtype='float64', or train on them as text."
+        )
+    codes = np.arange(len(keys)) if feature.categories else np.array([-1])
+    options = {
+        "keys_tensor": keys,
+        "values_tensor": codes.astype(np.int64),
+        "default_tensor": np.array([-1], np.int64),
+    }
+    found = graph.cast(graph.add("LabelEncoder", column, domain=ML_DOMAIN, **options), np.float64)
+    return graph.add("Where", graph.add("Less", found, 0.0), np.nan, found)
+
+
+def _link(graph: Graph, objective: Objective, margins: str) -> str:
+    if isinstance(objective, objectives.Quantile) and objective.sort:
+        rising = graph.add("TopK", margins, np.array([objective.n_outputs], np.int64), largest=0)
+        return graph.columns(rising, np.argsort(np.argsort(objective.quantiles)))
+    match objective.link if isinstance(objective, ImportedObjective) else _LINKS.get(objective.name):
+        case "exp":
+            return graph.add("Exp", margins)
+        case "softmax":
+            return graph.add("Softmax", margins, axis=1)
+        case "sigmoid":
+            return graph.add("Div", 1.0, graph.add("Add", graph.add("Exp", graph.add("Neg", margins)), 1.0))
+        case "softplus":
+            tail = graph.add("Exp", graph.add("Neg", graph.add("Abs", margins)))
+            return graph.add(
+                "Add", graph.add("Max", margins, 0.0), graph.add("Log", graph.add("Add", tail, 1.0))
+            )
+        case "signed_square":
+            return graph.add("Mul", margins, graph.add("Abs", margins))
+    return margins
+
+
+def _metadata(model: Model, raw: bool) -> dict[str, str]:
+    kind = PredictionKind.MARGIN if raw else model._base_prediction().kind
+    categories = {f.name: f.categories for f in model._schema.features if f.is_categorical}
+    lists = {"features": model.feature_names, "categories": categories, "classes": model.classes}
+    return {"prediction_kind": kind.value} | {key: json.dumps(value) for key, value in lists.items()}

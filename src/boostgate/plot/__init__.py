@@ -1,0 +1,11 @@
+"""Plots of training and of models. Each draws on `ax`, or on a new figure, and returns the axes."""
+
+from boostgate.errors import import_extra
+
+import_extra("matplotlib", "plot")
+
+from boostgate.plot.curves import learning_curves  # noqa: E402
+from boostgate.plot.features import importances, shap_summary  # noqa: E402
+from boostgate.plot.trees import tree  # noqa: E402
+
+__all__ = ["importances", "learning_curves", "shap_summary", "tree"]

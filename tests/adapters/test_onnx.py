@@ -1,0 +1,97 @@
+import json
+
+import lightgbm as lgb
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import boostgate as bg
+from boostgate.onnx import export
+from tests.model.samples import Doubled, awkward_rows, mixed_frame, random_model
+
+X, SIGNAL = mixed_frame()
+X["size"] = X["size"].astype(np.float32)
+CLASSES = np.digitize(SIGNAL, [0, 1, 2])
+
+
+def run(exported, feed):
+    onnx.checker.check_model(exported, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(exported.SerializeToString(), options, ["CPUExecutionProvider"])
+    return session.run(None, feed)[0]
+
+
+def by_column(frame):
+    feed = {name: frame[[name]].astype(np.float32).to_numpy() for name in frame if name != "colour"}
+    return feed | {"colour": frame[["colour"]].astype(object).fillna("").to_numpy()}
+
+
+@pytest.mark.parametrize(
+    ("objective", "y", "booster"),
+    [
+        ("squared", 1e5 * SIGNAL, None),
+        ("logistic", SIGNAL > 1, None),
+        ("hinge", SIGNAL > 1, None),
+        ("softmax", CLASSES, None),
+        ("tweedie", np.exp(SIGNAL), None),
+        (bg.objectives.Quantile([0.45, 0.5, 0.55], sort=True), SIGNAL, None),
+        ("squared", SIGNAL, bg.GBLinear()),
+        ("softmax", CLASSES, bg.GBLinear()),
+    ],
+)
+def test_agrees_with_predict_on_categories_and_missing_values(objective, y, booster):
+    model = bg.train(bg.Dataset(X, y), objective, booster=booster, n_rounds=15)
+    new = X.astype({"colour": object, "shop": float})
+    new.loc[:9, ["colour", "shop"]] = ["unseen", 1.0]
+    new.loc[5:19, "shop"] = np.nan
+    new.loc[20:21, "size"] = np.float32([np.inf, -np.inf])
+    np.testing.assert_allclose(run(export(model), by_column(new)), model.predict(new).output, 1e-9, 1e-9)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([np.float32, np.float64]), st.integers(0, 12))
+def test_every_kind_of_node(seed, dtype, n_splits):
+    model, rows = random_model(seed, n_splits=n_splits, n_outputs=2), awkward_rows(seed, 200, 4).astype(dtype)
+    np.testing.assert_allclose(
+        run(export(model, dtype=dtype), {"X": rows}), model.predict(rows).output, atol=1e-12
+    )
+
+
+def test_a_matrix_holds_text_as_positions_in_the_metadata(tmp_path):
+    model = bg.train(bg.Dataset(X, SIGNAL), n_rounds=5)
+    export(model, tmp_path / "model.onnx", inputs="matrix")
+    exported = onnx.load(tmp_path / "model.onnx")
+    colours = json.loads({p.key: p.value for p in exported.metadata_props}["categories"])["colour"]
+    matrix = X.assign(colour=X["colour"].cat.set_categories(colours).cat.codes).to_numpy(np.float32)
+    np.testing.assert_allclose(run(exported, {"X": matrix}), model.predict(X).output, atol=1e-12)
+
+
+def test_an_offset_column_becomes_an_input():
+    frame = X.assign(exposure=np.float32(CLASSES / 4))
+    model = bg.train(bg.Dataset(frame, np.exp(SIGNAL), offset="exposure"), "poisson", n_rounds=5)
+    feed = by_column(X) | {"offset": frame[["exposure"]].to_numpy()}
+    np.testing.assert_allclose(run(export(model), feed), model.predict(frame).output, 1e-9)
+
+
+@pytest.mark.parametrize("parameters", [{"reg_sqrt": True}, {"objective": "xentlambda"}])
+def test_imported_links(parameters):
+    booster = lgb.train({"verbose": -1, "num_threads": 1} | parameters, lgb.Dataset(X, CLASSES / 3), 5)
+    np.testing.assert_allclose(
+        run(export(bg.from_lightgbm(booster)), by_column(X))[:, 0], booster.predict(X), 1e-9
+    )
+
+
+def test_a_custom_objective_exports_its_margins_only():
+    model = bg.train(bg.Dataset(X, SIGNAL), Doubled(), n_rounds=2)
+    with pytest.raises(bg.ParameterError, match="raw=True"):
+        export(model)
+    np.testing.assert_allclose(run(export(model, raw=True), by_column(X)), model.predict_raw(X).output)
+
+
+def test_refuses_categories_that_float32_would_merge():
+    ids = 2**24 + np.arange(100)[:, None] % 2
+    with pytest.raises(bg.ParameterError, match="dtype='float64'"):
+        export(bg.train(bg.Dataset(ids, SIGNAL[:100], categorical=[0]), n_rounds=1))

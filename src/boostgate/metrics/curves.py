@@ -88,14 +88,14 @@ class CurveMetric(ClassMetric):
         sides = truth.layout = truth.layout or {}
         areas = []
         for k, positive in self._curves(kind, output, truth):
-            pair = sides.get(k) or (
-                _side(positive, truth),
-                _side(positive != 1 if truth.is_whole else 1 - positive, truth),
-            )
+            pair = sides.get(k) or self._sides(positive, truth)
             if output.shape[1] == 1:  # with many classes, the rows of every curve would outweigh the data
                 sides[k] = pair
             areas.append(self._one_area(output[:, k], pair, n_threads))
         return sum(areas) / len(areas)
+
+    def _sides(self, positive: np.ndarray, truth: Truth) -> tuple[Side, Side]:
+        return _side(positive, truth), _side(positive != 1 if truth.is_whole else 1 - positive, truth)
 
     def _one_area(self, scores: np.ndarray, sides: tuple[Side, Side], n_threads: int) -> float:
         if not all(len(side.rows) for side in sides):

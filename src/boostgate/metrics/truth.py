@@ -32,6 +32,7 @@ class Truth:
     kept: np.ndarray | None  # the caller's rows that remain, or None for all
     n_given: int
     origin: np.ndarray  # a typical target of each column, subtracted before squaring
+    first_row: int = 0  # the number by which errors call the caller's first row
     layout: Any = None  # what the metric has worked out from the above, to use again
 
     @property
@@ -67,7 +68,7 @@ class Truth:
             return
         row = int(np.argmin(valid.all(axis=0)))
         value = self.columns[np.argmin(valid[:, row]), row]
-        row = row if self.kept is None else int(self.kept[row])
+        row = self.first_row + (row if self.kept is None else int(self.kept[row]))
         raise DataError(f"Metric {metric!r} needs targets that are {needed}, but row {row} has {value:g}.")
 
 

@@ -1,0 +1,167 @@
+"""The criteria file: what it may hold, and reading it."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pydantic
+from pydantic import Field
+
+from boostgate.errors import ParameterError, suggest
+from boostgate.replay.config_syntax import read_document
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Name = Annotated[str, Field(strict=True, min_length=1)]
+Task = Literal["regression", "binary", "multiclass", "multilabel", "quantile", "ranking"]
+Kind = Literal["margin", "value", "probability", "class_index", "label", "rank_score"]
+
+_TASK_ALIASES = {f"{task}_classification": task for task in ("binary", "multiclass", "multilabel")}
+
+
+class _Strict(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid")
+
+
+class Criterion(_Strict):
+    """The rules for one metric. The metric itself says which direction is better."""
+
+    worse_by: Number | None = None
+    worse_by_percent: Number | None = None
+    min: Number | None = None
+    max: Number | None = None
+    skip: pydantic.StrictBool | None = None
+
+    @property
+    def is_relative(self) -> bool:
+        return self.worse_by is not None or self.worse_by_percent is not None
+
+    @property
+    def is_absolute(self) -> bool:
+        return self.min is not None or self.max is not None
+
+    @pydantic.model_validator(mode="after")
+    def _is_a_rule(self) -> Criterion:
+        if self.skip and (self.is_relative or self.is_absolute):
+            raise ValueError("it has both a rule and skip. Keep one")
+        if not (self.skip or self.is_relative or self.is_absolute):
+            raise ValueError("it has no rule. Give worse_by, worse_by_percent, min or max")
+        if self.worse_by is not None and self.worse_by_percent is not None:
+            raise ValueError("it has both worse_by and worse_by_percent. Keep one")
+        if self.min is not None and self.max is not None and self.min > self.max:
+            raise ValueError(f"min {self.min} is above max {self.max}, which nothing can pass")
+        return self
+
+
+class Config(_Strict):
+    """Every key of the criteria file."""
+
+    criteria: dict[Name, Criterion] | None = None
+    evidence: Literal["point", "interval"] = "point"
+    confidence: Annotated[Number, Field(ge=0.5, lt=1)] = 0.95
+    cluster: Name | None = None
+    slices: tuple[Name, ...] = ()
+    metrics: tuple[Name, ...] = ()
+    keep: tuple[Name, ...] = ()
+
+    suite: Name | None = None
+    recipes: Name | None = None
+    target: Name | Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
+    weight: Name | None = None
+    group: Name | None = None
+    features: tuple[Name, ...] | None = None
+    categorical: tuple[Name, ...] = ()
+    task: Task | Literal["classification"] | None = None
+    quantiles: tuple[Annotated[Number, Field(gt=0, lt=1)], ...] | None = None
+    prediction_kind: Kind | None = None
+    baseline_prediction_kind: Kind | None = None
+    positive_label: pydantic.StrictBool | pydantic.StrictInt | Number | Name | None = None
+
+    params: dict[str, Any] = {}
+    batch_size: Annotated[int, Field(strict=True, ge=1)] | None = None
+    timeout: Annotated[Number, Field(gt=0)] | None = None
+
+    @pydantic.field_validator("slices", "metrics", "keep", "features", "categorical", mode="before")
+    @classmethod
+    def _one_name_is_a_list(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
+
+    @pydantic.field_validator(
+        "evidence", "task", "prediction_kind", "baseline_prediction_kind", mode="before"
+    )
+    @classmethod
+    def _any_case(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        word = value.strip().lower()
+        return _TASK_ALIASES.get(word, word)
+
+    @pydantic.model_validator(mode="after")
+    def _has_rules(self) -> Config:
+        # A `criteria:` heading whose body was lost must not fall back on the defaults unnoticed.
+        if "criteria" in self.model_fields_set and not self.criteria:
+            raise ValueError(
+                "'criteria' is empty. List a rule, or remove the key to use the suite's defaults"
+            )
+        if self.metrics and not self.criteria:
+            raise ValueError(
+                f"it lists metrics but no rule. Add one: worse_by = 0 under [criteria.{self.metrics[0]}]"
+            )
+        return self
+
+    def as_dict(self) -> dict[str, Any]:
+        """The keys that were given, as JSON values."""
+        return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)
+
+    def digest(self) -> str:
+        """A hash of the settings, whatever their order or syntax."""
+        return hashlib.sha256(json.dumps(self.as_dict(), sort_keys=True).encode()).hexdigest()
+
+
+def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config | None) -> Config:
+    """The settings in a TOML or YAML file or a mapping, checked."""
+    if source is None:
+        return Config()
+    if isinstance(source, Config):
+        return source
+    if isinstance(source, Mapping):
+        return _validated(source, "The configuration")
+    path = Path(source)
+    config = _validated(read_document(path), f"Criteria file {os.fspath(source)!r}")
+    if config.recipes is None:
+        return config
+    return config.model_copy(update={"recipes": str(path.parent / config.recipes)})
+
+
+def _validated(document: Mapping[str, Any], origin: str) -> Config:
+    try:
+        return Config.model_validate(dict(document))
+    except pydantic.ValidationError as error:
+        problems = error.errors()
+        # A misspelt key also leaves its rule empty, and is the better thing to report.
+        problem = next((p for p in problems if p["type"] == "extra_forbidden"), problems[0])
+        raise ParameterError(f"{origin}: {_explain(problem)}") from None
+
+
+def _explain(problem: Mapping[str, Any]) -> str:
+    place = [str(step) for step in problem["loc"]]
+    in_rule = len(place) > 1 and place[0] == "criteria"
+    key = ".".join(place[:3] if in_rule else place[:1])
+    if problem["type"] == "extra_forbidden":
+        if in_rule and place[-1] in Config.model_fields:
+            return f"{key!r} belongs at the top of the file, above the first [criteria] table."
+        if not in_rule and key in Criterion.model_fields:
+            return f"{key!r} belongs under a metric, as in [criteria.rmse]."
+        choices = (Criterion if in_rule else Config).model_fields
+        return f"unknown key {key!r}. {suggest(place[-1], choices, limit=len(choices))}"
+    if problem["type"] == "value_error":
+        reason = str(problem["ctx"]["error"])
+        return f"{key!r}: {reason}." if key else f"{reason}."
+    if in_rule and len(place) == 2:
+        return f"{key!r} must be a table of rules. Give worse_by, worse_by_percent, min or max."
+    expected = problem["msg"].replace("Input should", "It should").replace("tuple", "list")
+    return f"{key!r} is {repr(problem['input'])[:60]}. {expected}."

@@ -1,0 +1,84 @@
+"""TOML and YAML text as a mapping, with the traps of each closed."""
+
+from __future__ import annotations
+
+import codecs
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from boostgate.errors import ParameterError
+
+MAX_BYTES = 1 << 20
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a key given twice, which would silently drop a rule."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(None, None, f"{key.value!r} is given twice", key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+# YAML 1.1 reads 1e-3 as text, and yes, no, on and off as booleans; these are the rules of YAML 1.2.
+_BOOL = "tag:yaml.org,2002:bool"
+_Loader.yaml_implicit_resolvers = {
+    first: [entry for entry in entries if entry[0] != _BOOL]
+    for first, entries in yaml.SafeLoader.yaml_implicit_resolvers.items()
+}
+_Loader.add_implicit_resolver(_BOOL, re.compile(r"^(?:true|True|TRUE|false|False|FALSE)$"), list("tTfF"))
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?(?:\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+0123456789.")
+)
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """The keys of a TOML, YAML or JSON file."""
+    origin = f"Criteria file {str(path)!r}"
+    text = _read_text(path, origin)
+    suffix = path.suffix.lower()
+    is_toml = suffix == ".toml" or (
+        suffix not in (".yaml", ".yml", ".json") and re.search(r"^\s*(\[|[\w.\"]+\s*=)", text, re.M)
+    )
+    try:
+        document = tomllib.loads(text) if is_toml else yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f" (at line {error.problem_mark.line + 1})" if error.problem_mark else ""
+        raise ParameterError(f"{origin} is not valid YAML: {error.problem}{line}.") from None
+    except (ValueError, yaml.YAMLError, RecursionError) as error:
+        hint = ' Quote a name that holds "@": [criteria."ndcg@10"].' if is_toml and "@" in text else ""
+        reason = " ".join(str(error).split())
+        raise ParameterError(
+            f"{origin} is not valid {'TOML' if is_toml else 'YAML'}: {reason}.{hint}"
+        ) from None
+    if not document:
+        raise ParameterError(
+            f"{origin} sets nothing. Add a rule, or leave it out to use the suite's defaults."
+        )
+    if not isinstance(document, dict):
+        raise ParameterError(f"{origin} must hold keys and values, such as evidence and criteria.")
+    return document
+
+
+def _read_text(path: Path, origin: str) -> str:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise ParameterError(f"{origin} can't be read: {error.strerror}.") from None
+    if len(content) > MAX_BYTES:
+        raise ParameterError(f"{origin} is over 1 MiB. Is it the right file?")
+    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = content.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise ParameterError(f"{origin} is not UTF-8 text. Save it as UTF-8.") from None
+    return re.sub(r"\r\n?", "\n", text)

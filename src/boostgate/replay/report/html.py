@@ -1,0 +1,115 @@
+"""The result as one page, with no script and nothing to fetch."""
+
+from __future__ import annotations
+
+import json
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import jinja2
+
+from boostgate import __version__
+from boostgate.replay.report import wording
+from boostgate.replay.result import Check, Example, Interval, Result, Slice
+
+_MOST_OPEN_SLICES = 25
+
+
+@dataclass(frozen=True)
+class Plot:
+    """An interval against its limit. Positions are in percent of the width."""
+
+    low: float
+    high: float
+    point: float
+    limit: float
+    is_floor: bool
+
+
+def render(result: Result) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    page = environment.get_template("report.html").render(
+        result=result,
+        w=wording,
+        version=__version__,
+        check_plot=_check_plot,
+        slice_tables=_slice_tables(result),
+        meals=_meals,
+        provenance=_provenance(result),
+    )
+    return page.encode(errors="replace").decode()
+
+
+def _plot(
+    point: float, interval: Interval | None, limit: float, is_floor: bool, span: Interval | None = None
+) -> Plot | None:
+    low, high = interval or (point, point)
+    if not math.isfinite(point + low + high + limit):
+        return None
+    start, stop = span or (min(low, limit), max(high, limit))
+    places = (
+        8 + 84 * (value - start) / (stop - start) if stop > start else 50
+        for value in (low, high, point, limit)
+    )
+    low, high, point, limit = (round(place, 1) for place in places)
+    return Plot(low, high, point, limit, is_floor)
+
+
+def _check_plot(check: Check, higher_is_better: bool) -> Plot | None:
+    if check.kind == "zero_violations":
+        return None
+    is_floor = higher_is_better if check.kind == "baseline" else check.kind == "min"
+    return _plot(check.estimate, check.interval, check.limit, is_floor)
+
+
+def _slice_tables(result: Result) -> list[dict[str, Any]]:
+    """One for each column and metric, worst first, drawn on one scale."""
+    directions = {each.metric: each.higher_is_better for each in result.comparisons}
+    grouped: dict[tuple[str, str], list[Slice]] = {}
+    for each in result.slices:
+        grouped.setdefault((each.column, each.metric), []).append(each)
+    tables = []
+    for (column, metric), slices in grouped.items():
+        ends = [end for each in slices if each.interval for end in (*each.interval, each.limit)]
+        span = (min(ends, default=0), max(ends, default=0))
+        slices.sort(key=lambda each: (each.status != "worse", each.status != "ok"))
+        rows = [
+            (s, s.interval and _plot(s.candidate - s.baseline, s.interval, s.limit, directions[metric], span))
+            for s in slices
+        ]
+        n_worse = sum(each.status == "worse" for each in slices)
+        is_open = bool(n_worse) or len(result.slices) <= _MOST_OPEN_SLICES
+        tables.append(
+            {"column": column, "metric": metric, "rows": rows, "n_worse": n_worse, "is_open": is_open}
+        )
+    return tables
+
+
+def _meals(example: Example) -> list[dict[str, Any]]:
+    """A meal plan's days, with each model's recipes and whether the accepted plan has them."""
+    plans = {"accepted": example.context["accepted_plan"], "candidate": example.candidate["plan"]}
+    if example.baseline is not None:
+        plans["baseline"] = example.baseline["plan"]
+    accepted = {(meal["day"].casefold(), meal["recipe_id"]) for meal in plans["accepted"]}
+    days: dict[str, dict[str, Any]] = {}
+    for role, plan in plans.items():
+        for meal in plan[:100]:
+            day = days.setdefault(meal["day"].casefold(), {"day": meal["day"]} | {name: [] for name in plans})
+            day[role].append((meal["recipe_id"], (meal["day"].casefold(), meal["recipe_id"]) in accepted))
+    return list(days.values())
+
+
+def _provenance(result: Result) -> dict[str, str]:
+    facts = {"suite": result.suite, **(result.task or {}), **result.run.provenance}
+    return {
+        str(name): value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
+        for name, value in facts.items()
+        if value is not None
+    }

@@ -1,0 +1,99 @@
+"""The result for a pull request."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections.abc import Iterable, Sequence
+
+from boostgate.replay.report import wording
+from boostgate.replay.report.wording import MARKS, number
+from boostgate.replay.result import Result
+
+_MOST_ROWS = 30  # a comment on a pull request has a limit on its size
+
+# An underscore inside a word is no emphasis. The rest can start markup, a link, an emoji or a formula.
+_ACTIVE = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w/])|(?<=www)\.", re.I)
+
+
+def escape(text: object) -> str:
+    """Text that stays text. The word joiner after @ keeps a name from notifying someone."""
+    escaped = _ACTIVE.sub(lambda found: "\\" + found[0], html.escape(wording.printable(text), quote=False))
+    return re.sub(r"@(?=[^\W\d])", "@\u2060", escaped)
+
+
+def render(result: Result) -> str:
+    baseline = wording.baseline_name(result)
+    title = wording.candidate_name(result) + (f" against {baseline}" if baseline else "")
+    basis = "intervals" if result.evidence == "interval" else "point values"
+    summary = f"Dataset {result.run.dataset}: {wording.sample(result)}, decided on {basis}. {result.run.action or ''}"
+    sections = [
+        f"## {MARKS[result.verdict]} {result.verdict}: {escape(title)}",
+        escape(summary.strip()),
+        _bullets(result.reasons),
+        _table(
+            [
+                "Metric",
+                "Candidate",
+                "Baseline",
+                f"Difference or value ({wording.level(result)} interval)",
+                "Rule",
+                "Result",
+            ],
+            _metrics(result),
+        ),
+        _table(["Slice", "Metric", "Rows", "Candidate", "Baseline", "Finding"], _slices(result)),
+        _table(["Violation", "Candidate rows", "Baseline rows", "First"], _violations(result)),
+        "**Notes**\n\n" + _bullets(result.warnings) if result.warnings else "",
+    ]
+    return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {escape(line)}" for line in lines)
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    if not rows:
+        return ""
+    lines = [header, ["---"] * len(header), *([escape(cell) for cell in row] for row in rows[:_MOST_ROWS])]
+    more = f"\n\nThe report has {len(rows) - _MOST_ROWS} more." if len(rows) > _MOST_ROWS else ""
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines) + more
+
+
+def _metrics(result: Result) -> list[list[str]]:
+    rows = []
+    for each in result.comparisons:
+        values = [each.metric, number(each.candidate), number(each.baseline)]
+        checks = [check for check in result.checks if check.metric == each.metric]
+        rows += [[*values, wording.outcome(c), c.rule, f"{MARKS[c.verdict]} {c.verdict}"] for c in checks]
+        if not checks:
+            rows.append([*values, wording.difference(each), "", ""])
+    return rows
+
+
+def _slices(result: Result) -> list[list[str]]:
+    return [
+        [
+            f"{s.column} = {s.value}",
+            s.metric,
+            f"{s.n_rows:,}",
+            number(s.candidate),
+            number(s.baseline),
+            wording.SLICE_STATUS[s.status],
+        ]
+        for s in sorted(result.slices, key=lambda each: (each.status != "worse", each.status == "ok"))
+    ]
+
+
+def _violations(result: Result) -> list[list[str]]:
+    return [
+        [
+            v.kind.replace("_", " "),
+            f"{v.candidate:,}",
+            "n/a" if v.baseline is None else f"{v.baseline:,}",
+            "row {}: {}".format(*v.examples[0]) if v.examples else "",
+        ]
+        for v in result.violations
+        if v.candidate or v.baseline
+    ]

@@ -1,0 +1,210 @@
+"""The scores of every row, as one versioned Parquet file. Deciding needs nothing else."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pydantic
+
+from boostgate.data.names import match_columns
+from boostgate.errors import BoostgateError, DataError, ParameterError, suggest
+from boostgate.replay.config import Config
+from boostgate.replay.result import RunInfo
+from boostgate.replay.rubric import BASELINE, CANDIDATE, CONTEXT, Rubric
+from boostgate.replay.suites.base import OutputError, Suite
+from boostgate.replay.suites.fields import require_path, values_at
+from boostgate.replay.suites.matrices import width_of
+from boostgate.runtime.files import atomic_write
+
+FORMAT_VERSION = 1
+_KEY = "boostgate.scores"
+_CHUNK_ROWS, _CHUNK_CELLS = 1 << 16, 1 << 20
+
+
+def shared_columns(suite: Suite, config: Config, batch: pa.RecordBatch, first_row: int = 0) -> pa.RecordBatch:
+    """What is saved of each row, whichever the model."""
+    columns = {"row": pa.array(np.arange(first_row, first_row + len(batch)))}
+    for name in (suite._rubric.cluster, config.cluster, *config.slices, *suite._rubric.keep, *config.keep):
+        if name is not None:
+            path = require_path(batch.schema, name, "column")
+            columns[CONTEXT + ".".join(path)] = values_at(batch, path)
+    return pa.record_batch(columns | suite._shared(batch, first_row))
+
+
+class ScoresWriter:
+    """Takes batches in the dataset's order. The file appears, whole, when the block ends without an error."""
+
+    def __init__(self, path: str | os.PathLike[str], suite: Suite, config: Config, run: RunInfo) -> None:
+        self.run = run
+        self._path, self._suite, self._config = Path(path), suite, config
+        self._stream: Any = None
+        self._pending: list[pa.RecordBatch] = []
+        self._n_rows = self._n_pending = 0
+
+    def __enter__(self) -> ScoresWriter:
+        self._spool = tempfile.TemporaryFile(dir=self._path.parent)
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        with self._spool:
+            if error_type is None:
+                self._save()
+
+    def write(
+        self, shared: pa.RecordBatch, candidate: pa.RecordBatch, baseline: pa.RecordBatch | None = None
+    ) -> None:
+        if len(shared) == 0:
+            return
+        by_role = {CANDIDATE: candidate} | ({} if baseline is None else {BASELINE: baseline})
+        columns = dict(zip(shared.schema.names, shared.columns, strict=True))
+        columns["row"] = pa.array(np.arange(self._n_rows, self._n_rows + len(shared)))
+        for role, scores in by_role.items():
+            columns |= {f"{role}_{name}": scores.column(name) for name in scores.schema.names}
+        batch = pa.record_batch(columns)
+        if self._stream is None:
+            self._first = {role: scores.schema for role, scores in by_role.items()}
+            self._stream = pa.ipc.new_stream(self._spool, batch.schema)
+            self._chunk_rows = _chunk_rows(batch.schema)
+        for role, scores in by_role.items():
+            if not scores.schema.equals(self._first[role]):
+                raise OutputError(
+                    f"The {role}'s outputs change form from row {self._n_rows}: "
+                    f"{self._first[role].types[-1]} before, and {scores.schema.types[-1]} then."
+                )
+        self._n_rows += len(batch)
+        self._n_pending += len(batch)
+        self._pending.append(batch)
+        self._flush(self._n_pending - self._n_pending % self._chunk_rows)
+
+    def _flush(self, n_rows: int) -> None:
+        """Spool chunks of one size, so that no sum depends on the size of the batches."""
+        if n_rows:
+            table = pa.Table.from_batches(self._pending)
+            self._stream.write_table(table[:n_rows].combine_chunks(), self._chunk_rows)
+            self._pending = table[n_rows:].to_batches()
+            self._n_pending -= n_rows
+
+    def _spooled(self) -> Iterator[pa.RecordBatch]:
+        self._spool.seek(0)
+        yield from pa.ipc.open_stream(self._spool)
+
+    def _save(self) -> None:
+        if self._n_rows == 0:
+            raise DataError(f"Dataset {self.run.dataset!r} has no rows, so there is nothing to judge.")
+        self._flush(self._n_pending)
+        self._stream.close()
+        described = {role: schema.metadata for role, schema in self._first.items()}
+        rubric, batches = self._suite._finish(self._spooled, described)
+        header = {
+            "version": FORMAT_VERSION,
+            "roles": list(self._first),
+            "rubric": rubric.model_dump(mode="json", exclude_none=True),
+            "config": self._config.as_dict(),
+            "run": asdict(self.run),
+        }
+        first = next(batches)
+        schema = first.schema.with_metadata({_KEY: json.dumps(header, default=str)})
+        # Building a dictionary of continuous values only to drop it would take most of the time.
+        repetitive = not rubric.reading or [
+            name for name in schema.names if name.startswith((CONTEXT, "label"))
+        ]
+        options = {"use_dictionary": repetitive, "write_page_checksum": True, "write_statistics": False}
+        with atomic_write(self._path) as file, pq.ParquetWriter(file, schema, **options) as writer:
+            for batch in itertools.chain([first], batches):
+                writer.write_batch(batch)
+
+
+def _chunk_rows(schema: pa.Schema) -> int:
+    width = sum(32 if pa.types.is_list(kind) else width_of(kind) for kind in schema.types)
+    return max(256, min(_CHUNK_ROWS, _CHUNK_CELLS // width))
+
+
+class _Header(pydantic.BaseModel):
+    roles: tuple[Literal["candidate"]] | tuple[Literal["candidate"], Literal["baseline"]]
+    rubric: Rubric
+    config: Config
+    run: RunInfo
+
+
+class Record:
+    """A scores file, open for reading."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = os.fspath(path)
+        with self._reading():
+            self._file = pq.ParquetFile(self.path, page_checksum_verification=True, pre_buffer=False)
+            self.schema: pa.Schema = self._file.schema_arrow
+            stored = json.loads((self.schema.metadata or {}).get(_KEY.encode(), "{}"))
+            if "version" not in stored:
+                raise DataError(f"{self.path!r} is not a file of scores that a replay saved.")
+            if stored["version"] > FORMAT_VERSION:
+                raise DataError(
+                    f"Scores {self.path!r} have format {stored['version']}. Upgrade boostgate to read them."
+                )
+            header = _Header.model_validate(stored)
+        self.roles: Sequence[str] = header.roles
+        self.rubric, self.config, self.run = header.rubric, header.config, header.run
+        self.n_rows: int = self._file.metadata.num_rows
+        if self.n_rows == 0:
+            raise DataError(f"Scores {self.path!r} have no rows, so there is nothing to judge.")
+
+    def close(self) -> None:
+        self._file.close()
+
+    def chunks(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """The rows in order, cut at the same places whichever the columns."""
+        for index in range(self._file.num_row_groups):
+            yield self._chunk(index, columns)
+
+    def rows(self, numbers: Sequence[int]) -> list[dict[str, Any]]:
+        """Every column of a few rows, by position."""
+        sizes = [self._file.metadata.row_group(index).num_rows for index in range(self._file.num_row_groups)]
+        starts = np.cumsum([0, *sizes])
+        homes = np.searchsorted(starts, numbers, side="right") - 1
+        found = {}
+        for index in set(homes.tolist()):
+            chunk = self._chunk(index, self.schema.names)
+            for number in np.asarray(numbers)[homes == index].tolist():
+                found[number] = chunk.slice(number - starts[index], 1).to_pylist()[0]
+        return [found[number] for number in numbers]
+
+    def context_column(self, name: str, role: str) -> str:
+        """The saved column that holds this one of the dataset's."""
+        saved = [column.removeprefix(CONTEXT) for column in self.schema.names if column.startswith(CONTEXT)]
+        at = next((at for at in match_columns([name, f"input.{name}"], saved) if at is not None), None)
+        if at is None:
+            others = f" {suggest(name, saved)}" if saved else ""
+            raise ParameterError(
+                f"The scores have no {role} column {name!r}.{others} To save it, replay with it under `keep`."
+            )
+        return CONTEXT + saved[at]
+
+    def _chunk(self, index: int, columns: Sequence[str]) -> pa.RecordBatch:
+        with self._reading():
+            names = list(dict.fromkeys(columns))
+            table = self._file.read_row_group(index, names, use_threads=False)
+            return pa.record_batch({name: table[name].combine_chunks() for name in names})
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except BoostgateError:
+            raise
+        except FileNotFoundError:
+            raise DataError(f"There is no scores file {self.path!r}.") from None
+        except (OSError, ValueError, TypeError, KeyError, pa.ArrowException) as error:
+            raise DataError(
+                f"Scores {self.path!r} are damaged: {' '.join(str(error).split())[:200]}"
+            ) from None

@@ -1,0 +1,111 @@
+"""The recipes, arranged to answer one question quickly: which of them does this name apply to?"""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from boostgate.data.values import is_missing
+from boostgate.replay.suites.fields import levels_of
+from boostgate.replay.suites.words import WordIndex
+
+_CACHE_BYTES = 1 << 25
+
+
+@dataclass(frozen=True)
+class NameLists:
+    """A list of names for each row, without case, padding, blanks or repeats."""
+
+    names: list[str]
+    rows: np.ndarray  # ascending
+    codes: np.ndarray  # into `names`
+
+    @classmethod
+    def of(cls, items: pa.Array, rows: np.ndarray) -> NameLists:
+        codes, levels = levels_of(items)
+        positions = {"": 0}
+        texts = ("" if is_missing(level) else _folded(str(level)) for level in levels)
+        table = np.array([positions.setdefault(text, len(positions)) for text in texts], np.int64)
+        rows, codes = np.divmod(distinct(rows * len(positions) + table[codes]), len(positions))
+        return cls(list(positions)[1:], rows[codes > 0], codes[codes > 0] - 1)
+
+
+def _folded(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def distinct(keys: np.ndarray) -> np.ndarray:
+    """As `np.unique`, whose hash table is many times slower than sorting integers."""
+    keys = np.sort(keys)
+    return keys[np.diff(keys, prepend=-1) != 0]
+
+
+class Property:
+    """Something that recipes have by name, such as an ingredient. One bit a recipe is cached for each name."""
+
+    def __init__(self, lists: NameLists, n_recipes: int, by_words: bool = False) -> None:
+        self._lists = lists
+        self._n_bits = n_recipes
+        self._by_words = by_words
+        self._codes = {name: code for code, name in enumerate(lists.names)}
+        order = np.argsort(lists.codes, kind="stable")
+        self._recipes = lists.rows[order]
+        self._bounds = np.searchsorted(lists.codes[order], np.arange(len(lists.names) + 1))
+        self._cache: dict[str, np.ndarray] = {}
+
+    @cached_property
+    def _words(self) -> WordIndex:
+        return WordIndex(self._lists.names)
+
+    def matches(self, name: str) -> list[int]:
+        """The codes of the catalogue's own names that this one stands for."""
+        exact = [self._codes[name]] if name in self._codes else []
+        return exact + self._words.containing(name) if self._by_words else exact
+
+    def holds(self, names: Sequence[str], codes: np.ndarray, recipes: np.ndarray) -> np.ndarray:
+        """For each pair, whether the recipe has `names[code]`."""
+        if len(codes) == 0:
+            return np.zeros(0, bool)
+        bits = np.stack([self._bits(name) for name in names])
+        return (bits[codes, recipes >> 3] >> (recipes & 7).astype(np.uint8) & 1).view(bool)
+
+    def namer(self) -> Callable[[str, int], str]:
+        """A function that gives a recipe's own name for what it was found to have."""
+        matches: dict[str, set[int]] = {}
+
+        def own_name(name: str, recipe: int) -> str:
+            if name not in matches:
+                matches[name] = set(self.matches(name))
+            start, stop = self._lists.rows.searchsorted((recipe, recipe + 1))
+            return self._lists.names[min(matches[name].intersection(self._lists.codes[start:stop].tolist()))]
+
+        return own_name
+
+    def _bits(self, name: str) -> np.ndarray:
+        if (bits := self._cache.get(name)) is None:
+            has = np.zeros(self._n_bits, bool)
+            for code in self.matches(name):
+                has[self._recipes[self._bounds[code] : self._bounds[code + 1]]] = True
+            if len(self._cache) * (self._n_bits // 8 + 200) > _CACHE_BYTES:
+                self._cache.clear()
+            bits = self._cache[name] = np.packbits(has, bitorder="little")
+        return bits
+
+
+class Catalogue:
+    """Recipes by position. `diets` and `prep_times` are None if the file has no such column."""
+
+    def __init__(
+        self, ids: list[str], ingredients: NameLists, diets: NameLists | None, prep_times: np.ndarray | None
+    ) -> None:
+        self.ids = ids
+        self.positions = {recipe: at for at, recipe in enumerate(ids)}
+        self.ingredients = Property(ingredients, len(ids))
+        self.ingredient_words = Property(ingredients, len(ids), by_words=True)
+        self.diets = None if diets is None else Property(diets, len(ids))
+        self.prep_times = prep_times  # NaN where the catalogue doesn't say

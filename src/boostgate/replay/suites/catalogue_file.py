@@ -1,0 +1,104 @@
+"""Reading the recipe catalogue."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from boostgate.data.files import open_table, read_table
+from boostgate.data.messages import shown
+from boostgate.data.names import match_columns
+from boostgate.data.values import as_number, is_missing
+from boostgate.errors import DataError
+from boostgate.replay.suites.catalogue import Catalogue, NameLists
+from boostgate.replay.suites.fields import decoded, flattened, is_list, member
+from boostgate.replay.suites.plans import id_text
+
+_KINDS = {"recipe_id": "text", "ingredients": "text", "prep_time": "number", "diets": "text"}
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+# The commas matter: NumPy prints ['a' 'b'], which Python reads as ['ab'].
+_PYTHON_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s*,\s*{_QUOTED})*\s*\]")
+
+
+def read_catalogue(path: str) -> Catalogue:
+    """From Parquet with list columns, or from a text file or a sheet whose cells hold JSON lists."""
+    origin = f"Recipe catalogue {path!r}"
+    names = open_table(path).names
+    found = dict(zip(_KINDS, match_columns(list(_KINDS), names), strict=True))
+    for name in ("recipe_id", "ingredients"):
+        if found[name] is None:
+            raise DataError(f"{origin} has no column {name!r}. It needs {', '.join(_KINDS)}.")
+    kinds: dict[str, Any] = {name: kind for name, kind in _KINDS.items() if found[name] is not None}
+    table = read_table(path, columns=list(kinds), kinds=kinds)
+    if table.num_rows == 0:
+        raise DataError(f"{origin} has no recipes.")
+    columns = {name: decoded(table[name].combine_chunks()) for name in kinds}
+    try:
+        ids = _ids(columns["recipe_id"])
+        ingredients = _name_lists(columns["ingredients"], "ingredients", ids, required=True)
+        diets = _name_lists(columns["diets"], "diets", ids, required=False) if "diets" in columns else None
+        prep_times = _minutes(columns["prep_time"], ids) if "prep_time" in columns else None
+    except DataError as error:
+        raise DataError(f"{origin}: {error}") from None
+    return Catalogue(ids, ingredients, diets, prep_times)
+
+
+def _ids(column: pa.Array) -> list[str]:
+    ids = [id_text(value) for value in column.to_pylist()]
+    if "" in ids:
+        raise DataError(f"row {ids.index('')} has no recipe_id.")
+    if len(set(ids)) < len(ids):
+        raise DataError(
+            f"recipe_id {shown(Counter(ids).most_common(1)[0][0])} occurs more than once. Keep one."
+        )
+    return ids
+
+
+def _minutes(column: pa.Array, ids: list[str]) -> np.ndarray:
+    if pa.types.is_duration(column.type):
+        return column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "m")
+    values = column.to_pylist()
+    minutes = [None if pa.types.is_temporal(column.type) else as_number(value) for value in values]
+    for row, number in enumerate(minutes):
+        if number is None or number < 0:
+            raise DataError(f"recipe {shown(ids[row])} has the prep_time {shown(values[row])}. Give minutes.")
+    return np.array(minutes, np.float64)
+
+
+def _name_lists(column: pa.Array, name: str, ids: list[str], required: bool) -> NameLists:
+    if not is_list(column.type):
+        cells = [_parsed(cell, name, recipe) for cell, recipe in zip(column.to_pylist(), ids, strict=True)]
+        column = pa.array(cells, pa.list_(pa.string()))
+    if required and column.null_count:
+        recipe = ids[column.is_null().to_pylist().index(True)]
+        raise DataError(
+            f"recipe {shown(recipe)} has no list of {name}, so no exclusion could be checked. Add it."
+        )
+    items, rows = flattened(column)
+    if (inner := member(items, "name")) is not None:
+        items = inner
+    if pa.types.is_nested(items.type):
+        raise DataError(f"{name} must be lists of names, not {column.type}.")
+    return NameLists.of(items, rows)
+
+
+def _parsed(cell: object, name: str, recipe: str) -> list[str] | None:
+    if is_missing(cell):
+        return None
+    text = str(cell).strip()
+    try:
+        items = ast.literal_eval(text) if _PYTHON_LIST.fullmatch(text) and "'" in text else json.loads(text)
+    except (ValueError, SyntaxError, RecursionError):
+        items = None
+    if not isinstance(items, list) or not all(isinstance(item, str) for item in items):
+        raise DataError(
+            f"the {name} of recipe {shown(recipe)} are {shown(cell)}, which is not a list. "
+            'Use a list column in Parquet, or cells such as ["rice", "egg"].'
+        )
+    return items

@@ -1,0 +1,84 @@
+"""From a column of labels or outputs to the matrix that metrics take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from boostgate.data.labels import numeric_labels
+from boostgate.data.messages import listed, shown
+from boostgate.data.values import Lookup, plain
+from boostgate.errors import DataError
+from boostgate.predictions import PredictionKind
+from boostgate.replay.suites.fields import levels_of
+from boostgate.replay.suites.matrices import to_matrix
+from boostgate.replay.suites.tabular_hints import ModelHints
+
+Coder = Callable[[pa.Array], np.ndarray]
+
+_IMPOSSIBLE_MARGIN = -1e300
+
+
+def number_coder(column: pa.Array) -> np.ndarray:
+    return numeric_labels(to_matrix(column))
+
+
+def last_column_coder(column: pa.Array) -> np.ndarray:
+    return to_matrix(column)[:, -1:]
+
+
+def class_coder(classes: Sequence[Any]) -> Coder:
+    """Labels as class indices. One that no class has gets the next index, and one that is not finite NaN."""
+    lookup = Lookup(classes)
+
+    def index(label: Any) -> float:
+        if isinstance(label, float) and not np.isfinite(label):
+            return np.nan
+        found = lookup.find(plain(label))
+        return len(classes) if found is None else found
+
+    def encode(column: pa.Array) -> np.ndarray:
+        codes, levels = levels_of(column)
+        return np.array([index(label) for label in levels], np.float64)[codes, None]
+
+    return encode
+
+
+def column_coder(
+    task: str, classes: Sequence[Any], model: ModelHints, kind: PredictionKind, width: int
+) -> Coder:
+    """Outputs in the model's own order of classes, put in the run's. A binary task keeps the positive class."""
+    is_indexed = kind is PredictionKind.CLASS_INDEX
+    is_single = task == "binary" and width == 1
+    own = model.classes or (
+        classes if is_single else sorted(classes, key=lambda c: (isinstance(c, str), c or 0))
+    )
+    lookup = Lookup(classes)
+    places = np.array([lookup.find(label) for label in own], np.float64)
+    if np.isnan(places).any() or not (width == len(own) or is_single or (is_indexed and width == 1)):
+        raise DataError(
+            f"{model.label} gives {width} output(s) a row, and the {len(classes)} classes are "
+            f"{listed([shown(label) for label in classes])}. It needs one for each class, in sorted order."
+        )
+    order = places.astype(np.int64)
+
+    def encode(column: pa.Array) -> np.ndarray:
+        matrix = to_matrix(column)
+        if is_indexed:
+            finite = np.isfinite(matrix)
+            return np.where(finite, order[np.where(finite, matrix, 0).astype(np.int64)], np.nan)
+        if is_single:
+            return matrix if order[-1] == 1 else (kind is PredictionKind.PROBABILITY) - matrix
+        arranged = np.full(
+            (len(matrix), len(classes)), 0.0 if kind is PredictionKind.PROBABILITY else _IMPOSSIBLE_MARGIN
+        )
+        arranged[:, order] = matrix
+        arranged[~np.isfinite(matrix).all(axis=1)] = np.nan
+        if task != "binary":
+            return arranged
+        return arranged[:, 1:] if kind is PredictionKind.PROBABILITY else np.diff(arranged)
+
+    return encode

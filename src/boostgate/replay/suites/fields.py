@@ -1,0 +1,92 @@
+"""Columns and the fields nested in them, by dotted name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from boostgate.data.names import match_columns
+from boostgate.errors import DataError, suggest
+
+Path = tuple[str, ...]
+
+
+def _paths(fields: Sequence[pa.Field], above: Path = ()) -> list[Path]:
+    paths = []
+    for field in fields:
+        paths.append((*above, field.name))
+        if pa.types.is_struct(field.type):
+            paths += _paths(list(field.type), paths[-1])
+    return paths
+
+
+def find_path(schema: pa.Schema, name: str) -> Path | None:
+    """The steps to a field, apart from case and padding. A field of `input` needs no prefix."""
+    paths = _paths(list(schema))
+    found = match_columns([name, f"input.{name}"], [".".join(path) for path in paths])
+    return next((paths[at] for at in found if at is not None), None)
+
+
+def require_path(schema: pa.Schema, name: str, role: str) -> Path:
+    path = find_path(schema, name)
+    if path is None:
+        hint = suggest(name, [".".join(path) for path in _paths(list(schema))])
+        raise DataError(f"The dataset has no {role} {name!r}. {hint}")
+    return path
+
+
+def type_at(schema: pa.Schema, path: Path) -> pa.DataType:
+    kind = schema.field(path[0]).type
+    for step in path[1:]:
+        kind = kind.field(step).type
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def values_at(batch: pa.RecordBatch, path: Path) -> pa.Array:
+    """The field's values, which are null wherever a struct above them is."""
+    column = batch.column(path[0])
+    return decoded(pc.struct_field(column, list(path[1:])) if len(path) > 1 else column)
+
+
+def decoded(values: pa.Array) -> pa.Array:
+    """Values in a type that Arrow can hash, sort and take from."""
+    if pa.types.is_dictionary(values.type):
+        values = values.dictionary_decode()
+    if isinstance(values, pa.ExtensionArray):
+        values = values.storage
+    return values.cast(pa.string()) if pa.types.is_string_view(values.type) else values
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not pa.types.is_map(
+        kind
+    )
+
+
+def flattened(lists: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """All the items, and the row of each. A null list is an empty one."""
+    if pa.types.is_null(lists.type):
+        return lists[:0], np.empty(0, np.int64)
+    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    return decoded(lists.flatten()), np.repeat(np.arange(len(lists)), lengths)
+
+
+def member(items: pa.Array, name: str) -> pa.Array | None:
+    """One field of structs, apart from case and padding; None if they have no such field."""
+    if pa.types.is_null(items.type):
+        return items
+    if not pa.types.is_struct(items.type):
+        return None
+    (at,) = match_columns([name], [field.name for field in items.type])
+    return None if at is None else decoded(pc.struct_field(items, [at]))
+
+
+def levels_of(values: pa.Array) -> tuple[np.ndarray, list]:
+    """Each value's position among the distinct ones, and those as Python values. Null is one of them."""
+    if pa.types.is_null(values.type):
+        return np.zeros(len(values), np.int64), [None]
+    encoded = pc.dictionary_encode(values, null_encoding="encode")
+    return encoded.indices.to_numpy().astype(np.int64), encoded.dictionary.to_pylist()

@@ -1,0 +1,194 @@
+"""The suite for models that plan a household's meals."""
+
+from __future__ import annotations
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from boostgate.data.messages import listed, shown
+from boostgate.errors import DataError, ParameterError
+from boostgate.replay.config import Criterion
+from boostgate.replay.rubric import VIOLATION, Rubric
+from boostgate.replay.suites import meal_scores
+from boostgate.replay.suites.base import ModelInfo, Setup, Source, Suite
+from boostgate.replay.suites.catalogue_file import read_catalogue
+from boostgate.replay.suites.fields import find_path, require_path, type_at
+from boostgate.replay.suites.meal_rows import EXCLUSIONS, HOUSEHOLD, PANTRY, RESTRICTIONS, MealRows
+from boostgate.replay.suites.meal_scores import first_of_each_row, share
+from boostgate.replay.suites.plans import Meals, Vocabulary, read_plans
+
+SCORES = (
+    "plan_alignment_score",
+    "constraint_respect_score",
+    "edit_distance_score",
+    "diversity_score",
+    "leftovers_score",
+)
+ALIGNMENT, RESPECT, EDIT_DISTANCE, DIVERSITY, LEFTOVERS = SCORES
+
+_CRITERIA = {
+    ALIGNMENT: Criterion(worse_by=0),
+    EDIT_DISTANCE: Criterion(worse_by=0),
+    DIVERSITY: Criterion(worse_by_percent=5),
+    LEFTOVERS: Criterion(worse_by_percent=5),
+}
+_KEPT = ("metadata.event_id", "input.workflow_type", "input.mode")
+
+
+class MealPlan(Suite):
+    name = "meal_plan"
+
+    def _prepare(self, setup: Setup) -> None:
+        schema = setup.source.schema
+        self._rows = MealRows(schema)
+        self._input = require_path(schema, "input", "column")[0]
+        self._hidden, self._features = (), setup.config.features
+        for info in setup.models.values():
+            self._input_columns([field.name for field in schema.field(self._input).type], info)
+        self._catalogue = read_catalogue(_catalogue_path(setup))
+        self._rubric = Rubric(
+            suite=self.name,
+            scores=dict.fromkeys(SCORES, True),
+            criteria=_CRITERIA,
+            perfect=RESPECT,
+            counts=("predicted_edits", "actual_edits"),
+            cluster=HOUSEHOLD if find_path(schema, HOUSEHOLD) else None,
+            keep=tuple(name for name in _KEPT if _is_plain(schema, name)),
+            notes=tuple(self._survey(setup.source)),
+        )
+
+    def _survey(self, source: Source) -> list[str]:
+        """Check every row, and say which constraints the run can't put to the test."""
+        exclusions: set[str] = set()
+        restrictions: set[str] = set()
+        has_limits, first_row = False, 0
+        for batch in source.scan([self._input, require_path(source.schema, "target", "column")[0]]):
+            self._rows.accepted(batch, Vocabulary(), Vocabulary(), first_row)
+            self._rows.names(batch, PANTRY)
+            exclusions.update(self._rows.names(batch, EXCLUSIONS).names)
+            restrictions.update(self._rows.names(batch, *RESTRICTIONS).names)
+            has_limits = has_limits or bool(np.isfinite(self._rows.prep_limits(batch)).any())
+            first_row += len(batch)
+        catalogue = self._catalogue
+        for column, values, needed in (
+            ("diets", catalogue.diets, restrictions),
+            ("prep_time", catalogue.prep_times, has_limits),
+        ):
+            if needed and values is None:
+                raise DataError(
+                    f"The recipe catalogue has no column {column!r}, which the dataset's constraints need."
+                )
+        present = {
+            "excluded_ingredients": exclusions,
+            "max_prep_time": has_limits,
+            "restrictions": restrictions,
+        }
+        notes = [
+            f"No row has {kind}, so that constraint was not tested." for kind in present if not present[kind]
+        ]
+        if idle := [
+            shown(name) for name in sorted(exclusions) if not catalogue.ingredient_words.matches(name)
+        ]:
+            notes.append(f"These exclusions match no recipe, so they exclude nothing: {listed(idle, 20)}.")
+        if unmet := [
+            shown(name)
+            for name in sorted(restrictions)
+            if catalogue.diets and not catalogue.diets.matches(name)
+        ]:
+            notes.append(
+                f"No recipe lists these restrictions in its diets, so no plan meets them: {listed(unmet, 20)}."
+            )
+        return notes
+
+    def _inputs(self, batch: pa.RecordBatch, info: ModelInfo) -> pa.RecordBatch:
+        fields = batch.column(self._input)
+        return super()._inputs(pa.record_batch(fields.flatten(), [field.name for field in fields.type]), info)
+
+    def _shared(self, batch: pa.RecordBatch, first_row: int) -> dict[str, pa.Array]:
+        days, recipes = Vocabulary(), Vocabulary()
+        accepted = self._rows.accepted(batch, days, recipes, first_row)
+        return {
+            "accepted_plan": accepted.as_text(len(batch), days, recipes),
+            "actual_edits": self._rows.edit_counts(batch),
+        }
+
+    def _score(self, batch: pa.RecordBatch, outputs: Any, info: ModelInfo) -> pa.RecordBatch:
+        n_rows = len(batch)
+        days, recipes = Vocabulary(any_case=True), Vocabulary()
+        meals, malformed = read_plans(outputs, n_rows, days, recipes)
+        sizes = np.bincount(meals.rows, minlength=n_rows)
+        jaccard, edits = meal_scores.overlap(meals, self._rows.accepted(batch, days, recipes), n_rows)
+        known, unknown = self._looked_up(meals, recipes)
+        violations = self._violations(batch, known) | {
+            "unknown_recipe": unknown,
+            "empty_plan": {
+                row: "no meals" for row in np.flatnonzero(sizes == 0).tolist() if row not in malformed
+            },
+            "malformed_plan": malformed,
+        }
+        respects = np.ones(n_rows)
+        respects[[row for rows in violations.values() for row in rows]] = 0
+        pantry = self._rows.names(batch, PANTRY)
+        stocked = np.bincount(pantry.rows, minlength=n_rows)
+        used = meal_scores.pantry_used(pantry, known, self._catalogue, n_rows)
+        columns = {
+            ALIGNMENT: jaccard,
+            RESPECT: respects,
+            EDIT_DISTANCE: share(np.maximum(sizes - edits, 0), sizes),
+            DIVERSITY: share(meal_scores.distinct_recipes(meals, n_rows), sizes),
+            LEFTOVERS: pa.array(share(used, stocked), mask=stocked == 0),
+            "predicted_edits": edits.astype(np.int32),
+            "plan": meals.as_text(n_rows, days, recipes),
+        }
+        return pa.record_batch(
+            columns | {VIOLATION + k: _sparse_text(rows, n_rows) for k, rows in violations.items()}
+        )
+
+    def _looked_up(self, meals: Meals, recipes: Vocabulary) -> tuple[Meals, dict[int, str]]:
+        """The meals that the catalogue knows, by its positions; and by row, one that it doesn't."""
+        positions = np.array([self._catalogue.positions.get(text, -1) for text in recipes.texts])[
+            meals.recipes
+        ]
+        strangers = meals.where(positions < 0)
+        unknown = {
+            row: f"recipe {shown(recipes.texts[code])} is not in the catalogue"
+            for row, code in first_of_each_row(strangers.rows, strangers.recipes)
+        }
+        return dataclasses.replace(meals, recipes=positions).where(positions >= 0), unknown
+
+    def _violations(self, batch: pa.RecordBatch, meals: Meals) -> dict[str, dict[int, str]]:
+        rows, catalogue = self._rows, self._catalogue
+        return {
+            "excluded_ingredient": meal_scores.excluded_ingredients(
+                rows.names(batch, EXCLUSIONS), meals, catalogue
+            ),
+            "prep_time": meal_scores.slow_recipes(rows.prep_limits(batch), meals, catalogue),
+            "restriction": meal_scores.broken_restrictions(
+                rows.names(batch, *RESTRICTIONS), meals, catalogue
+            ),
+        }
+
+
+def _is_plain(schema: pa.Schema, name: str) -> bool:
+    path = find_path(schema, name)
+    return path is not None and not pa.types.is_nested(type_at(schema, path))
+
+
+def _sparse_text(texts: dict[int, str], n_rows: int) -> pa.Array:
+    return pa.array(map(texts.get, range(n_rows)), pa.string()) if texts else pa.nulls(n_rows, pa.string())
+
+
+def _catalogue_path(setup: Setup) -> str:
+    if setup.config.recipes is not None:
+        return setup.config.recipes
+    dataset = Path(setup.source.name)
+    beside = (dataset if dataset.is_dir() else dataset.parent) / "recipes.parquet"
+    if not beside.is_file():
+        raise ParameterError(
+            "The meal_plan suite needs a catalogue. Pass --recipes, or put recipes.parquet in the dataset's folder."
+        )
+    return str(beside)

@@ -45,6 +45,7 @@ FLAVOR_NAME = "boostgate"
 
 _MODEL_FILE = "model.bgm"
 _OBJECTIVE_FILE = "objective.pkl"
+_COLUMN_TYPES = {"number": "double", "text": "string", "time": "datetime"}
 _PINNED = ("numba", "numpy")
 
 
@@ -220,6 +221,8 @@ def _metadata(model: Model) -> dict[str, Any]:
         "classes": None if model.classes is None else list(model.classes),
         "columns": {role: n if isinstance(n, str) else list(n) for role, n in model.columns.items()},
     }
+    if model._schema.named:
+        metadata["feature_kinds"] = {feature.name: _kind(feature) for feature in model._schema.features}
     if isinstance(objective, boostgate.objectives.Quantile):
         metadata["quantiles"] = list(objective.quantiles)
     return metadata
@@ -236,13 +239,14 @@ def _signature(model: Model, choice: Any) -> ModelSignature | None:
     if not schema.named:
         inputs = Schema([TensorSpec(np.dtype(np.float64), (-1, len(schema)))]) if choice else None
         return ModelSignature(inputs, outputs)
-    columns = [ColSpec(_column_type(f) if choice else AnyType(), f.name) for f in schema.features]
+    columns = [ColSpec(_COLUMN_TYPES[_kind(f)] if choice else AnyType(), f.name) for f in schema.features]
     offsets = [name for name in as_names(model.columns.get("offset")) if name not in schema.names]
     columns += [ColSpec("double" if choice else AnyType(), name, required=False) for name in offsets]
     return ModelSignature(Schema(columns), outputs)
 
 
-def _column_type(feature: Feature) -> str:
+def _kind(feature: Feature) -> str:
+    """The type of the values that a column should hold."""
     if feature.kind is FeatureKind.TIME:
-        return "datetime"
-    return "string" if any(isinstance(category, str) for category in feature.categories) else "double"
+        return "time"
+    return "text" if any(isinstance(category, str) for category in feature.categories) else "number"

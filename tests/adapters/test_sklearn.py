@@ -33,7 +33,7 @@ def expected_failures(estimator):
 @pytest.mark.filterwarnings("ignore:No qid or group", "ignore::boostgate.data.messages.DataWarning")
 @parametrize_with_checks(
     [
-        *(kind(n_estimators=30, learning_rate=0.3) for kind in (BoostgateClassifier, BoostgateRegressor)),
+        *(kind(n_estimators=10) for kind in (BoostgateClassifier, BoostgateRegressor)),
         *(kind(booster="gblinear", n_estimators=30) for kind in (BoostgateClassifier, BoostgateRegressor)),
         BoostgateRanker(n_estimators=5),
     ],
@@ -52,7 +52,7 @@ def test_equals_the_library_under_the_usual_names():
         "max_depth": -1,
     }
     classifier = BoostgateClassifier(n_estimators=10, random_state=3, **usual).fit(X, LABELS)
-    booster = bg.GBTree(max_leaves=7, min_samples_leaf=5, l2=2.0, colsample_tree=0.8)
+    booster = bg.GBTree(learning_rate=0.3, max_leaves=7, min_samples_leaf=5, l2=2.0, colsample_tree=0.8)
     model = bg.train(bg.Dataset(X, LABELS), booster=booster, n_rounds=10, seed=3)
     np.testing.assert_array_equal(classifier.predict_proba(X.iloc[:, ::-1])[:, 1], model.predict(X))
     np.testing.assert_array_equal(classifier.predict(X), model.predict_labels(X))

@@ -52,7 +52,7 @@ def unpack(content: bytes) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         if start + size > len(body):
             raise ModelFileError(f"the array {name!r} runs past the end of the file")
         stored = np.frombuffer(body[start : start + size], dtype).reshape(shape)
-        if dtype == bool and stored.view(np.uint8).max(initial=0) > 1:
+        if dtype.kind == "b" and stored.view(np.uint8).max(initial=0) > 1:
             raise ModelFileError(f"the array {name!r} holds other values than true and false")
         arrays[name] = stored.astype(dtype.newbyteorder("="), copy=False)
         start += size + -size % _ALIGNMENT

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -15,13 +16,19 @@ from boostgate.callbacks import Log
 from boostgate.data.dataset import Dataset
 from boostgate.errors import DataError, ParameterError
 from boostgate.evaluation.evaluator import EvalSet, Evaluator
+from boostgate.learning import DataShape
 from boostgate.linear.weights import LinearWeights
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.predictions import Predictions, TaskKind
+from boostgate.runtime.parameters import check_integer
 from boostgate.sklearn.parameters import Parameters, refuse_unknown
 from boostgate.training.folds import holdout
 from boostgate.training.loop import train
+from boostgate.training.task import choose_task
+from boostgate.tree.booster import GBTree
+
+_MAX_PACED_RATE = 0.3
 
 
 class Estimator(Parameters, BaseEstimator):
@@ -121,7 +128,7 @@ class Estimator(Parameters, BaseEstimator):
         self.model_: Model = train(
             data,
             objective,
-            booster=self._booster(),
+            booster=self._booster() if init_model else self._paced(data, objective, options.get("classes")),
             n_rounds=self.n_estimators,
             eval_sets=[EvalSet(each, f"validation_{at}") for at, each in enumerate(eval_sets)][::-1],
             evaluator=evaluator,
@@ -136,6 +143,19 @@ class Estimator(Parameters, BaseEstimator):
         self.best_iteration_, self.best_score_ = evaluator.best_round, evaluator.best_value
         self.history_ = evaluator.history
         return self
+
+    def _paced(self, data: Dataset, objective: Objective, classes: Any) -> Any:
+        """The booster. If `n_estimators` is too few for the automatic learning rate, with a higher one."""
+        booster = self._booster()
+        if not isinstance(booster, GBTree) or booster.learning_rate is not None or self.n_estimators is None:
+            return booster
+        n_rows = data.n_rows if data.weights is None else np.count_nonzero(data.weights)
+        shape = DataShape(int(n_rows), data.n_features, int((data.schema.n_categories >= 0).sum()))
+        objective = choose_task(data, objective, classes=classes).objective
+        automatic: Any = booster._resolved(shape, objective)
+        distance = automatic.learning_rate * automatic._default_rounds(shape, objective, False)
+        rate = min(distance / max(1, check_integer("n_estimators", self.n_estimators, 0)), _MAX_PACED_RATE)
+        return dataclasses.replace(booster, learning_rate=rate) if rate > automatic.learning_rate else booster
 
     def _objective(self, default: str, init_model: Any) -> Objective:
         if self.objective is None and isinstance(init_model, Model):

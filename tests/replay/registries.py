@@ -2,6 +2,8 @@
 
 import itertools
 import json
+import os
+import time
 
 import mlflow
 import pyarrow as pa
@@ -61,3 +63,23 @@ def history(capsys, *arguments):
     capsys.readouterr()
     assert run_command(["history", "--json", *arguments]) == 0
     return json.loads(capsys.readouterr().out)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def pausing_model(folder):
+    """Writes its process id to `paused`, and predicts x + 0.5 only once `resume` exists."""
+
+    def predict(frame):
+        (folder / "pid").write_text(str(os.getpid()))
+        (folder / "pid").replace(folder / "paused")
+        while not (folder / "resume").exists():
+            time.sleep(0.02)
+        return frame["x"] + 0.5
+
+    return predict

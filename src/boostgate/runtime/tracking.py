@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def import_mlflow() -> None:
-    """Import MLflow without telemetry, unless the user has chosen otherwise, and without its start-up chatter."""
+    """Import MLflow without its start-up chatter, and without telemetry unless the user asks for it."""
     os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
     import mlflow  # noqa: F401
 

@@ -44,12 +44,14 @@ EXISTING_TABLES = """
         version int NOT NULL, mlflow_model_name varchar(255), mlflow_model_version varchar(50),
         config_defaults jsonb NOT NULL DEFAULT '{}', status varchar(20) NOT NULL DEFAULT 'active');
     CREATE TABLE exp.offline_replay_results (
-        id uuid PRIMARY KEY DEFAULT gen_random_uuid(), policy_version_id uuid NOT NULL REFERENCES exp.policy_versions,
+        id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+        policy_version_id uuid NOT NULL REFERENCES exp.policy_versions,
         dataset_version varchar(100) NOT NULL, mlflow_run_id varchar(100),
         plan_alignment_score decimal(10,6), constraint_respect_score decimal(10,6),
         edit_distance_score decimal(10,6), diversity_score decimal(10,6), leftovers_score decimal(10,6),
         baseline_version_id uuid REFERENCES exp.policy_versions,
-        is_better_than_baseline boolean NOT NULL DEFAULT false, status exp.state NOT NULL, error_message text);
+        is_better_than_baseline boolean NOT NULL DEFAULT false,
+        status exp.state NOT NULL, error_message text);
     INSERT INTO exp.policies (name, created_at) VALUES ('planning', now());
     INSERT INTO exp.policy_versions (policy_id, version, mlflow_model_name, mlflow_model_version)
         SELECT id, 7, 'planner', '3' FROM exp.policies;
@@ -203,7 +205,8 @@ def test_a_killed_run_shows_as_abandoned_in_both_tables(db):
     store(database)
     script = (
         "import os, sys; from boostgate.replay.store import database, runs\n"
-        "with runs.recorded_run(database.Database(sys.argv[1]), model_name='planner', model_version='4', dataset='d'):\n"
+        "db = database.Database(sys.argv[1])\n"
+        "with runs.recorded_run(db, model_name='planner', model_version='4', dataset='d'):\n"
         "    os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", script, db], check=False).returncode == -signal.SIGKILL

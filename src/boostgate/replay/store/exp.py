@@ -37,7 +37,7 @@ class ExpTables:
         return list(connection.execute(query.order_by(columns.version.desc(), columns.id)))
 
     def mirror(self, connection: sa.Connection, run: Mapping[Any, Any]) -> list[str]:
-        """Make `offline_replay_results` agree with one of our runs. Returns why a row is missing, if one is."""
+        """Make `offline_replay_results` agree with one of our runs. Returns why it lacks a row, if so."""
         versions = self.policy_versions(connection, run["model_name"], run["model_version"])
         if not versions:
             return [
@@ -127,6 +127,6 @@ def _reflect(connection: sa.Connection, schema: str | None, name: str) -> sa.Tab
         table = sa.Table(name, sa.MetaData(), schema=schema, autoload_with=connection, resolve_fks=False)
     if missing := [column for column in _NEEDED[name] if column not in table.c]:
         raise ParameterError(
-            f"The existing table {table.fullname} has no column {missing[0]!r}. Add it, or use another database."
+            f"Table {table.fullname} has no column {missing[0]!r}. Add it, or use another database."
         )
     return table

@@ -93,7 +93,7 @@ def mlflow_run_of(database: Database, id_prefix: str) -> str:
             )
     if not matches:
         raise ParameterError(
-            f"{id_prefix!r} is neither a file nor a run in {database.name}. `boostgate history` lists the runs."
+            f"{id_prefix!r} is neither a file nor a run in {database.name}. See `boostgate history`."
         )
     if len(matches) > 1:
         raise ParameterError(

@@ -43,7 +43,7 @@ def add_policy_version(
         existing = _existing_version(siblings, policy, (model_name, model_version), version)
         if existing is not None and config_defaults not in (None, getattr(existing, "config_defaults", None)):
             raise ParameterError(
-                f"Version {existing.version} of policy {policy!r} exists with other defaults. Give a new --version."
+                f"Version {existing.version} of policy {policy!r} has other defaults. Give a new --version."
             )
         row: dict[str, Any] = {
             "id": str(existing.id if existing else uuid.uuid4()),

@@ -1,0 +1,47 @@
+"""What the gate's commands share: some options, and printing a result or a table."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import click
+
+from boostgate.cli.group import say
+from boostgate.cli.printing import print_table
+
+if TYPE_CHECKING:
+    from boostgate.replay import Result
+
+db_option = click.option(
+    "--db", metavar="URL", help="The results database.  [default: $BOOSTGATE_DB, else boostgate.db]"
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+config_option = click.option("--config", metavar="FILE", help="Criteria and settings, in TOML or YAML.")
+report_option = click.option("--report", metavar="FILE", help="Write the HTML report here.")
+markdown_option = click.option("--markdown", metavar="FILE", help="Write a summary for a pull request here.")
+
+
+def print_result(result: Result, as_json: bool) -> None:
+    for warning in result.warnings:
+        say(f"Warning: {warning}")
+    echo(result.to_json() if as_json else result.to_text().rstrip("\n"))
+
+
+def print_records(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    print_table([header, *([_cell(value) for value in row] for row in rows)])
+
+
+def echo(text: str) -> None:
+    """A console that lacks a tick must not turn a PASS into a crash."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    click.echo(text.encode(encoding, "replace").decode(encoding))
+
+
+def _cell(value: object) -> object:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return "".join(c if c.isprintable() else " " for c in value) if isinstance(value, str) else value

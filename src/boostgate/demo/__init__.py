@@ -1,0 +1,1 @@
+"""The demo's stories: a classifier on real data, and a meal planner on synthetic households."""

@@ -1,0 +1,128 @@
+"""Replaying on a Dask cluster. Each task starts and ends processes of its own for the models."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import dataclasses
+import math
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import mlflow
+
+from boostgate.errors import BoostgateError, DataError, import_extra
+from boostgate.replay.dataset import Part
+from boostgate.replay.errors import RunError, one_line
+from boostgate.replay.models.messages import Traits
+from boostgate.replay.plan import Contender, Plan
+from boostgate.replay.registry import fetch
+from boostgate.replay.replayer import Replayer, Scored
+from boostgate.runtime.tracking import tracking_uri
+
+_TASK_ROWS = 1_000_000  # enough to repay loading the models, few enough to hold their scores
+_TASKS_PER_WORKER = 2
+_CONNECT_SECONDS = 30
+_WORKER_SECONDS = 60.0
+
+
+class ClusterReplayer:
+    """The interface of `Replayer`, on the workers of a scheduler."""
+
+    def __init__(self, plan: Plan, address: str) -> None:
+        self._distributed = import_extra("distributed", "dask")
+        self._plan, self._address = plan, address
+        with self._talking():
+            self._client = self._distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+
+    def close(self) -> None:
+        self._client.close()
+
+    def traits(self) -> list[Traits]:
+        with self._talking():
+            return self._result(self._submit(_traits, self._plan))
+
+    def replay(self, plan: Plan, parts: Iterable[Part]) -> Iterator[Scored]:
+        """In the dataset's order, with a bounded number of results waiting."""
+        with self._talking():
+            n_running = _TASKS_PER_WORKER * max(1, len(self._client.nthreads()))
+            queue: collections.deque[Any] = collections.deque()
+            for share in _shares(list(parts), n_running):
+                queue.append(self._submit(_replay, plan, share))
+                if len(queue) > n_running:
+                    yield from self._result(queue.popleft())
+            while queue:
+                yield from self._result(queue.popleft())
+
+    def unrepeatable(self, plan: Plan) -> list[Contender]:
+        with self._talking():
+            return self._result(self._submit(_unrepeatable, plan))
+
+    def _submit(self, work: Callable[..., Any], plan: Plan, *arguments: Any) -> Any:
+        task = cloudpickle.dumps((work, plan, arguments, tracking_uri(), mlflow.get_registry_uri()))
+        return self._client.submit(_on_worker, task, pure=False)
+
+    def _result(self, future: Any) -> Any:
+        """Dask would wait for ever once the last worker is gone."""
+        idle_seconds = 0.0
+        while True:
+            with contextlib.suppress(TimeoutError):
+                self._distributed.wait([future], timeout=1)
+                return future.result()
+            idle_seconds = 0 if self._client.nthreads() else idle_seconds + 1
+            if idle_seconds >= _WORKER_SECONDS:
+                raise RunError(
+                    f"The Dask cluster at {self._address} has had no worker for {_WORKER_SECONDS:g} s."
+                )
+
+    @contextlib.contextmanager
+    def _talking(self) -> Iterator[None]:
+        try:
+            yield
+        except BoostgateError:
+            raise
+        except Exception as error:
+            raise RunError(one_line(f"The Dask cluster at {self._address} failed: {error!r}")) from error
+
+
+def _shares(parts: list[Part], n_running: int) -> list[list[Part]]:
+    n_tasks = min(len(parts), max(n_running, math.ceil(sum(part.n_rows for part in parts) / _TASK_ROWS)))
+    return [parts[i * len(parts) // n_tasks : (i + 1) * len(parts) // n_tasks] for i in range(n_tasks)]
+
+
+def _on_worker(task: bytes) -> Any:
+    work, plan, arguments, *uris = cloudpickle.loads(task)
+    if not os.path.exists(file := plan.data.parts[0].file):
+        raise DataError(
+            f"A Dask worker can't see {file}. The dataset must have the same path on every worker."
+        )
+    with tempfile.TemporaryDirectory(prefix="boostgate-") as scratch:
+        contenders = tuple(_within_reach(contender, Path(scratch), *uris) for contender in plan.contenders)
+        plan = dataclasses.replace(plan, contenders=contenders)
+        with contextlib.closing(Replayer(plan)) as replayer:
+            return work(replayer, plan, *arguments)
+
+
+def _within_reach(contender: Contender, scratch: Path, tracking: str, registry: str) -> Contender:
+    """The gate's copy of the model if this machine has it, or else the pinned version from the registry."""
+    if os.path.exists(contender.path):
+        return contender
+    return dataclasses.replace(
+        contender, path=fetch(contender.model, scratch / contender.role, tracking, registry)
+    )
+
+
+def _traits(replayer: Replayer, plan: Plan) -> list[Traits]:
+    return replayer.traits()
+
+
+def _replay(replayer: Replayer, plan: Plan, parts: list[Part]) -> list[Scored]:
+    return list(replayer.replay(plan, parts))
+
+
+def _unrepeatable(replayer: Replayer, plan: Plan) -> list[Contender]:
+    return replayer.unrepeatable(plan)

@@ -1,0 +1,1 @@
+"""Running MLflow models, each in a process of its own."""

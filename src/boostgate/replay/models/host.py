@@ -1,0 +1,83 @@
+"""Inside a model's process: load it, then answer the gate's requests."""
+
+from __future__ import annotations
+
+import os
+import random
+import socket
+import sys
+import traceback
+from typing import Any
+
+import mlflow.pyfunc
+import numpy as np
+import pyarrow as pa
+from mlflow.types.schema import AnyType
+
+from boostgate.replay.models.frames import model_input
+from boostgate.replay.models.messages import CastError, Layout, Raised, Traits, receive, send, unpack_rows
+from boostgate.replay.models.nested import collection_paused
+from boostgate.replay.models.traits import estimator_of, traits_of
+
+
+def host_model(channel: socket.socket) -> None:
+    """A request is the name of a method of `_Host`, and its arguments."""
+    host = _Host()
+    while True:
+        try:
+            method, *arguments = receive(channel)
+        except (EOFError, OSError):
+            return
+        try:
+            send(channel, getattr(host, method)(*arguments))
+        except CastError as error:
+            send(channel, error)
+        except BaseException as error:  # sys.exit() in a model is a failure like any other
+            send(channel, Raised(f"{type(error).__name__}: {error}", traceback.format_exc()))
+
+
+class _Host:
+    def enter(self, environment: dict[str, str], folder: str, import_path: list[str]) -> None:
+        """Take on the gate's surroundings of now, which may not be those that the fork server started in."""
+        os.environ.clear()
+        os.environ.update(environment)
+        os.chdir(folder)
+        sys.path[:] = import_path
+
+    def load(self, path: str, params: dict[str, Any], seed: int) -> Traits:
+        _seed(seed)
+        self._model = mlflow.pyfunc.load_model(path, suppress_warnings=True)
+        self._params = params
+        self._estimator = estimator_of(self._model)
+        self._signature = self._model.metadata.get_input_schema()
+        signature = self._model.metadata.signature
+        if (
+            getattr(signature, "_is_signature_from_type_hint", False)
+            and not self._signature.has_input_names()
+        ):
+            self._signature = None  # the hint describes a whole row, and MLflow checks it in `predict`
+        return traits_of(self._estimator)
+
+    def arrange(self, layout: Layout) -> None:
+        self._layout = layout
+        if self._signature is None or self._signature.is_tensor_spec():
+            return
+        # MLflow's own check refuses categories, and goes through `any` value by value.
+        if layout.categories or all(isinstance(kind, AnyType) for kind in self._signature.input_types()):
+            self._model.metadata.signature.inputs = None
+
+    def predict(self, packed_rows: pa.Buffer, seed: int | None) -> Any:
+        with collection_paused():
+            data = model_input(unpack_rows(packed_rows), self._signature, self._layout)
+        if seed is not None:
+            _seed(seed)
+        if self._layout.probabilities:
+            return self._estimator.predict_proba(data)
+        return self._model.predict(data, params=dict(self._params) or None)
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002 - the global generator is the one that models use unasked
+    if (torch := sys.modules.get("torch")) is not None:
+        torch.manual_seed(seed)

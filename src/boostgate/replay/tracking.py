@@ -1,0 +1,105 @@
+"""A replay's run in MLflow."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, RunTag
+from mlflow.exceptions import MlflowException
+
+from boostgate.errors import ParameterError
+from boostgate.replay.errors import RunError, one_line
+from boostgate.replay.registry import talking_to_mlflow
+from boostgate.replay.result import Result
+from boostgate.runtime.tracking import tracking_client
+from boostgate.runtime.urls import without_password
+
+EXPERIMENT = "boostgate-replay"
+SCORES_FILE = "scores.parquet"
+_MAX_TAG = 5000  # the least that a back end takes
+_MAX_BATCH = 500
+
+
+def legal_name(name: str) -> str:
+    """A metric's name in the characters that MLflow takes: ndcg@10 becomes ndcg_at_10."""
+    return re.sub(r"[^\w.\- ]|^\.", "_", name.replace("@", "_at_"))[:230]
+
+
+class TrackedRun:
+    """It uses no global state, so a run that the caller has open stays open."""
+
+    def __init__(self, name: str, tags: Mapping[str, str]) -> None:
+        with talking_to_mlflow("start a run"):
+            self._client = tracking_client()
+            run = self._client.create_run(_experiment_id(self._client), tags=dict(tags), run_name=name).info
+        self.id: str = run.run_id
+        self.scores_uri = without_password(f"{run.artifact_uri}/{SCORES_FILE}")
+
+    def log_file(self, path: Path) -> None:
+        with talking_to_mlflow(f"store {path.name}"):
+            self._client.log_artifact(self.id, str(path))
+
+    def log_metrics(self, result: Result) -> None:
+        values: dict[str, float] = {"n_rows": result.n_rows}
+        for prefix, metrics in (("", result.metrics), ("baseline_", result.baseline_metrics)):
+            for name, value in metrics.items():
+                key = legal_name(prefix + name)
+                while key in values:
+                    key += "_"
+                values[key] = value
+        now = int(time.time() * 1000)
+        entries = [Metric(key, float(value), now, 0) for key, value in values.items()]
+        with talking_to_mlflow("store the metrics"):
+            for start in range(0, len(entries), _MAX_BATCH):
+                self._client.log_batch(self.id, metrics=entries[start : start + _MAX_BATCH])
+
+    def set_tags(self, tags: Mapping[str, str]) -> None:
+        with talking_to_mlflow("tag the run"):
+            self._client.log_batch(
+                self.id, tags=[RunTag(name, value[:_MAX_TAG]) for name, value in tags.items()]
+            )
+
+    def end(self, status: str) -> None:
+        with talking_to_mlflow("end the run"):
+            self._client.set_terminated(self.id, status)
+
+
+@contextlib.contextmanager
+def tracked_run(name: str, tags: Mapping[str, str]) -> Iterator[TrackedRun]:
+    run = TrackedRun(name, tags)
+    try:
+        yield run
+    except BaseException as error:
+        with contextlib.suppress(RunError):
+            run.set_tags({"error": one_line(error)})
+            run.end("FAILED" if isinstance(error, Exception) else "KILLED")
+        raise
+    run.end("FINISHED")
+
+
+def download_scores(run_id: str, folder: str) -> str:
+    with talking_to_mlflow(f"fetch the scores of run {run_id}"):
+        return tracking_client().download_artifacts(run_id, SCORES_FILE, folder)
+
+
+def _experiment_id(client: MlflowClient) -> str:
+    if given := os.environ.get("MLFLOW_EXPERIMENT_ID"):
+        return given
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
+    if (experiment := client.get_experiment_by_name(name)) is None:
+        try:
+            return client.create_experiment(name)
+        except MlflowException:  # another gate may have been quicker
+            if (experiment := client.get_experiment_by_name(name)) is None:
+                raise
+    if experiment.lifecycle_stage != "active":
+        raise ParameterError(
+            f"The MLflow experiment {name!r} is deleted. Restore it, or set MLFLOW_EXPERIMENT_NAME."
+        )
+    return experiment.experiment_id

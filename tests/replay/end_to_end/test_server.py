@@ -1,0 +1,95 @@
+"""Through a real `mlflow server` on loopback."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import mlflow
+import numpy as np
+
+from boostgate.cli.group import run as command
+from tests.replay.postgres import free_port
+from tests.replay.registries import as_python_model, history, pausing_model, wait_until, write_rows
+
+
+@contextlib.contextmanager
+def mlflow_server(store, port):
+    def is_up():
+        assert server.poll() is None, Path("server.log").read_text()
+        with contextlib.suppress(OSError):
+            return urllib.request.urlopen(f"http://127.0.0.1:{port}/health", timeout=5).status == 200
+
+    def stop():
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
+
+    options = ["--host=127.0.0.1", f"--port={port}", "--workers=1", f"--backend-store-uri={store}"]
+    with open("server.log", "w") as log:
+        server = subprocess.Popen(
+            [sys.executable, "-m", "mlflow", "server", *options],
+            env={**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    try:
+        wait_until(is_up)
+        yield stop
+    finally:
+        stop()
+
+
+def test_a_pass_through_a_server_and_then_a_server_that_stops(registry, tmp_path, monkeypatch, capsys):
+    shutil.copy(registry.folder / "mlflow.db", "served.db")
+    store, port = f"sqlite:///{tmp_path}/served.db", free_port()
+    write_rows("rows.parquet", x=np.arange(20.0), y=np.arange(20.0) + 0.5)
+    gate = [
+        "replay",
+        "--model_name=served",
+        "--baseline_version=1",
+        "--dataset=rows.parquet",
+        "--target=y",
+        "--json",
+    ]
+    with mlflow_server(store, port) as stop, ThreadPoolExecutor() as pool:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://gate:hush-hush@127.0.0.1:{port}")
+        monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "served")
+        client = mlflow.MlflowClient()
+        with mlflow.start_run(experiment_id=client.create_experiment("served")):
+            for model in (lambda frame: frame["x"], lambda frame: frame["x"] + 0.5, pausing_model(tmp_path)):
+                mlflow.pyfunc.log_model(
+                    name="m",
+                    python_model=as_python_model(model),
+                    pip_requirements=[],
+                    registered_model_name="served",
+                )
+        capsys.readouterr()
+        assert command([*gate, "--model_version=2", "--report=report.html"]) == 0
+        first = capsys.readouterr()
+        assert json.loads(first.out)["verdict"] == "PASS"
+        assert any(path.name == "report.html" for path in Path("mlartifacts").rglob("*"))
+
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        running = pool.submit(command, [*gate, "--model_version=3"])
+        wait_until(Path("paused").exists)
+        stop()
+        Path("resume").touch()
+        assert running.result() == 4
+    second = capsys.readouterr()
+    assert f"MLflow at http://gate:***@127.0.0.1:{port} failed" in second.err
+    assert [(run["status"], run["verdict"]) for run in history(capsys)] == [
+        ("failed", None),
+        ("completed", "PASS"),
+    ]
+    versions = [mlflow.MlflowClient(store, store).get_model_version("served", version) for version in "23"]
+    assert [version.tags.get("stage") for version in versions] == ["candidate", None]
+    written = [Path(file).read_text(errors="ignore") for file in ("boostgate.db", "served.db", "report.html")]
+    assert not any("hush-hush" in text for text in (*first, *second, *written))

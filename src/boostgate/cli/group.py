@@ -43,6 +43,12 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return importlib.import_module(f"boostgate.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
 
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # Click would exit with 1, which here means FAIL
+            return _pipe_closed()
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
             formatter.write_dl(list(_COMMANDS.items()))
@@ -74,11 +80,6 @@ def run(arguments: Sequence[str]) -> int:
             )
         sys.stdout.flush()
         return code if type(code) is int else 0
-    except SystemExit as stop:
-        # Click turns a closed pipe into exit code 1, which here means FAIL.
-        if isinstance(stop.__context__, BrokenPipeError):
-            return _pipe_closed()
-        raise
     except BrokenPipeError:
         return _pipe_closed()
     except click.exceptions.NoArgsIsHelpError as error:

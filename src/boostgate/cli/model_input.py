@@ -22,7 +22,7 @@ def recorded_roles(model: Model, wanted: Sequence[str], **given: Any) -> Roles:
     return Roles(
         **(given | recorded),
         optional=[role for role in recorded if role != "target"],
-        text_labels=any(isinstance(label, str) for label in model.classes or ()),
+        classes=model.classes,
     )
 
 

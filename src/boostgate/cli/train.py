@@ -143,7 +143,10 @@ def _tracked(flags: Flags) -> contextlib.AbstractContextManager[Any]:
         return contextlib.nullcontext()
     from boostgate.runtime.tracking import import_mlflow
 
-    return import_mlflow().start_run(run_name=flags.register)
+    import_mlflow()
+    import mlflow
+
+    return mlflow.start_run(run_name=flags.register)
 
 
 def _unused_name() -> str:

@@ -29,7 +29,7 @@ _FEWEST_ROWS_TO_SPLIT = 20
 def load_training_data(flags: Flags, start: Model | None) -> Dataset:
     roles = _roles(flags, start)
     if start is not None:
-        roles = dataclasses.replace(roles, text_labels=_has_text(start.classes), like=start._schema)
+        roles = dataclasses.replace(roles, classes=start.classes, like=start._schema)
     data = load_dataset(flags.data, roles, flags.reading)
     if not data.n_rows:
         raise DataError(f"{flags.data}: It has no rows.")
@@ -61,7 +61,7 @@ def validation_sets(
 
 def _files(flags: Flags, data: Dataset, task: Task, start: Model | None) -> list[EvalSet]:
     roles = dataclasses.replace(
-        _roles(flags, start), categorical=(), optional=("weight", "drop"), text_labels=_has_text(task.classes)
+        _roles(flags, start), categorical=(), optional=("weight", "drop"), classes=task.classes
     )
     reading = dataclasses.replace(flags.reading, query_file=None)
     schema = data.schema if start is None else start._schema.extended(data.schema)
@@ -85,7 +85,3 @@ def _roles(flags: Flags, start: Model | None) -> Roles:
         drop_unlabelled=flags.drop_unlabelled,
         needs_target=True,
     )
-
-
-def _has_text(classes: tuple[object, ...] | None) -> bool:
-    return any(isinstance(label, str) for label in classes or ())

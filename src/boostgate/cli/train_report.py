@@ -31,8 +31,8 @@ def describe_task(flags: Flags, data: Dataset, task: Task, n_fitted: int) -> str
         "" if flags.chosen_objective() or flags.init_model else " (inferred; --objective chooses another)"
     )
     return (
-        f"Training on {n_fitted:,} rows of {data.n_features:,} features ({n_categorical} categorical){held_out}. "
-        f"Objective: {task.objective.name}{inferred}."
+        f"Training on {n_fitted:,} rows of {data.n_features:,} features ({n_categorical} categorical)"
+        f"{held_out}. Objective: {task.objective.name}{inferred}."
     )
 
 

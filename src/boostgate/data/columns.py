@@ -139,9 +139,10 @@ def as_numbers(column: Levels, is_time: bool) -> Mapped:
     convert = single.as_time if is_time else single.as_number
     table = [convert(level) for level in column.levels]
     bad = np.array([number is None for number in table] + [False])
-    if bad.any() and (rows := np.flatnonzero(bad[column.codes])).size:
+    if bad.any() and (rows := bad[column.codes]).any():
+        first = int(rows.argmax())
         raise DataError(
-            f"{name_rows(np.arange(rows[0] + 1) == rows[0])} holds {shown(column.levels[column.codes[rows[0]]])}, which is not "
+            f"{name_rows(rows[: first + 1])} holds {shown(column.levels[column.codes[first]])}, which is not "
             f"{'an ISO date' if is_time else 'a number'}. Correct it, or leave it empty."
         )
     return Mapped(column.codes, np.array([*table, None], np.float64))

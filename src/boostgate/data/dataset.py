@@ -17,7 +17,7 @@ from boostgate.data.frames import Frame, as_frame, take_in
 from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.names import array_names, find_column
 from boostgate.data.schema import Schema
-from boostgate.data.suspects import check_text_numbers, warn_about_suspects
+from boostgate.data.suspects import check_text_numbers, warn_about_spellings, warn_about_suspects
 from boostgate.errors import DataError, ParameterError
 
 Names = str | int | Sequence[str | int] | None
@@ -61,7 +61,8 @@ class Dataset:
         for at in np.flatnonzero(self.schema.n_categories > 0).tolist():
             if at not in declared:
                 check_text_numbers(self.schema.features[at])
-        with np.errstate(invalid="ignore"):
+            warn_about_spellings(self.schema.features[at])
+        with np.errstate(all="ignore"):
             warn_about_suspects(self.schema, self.matrix, self.labels)
 
     @classmethod
@@ -90,7 +91,9 @@ class Dataset:
         from boostgate.data.files.roles import Roles
 
         columns: list[Any] = [as_list(keys) for keys in (target, weight, group, offset, categorical, drop)]
-        roles = dataclasses.replace(Roles(*columns), drop_unlabelled=drop_unlabelled)
+        roles = dataclasses.replace(
+            Roles(*columns), drop_unlabelled=drop_unlabelled, classes=getattr(like, "classes", None)
+        )
         schema = getattr(like, "_schema", None) or getattr(like, "schema", like)
         return load_dataset(path, roles, ReadOptions.from_keywords(options), schema)
 
@@ -206,7 +209,7 @@ class _Picker:
 
     def resolve(self, given: Any, role: str) -> tuple[Any, Any]:
         """The values of a special column, and its name (a tuple for several columns) if it has one."""
-        if isinstance(given, str | ColumnNames):
+        if isinstance(given, str | ColumnNames) or self._lists_columns(given):
             if not isinstance(self.data, Frame):
                 raise DataError(
                     f"The {role} is given as the name {given!r}, but the data has no column names."
@@ -215,11 +218,20 @@ class _Picker:
             self.taken.update(positions)
             given = self.data.select(positions)
             names = tuple(given.names)
+        elif role in ("weight column", "offset column"):
+            return given, None  # np.log(frame.exposure) keeps its name, but is not that column
         else:
             names = tuple(getattr(given, "columns", [getattr(given, "name", None)]))
         if not names or not all(isinstance(name, str) and name for name in names):
             return given, None
         return given, names[0] if len(names) == 1 else names
+
+    def _lists_columns(self, given: Any) -> bool:
+        if not isinstance(self.data, Frame) or not isinstance(given, list | tuple):
+            return False
+        return 0 < len(given) != self.data.n_rows and all(
+            isinstance(n, str) and n in self.data.names for n in given
+        )
 
     def rest(self, dropped: Sequence[str | int]) -> Frame | Matrix:
         data = self.data

@@ -12,9 +12,11 @@ import numpy as np
 
 from boostgate.data.columns import Column, Levels, Mapped, Numbers, as_numbers
 from boostgate.data.limits import MAX_CATEGORIES
-from boostgate.data.messages import shown
-from boostgate.data.values import Lookup, Plain, as_number, as_time, is_number, plain, sorted_values
+from boostgate.data.messages import shown, warn
+from boostgate.data.values import Lookup, Plain, as_number, as_time, gist, is_number, plain, sorted_values
 from boostgate.errors import DataError
+
+_MAX_NEAR_MISSES = 1000
 
 
 class FeatureKind(StrEnum):
@@ -62,6 +64,8 @@ class Feature:
         if self.is_categorical:
             levels = column if isinstance(column, Levels) else column.as_levels()
             codes = [self.lookup.find(plain(level)) for level in levels.levels]
+            if None in codes:
+                self._warn_of_near_miss(levels, codes)
             return Mapped(levels.codes, np.array([*codes, None], np.float32))
         is_time = self.kind is FeatureKind.TIME
         if isinstance(column, Levels):
@@ -70,6 +74,21 @@ class Feature:
             have, want = ("numbers", "dates") if is_time else ("dates", "numbers")
             raise DataError(f"it holds {have}, but held {want} in training. Convert it to {want}.")
         return column
+
+    def _warn_of_near_miss(self, column: Levels, codes: list[int | None]) -> None:
+        unseen = [at for at, code in enumerate(codes) if code is None and isinstance(column.levels[at], str)]
+        for at in unseen[:_MAX_NEAR_MISSES]:
+            if (known := self._gists.get(gist(column.levels[at]))) and (column.codes == at).any():
+                warn(
+                    f"Column {shown(self.name)} has {shown(column.levels[at])}, which training never saw, so "
+                    f"it counts as missing. If it means {shown(known)}, spell it so."
+                )
+                return
+
+    @cached_property
+    def _gists(self) -> dict[str, str]:
+        few = len(self.categories) <= 10 * _MAX_NEAR_MISSES
+        return {gist(text): text for text in self.categories if isinstance(text, str)} if few else {}
 
     def encode_value(self, value: Any) -> float:
         if self.is_categorical:

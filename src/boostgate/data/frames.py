@@ -96,7 +96,8 @@ def as_column(vector: Any) -> Column:
 
         return from_arrow(vector)
     if isinstance(vector, list | tuple | range):
-        return from_objects(vector)
+        is_numeric = set(map(type, vector)) in ({float}, {int}) and np.array(vector).dtype.kind in "if"
+        return Numbers(np.array(vector)) if is_numeric else from_objects(vector)
     array = np.asanyarray(vector)
     if array.ndim != 1:
         raise DataError(f"it needs one value for each row, not {shown(vector)}.")

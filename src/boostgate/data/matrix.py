@@ -15,7 +15,7 @@ from boostgate.errors import DataError
 
 @dataclass(frozen=True)
 class DenseMatrix:
-    """A float32 or float64 array of shape (rows, features), in C or Fortran order. It may be the user's own."""
+    """A float32 or float64 array of shape (rows, features), in C or Fortran order. Maybe the user's own."""
 
     values: np.ndarray
 

@@ -26,7 +26,7 @@ def headless_names(n_columns: int) -> tuple[str, ...]:
 
 
 def only_count(names: Sequence[str]) -> bool:
-    """Whether names only count the columns, as pandas' default ones and those of a file without a header do."""
+    """Whether names only count the columns, as in a frame made of an array or a file without a header."""
     return tuple(names) in (headless_names(len(names)), tuple(map(str, range(len(names)))))
 
 
@@ -52,8 +52,11 @@ def find_columns(wanted: Sequence[str], names: Sequence[str], role: str = "colum
     found = match_columns(wanted, names)
     absent = [name for name, at in zip(wanted, found, strict=True) if at is None]
     if absent:
-        spare = [name for at, name in enumerate(names) if at not in set(found)] if len(names) < 2000 else []
+        used = set(found)
+        spare = [name for at, name in enumerate(names) if at not in used]
         hint = f" {suggest(absent[0], spare)}" if spare else ""
+        if role == "feature column" and not hint.startswith(" Did"):
+            hint = " The model needs every feature that it was trained on."
         plural = "s" if len(absent) > 1 else ""
         raise DataError(f"The data has no {role}{plural} {listed([shown(name) for name in absent])}.{hint}")
     return [at for at in found if at is not None]

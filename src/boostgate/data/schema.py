@@ -7,7 +7,7 @@ import math
 import operator
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ class Schema:
         return {"features": self.features, "named": self.named}
 
     @classmethod
+    @lru_cache(maxsize=2)
     def numeric(cls, n_features: int) -> Schema:
         """The schema of a bare array."""
         if n_features > MAX_FEATURES:
@@ -159,8 +160,8 @@ class Schema:
     def _check_width(self, n_columns: int) -> None:
         if n_columns != len(self):
             raise DataError(
-                f"The data has {n_columns} features, but the model expects {len(self)}. Without names on both "
-                "sides, columns are matched by position: give exactly those of training, in their order."
+                f"The data has {n_columns} features, but the model expects {len(self)}. Without names, "
+                "columns are matched by position: give exactly those of training, in their order."
             )
 
     def extended(self, other: Schema) -> Schema:

@@ -10,11 +10,13 @@ from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.messages import shown, warn
 from boostgate.data.schema import Schema
-from boostgate.data.values import as_number, is_number
+from boostgate.data.values import as_number, gist, is_number
 from boostgate.errors import DataError
 
-_MIN_ROWS = 50  # below this, coincidences are common
+_MIN_ROWS = 20  # below this, coincidences are common
 _GLANCE = 32  # rows that rule out nearly every column, so that the checks cost a fit nothing
+_SAMPLE = 20_000
+_MAX_SPELLINGS = 500
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid|key|index|no)$|[a-z](Id|ID)$|^(?i:id)[\W_]|^Unnamed: 0$")
 _CURE = "Leave it out (drop=, --drop)"
 
@@ -22,10 +24,8 @@ _CURE = "Leave it out (drop=, --drop)"
 def check_text_numbers(feature: Feature) -> None:
     """Refuse numbers mixed with a few words, and warn about numbers kept as text."""
     categories = feature.categories
-    if (
-        len(categories) <= 20
-        or sum(as_number(value) is None for value in categories[:: max(1, len(categories) // 16)]) > 3
-    ):
+    sample = categories[:: max(1, len(categories) // 16)]
+    if len(categories) <= 20 or sum(as_number(value) is None for value in sample) > 3:
         return
     words = [value for value in categories if as_number(value) is None]
     if len(words) * 10 > len(categories) or is_number(categories[-1]):
@@ -38,27 +38,37 @@ def check_text_numbers(feature: Feature) -> None:
     if words or any("." in str(value) for value in categories):
         but = f" but for {shown(words[0])}" if words else ""
         warn(
-            f"Column {shown(feature.name)} is text that spells numbers{but}, and is used as {len(categories):,} "
-            "categories. Convert it to numbers, or name it in categorical= if that is meant."
+            f"Column {shown(feature.name)} is text that spells numbers{but}, and is used as "
+            f"{len(categories):,} categories. Convert it to numbers, or name it in categorical=."
         )
 
 
+def warn_about_spellings(feature: Feature) -> None:
+    """Categories such as DE and de, which are probably one."""
+    if len(feature.categories) > _MAX_SPELLINGS:
+        return
+    first: dict[str, str] = {}
+    for text in feature.categories:
+        if isinstance(text, str) and (other := first.setdefault(gist(text), text)) != text:
+            warn(
+                f"Column {shown(feature.name)} has both {shown(other)} and {shown(text)}, which count as "
+                "different categories. If they are one, spell them alike."
+            )
+            return
+
+
 def warn_about_suspects(schema: Schema, matrix: Matrix, labels: np.ndarray | None) -> None:
-    if not schema.named or not isinstance(matrix, DenseMatrix) or matrix.shape[0] < _MIN_ROWS:
+    """Ids, and copies of the target."""
+    if not isinstance(matrix, DenseMatrix) or matrix.shape[0] < _MIN_ROWS:
         return
     values = matrix.values
-    head = values[:_GLANCE]
-    counts_up = (
-        (head[1:] - head[:-1] == 1).all(axis=0) if np.isfinite(head).any() else np.zeros(len(schema), bool)
-    )
-    leaks = _leaks(schema, values, labels) if labels is not None and labels.ndim == 1 else []
-    for at, feature in enumerate(schema.features):
-        if at in leaks:
-            warn(f"Column {shown(feature.name)} equals the target, so the model will only copy it. {_CURE}.")
-        elif _is_id(feature, values[:, at], bool(counts_up[at])):
-            warn(
-                f"Column {shown(feature.name)} looks like an id: no two rows share a value. {_CURE} if it is one."
-            )
+    leaks = _leaks(values, labels) if labels is not None and labels.ndim == 1 else []
+    for at in leaks:
+        warn(f"Column {shown(schema.names[at])} equals the target, so the model will only copy it. {_CURE}.")
+    counts_up = (np.diff(values[:_GLANCE], axis=0) == 1).all(axis=0)
+    for at, feature in enumerate(schema.features if schema.named else ()):
+        if at not in leaks and _is_id(feature, values[:, at], bool(counts_up[at])):
+            warn(f"Column {shown(feature.name)} looks like an id: no value repeats. {_CURE} if it is one.")
 
 
 def _is_id(feature: Feature, column: np.ndarray, counts_up: bool) -> bool:
@@ -66,24 +76,22 @@ def _is_id(feature: Feature, column: np.ndarray, counts_up: bool) -> bool:
         return len(feature.categories) == len(column)
     if feature.kind is FeatureKind.TIME or not (counts_up or _ID_NAME.search(feature.name)):
         return False
-    sample = column[:20_000]
+    sample = column[:_SAMPLE]
     return bool((sample == np.floor(sample)).all()) and len(np.unique(sample)) == len(sample)
 
 
-def _leaks(schema: Schema, values: np.ndarray, labels: np.ndarray) -> list[int]:
+def _leaks(values: np.ndarray, labels: np.ndarray) -> list[int]:
     """The columns that hold the labels, as they are or under other names."""
-    _, first, codes = np.unique(
-        labels[:_GLANCE].astype(str) if labels.dtype == object else labels[:_GLANCE],
-        return_index=True,
-        return_inverse=True,
-    )
-    head = values[:_GLANCE]
-    suspects = (head == head[first[codes]]).all(axis=0)
-    if len(first) > _GLANCE // 2 and labels.dtype != object:  # a quantity, of which any column is a function
-        suspects = (head == labels[:_GLANCE, None]).all(axis=0)
-    return [
-        at for at in np.flatnonzero(suspects).tolist() if _pairs_off(values[:20_000, at], labels[:20_000])
-    ]
+    rows = slice(None, None, max(1, len(labels) // _GLANCE))
+    glance, first_with = values[rows], dict[object, int]()
+    twins = [first_with.setdefault(label, at) for at, label in enumerate(labels[rows].tolist())]
+    if 2 * len(first_with) > len(twins) and labels.dtype != object:  # a quantity pairs off with any other
+        suspects = (glance == labels[rows, None]).all(axis=0)
+    else:
+        suspects = (glance == glance[twins]).all(axis=0)
+        suspects &= (glance != glance[0]).any(axis=0) | (len(first_with) == 1)
+    rows = slice(None, None, max(1, len(labels) // _SAMPLE))
+    return [at for at in np.flatnonzero(suspects)[:50].tolist() if _pairs_off(values[rows, at], labels[rows])]
 
 
 def _pairs_off(column: np.ndarray, labels: np.ndarray) -> bool:

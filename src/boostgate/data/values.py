@@ -23,11 +23,11 @@ Plain = str | int | float | bool
 
 # What stands for "no value" among numbers and dates, in lower case.
 MISSING_MARKERS = frozenset(
-    ["", "?", "-", "--", "–", "—", ".", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat"]
-    + ["null", "(null)", "none", "nil", "missing", "\\n"]
+    ["", *r"? - -- – — . na n/a n.a. #n/a #na <na> nan -nan nat null (null) none nil missing \n".split()]  # noqa: SIM905
 )
 TRUTH = {"true": True, "false": False}
 
+_PLAIN_PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")  # noqa: RUF001
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
 _WHOLE = re.compile(r"[+-]?\d{1,40}", re.ASCII)
@@ -184,6 +184,13 @@ class Lookup:
                         aliases[alias] = None if alias in aliases else at
             self._aliases = aliases
         return self._aliases.get(key)
+
+
+def gist(text: str) -> str:
+    """A text without the differences that typing and word processors bring in."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text).translate(_PLAIN_PUNCTUATION)
+    return " ".join(text.casefold().split()).removesuffix(".")
 
 
 def _tidy(text: str) -> str:

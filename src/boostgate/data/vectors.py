@@ -21,8 +21,8 @@ def read_labels(labels: Any, n_rows: int, name: str | None = None, first_row: in
     _check_length(values, n_rows, what)
     if missing.any():
         raise DataError(
-            f"{what} is missing or not finite in {name_rows(missing, first_row)}. Correct or remove such rows; "
-            "for a file, drop_unlabelled=True (--drop-unlabelled) removes them."
+            f"{what} is missing or not finite in {name_rows(missing, first_row)}. Correct or remove "
+            "such rows; for a file, drop_unlabelled=True (--drop-unlabelled) removes them."
         )
     return values
 
@@ -119,7 +119,8 @@ def _finite_numbers(data: Any, n_rows: int, what: str, first_row: int) -> np.nda
     _check_length(values, n_rows, what)
     if not (finite := np.isfinite(values)).all():
         raise DataError(
-            f"{what} is missing or not finite in {name_rows(~finite, first_row)}. Correct or remove such rows."
+            f"{what} is missing or not finite in {name_rows(~finite, first_row)}. "
+            "Correct or remove such rows."
         )
     return values
 

@@ -27,7 +27,7 @@ class Request(NamedTuple):
 
 
 class Table(ABC):
-    """A file of named columns. Those asked for are matched apart from case and padding, and keep the asked name."""
+    """A file of named columns, which are found apart from case and padding and keep the name asked for."""
 
     path: str
     names: tuple[str, ...]

@@ -166,20 +166,24 @@ class Survey:
             return self._typed(WHOLE_WITH_POINT) if is_whole else self._text()
         if not self._n_cells:
             return self._typed(ISO_DATE if kind == "time" else POINT)
-        if kind is None and self._padded and len(self._widths) == 1 and min(self._widths) > 2:
-            if self._fitting["."] == self._fitting[WHOLE.name] or not fitting:
-                return self._text()  # codes of one width, such as 007 and 450
+        if kind is None and self._holds_codes(bool(fitting)):
+            return self._text()
         if not fitting:
             self._refuse_or_warn(kind)
             return self._text()
         if kind is None and fitting[0] is WHOLE and len(self._padded) > 2:
             warn(
-                f"Column {shown(self.name)} is read as numbers, though {shown(self._padded)} looks like a code. "
-                "If it is one, name the column in categorical= (--categorical)."
+                f"Column {shown(self.name)} is read as numbers, though {shown(self._padded)} looks like "
+                "a code. If it is one, name the column in categorical= (--categorical)."
             )
         if fitting[0] is WHOLE:
             return self._typed(WHOLE)
         return self._typed(self._settle([n for n in fitting if n is not WHOLE_WITH_POINT], habits, separator))
+
+    def _holds_codes(self, is_readable: bool) -> bool:
+        """Digits of one width with leading zeros, such as 007 and 450."""
+        has_fractions = is_readable and self._fitting[POINT.name] != self._fitting[WHOLE.name]
+        return len(self._padded) > 2 and len(self._widths) == 1 and not has_fractions
 
     def _settle(self, fitting: Sequence[Notation], habits: set[str | None], separator: str) -> Notation:
         first = fitting[0]
@@ -210,7 +214,7 @@ class Survey:
         what = "date" if best.kind == "time" else "number"
         if not misfits:
             if kind is not None:
-                raise DataError(f"it holds no {what}s, as it did in training. Write dates as 2024-01-31.")
+                raise DataError(f"it holds other values than the {what}s that the model needs. Convert it.")
             raise DataError(
                 "it mixes ways of writing numbers. Use one, or name it in categorical= (--categorical)."
             )
@@ -218,7 +222,7 @@ class Survey:
         fault = f"row {row} holds {shown(text)}, which is not a {what}"
         cure = f"Correct it, or make it a missing value with missing=[{shown(text)}] (--missing)"
         if kind is not None:
-            raise DataError(f"{fault}, as the column was in training. {cure}.")
+            raise DataError(f"{fault}, though the model needs one. {cure}.")
         one_word = len(misfits) == 1 and self._n_distinct > 20
         if n_fitting >= 9 * n_others or n_others < min(3, n_fitting) or one_word:
             raise DataError(
@@ -227,8 +231,9 @@ class Survey:
             )
         if n_fitting >= n_others or (n_fitting and len(misfits) == 1):
             warn(
-                f"Column {shown(self.name)} is read as categories, though {n_fitting:,} of its {self._n_cells:,} "
-                f"values are {what}s: {fault}. {cure}; or name the column in categorical= (--categorical)."
+                f"Column {shown(self.name)} is read as categories, though {n_fitting:,} of its "
+                f"{self._n_cells:,} values are {what}s: {fault}. {cure}; "
+                "or name the column in categorical= (--categorical)."
             )
 
     def _typed(self, notation: Notation) -> ColumnType:

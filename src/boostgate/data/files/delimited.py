@@ -148,7 +148,7 @@ class Delimited:
                     list(self._reader(raw, self.separator, strict=True))
             except csv.Error:
                 raise DataError(
-                    f"Line {number} opens a quotation that is never properly closed. Correct it; if quotation "
+                    f"Line {number} opens a quotation that is never closed. Correct it; if quotation "
                     "marks are ordinary characters in this file, say so with quote='' (--quote '')."
                 ) from None
             if not "".join(row).strip(" \t\0\x1a\xa0"):
@@ -157,7 +157,7 @@ class Delimited:
                 continue
             if len(row) < n_names or "".join(row[n_names:]).strip():
                 raise DataError(
-                    f"Line {number} has {len(row)} cells, but the table has {n_names} columns. Correct the line, "
+                    f"Line {number} has {len(row)} cells, but the table has {n_names} columns. Correct it, "
                     f"or, if {self.separator!r} does not divide the cells, give separator= (--separator)."
                 )
             rows.append(row)

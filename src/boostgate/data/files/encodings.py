@@ -84,7 +84,7 @@ def _first_block_that_is_not_utf8(path: Path) -> bytes | None:
 
 
 def _looks_western(block: bytes) -> bool:
-    """Accents stand alone among ASCII letters; other scripts come in runs, and damaged UTF-8 in valid pairs."""
+    """Accents stand alone among ASCII letters. Other scripts come in runs, and UTF-8 in valid pairs."""
     n_high = len(re.findall(rb"[\x80-\xff]", block))
     n_in_runs = sum(map(len, re.findall(rb"[\x80-\xff]{3,}", block)))
     n_utf8 = sum(not character.isascii() for character in block.decode(errors="ignore"))

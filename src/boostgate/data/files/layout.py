@@ -58,8 +58,8 @@ def find_layout(
         start, names = at + 1, _names(rows[at], shape.used)
     if n_skipped := filled.index(start if at is None else at):
         warn(
-            f"{file_name}: {n_skipped} line(s) above the table are skipped, from {shown(rows[filled[0]][0])} on. "
-            "skip_rows= (--skip-rows) sets how many."
+            f"{file_name}: {n_skipped} line(s) above the table are skipped, "
+            f"from {shown(rows[filled[0]][0])} on. skip_rows= (--skip-rows) sets how many."
         )
     return Layout(names, start, max(width, len(names)))
 
@@ -125,7 +125,7 @@ def _find_header(
     n_words, n_values = shape.count(rows[at])
     if n_values > n_words and not certain and not _counts_columns(rows[at]):
         raise DataError(
-            f"The row that starts with {shown(rows[at][0])} mixes names and numbers, and may or may not be the "
+            f"The row that starts with {shown(rows[at][0])} mixes names and numbers, and may be the "
             "header. Say which with header=True (--header) or header=False (--no-header)."
         )
     return at
@@ -152,7 +152,7 @@ def _names(header: Row, used: int) -> tuple[str, ...]:
     if len(header) < used:
         raise DataError(
             f"The header names {len(header)} columns, but the rows have {used}. Name every column, or say "
-            "where the table starts with skip_rows= (--skip-rows) and what divides it with separator= (--separator)."
+            "where the table starts (skip_rows=, --skip-rows) or what divides it (separator=, --separator)."
         )
     defaults = headless_names(max(used, _filled_width(header)))
     return tuple(name or default for name, default in zip(header, defaults, strict=False))

@@ -155,7 +155,7 @@ def resized(matrix: SparseMatrix, n_features: int) -> SparseMatrix:
     kept = matrix.features < n_features
     if not kept.all():
         warn(
-            f"The libsvm data has feature indices beyond the model's last, {n_features - 1}, and they are ignored. "
+            f"The libsvm data has indices beyond the model's last, {n_features - 1}, which are ignored. "
             "If the file counts from 1 and the model from 0, every feature is shifted: renumber the file."
         )
     return matrix.filtered(kept, n_features)

@@ -65,7 +65,7 @@ def check_libsvm_roles(roles: Roles) -> None:
     for role in ("weight", "group", "offset", "keep"):
         if getattr(roles, role) and role not in roles.optional:
             raise DataError(
-                f"It is libsvm, which has no {role} column. Queries come from qid or a .query file beside it, "
+                f"It is libsvm, which has no {role} column. Queries come from qid or a .query file, "
                 "and weights from a .weight file."
             )
 

@@ -1,4 +1,4 @@
-"""The ways in which text spells numbers, truth values and dates. Each recognises its texts and converts them."""
+"""The ways in which text spells numbers, truth values and dates."""
 
 from __future__ import annotations
 

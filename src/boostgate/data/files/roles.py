@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from boostgate.data.dataset import ColumnNames
-from boostgate.data.feature import Feature
 from boostgate.data.files.base import Request, Table
 from boostgate.data.names import check_unique, find_column, headless_names, match_columns
 from boostgate.data.schema import Schema
@@ -30,7 +29,7 @@ class Roles:
     drop_unlabelled: bool = False
     keep: Keys = ()  # passed through as they are written, for output beside predictions
     optional: Sequence[str] = ()  # those of "weight", "group", "offset" and "drop" that the file may lack
-    text_labels: bool = False  # the classes are known to be text, so 007 is not 7
+    classes: Sequence[Any] | None = None  # of a fitted model, which decide how labels are read
     needs_target: bool = False
     like: Schema | None = None  # of a warm start: its features and their types, but not its categories
 
@@ -61,7 +60,9 @@ class Plan:
         free = [at for at in range(len(self._names)) if at not in dropped and at not in special]
         if schema is None and roles.like is not None:
             requests = zip(self._features_of(roles.like, free, set()), roles.like.features, strict=True)
-            self.features = [r._replace(kind=_learning_kind(f)) for r, f in requests]
+            self.features = [
+                r._replace(kind="text" if _are_literal(f.categories) else f.kind.value) for r, f in requests
+            ]
         elif schema is None:
             self.features = [
                 Request(self._names[at], at, "category" if at in declared else None) for at in free
@@ -75,7 +76,7 @@ class Plan:
         table.keeps_empty_rows = schema is not None and len(self.features) == len(self._names)
         self.kept = [Request(self._names[at], at, "text") for at in self._find(roles, "keep")]
         self.requests = self.features + [
-            Request(self._names[at], at, _kind(role, at in declared, roles.text_labels))
+            Request(self._names[at], at, _kind(role, at in declared, roles.classes or ()))
             for role, positions in self.special.items()
             for at in positions
         ]
@@ -123,13 +124,13 @@ class Plan:
         return key
 
 
-def _kind(role: str, is_declared: bool, text_labels: bool) -> str | None:
+def _kind(role: str, is_declared: bool, classes: Sequence[Any]) -> str | None:
     if role == "target":
-        return "text" if text_labels else "category" if is_declared else None
+        is_category = is_declared or any(isinstance(label, str) for label in classes)
+        return "text" if _are_literal(classes) else "category" if is_category else None
     return "category" if role == "group" else "number"
 
 
-def _learning_kind(feature: Feature) -> str:
-    """New categories are read as in a first fit, unless the old ones show that 007 or NA are text."""
-    is_literal = any(isinstance(value, str) and as_number(value) is not None for value in feature.categories)
-    return "text" if is_literal else feature.kind.value
+def _are_literal(known: Sequence[Any]) -> bool:
+    """Whether known categories show that cells such as 007 or NA are text, not a number or a gap."""
+    return any(isinstance(value, str) and as_number(value) is not None for value in known)

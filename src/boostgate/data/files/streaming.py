@@ -13,7 +13,7 @@ import pyarrow as pa
 from boostgate.data.arrow_columns import from_arrow
 from boostgate.data.columns import Numbers
 from boostgate.data.dataset import Dataset
-from boostgate.data.feature import Feature
+from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.files.base import BATCH_ROWS, Table, about_file
 from boostgate.data.files.libsvm import LibsvmFile
 from boostgate.data.files.loading import check_libsvm_roles, labelled_rows, report_unlabelled, sparse_dataset
@@ -27,6 +27,7 @@ from boostgate.data.messages import counting_from
 from boostgate.data.schema import Schema
 from boostgate.data.values import Plain, sorted_values
 from boostgate.data.vectors import label_values, read_labels, read_weights
+from boostgate.errors import DataError
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ def take_census(
     """One pass for the schema that `Dataset.from_file(...).without_zero_weights()` would have."""
     schema: Schema | None = None
     labels: set[Plain] | None = set()
+    numeric: set[str] = set()
     n_rows = 0
     for path in paths:
         table = open_table(path, options, roles.expected_names(None))
@@ -86,13 +88,18 @@ def take_census(
             for batch in table.select(plan.requests, batch_rows):
                 with counting_from(first_row):
                     rows, found = _counted_rows(labelled_rows(batch, plan, roles), plan)
-                    part = _schema_of(rows, plan)
+                    part = _schema_of(rows, plan, numeric)
                 schema = part if schema is None else Schema.merged([schema, part])
                 if labels is not None:
                     labels.update(found)
                     labels = labels if len(labels) <= MAX_CLASSES else None
                 first_row, n_rows = first_row + batch.num_rows, n_rows + rows.num_rows
     assert schema is not None
+    for feature in schema.features:
+        if feature.name in numeric and feature.kind is not FeatureKind.NUMBER:
+            raise DataError(
+                f"Column {feature.name!r} holds numbers in some files and not in others. Convert it."
+            )
     return Census(schema, n_rows, None if labels is None else sorted_values(labels))
 
 
@@ -124,7 +131,7 @@ def _sparse_pieces(file: LibsvmFile, schema: Schema, roles: Roles) -> Iterator[_
     check_libsvm_roles(roles)
     first_row = 0
     for rows in file.blocks():
-        if not (roles.target or roles.needs_target):  # predictions need no labels, so a placeholder such as nan is no fault
+        if not (roles.target or roles.needs_target):  # then a placeholder such as nan is no fault
             rows = dataclasses.replace(rows, labels=np.zeros(len(rows.labels)))
         with counting_from(first_row):
             dataset = sparse_dataset(rows, roles, schema)
@@ -143,12 +150,15 @@ def _counted_rows(rows: pa.Table, plan: Plan) -> tuple[pa.Table, tuple[Plain, ..
     return rows, distinct_labels(labels)[: MAX_CLASSES + 1]
 
 
-def _schema_of(rows: pa.Table, plan: Plan) -> Schema:
+def _schema_of(rows: pa.Table, plan: Plan, numeric: set[str]) -> Schema:
+    """Also adds to `numeric` the columns that really hold numbers, and are not just empty."""
     features = []
     for at, request in enumerate(plan.features):
         with about_column(request.name):
             column = from_arrow(rows.column(at))
             if request.kind == "category" and isinstance(column, Numbers):
                 column = column.as_levels()
+            if isinstance(column, Numbers) and not column.is_time and not column.absent().all():
+                numeric.add(request.name)
             features.append(Feature.of(request.name, column))
     return Schema(tuple(features))

@@ -44,7 +44,7 @@ class TextTable(Table):
             yield converted
 
     def _trimmed(self) -> Iterator[list[pa.Array]]:
-        """At least one block of cells without padding. Empty rows go, or only those below the last full one."""
+        """At least one block of trimmed cells. Empty rows go, or only those below the last full one."""
         n_rows = n_waiting = 0
         for block in self._cells.blocks():
             block = [pc.utf8_trim(column, _PADDING) for column in block]

@@ -55,6 +55,41 @@ def test_sorting_follows_the_order_in_which_quantiles_were_given():
     assert Quantile([0.9, 0.1, 0.5], sort=True).transform_prediction(raw).output.tolist() == [[3, 1, 2]]
 
 
+def test_one_full_step_puts_each_leaf_at_its_weighted_quantile():
+    generator = np.random.default_rng(0)
+    side, weights = np.arange(400) % 2, generator.uniform(0.1, 3, 400)
+    y = generator.exponential(1 + 9 * side)
+    booster = bg.GBTree(learning_rate=1.0, subsample=1.0)
+    model = bg.train(bg.Dataset(side[:, None], y, weights), Quantile([0.2, 0.9]), booster=booster, n_rounds=1)
+    for rows in (side == 0, side == 1):
+        expected = np.quantile(y[rows], [0.2, 0.9], weights=weights[rows], method="inverted_cdf")
+        np.testing.assert_allclose(model.predict_row(side[rows][:1]), expected)
+
+
+def test_calibration_repairs_the_coverage_of_an_overfitted_band():
+    case, booster = CASES["quantile"], bg.GBTree(learning_rate=0.3, min_samples_leaf=3)
+    settings = {
+        "booster": booster,
+        "n_rounds": 40,
+        "eval_sets": [case.dataset(2000, 1)],
+        "restore_best": False,
+    }
+    X, y = case.data(4000, seed=2)
+
+    def coverage(calibrate):
+        low, high = (
+            bg.train(case.dataset(), Quantile([0.1, 0.9], calibrate=calibrate), **settings)
+            .predict(X)
+            .output.T
+        )
+        return np.mean((low <= y[:, 0]) & (y[:, 0] <= high))
+
+    assert coverage(False) < 0.7
+    assert coverage(True) == pytest.approx(0.8, abs=0.03)
+    with pytest.raises(bg.ParameterError, match="held-out"):
+        bg.train(case.dataset(), Quantile(calibrate=True))
+
+
 def test_default_metrics_take_the_objectives_settings():
     predictions = bg.Predictions("value", [1.0])
     assert Quantile(0.9).default_metric.compute(predictions, [2.0]) == pytest.approx(0.9)

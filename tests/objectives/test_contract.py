@@ -79,7 +79,8 @@ def test_a_rows_derivatives_do_not_depend_on_its_place_or_the_threads(case):
     values = np.tile(case.data()[1], (1100, 1))
     margins, groups = random_margins(case, len(values)), np.arange(len(values)) // 11
     whole = written(case, Targets(values, groups=groups), margins, n_threads=2)
-    for rows in (slice(11, 22), slice(33, None)):
+    parts = [slice(11, 22), slice(33, None)] if case.objective._leaf_quantiles() is None else []
+    for rows in [*parts, np.roll(np.arange(len(values)), 33)]:
         part = written(case, Targets(values[rows], groups=groups[rows]), margins[rows])
         assert np.array_equal(part, whole[:, rows])
 

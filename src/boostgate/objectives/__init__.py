@@ -4,10 +4,10 @@ from boostgate.objectives.base import Objective
 from boostgate.objectives.binary import Hinge, Logistic
 from boostgate.objectives.multiclass import Softmax
 from boostgate.objectives.positive import Gamma, Poisson, Tweedie
-from boostgate.objectives.quantile import Quantile
+from boostgate.objectives.quantile import Absolute, Quantile
 from boostgate.objectives.ranking import LambdaRank
 from boostgate.objectives.registry import get
-from boostgate.objectives.regression import Absolute, PseudoHuber, Squared
+from boostgate.objectives.regression import PseudoHuber, Squared
 
 __all__ = [
     "Absolute",

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from boostgate.metrics.base import Metric
 
 # Called with margins (outputs, rows), `out` float32 (outputs, rows, 2) and a thread count. It writes each
-# row's weighted gradient and hessian, bit for bit the same wherever the row stands.
+# row's weighted gradient and hessian, bit for bit the same wherever the row stands. Those of the
+# objectives with leaf quantiles also depend on the typical error of all the writer's rows.
 GradientWriter = Callable[[np.ndarray, np.ndarray, int], None]
 
 _SHORTCUTS = {
@@ -183,6 +184,10 @@ class Objective(ABC):
     def _leaf_quantiles(self) -> np.ndarray | None:
         """Per output, the quantile of the residuals that a leaf is refitted to. None: keep Newton's step."""
         return None
+
+    def _wants_calibration(self) -> bool:
+        """Whether the fitted model is shifted by the base score of held-out rows, given its margins."""
+        return False
 
     def _is_smooth(self) -> bool:
         return True

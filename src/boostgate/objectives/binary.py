@@ -10,10 +10,10 @@ import numpy as np
 from boostgate import metrics
 from boostgate.errors import ParameterError
 from boostgate.metrics.base import Metric
-from boostgate.objectives.compiled import MIN_HESSIAN, MIN_SHARE, Elementwise, OnePerColumn, store
+from boostgate.objectives.compiled import MIN_HESSIAN, MIN_SHARE, Elementwise, KernelCall, OnePerColumn, store
 from boostgate.objectives.targets import Targets, TargetSummary, refuse_targets
 from boostgate.predictions import PredictionKind, TargetSchema, TaskKind
-from boostgate.runtime.jit import Compiled, bare_kernel
+from boostgate.runtime.jit import bare_kernel
 from boostgate.runtime.maths import exp, exp32
 
 
@@ -71,7 +71,7 @@ class Logistic(OnePerColumn):
             raise ParameterError(f"base_score is {base_score}. Give a probability strictly between 0 and 1.")
         return np.log(share) - np.log1p(-share)
 
-    def _kernel(self, output: int, unit: float, exact: bool) -> tuple[Compiled, tuple[float, ...]]:
+    def _kernel(self, unit: float, exact: bool) -> KernelCall:
         return _logistic_gradients, ()
 
     def _link_inverse(self, margins: np.ndarray) -> None:
@@ -101,7 +101,7 @@ class Hinge(Elementwise):
         cure = "The hinge objective needs two classes; 'logistic' takes soft labels."
         refuse_targets(targets, (targets != 0) & (targets != 1), cure)
 
-    def _kernel(self, output: int, unit: float, exact: bool) -> tuple[Compiled, tuple[float, ...]]:
+    def _kernel(self, unit: float, exact: bool) -> KernelCall:
         return _hinge_gradients, ()
 
     def _best_constant(self, summary: TargetSummary) -> np.ndarray:

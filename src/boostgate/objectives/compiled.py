@@ -16,6 +16,9 @@ from boostgate.runtime.jit import Compiled, inline, read_only
 from boostgate.runtime.parameters import check_integer
 from boostgate.runtime.threads import run_tasks
 
+# A kernel of (margins, targets, weights, interleaved out, *settings), and those settings.
+KernelCall = tuple[Compiled, tuple[float, ...]]
+
 MAX_OUTPUTS = 10_000
 MIN_HESSIAN = 1e-16
 MIN_SHARE = 1e-12  # stands in for a mean of 0, whose link would be infinite
@@ -94,8 +97,13 @@ class Elementwise(BuiltIn):
     """A loss in which each margin meets one target and no other margin."""
 
     @abstractmethod
-    def _kernel(self, output: int, unit: float, exact: bool) -> tuple[Compiled, tuple[float, ...]]:
-        """A kernel of (margins, targets, weights, interleaved out, *settings), and those settings."""
+    def _kernel(self, unit: float, exact: bool) -> KernelCall: ...
+
+    def _kernels(
+        self, margins: np.ndarray, columns: np.ndarray, unit: float, exact: bool
+    ) -> list[KernelCall]:
+        """This round's call for each output. `columns` holds the targets: one row, or one for each output."""
+        return [self._kernel(unit, exact)] * len(margins)
 
     def _gradient_writer(self, targets: Targets, unit: float = 1.0) -> GradientWriter:
         return self._writer(targets, unit, exact=False)
@@ -108,10 +116,11 @@ class Elementwise(BuiltIn):
         blocks = weight_blocks(targets, _BLOCK_ROWS)
 
         def write(margins: np.ndarray, out: np.ndarray, n_threads: int) -> None:
+            calls = self._kernels(margins, columns, unit, exact)
+
             def write_block(index: int, thread: int) -> None:
                 rows, weights = blocks[index]
-                for output in range(len(margins)):
-                    kernel, settings = self._kernel(output, unit, exact)
+                for output, (kernel, settings) in enumerate(calls):
                     column = columns[output % len(columns), rows]
                     kernel(margins[output, rows], column, weights, out[output, rows].reshape(-1), *settings)
 

@@ -1,8 +1,9 @@
 """Counts and amounts: the Tweedie family with a log link, from Poisson (power 1) to gamma (power 2).
 
-With A = y·μ^(1−p) and B = μ^(2−p), the gradient is B − A and a leaf's best value is log(ΣA / ΣB). Training
-takes (A + B) / 2 as the curvature. The step is then 2(ΣA − ΣB) / (ΣA + ΣB), which is closer to that
-logarithm than Newton's step, and is bounded where his explodes.
+With A = y·μ^(1−p) and B = μ^(2−p), the gradient is B − A and a leaf's best value is log(ΣA / ΣB). Newton's
+step towards it is unbounded, so training takes (A + B) / 2 as the curvature. The step 2(ΣA − ΣB) / (ΣA + ΣB)
+is then closer to that logarithm, and never exceeds 2. A target of 0, whose own best margin is −∞, gets more
+curvature still: data that is mostly zeros takes half steps.
 """
 
 from __future__ import annotations
@@ -15,10 +16,10 @@ import numpy as np
 from boostgate import metrics
 from boostgate.errors import DataError, ParameterError
 from boostgate.metrics.base import Metric
-from boostgate.objectives.compiled import MIN_SHARE, Elementwise, store
+from boostgate.objectives.compiled import MIN_SHARE, Elementwise, KernelCall, store
 from boostgate.objectives.targets import Targets, TargetSummary, refuse_targets
 from boostgate.predictions import PredictionKind, TargetSchema, TaskKind
-from boostgate.runtime.jit import Compiled, bare_kernel
+from boostgate.runtime.jit import bare_kernel
 from boostgate.runtime.maths import exp
 from boostgate.runtime.parameters import check_number, checked_keywords
 
@@ -33,13 +34,13 @@ def _tweedie_gradients(
     out: np.ndarray,
     power: float,
     per_unit: float,
-    observed_share: float,
-    expected_share: float,
+    exact: bool,
 ) -> None:
     for row in range(len(margins)):
         observed = min(per_unit * targets[row] * exp((1 - power) * margins[row]), _MAX_TERM)
         expected = min(per_unit * exp((2 - power) * margins[row]), _MAX_TERM)
-        hessian = observed_share * observed + expected_share * expected
+        safe = (observed + expected) / 2 if observed > 0 else 1.5 * expected
+        hessian = (power - 1) * observed + (2 - power) * expected if exact else safe
         store(out, row, weights[row], expected - observed, hessian)
 
 
@@ -54,7 +55,6 @@ class _LogLink(Elementwise):
     task_kind = TaskKind.REGRESSION
     target_schema = TargetSchema.PER_ROW
     _output_kind = PredictionKind.VALUE
-    _damping = 1.0
 
     @property
     @abstractmethod
@@ -69,9 +69,8 @@ class _LogLink(Elementwise):
             raise ParameterError(f"base_score is {base_score}. For {self.name} it is a mean, above 0.")
         return np.log(base_score)
 
-    def _kernel(self, output: int, unit: float, exact: bool) -> tuple[Compiled, tuple[float, ...]]:
-        shares = (self._power - 1, 2 - self._power) if exact else (self._damping / 2,) * 2
-        return _tweedie_gradients, (self._power, 1 / unit, *shares)
+    def _kernel(self, unit: float, exact: bool) -> KernelCall:
+        return _tweedie_gradients, (self._power, 1 / unit, exact)
 
     def _link_inverse(self, margins: np.ndarray) -> None:
         _exponentiate(margins.reshape(-1))
@@ -107,7 +106,6 @@ class Poisson(_LogLink):
 
     name = "poisson"
     _power = 1.0
-    _damping = 2.0  # half steps, as in XGBoost and LightGBM, so that a learning rate means the same
 
     @property
     def default_metric(self) -> Metric:

@@ -1,7 +1,13 @@
-"""The pinball loss, for one quantile or several at once."""
+"""Losses with a kink at an error of 0, whose leaves are refitted to a quantile.
+
+The refit sets the leaves' values, so gradients only choose the splits. A bare sign would lead those to chase
+the rows next to the kink. Training rounds the kink off over a typical error, which generalises better.
+"""
 
 from __future__ import annotations
 
+import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -11,44 +17,121 @@ import numpy as np
 from boostgate import metrics
 from boostgate.errors import ParameterError
 from boostgate.metrics.base import Metric
-from boostgate.objectives.compiled import MAX_OUTPUTS, Elementwise, store
+from boostgate.objectives.compiled import MAX_OUTPUTS, Elementwise, KernelCall, OnePerColumn, store
 from boostgate.objectives.targets import Targets, TargetSummary
 from boostgate.predictions import PredictionKind, TargetSchema, TaskKind
-from boostgate.runtime.jit import Compiled, bare_kernel
+from boostgate.runtime.jit import bare_kernel
+from boostgate.runtime.maths import clip, log
 from boostgate.runtime.parameters import check_integer, check_number, checked_keywords
+
+_LOG_STEPS = 2.0**21  # logarithms are added as integers, so that the order of the rows doesn't matter
+_TINY = 1e-300
 
 
 @bare_kernel
-def pinball_gradients(
-    margins: np.ndarray, targets: np.ndarray, weights: np.ndarray, out: np.ndarray, above: float, below: float
+def _pinball_gradients(
+    margins: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    out: np.ndarray,
+    above: float,
+    below: float,
+    per_width: float,
 ) -> None:
     for row in range(len(margins)):
-        error = margins[row] - targets[row]
-        slope = above * (error > 0) + below * (error < 0)
-        store(out, row, weights[row], np.float32(slope), np.float32(1))
+        side = clip((margins[row] - targets[row]) * per_width, -1.0, 1.0)
+        store(out, row, weights[row], np.float32(side * (above if side > 0 else below)), np.float32(1))
 
 
-@checked_keywords
-@dataclass(frozen=True, init=False)
-class Quantile(Elementwise):
-    """One output for each quantile. `sort=True` reorders a row's predictions so that they never cross."""
+@bare_kernel
+def _sum_log_errors(margins: np.ndarray, targets: np.ndarray) -> tuple[int, int]:
+    total = count = 0
+    for row in range(len(margins)):
+        error = min(abs(margins[row] - targets[row]), 1 / _TINY)
+        total += np.int32(log(error if error > _TINY else 1.0) * _LOG_STEPS)
+        count += error > _TINY
+    return total, count
 
-    quantiles: tuple[float, ...]
-    sort: bool
-    name = "quantile"
+
+class _Kinked(Elementwise):
     task_kind = TaskKind.REGRESSION
     target_schema = TargetSchema.PER_ROW_OR_PER_OUTPUT_PER_ROW
     _output_kind = PredictionKind.VALUE
 
-    def __init__(self, quantiles: float | Sequence[float] = 0.5, sort: bool = False) -> None:
+    @abstractmethod
+    def _slopes(self, output: int) -> tuple[float, float]:
+        """How fast the loss grows above the target, and below it."""
+
+    @abstractmethod
+    def _leaf_quantiles(self) -> np.ndarray: ...
+
+    def _kernel(self, unit: float, exact: bool) -> KernelCall:
+        return _pinball_gradients, ()
+
+    def _kernels(
+        self, margins: np.ndarray, columns: np.ndarray, unit: float, exact: bool
+    ) -> list[KernelCall]:
+        kernel, _ = self._kernel(unit, exact)
+        calls: list[KernelCall] = []
+        for output, own in enumerate(margins):
+            total, count = (0, 0) if exact else _sum_log_errors(own, columns[output % len(columns)])
+            width = math.exp(total / count / _LOG_STEPS) if count else _TINY  # the errors' geometric mean
+            calls.append((kernel, (*self._slopes(output), 1 / width)))
+        return calls
+
+    def _best_constant(self, summary: TargetSummary) -> np.ndarray:
+        return summary.quantiles(Targets.residuals, self._leaf_quantiles())
+
+    def _is_smooth(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class Absolute(_Kinked, OnePerColumn):
+    """The absolute error. It predicts the median."""
+
+    n_outputs: int = 1
+    name = "absolute"
+
+    @property
+    def default_metric(self) -> Metric:
+        return metrics.get("mae")
+
+    def _slopes(self, output: int) -> tuple[float, float]:
+        return 1.0, 1.0
+
+    def _leaf_quantiles(self) -> np.ndarray:
+        return np.full(self.n_outputs, 0.5)
+
+
+@checked_keywords
+@dataclass(frozen=True, init=False)
+class Quantile(_Kinked):
+    """The pinball loss, with one output for each quantile.
+
+    `sort=True` reorders a row's predictions so that they never cross. `calibrate=True` shifts each output of
+    the fitted model by a constant, so that the right share of the first eval set lies below it.
+    """
+
+    quantiles: tuple[float, ...]
+    sort: bool
+    calibrate: bool
+    name = "quantile"
+
+    def __init__(
+        self, quantiles: float | Sequence[float] = 0.5, sort: bool = False, calibrate: bool = False
+    ) -> None:
         levels = np.atleast_1d(np.asarray(quantiles, object))
         check_integer("The number of quantiles", len(levels), 1, MAX_OUTPUTS)
-        if not isinstance(sort, bool | np.bool_):
-            raise ParameterError(f"sort is {sort!r}. Give True or False, and all quantiles in one list.")
         self._set("quantiles", tuple(check_number("A quantile", level) for level in levels))
         if not 0 < min(self.quantiles) <= max(self.quantiles) < 1:
             raise ParameterError(f"The quantiles are {quantiles!r}. Give numbers strictly between 0 and 1.")
-        self._set("sort", bool(sort))
+        for name, flag in (("sort", sort), ("calibrate", calibrate)):
+            if not isinstance(flag, bool | np.bool_):
+                raise ParameterError(
+                    f"{name} is {flag!r}. Give True or False, and all quantiles in one list."
+                )
+            self._set(name, bool(flag))
 
     @property
     def n_outputs(self) -> int:
@@ -63,18 +146,15 @@ class Quantile(Elementwise):
             return self._replace(quantiles=self.quantiles * n_columns, sort=False)
         return self
 
-    def _kernel(self, output: int, unit: float, exact: bool) -> tuple[Compiled, tuple[float, ...]]:
-        return pinball_gradients, (1 - self.quantiles[output], -self.quantiles[output])
+    def _slopes(self, output: int) -> tuple[float, float]:
+        return 1 - self.quantiles[output], self.quantiles[output]
+
+    def _leaf_quantiles(self) -> np.ndarray:
+        return np.array(self.quantiles)
 
     def _link_inverse(self, margins: np.ndarray) -> None:
         if self.sort:
             margins[np.argsort(self.quantiles, kind="stable")] = np.sort(margins, axis=0)
 
-    def _best_constant(self, summary: TargetSummary) -> np.ndarray:
-        return summary.quantiles(Targets.residuals, self._leaf_quantiles())
-
-    def _leaf_quantiles(self) -> np.ndarray:
-        return np.array(self.quantiles)
-
-    def _is_smooth(self) -> bool:
-        return False
+    def _wants_calibration(self) -> bool:
+        return self.calibrate

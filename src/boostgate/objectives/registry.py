@@ -12,9 +12,9 @@ from boostgate.objectives.binary import Hinge, Logistic
 from boostgate.objectives.compiled import MAX_OUTPUTS
 from boostgate.objectives.multiclass import Softmax
 from boostgate.objectives.positive import Gamma, Poisson, Tweedie
-from boostgate.objectives.quantile import Quantile
+from boostgate.objectives.quantile import Absolute, Quantile
 from boostgate.objectives.ranking import LambdaRank
-from boostgate.objectives.regression import Absolute, PseudoHuber, Squared
+from boostgate.objectives.regression import PseudoHuber, Squared
 from boostgate.predictions import TargetSchema, TaskKind
 
 BUILT_IN: dict[str, Any] = {

@@ -1,4 +1,4 @@
-"""Losses on the difference between margin and target."""
+"""Smooth losses on the difference between margin and target."""
 
 from __future__ import annotations
 
@@ -10,11 +10,10 @@ import numpy as np
 
 from boostgate import metrics
 from boostgate.metrics.base import Metric
-from boostgate.objectives.compiled import OnePerColumn, store
-from boostgate.objectives.quantile import pinball_gradients
+from boostgate.objectives.compiled import KernelCall, OnePerColumn, store
 from boostgate.objectives.targets import Targets, TargetSummary, refuse_targets
 from boostgate.predictions import PredictionKind, TargetSchema, TaskKind
-from boostgate.runtime.jit import Compiled, bare_kernel
+from boostgate.runtime.jit import bare_kernel
 from boostgate.runtime.parameters import check_number, checked_keywords
 
 _MAX_TARGET = 1e30  # gradients are float32, and weights may enlarge them
@@ -72,36 +71,11 @@ class Squared(_Regression):
     def default_metric(self) -> Metric:
         return metrics.get("rmse")
 
-    def _kernel(self, output: int, unit: float, exact: bool) -> tuple[Compiled, tuple[float, ...]]:
+    def _kernel(self, unit: float, exact: bool) -> KernelCall:
         return _squared_gradients, ()
 
     def _best_constant(self, summary: TargetSummary) -> np.ndarray:
         return np.resize(summary.mean(Targets.residuals), self.n_outputs)
-
-
-@checked_keywords
-@dataclass(frozen=True)
-class Absolute(_Regression):
-    """The absolute error. It predicts the median, to which leaves are refitted."""
-
-    n_outputs: int = 1
-    name = "absolute"
-
-    @property
-    def default_metric(self) -> Metric:
-        return metrics.get("mae")
-
-    def _kernel(self, output: int, unit: float, exact: bool) -> tuple[Compiled, tuple[float, ...]]:
-        return pinball_gradients, (1.0, -1.0)
-
-    def _best_constant(self, summary: TargetSummary) -> np.ndarray:
-        return self._medians(summary)
-
-    def _leaf_quantiles(self) -> np.ndarray:
-        return np.full(self.n_outputs, 0.5)
-
-    def _is_smooth(self) -> bool:
-        return False
 
 
 @checked_keywords
@@ -125,7 +99,7 @@ class PseudoHuber(_Regression):
     def default_metric(self) -> Metric:
         return metrics.get("mae")
 
-    def _kernel(self, output: int, unit: float, exact: bool) -> tuple[Compiled, tuple[float, ...]]:
+    def _kernel(self, unit: float, exact: bool) -> KernelCall:
         return _pseudo_huber_gradients, (1 / (self.delta or 1.0), 1 / unit, exact)
 
     def _tuned(self, summary: TargetSummary) -> Self:

@@ -77,6 +77,8 @@ class Trainer(Stepper):
         schema = request.schema_for(kept.schema)
         plan = request.plan(task, schema, kept.n_rows, targets, special_columns(data))
         self._watched = [self._watch(plan, eval_set) for eval_set in _named(eval_sets)]
+        if plan.objective._wants_calibration() and not self._watched:
+            raise ParameterError("calibrate=True needs held-out rows. Pass eval_sets=[EvalSet(valid)].")
         problem = Problem(
             train=self._rows(plan, kept, targets),
             n_categories=schema.n_categories,
@@ -95,6 +97,16 @@ class Trainer(Stepper):
     def predictions(self) -> list[tuple[Predictions, EvalSet]]:
         transform = self.objective._transform_margins
         return [(transform(rows.margins.copy()), eval_set) for rows, eval_set in self._watched]
+
+    def model(self, checkpoint: object = None) -> Model:
+        model = super().model(checkpoint)
+        if not self.objective._wants_calibration():
+            return model
+        data = self._watched[0][1].dataset
+        targets = self._plan.task.targets(data)
+        margins = model.predict_raw(data, n_threads=self._n_threads).output
+        shift = self.objective.compute_base_score(targets.values, targets.weights, margins)
+        return dataclasses.replace(self._plan, base_margin=model.base_margin + shift).model(model._ensemble)
 
     def _rows(self, plan: Plan, data: Dataset, targets: Targets) -> Rows:
         matrix, margins = plan.schema.encode(data), targets.margins(plan.base_margin)

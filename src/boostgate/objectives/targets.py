@@ -16,7 +16,7 @@ from boostgate.runtime.sums import exact_sum
 # Maps a shard of rows to an array of shape (rows, columns). It must treat each row on its own.
 Terms = Callable[["Targets"], np.ndarray]
 
-_WEIGHT_STEPS = 2**24  # weights have mean 1, so 2**39 rows of them fit an int64
+WEIGHT_STEPS = 2**24  # weights have mean 1, so 2**39 rows of them fit an int64
 
 
 class TargetSummary(Protocol):
@@ -85,7 +85,7 @@ class Targets:
             ranks = np.ceil(levels * len(column)).astype(np.int64) - 1
             return np.partition(column, ranks)[ranks]
         order = np.argsort(column)
-        below = np.cumsum(np.rint(self.weights[order] * _WEIGHT_STEPS).astype(np.int64))
+        below = np.cumsum(np.rint(self.weights[order] * WEIGHT_STEPS).astype(np.int64))
         return column[order[np.searchsorted(below, np.ceil(levels * below[-1]).astype(np.int64))]]
 
 

@@ -58,7 +58,7 @@ def _take_slot(w: Workspace, number: int, keep: int) -> None:
 
 
 @inline
-def _plan_histograms(w: Workspace, parent: int, built: int, derived: int) -> None:
+def plan_histograms(w: Workspace, parent: int, built: int, derived: int) -> None:
     job, settings, n_shards = w.state[0], w.settings[0], len(w.shard_sums)
     job.parent, job.built, job.derived = parent, built, derived
     _take_slot(w, built, w.nodes[derived].slot if derived >= 0 else -1)
@@ -79,7 +79,7 @@ def _plan_histograms(w: Workspace, parent: int, built: int, derived: int) -> Non
 
 
 @inline
-def _collect_splits(w: Workspace) -> None:
+def collect_splits(w: Workspace) -> None:
     job, features = w.state[0], w.columns.features
     for side in range(1 + (job.derived >= 0)):
         number, best = job.derived if side else job.built, w.found[0, side]
@@ -98,7 +98,7 @@ def _collect_splits(w: Workspace) -> None:
 
 
 @inline
-def _open_tree(w: Workspace) -> None:
+def open_tree(w: Workspace) -> None:
     gradient = hessian_count = 0
     for shard in range(len(w.shard_sums)):
         gradient, hessian_count = gradient + w.shard_sums[shard, 0], hessian_count + w.shard_sums[shard, 1]
@@ -111,6 +111,21 @@ def _open_tree(w: Workspace) -> None:
 
 
 @inline
+def open_leaf(w: Workspace, number: int) -> None:
+    job = w.state[0]
+    direction = w.constraints.monotone[w.columns.features[w.nodes[number].split.feature].index]
+    open_children(w.nodes, number, job.n_nodes, direction, w.settings[0], w.scale[0])
+    w.priorities[number] = w.priorities[job.n_nodes] = w.priorities[job.n_nodes + 1] = 0
+    job.n_nodes += 2
+
+
+@inline
+def hand_down_slot(w: Workspace, parent: int, child: int) -> None:
+    w.nodes[child].slot = w.nodes[parent].slot
+    w.owners[w.nodes[child].slot] = child
+
+
+@inline
 def _split_best_leaf(w: Workspace) -> int:
     """Open the best leaf's children, and return it; -1 if the tree is complete."""
     job, settings = w.state[0], w.settings[0]
@@ -120,15 +135,12 @@ def _split_best_leaf(w: Workspace) -> int:
             number = other
     if w.priorities[number] == 0 or job.n_nodes >= 2 * settings.max_leaves - 1:
         return -1
-    direction = w.constraints.monotone[w.columns.features[w.nodes[number].split.feature].index]
-    open_children(w.nodes, number, job.n_nodes, direction, settings, w.scale[0])
-    w.priorities[number] = w.priorities[job.n_nodes] = w.priorities[job.n_nodes + 1] = 0
-    job.n_nodes += 2
+    open_leaf(w, number)
     return number
 
 
 @inline
-def _children(w: Workspace, parent: int) -> tuple[int, int]:
+def children_by_size(w: Workspace, parent: int) -> tuple[int, int]:
     """The smaller child, then the larger."""
     left = w.nodes[parent].left
     return (left, left + 1) if w.nodes[left].count <= w.nodes[left + 1].count else (left + 1, left)
@@ -152,24 +164,24 @@ def _plan_next_job(w: Workspace) -> int:
 
     parent = built = derived = -1
     if job.kind == START:
-        _open_tree(w)
+        open_tree(w)
         built = 0
     elif job.kind == FEATURES:
-        _collect_splits(w)
+        collect_splits(w)
         if job.parent >= 0 and job.derived < 0:  # the parent had lost its histogram
-            built = _children(w, job.parent)[1]
+            built = children_by_size(w, job.parent)[1]
     if built < 0:
         parent = _split_best_leaf(w)
         if parent < 0:
             return APPLY
-        built, larger = _children(w, parent)
+        built, larger = children_by_size(w, parent)
         if job.n_nodes >= 2 * settings.max_leaves - 1 or not may_split(w.nodes[larger], settings):
             job.parent, job.built, job.by_rows = parent, -1, False
             return ROWS
         if w.nodes[parent].slot >= 0:
-            derived, w.nodes[larger].slot = larger, w.nodes[parent].slot
-            w.owners[w.nodes[larger].slot] = larger
-    _plan_histograms(w, parent, built, derived)
+            derived = larger
+            hand_down_slot(w, parent, larger)
+    plan_histograms(w, parent, built, derived)
     return ROWS
 
 

@@ -11,7 +11,7 @@ def _record(integers: str, floats: str = "") -> np.dtype:
 
 # GBTree's settings, and what changes from tree to tree: `learning_rate` and the random `key`.
 SETTINGS = _record(
-    "max_leaves max_depth depth_wise min_samples_leaf constrained key first_row n_rows",
+    "max_leaves max_depth depth_wise min_samples_leaf constrained key n_rows",
     "learning_rate min_child_weight min_split_gain l1 l2 smoothing subsample colsample_tree colsample_node "
     "category_smoothing category_penalty split_noise",
 )

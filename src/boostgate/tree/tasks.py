@@ -18,11 +18,13 @@ MEASURE, START, ROWS, FEATURES, APPLY = range(5)
 
 
 @inline
-def _start_shard(w: Workspace, shard: int, gradients: np.ndarray) -> None:
-    """Put the sampled rows in the root and the others behind them, and bring the gradients to scale."""
+def start_rows(w: Workspace, start: int, stop: int, first_row: int, gradients: np.ndarray) -> int:
+    """Put the sampled rows first and count them, and bring the gradients to scale.
+
+    `first_row` is the number of row `start` in the whole data.
+    """
     settings, scale = w.settings[0], w.scale[0]
-    start, stop = w.shard_starts[shard], w.shard_starts[shard + 1]
-    order, own, first_row = w.routes.order[0][start:stop], gradients[start:stop], settings.first_row + start
+    order, own = w.routes.order[0][start:stop], gradients[start:stop]
     n_sampled = len(own)
     if settings.subsample == 1:
         for i in range(len(own)):
@@ -35,12 +37,19 @@ def _start_shard(w: Workspace, shard: int, gradients: np.ndarray) -> None:
             n_sampled += (own[i] != LEFT_OUT) & (quick_bits(key, first_row + i) < limit)
     if scale.packed:
         pack_rows(own, first_row, derive_key(settings.key, ROUNDING_STREAM), scale)
+    return n_sampled
+
+
+@inline
+def _start_shard(w: Workspace, shard: int, gradients: np.ndarray) -> None:
+    start, order, scale = w.shard_starts[shard], w.routes.order[0][w.shard_starts[shard] :], w.scale[0]
+    n_sampled = start_rows(w, start, w.shard_starts[shard + 1], start, gradients)
     w.routes.ranges[shard, 0, 0], w.routes.ranges[shard, 0, 1] = start, start + n_sampled
     w.shard_sums[shard, 0], w.shard_sums[shard, 1] = sum_rows(gradients, order[:n_sampled], scale)
 
 
 @inline
-def _apply_to_shard(w: Workspace, shard: int, margins: np.ndarray) -> None:
+def apply_to_shard(w: Workspace, shard: int, margins: np.ndarray) -> None:
     nodes, rate, root = w.nodes[: w.state[0].n_nodes], w.settings[0].learning_rate, w.routes.ranges[shard, 0]
     add_leaf_values(w.routes, shard, nodes, rate, margins)
     if root[1] < w.shard_starts[shard + 1]:
@@ -72,7 +81,7 @@ def outranks(split: np.void, best: np.void, features: np.ndarray) -> bool:
 
 
 @inline
-def _search(w: Workspace, task: int, first: int, stop: int, thread: int) -> None:
+def search_features(w: Workspace, task: int, first: int, stop: int, thread: int) -> None:
     """Complete the two nodes' histograms and search them, one feature at a time while it is in cache."""
     job, found, features = w.state[0], w.found[task], w.columns.features
     built = w.nodes[job.built]
@@ -119,7 +128,7 @@ def run_task(w: Workspace, task: int, thread: int, gradients: np.ndarray, margin
     elif job.kind == START:
         _start_shard(w, task, gradients)
     elif job.kind == APPLY:
-        _apply_to_shard(w, task, margins)
+        apply_to_shard(w, task, margins)
     elif job.kind == ROWS:
         if job.parent >= 0:
             split_rows(w.columns, w.routes, task, w.nodes, w.sides, job.parent)
@@ -139,4 +148,4 @@ def run_task(w: Workspace, task: int, thread: int, gradients: np.ndarray, margin
                 thread,
                 gradients,
             )
-        _search(w, task, first, stop, thread)
+        search_features(w, task, first, stop, thread)

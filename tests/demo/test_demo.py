@@ -20,7 +20,7 @@ def test_the_demo_runs_twice_and_touches_only_its_folder(tmp_path):
         "MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/real.db",
         "BOOSTGATE_DB": f"{tmp_path}/real.db",
     }
-    script = "from boostgate.cli.group import run; assert run(['demo', 'my demo']) == run(['demo', 'my demo']) == 0"
+    script = "from boostgate.cli.group import run\nfor _ in range(2): assert run(['demo', 'my demo']) == 0"
     done = subprocess.run(
         [sys.executable, "-c", script],
         cwd=tmp_path,

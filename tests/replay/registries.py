@@ -65,7 +65,7 @@ def history(capsys, *arguments):
     return json.loads(capsys.readouterr().out)
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=60):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "it never happened"

@@ -24,7 +24,8 @@ markdown_option = click.option("--markdown", metavar="FILE", help="Write a summa
 
 
 def print_result(result: Result, as_json: bool) -> None:
-    for warning in result.warnings:
+    # The text has the warnings too, and a terminal would show them twice.
+    for warning in result.warnings if as_json or not sys.stdout.isatty() else ():
         say(f"Warning: {warning}")
     echo(result.to_json() if as_json else result.to_text().rstrip("\n"))
 

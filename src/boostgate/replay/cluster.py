@@ -34,10 +34,10 @@ class ClusterReplayer:
     """The interface of `Replayer`, on the workers of a scheduler."""
 
     def __init__(self, plan: Plan, address: str) -> None:
-        self._distributed = import_extra("distributed", "dask")
+        distributed = import_extra("distributed", "dask")
         self._plan, self._address = plan, address
         with self._talking():
-            self._client = self._distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            self._client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
 
     def close(self) -> None:
         self._client.close()
@@ -71,7 +71,8 @@ class ClusterReplayer:
         idle_seconds = 0.0
         while True:
             with contextlib.suppress(TimeoutError):
-                self._distributed.wait([future], timeout=1)
+                future.exception(timeout=1)
+            if future.done():
                 return future.result()
             idle_seconds = 0 if self._client.nthreads() else idle_seconds + 1
             if idle_seconds >= _WORKER_SECONDS:

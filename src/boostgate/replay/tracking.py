@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import re
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,18 +16,13 @@ from boostgate.errors import ParameterError
 from boostgate.replay.errors import RunError, one_line
 from boostgate.replay.registry import talking_to_mlflow
 from boostgate.replay.result import Result
-from boostgate.runtime.tracking import tracking_client
+from boostgate.runtime.tracking import legal_name, tracking_client
 from boostgate.runtime.urls import without_password
 
 EXPERIMENT = "boostgate-replay"
 SCORES_FILE = "scores.parquet"
 _MAX_TAG = 5000  # the least that a back end takes
 _MAX_BATCH = 500
-
-
-def legal_name(name: str) -> str:
-    """A metric's name in the characters that MLflow takes: ndcg@10 becomes ndcg_at_10."""
-    return re.sub(r"[^\w.\- ]|^\.", "_", name.replace("@", "_at_"))[:230]
 
 
 class TrackedRun:

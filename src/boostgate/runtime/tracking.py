@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -35,3 +36,8 @@ def tracking_client(uri: str | None = None) -> MlflowClient:
     import mlflow
 
     return mlflow.MlflowClient(uri or tracking_uri())
+
+
+def legal_name(name: str) -> str:
+    """A metric's name in the characters that MLflow takes: ndcg@10 becomes ndcg_at_10."""
+    return re.sub(r"[^\w.\- ]|^\.", "_", name.replace("@", "_at_"))[:230]

@@ -50,7 +50,7 @@ FAULTS = {
     "is killed": (lambda frame: os.kill(os.getpid(), signal.SIGKILL), "died of SIGKILL .* on rows 57 and 71"),
     "drops a row": (lambda frame: frame["x"][1:], "unusable output on rows 57 and 71"),
     "returns nothing": (lambda frame: None, "unusable output on rows 57 and 71"),
-    "returns text": (lambda frame: ["rubbish"] * len(frame), "unusable output on row"),
+    "returns rubbish": (lambda frame: [{"rubbish": {"a": "b"}}] * len(frame), "unusable output on row"),
     "returns a generator": (lambda frame: (x for x in frame["x"]), "on rows 57 and 71"),
     "returns its own class": (
         lambda frame: type("Own", (), {"__module__": "own"})(),

@@ -134,7 +134,8 @@ class TabularMetric:
         ):
             gives = {"class_index": "labels", "rank_score": "scores of an unknown kind"}.get(kind, f"{kind}s")
             raise ParameterError(
-                f"Metric {self.name!r} needs probabilities, but the {role} gives {gives}. {_SUPPLY_PROBABILITIES}"
+                f"Metric {self.name!r} needs probabilities, but the {role} gives {gives}. "
+                + _SUPPLY_PROBABILITIES
             )
         widths = [width_of(schema.field(name).type) for name in (self.source_column(role), "target")]
         try:

@@ -64,7 +64,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Check:
-    """One rule. `estimate`, `interval` and `limit` are differences for "baseline", else the candidate's values."""
+    """One rule. For the kind "baseline", `estimate`, `interval` and `limit` are differences from it."""
 
     metric: str
     kind: Literal["baseline", "min", "max", "zero_violations"]
@@ -210,7 +210,8 @@ class Result:
 
     def __repr__(self) -> str:
         values = ", ".join(f"{name} {value:.4g}" for name, value in self.metrics.items())
-        return f"<{self.verdict}: {self.run.model_name} v{self.run.model_version} on {self.n_rows:,} rows; {values}>"
+        model = f"{self.run.model_name} v{self.run.model_version}"
+        return f"<{self.verdict}: {model} on {self.n_rows:,} rows; {values}>"
 
     def _repr_markdown_(self) -> str:
         return self.to_markdown()

@@ -156,6 +156,10 @@ class Record:
         self.roles: Sequence[str] = header.roles
         self.rubric, self.config, self.run = header.rubric, header.config, header.run
         self.n_rows: int = self._file.metadata.num_rows
+        own = list(self.rubric.scores) or ["prediction", "loss"]
+        needed = {"row", *(f"{role}_{name}" for role in self.roles for name in own)}
+        if absent := (needed | ({"target"} if self.rubric.reading else set())) - set(self.schema.names):
+            raise DataError(f"Scores {self.path!r} are damaged: they have no column {min(absent)!r}.")
         if self.n_rows == 0:
             raise DataError(f"Scores {self.path!r} have no rows, so there is nothing to judge.")
 

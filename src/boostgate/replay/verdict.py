@@ -68,7 +68,8 @@ def _compatible(config: Config, record: Record) -> Config:
     for key in _FIXED_BY_THE_RUN:
         if getattr(config, key) not in (None, getattr(record.config, key)):
             raise ParameterError(
-                f"{key!r} differs from the run's, and was applied before the scores were saved. Replay again to change it."
+                f"{key!r} differs from the run's, and was applied before the scores were saved. "
+                "Replay again to change it."
             )
     # Forgetting the run's clusters would narrow every interval.
     return config if config.cluster else config.model_copy(update={"cluster": record.config.cluster})
@@ -162,7 +163,7 @@ class _Trial:
         ]
 
     def _undefined(self, measure: Measure, estimate: Estimate) -> tuple[Verdict, str]:
-        """The candidate fails by its own fault; a fault of the baseline or the data leaves the matter open."""
+        """The candidate's own fault fails it; one of the baseline or the data leaves the matter open."""
         values = zip(self.record.roles, (estimate.candidate, estimate.baseline), strict=False)
         broken = {role: value for role, value in values if not math.isfinite(value)}
         role, value = next(iter(broken.items()))
@@ -184,7 +185,8 @@ class _Trial:
         reason = None
         if count:
             kinds = "; ".join(
-                f"{v.kind.replace('_', ' ')} in {plural(v.candidate, 'row')} (row {v.examples[0][0]}: {v.examples[0][1]})"
+                f"{v.kind.replace('_', ' ')} in {plural(v.candidate, 'row')} "
+                f"(row {v.examples[0][0]}: {v.examples[0][1]})"
                 for v in violations
                 if v.candidate
             )

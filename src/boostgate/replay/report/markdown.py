@@ -26,10 +26,10 @@ def render(result: Result) -> str:
     baseline = wording.baseline_name(result)
     title = wording.candidate_name(result) + (f" against {baseline}" if baseline else "")
     basis = "intervals" if result.evidence == "interval" else "point values"
-    summary = f"Dataset {result.run.dataset}: {wording.sample(result)}, decided on {basis}. {result.run.action or ''}"
+    summary = f"Dataset {result.run.dataset}: {wording.sample(result)}, decided on {basis}."
     sections = [
         f"## {MARKS[result.verdict]} {result.verdict}: {escape(title)}",
-        escape(summary.strip()),
+        escape(" ".join(filter(None, [summary, result.run.action]))),
         _bullets(result.reasons),
         _table(
             [

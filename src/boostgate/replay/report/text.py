@@ -77,7 +77,8 @@ def _slices(result: Result) -> list[str]:
         (each for each in result.slices if each.status != "ok"), key=lambda s: s.status != "worse"
     )
     lines += [
-        f"{each.column} = {each.value}, {each.metric}: {number(each.candidate)} (baseline: {number(each.baseline)}), "
+        f"{each.column} = {each.value}, {each.metric}: {number(each.candidate)} "
+        f"(baseline: {number(each.baseline)}), "
         f"{wording.plural(each.n_rows, 'row')}, {wording.SLICE_STATUS[each.status]}"
         for each in notable[:_MOST_SLICES]
     ]

@@ -36,6 +36,11 @@ class Estimate:
         return int(min(self.variation.n_units, self.support))
 
     @property
+    def degrees(self) -> float:
+        """Of freedom. Units of unequal weight are worth fewer than their number."""
+        return max(1.0, min(self.n_independent, self.variation.effective_units) - 1)
+
+    @property
     def tolerance(self) -> float:
         """A difference that the order of summation could cause."""
         deviation = math.sqrt(self.variation.baseline * self.variation.n_units)
@@ -46,7 +51,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What the rows say of one number. `statistic` falls as its argument, a supposed true value, rises."""
+    """What the rows say of one number. `score` is a test statistic of a supposed true value."""
 
     estimate: float
     degrees: float
@@ -85,8 +90,8 @@ def of_difference(estimate: Estimate, slope: float = 0.0) -> Evidence | None:
         n, degrees = _effective_rows(estimate, variance, discordance - gap**2)
         return Evidence(gap, degrees, score=lambda value: _tango(gap, discordance, n, value), bounds=(-1, 1))
     # A difference made by a handful of rows has only their degrees of freedom.
-    n = estimate.n_independent if slope else min(estimate.n_independent, estimate.n_differing)
-    return Evidence(gap, max(1, n - 1), math.sqrt(variance + 2 * estimate.step**2))
+    degrees = estimate.degrees if slope else min(estimate.degrees, max(1, estimate.n_differing - 1))
+    return Evidence(gap, degrees, math.sqrt(variance + 2 * estimate.step**2))
 
 
 def of_candidate(estimate: Estimate) -> Evidence | None:
@@ -98,7 +103,7 @@ def of_candidate(estimate: Estimate) -> Evidence | None:
         return Evidence(
             value, degrees, score=lambda p: _ratio(value - p, p * (1 - p) / n), bounds=(0, 1)
         )  # Wilson
-    return Evidence(value, estimate.n_independent - 1, math.sqrt(variance + 2 * estimate.step**2))
+    return Evidence(value, estimate.degrees, math.sqrt(variance + 2 * estimate.step**2))
 
 
 def _effective_rows(estimate: Estimate, variance: float, row_variance: float) -> tuple[float, float]:
@@ -111,7 +116,7 @@ def _effective_rows(estimate: Estimate, variance: float, row_variance: float) ->
     if variation.n_units >= estimate.n_rows:
         return rows, math.inf
     design_effect = (rows**2 * variance + rows / variation.effective_units) / (rows * row_variance + 1)
-    return rows / max(1.0, design_effect), variation.n_units - 1
+    return rows / max(1.0, design_effect), estimate.degrees
 
 
 def _tango(gap: float, discordance: float, n: float, value: float) -> float:
@@ -140,7 +145,7 @@ def _solve(falling: Callable[[float], float], target: float, low: float, high: f
 
 
 def rows_needed(n_rows: int, reach: float, distance: float, confidence: float) -> int | None:
-    """The rows for an 80% chance that an interval now `reach` long on one side clears a limit `distance` away."""
+    """The rows for an 80% chance of clearing a limit `distance` away, from an interval of that `reach`."""
     critical = ndtri((1 + confidence) / 2)
     factor = (
         (reach / distance * (critical + ndtri(_POWER)) / critical) ** 2 if distance > reach * 1e-6 else None

@@ -17,8 +17,8 @@ from boostgate.replay.criteria import applied_criteria
 from boostgate.replay.rubric import BASELINE, CANDIDATE
 from boostgate.replay.suites.base import ModelInfo, Setup, Source, Suite, as_names
 from boostgate.replay.suites.fields import find_path, require_path, type_at, values_at
-from boostgate.replay.suites.meal_plan import MealPlan
-from boostgate.replay.suites.tabular import Tabular
+from boostgate.replay.suites.meal_plan.suite import MealPlan
+from boostgate.replay.suites.tabular.suite import Tabular
 
 MAX_SLICES = 1000
 

@@ -69,12 +69,8 @@ def gather_hints(setup: Setup) -> Hints:
     if not targets:
         raise ParameterError("The tabular suite needs the target's column. Pass --target.")
     is_ranking = task == "ranking" or any(metric._needs_groups for metric in asked)
-    usual = (*([config.cluster] if config.cluster else []), "query_id", "qid", "query", "group")
-    group = (
-        _column(setup, "group", sorted(usual, key=lambda name: name == config.cluster))
-        if is_ranking or config.group
-        else ()
-    )
+    usual = ("query_id", "qid", "query", "group", *as_names(config.cluster or ()))
+    group = _column(setup, "group", usual) if is_ranking or config.group else ()
     if is_ranking and not group:
         raise ParameterError('Ranking needs the column of query ids. Add group = "..." to the criteria file.')
     weight = _column(setup, "weight", ())

@@ -1,8 +1,9 @@
-"""The suite for models that plan a household's meals."""
+"""The five scores of a meal plan, and their default criteria."""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +14,14 @@ from boostgate.data.messages import listed, shown
 from boostgate.errors import DataError, ParameterError
 from boostgate.replay.config import Criterion
 from boostgate.replay.rubric import VIOLATION, Rubric
-from boostgate.replay.suites import meal_scores
 from boostgate.replay.suites.base import ModelInfo, Setup, Source, Suite
-from boostgate.replay.suites.catalogue_file import read_catalogue
 from boostgate.replay.suites.fields import find_path, require_path, type_at
-from boostgate.replay.suites.meal_rows import EXCLUSIONS, HOUSEHOLD, PANTRY, RESTRICTIONS, MealRows
-from boostgate.replay.suites.meal_scores import first_of_each_row, share
-from boostgate.replay.suites.plans import Meals, Vocabulary, read_plans
+from boostgate.replay.suites.meal_plan import scoring
+from boostgate.replay.suites.meal_plan.catalogue import Catalogue
+from boostgate.replay.suites.meal_plan.catalogue_file import read_catalogue
+from boostgate.replay.suites.meal_plan.plans import Meals, Vocabulary, read_plans
+from boostgate.replay.suites.meal_plan.rows import EXCLUSIONS, HOUSEHOLD, PANTRY, RESTRICTIONS, MealRows
+from boostgate.replay.suites.meal_plan.scoring import first_of_each_row, share
 
 SCORES = (
     "plan_alignment_score",
@@ -58,11 +60,11 @@ class MealPlan(Suite):
             counts=("predicted_edits", "actual_edits"),
             cluster=HOUSEHOLD if find_path(schema, HOUSEHOLD) else None,
             keep=tuple(name for name in _KEPT if _is_plain(schema, name)),
-            notes=tuple(self._survey(setup.source)),
+            notes=tuple(_untested(self._catalogue, *self._constraints(setup.source))),
         )
 
-    def _survey(self, source: Source) -> list[str]:
-        """Check every row, and say which constraints the run can't put to the test."""
+    def _constraints(self, source: Source) -> tuple[set[str], set[str], bool]:
+        """Every exclusion and restriction, and whether any row limits the prep time. Checks each row too."""
         exclusions: set[str] = set()
         restrictions: set[str] = set()
         has_limits, first_row = False, 0
@@ -73,36 +75,7 @@ class MealPlan(Suite):
             restrictions.update(self._rows.names(batch, *RESTRICTIONS).names)
             has_limits = has_limits or bool(np.isfinite(self._rows.prep_limits(batch)).any())
             first_row += len(batch)
-        catalogue = self._catalogue
-        for column, values, needed in (
-            ("diets", catalogue.diets, restrictions),
-            ("prep_time", catalogue.prep_times, has_limits),
-        ):
-            if needed and values is None:
-                raise DataError(
-                    f"The recipe catalogue has no column {column!r}, which the dataset's constraints need."
-                )
-        present = {
-            "excluded_ingredients": exclusions,
-            "max_prep_time": has_limits,
-            "restrictions": restrictions,
-        }
-        notes = [
-            f"No row has {kind}, so that constraint was not tested." for kind in present if not present[kind]
-        ]
-        if idle := [
-            shown(name) for name in sorted(exclusions) if not catalogue.ingredient_words.matches(name)
-        ]:
-            notes.append(f"These exclusions match no recipe, so they exclude nothing: {listed(idle, 20)}.")
-        if unmet := [
-            shown(name)
-            for name in sorted(restrictions)
-            if catalogue.diets and not catalogue.diets.matches(name)
-        ]:
-            notes.append(
-                f"No recipe lists these restrictions in its diets, so no plan meets them: {listed(unmet, 20)}."
-            )
-        return notes
+        return exclusions, restrictions, has_limits
 
     def _inputs(self, batch: pa.RecordBatch, info: ModelInfo) -> pa.RecordBatch:
         fields = batch.column(self._input)
@@ -121,7 +94,7 @@ class MealPlan(Suite):
         days, recipes = Vocabulary(any_case=True), Vocabulary()
         meals, malformed = read_plans(outputs, n_rows, days, recipes)
         sizes = np.bincount(meals.rows, minlength=n_rows)
-        jaccard, edits = meal_scores.overlap(meals, self._rows.accepted(batch, days, recipes), n_rows)
+        jaccard, edits = scoring.overlap(meals, self._rows.accepted(batch, days, recipes), n_rows)
         known, unknown = self._looked_up(meals, recipes)
         violations = self._violations(batch, known) | {
             "unknown_recipe": unknown,
@@ -134,12 +107,12 @@ class MealPlan(Suite):
         respects[[row for rows in violations.values() for row in rows]] = 0
         pantry = self._rows.names(batch, PANTRY)
         stocked = np.bincount(pantry.rows, minlength=n_rows)
-        used = meal_scores.pantry_used(pantry, known, self._catalogue, n_rows)
+        used = scoring.pantry_used(pantry, known, self._catalogue, n_rows)
         columns = {
             ALIGNMENT: jaccard,
             RESPECT: respects,
             EDIT_DISTANCE: share(np.maximum(sizes - edits, 0), sizes),
-            DIVERSITY: share(meal_scores.distinct_recipes(meals, n_rows), sizes),
+            DIVERSITY: share(scoring.distinct_recipes(meals, n_rows), sizes),
             LEFTOVERS: pa.array(share(used, stocked), mask=stocked == 0),
             "predicted_edits": edits.astype(np.int32),
             "plan": meals.as_text(n_rows, days, recipes),
@@ -163,14 +136,32 @@ class MealPlan(Suite):
     def _violations(self, batch: pa.RecordBatch, meals: Meals) -> dict[str, dict[int, str]]:
         rows, catalogue = self._rows, self._catalogue
         return {
-            "excluded_ingredient": meal_scores.excluded_ingredients(
+            "excluded_ingredient": scoring.excluded_ingredients(
                 rows.names(batch, EXCLUSIONS), meals, catalogue
             ),
-            "prep_time": meal_scores.slow_recipes(rows.prep_limits(batch), meals, catalogue),
-            "restriction": meal_scores.broken_restrictions(
-                rows.names(batch, *RESTRICTIONS), meals, catalogue
-            ),
+            "prep_time": scoring.slow_recipes(rows.prep_limits(batch), meals, catalogue),
+            "restriction": scoring.broken_restrictions(rows.names(batch, *RESTRICTIONS), meals, catalogue),
         }
+
+
+def _untested(
+    catalogue: Catalogue, exclusions: set[str], restrictions: set[str], has_limits: bool
+) -> Iterator[str]:
+    """Notes on the constraints that the run can't put to the test."""
+    if (restrictions and catalogue.diets is None) or (has_limits and catalogue.prep_times is None):
+        column = "diets" if restrictions and catalogue.diets is None else "prep_time"
+        raise DataError(
+            f"The recipe catalogue has no column {column!r}, which the dataset's constraints need."
+        )
+    present = {"excluded_ingredients": exclusions, "max_prep_time": has_limits, "restrictions": restrictions}
+    yield from (
+        f"No row has {kind}, so that constraint was not tested." for kind in present if not present[kind]
+    )
+    if idle := [shown(name) for name in sorted(exclusions) if not catalogue.ingredient_words.matches(name)]:
+        yield f"These exclusions match no recipe, so they exclude nothing: {listed(idle, 50)}."
+    diets = catalogue.diets
+    if unmet := [shown(name) for name in sorted(restrictions) if diets and not diets.matches(name)]:
+        yield f"No recipe lists these restrictions in its diets, so no plan meets them: {listed(unmet, 50)}."
 
 
 def _is_plain(schema: pa.Schema, name: str) -> bool:
@@ -189,6 +180,7 @@ def _catalogue_path(setup: Setup) -> str:
     beside = (dataset if dataset.is_dir() else dataset.parent) / "recipes.parquet"
     if not beside.is_file():
         raise ParameterError(
-            "The meal_plan suite needs a catalogue. Pass --recipes, or put recipes.parquet in the dataset's folder."
+            "The meal_plan suite needs a catalogue. "
+            "Pass --recipes, or put recipes.parquet in the dataset's folder."
         )
     return str(beside)

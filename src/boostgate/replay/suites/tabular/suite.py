@@ -1,7 +1,7 @@
-"""The suite for regression, classification, quantiles and ranking, judged by the library's metrics.
+"""Collecting a tabular run's targets and outputs, for the library's metrics to judge.
 
-Batches only collect targets and outputs. What those are (labels or probabilities, classes or quantities) is
-settled once all have been seen, so that it never depends on the batch size.
+What they are (labels or probabilities, classes or quantities) is settled once all have been seen, so that
+it never depends on the batch size.
 """
 
 from __future__ import annotations
@@ -24,9 +24,9 @@ from boostgate.replay.suites.base import ModelInfo, Rows, Setup, Suite
 from boostgate.replay.suites.fields import decoded
 from boostgate.replay.suites.matrices import from_matrix
 from boostgate.replay.suites.outputs import OutputError, counted
-from boostgate.replay.suites.tabular_hints import Hints, gather_hints
-from boostgate.replay.suites.tabular_reading import settle
-from boostgate.replay.suites.tabular_rows import finished_rows
+from boostgate.replay.suites.tabular.hints import Hints, gather_hints
+from boostgate.replay.suites.tabular.reading import settle
+from boostgate.replay.suites.tabular.rows import finished_rows
 
 
 class Tabular(Suite):
@@ -85,7 +85,8 @@ def _present(batch: pa.RecordBatch, name: str, role: str, first_row: int) -> np.
     values, missing = label_values(batch.column(name), f"The {role} {shown(name)}")
     if missing.any():
         raise DataError(
-            f"The {role} {shown(name)} is missing or not finite in {name_rows(missing, first_row)}. Correct or remove such rows."
+            f"The {role} {shown(name)} is missing or not finite in {name_rows(missing, first_row)}. "
+            "Correct or remove such rows."
         )
     return values
 

@@ -14,8 +14,8 @@ from boostgate.metrics.summed import SummedMetric
 from boostgate.metrics.truth import read_truth
 from boostgate.replay.rubric import CONTEXT, Reading
 from boostgate.replay.suites.base import Rows
-from boostgate.replay.suites.coders import Coder
 from boostgate.replay.suites.matrices import from_matrix
+from boostgate.replay.suites.tabular.coders import Coder
 
 
 def finished_rows(rows: Rows, reading: Reading, coders: Mapping[str, Coder]) -> Iterator[pa.RecordBatch]:
@@ -46,7 +46,7 @@ def finished_rows(rows: Rows, reading: Reading, coders: Mapping[str, Coder]) -> 
 def _row_losses(
     metric: metrics.Metric, reading: Reading, role: str, output: np.ndarray, targets: np.ndarray
 ) -> pa.Array:
-    """The default metric's term, lower being better. Null where it doesn't apply, as other metrics still may."""
+    """The default metric's term, lower being better. Null where that metric doesn't apply."""
     try:
         truth = read_truth(metric.name, targets)
         metric._check(reading.kinds[role], output.shape[1], False, truth.n_targets)

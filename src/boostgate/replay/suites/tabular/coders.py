@@ -15,7 +15,7 @@ from boostgate.errors import DataError
 from boostgate.predictions import PredictionKind
 from boostgate.replay.suites.fields import levels_of
 from boostgate.replay.suites.matrices import to_matrix
-from boostgate.replay.suites.tabular_hints import ModelHints
+from boostgate.replay.suites.tabular.hints import ModelHints
 
 Coder = Callable[[pa.Array], np.ndarray]
 
@@ -50,7 +50,7 @@ def class_coder(classes: Sequence[Any]) -> Coder:
 def column_coder(
     task: str, classes: Sequence[Any], model: ModelHints, kind: PredictionKind, width: int
 ) -> Coder:
-    """Outputs in the model's own order of classes, put in the run's. A binary task keeps the positive class."""
+    """From the model's order of classes to the run's. A binary task keeps only the positive class."""
     is_indexed = kind is PredictionKind.CLASS_INDEX
     is_single = task == "binary" and width == 1
     own = model.classes or (

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from boostgate.data.values import is_missing
 from boostgate.replay.suites.fields import levels_of
-from boostgate.replay.suites.words import WordIndex
+from boostgate.replay.suites.meal_plan.words import WordIndex
 
 _CACHE_BYTES = 1 << 25
 
@@ -46,7 +46,7 @@ def distinct(keys: np.ndarray) -> np.ndarray:
 
 
 class Property:
-    """Something that recipes have by name, such as an ingredient. One bit a recipe is cached for each name."""
+    """Something that recipes have by name, such as an ingredient. Each name caches one bit a recipe."""
 
     def __init__(self, lists: NameLists, n_recipes: int, by_words: bool = False) -> None:
         self._lists = lists

@@ -7,7 +7,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from boostgate.errors import DataError
-from boostgate.replay.suites.catalogue import NameLists
 from boostgate.replay.suites.fields import (
     find_path,
     flattened,
@@ -17,7 +16,8 @@ from boostgate.replay.suites.fields import (
     require_path,
     values_at,
 )
-from boostgate.replay.suites.plans import Meals, Vocabulary
+from boostgate.replay.suites.meal_plan.catalogue import NameLists
+from boostgate.replay.suites.meal_plan.plans import Meals, Vocabulary
 
 MEALS = "target.accepted_plan.meals"
 EDITS = "target.user_edits"

@@ -16,9 +16,9 @@ from boostgate.data.messages import shown
 from boostgate.data.names import match_columns
 from boostgate.data.values import as_number, is_missing
 from boostgate.errors import DataError
-from boostgate.replay.suites.catalogue import Catalogue, NameLists
 from boostgate.replay.suites.fields import decoded, flattened, is_list, member
-from boostgate.replay.suites.plans import id_text
+from boostgate.replay.suites.meal_plan.catalogue import Catalogue, NameLists
+from boostgate.replay.suites.meal_plan.plans import id_text
 
 _KINDS = {"recipe_id": "text", "ingredients": "text", "prep_time": "number", "diets": "text"}
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from boostgate.data.messages import shown
@@ -97,14 +99,14 @@ def read_plans(
 
 
 def _plans(outputs: Any, n_rows: int) -> list[Any]:
-    if n_rows == 1 and isinstance(outputs, Mapping) and isinstance(meals := outputs.get("meals"), list):
-        if not meals or isinstance(meals[0], Mapping):  # one plan, not a column of one
-            return [outputs]
-    is_column_of_meals = "meals" in getattr(
-        outputs, "columns", outputs if isinstance(outputs, Mapping) else ()
-    )
-    if is_column_of_meals:
-        return [{"meals": meals} for meals in rows_of(outputs["meals"], n_rows)]
+    if isinstance(outputs, str | bytes):
+        with contextlib.suppress(ValueError, RecursionError):
+            outputs = json.loads(outputs)
+    meals = outputs.get("meals") if isinstance(outputs, Mapping | pd.DataFrame) else None
+    if n_rows == 1 and isinstance(meals, list) and (not meals or isinstance(meals[0], Mapping)):
+        return [outputs]  # one plan, not a column of one
+    if meals is not None:
+        return [{"meals": own} for own in rows_of(meals, n_rows)]
     return rows_of(outputs, n_rows)
 
 

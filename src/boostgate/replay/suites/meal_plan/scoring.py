@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from boostgate.replay.suites.catalogue import Catalogue, NameLists, Property, distinct
-from boostgate.replay.suites.plans import Meals
+from boostgate.replay.suites.meal_plan.catalogue import Catalogue, NameLists, Property, distinct
+from boostgate.replay.suites.meal_plan.plans import Meals
 
 
 def share(parts: np.ndarray, wholes: np.ndarray) -> np.ndarray:
@@ -51,7 +51,7 @@ def _pairs(lists: NameLists, meals: Meals, of: Property) -> tuple[np.ndarray, np
 
 
 def pantry_used(pantry: NameLists, meals: Meals, catalogue: Catalogue, n_rows: int) -> np.ndarray:
-    """How many of each row's pantry items are an ingredient. Here and below, recipes are catalogue positions."""
+    """How many of each row's pantry items its plan uses. From here on, recipes are catalogue positions."""
     entries, _, used = _pairs(pantry, meals, catalogue.ingredients)
     return np.bincount(pantry.rows[distinct(entries[used])], minlength=n_rows)
 
@@ -71,7 +71,8 @@ def _offences(lists: NameLists, meals: Meals, of: Property, when: bool) -> Itera
 def excluded_ingredients(exclusions: NameLists, meals: Meals, catalogue: Catalogue) -> dict[int, str]:
     names, own_name = exclusions.names, catalogue.ingredient_words.namer()
     return {
-        row: f"recipe {catalogue.ids[recipe]} has {own_name(names[code], recipe)!r}, and {names[code]!r} is excluded"
+        row: f"recipe {catalogue.ids[recipe]} has {own_name(names[code], recipe)!r}, "
+        f"and {names[code]!r} is excluded"
         for row, code, recipe in _offences(exclusions, meals, catalogue.ingredient_words, True)
     }
 

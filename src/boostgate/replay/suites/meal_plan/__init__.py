@@ -1,0 +1,1 @@
+"""The suite for models that plan a household's meals."""

@@ -1,0 +1,1 @@
+"""The suite for regression, classification, quantiles and ranking."""

@@ -1,0 +1,25 @@
+"""A quick, seeded run of the simulation. Its bounds allow for the 1.1-point error of 400 trials."""
+
+import pytest
+
+from benchmarks.evidence import Experiment
+
+
+def experiment(metric, n_clusters, cluster_size, trials=400):
+    return Experiment(metric, n_clusters, cluster_size, trials, population=200_000)
+
+
+@pytest.mark.parametrize("shape", [(500, 1), (30, 20)])
+@pytest.mark.parametrize("metric", ["score", "rmse", "auc", "ndcg@3", "accuracy"])
+def test_intervals_cover_the_truth_and_rarely_pass_at_the_margin(metric, shape):
+    coverage, passes = experiment(metric, *shape).at_the_margin()
+    assert 0.92 <= coverage <= (1 if metric == "accuracy" else 0.98)
+    assert passes <= 0.05
+
+
+def test_ignoring_clusters_would_not():
+    assert experiment("rmse", 30, 20, trials=100).at_the_margin(respect_clusters=False)[0] < 0.87
+
+
+def test_twenty_null_slices_rarely_fail_a_good_candidate():
+    assert experiment("rmse", 600, 8, trials=200).false_alarms() <= 0.06

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import importlib.metadata
 import os
+import platform
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -36,7 +37,6 @@ from mlflow.models import ModelSignature  # noqa: E402
 from mlflow.models.model import MLMODEL_FILE_NAME, ModelInfo  # noqa: E402
 from mlflow.models.utils import _save_example  # noqa: E402
 from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec  # noqa: E402
-from mlflow.utils.environment import _mlflow_conda_env, _PythonEnv  # noqa: E402
 from mlflow.utils.model_utils import _validate_and_copy_code_paths  # noqa: E402
 
 __all__ = ["load_model", "log_model", "register", "save_model"]
@@ -206,9 +206,21 @@ def _default_requirements(model: Model, folder: Path) -> list[str]:
 
 def _write_environment(requirements: list[str], folder: Path) -> None:
     (folder / "requirements.txt").write_text("".join(f"{line}\n" for line in requirements))
-    conda = _mlflow_conda_env(additional_pip_deps=requirements, install_mlflow=False)
-    (folder / "conda.yaml").write_text(yaml.safe_dump(conda))
-    _PythonEnv.current().to_yaml(folder / "python_env.yaml")
+    python = platform.python_version()
+    environments = {
+        "conda.yaml": {
+            "name": "mlflow-env",
+            "channels": ["conda-forge"],
+            "dependencies": [f"python={python}", "pip", {"pip": requirements}],
+        },
+        "python_env.yaml": {
+            "python": python,
+            "build_dependencies": ["pip"],
+            "dependencies": ["-r requirements.txt"],
+        },
+    }
+    for name, environment in environments.items():
+        (folder / name).write_text(yaml.safe_dump(environment))
 
 
 def _metadata(model: Model) -> dict[str, Any]:
@@ -239,7 +251,9 @@ def _signature(model: Model, choice: Any) -> ModelSignature | None:
     if not schema.named:
         inputs = Schema([TensorSpec(np.dtype(np.float64), (-1, len(schema)))]) if choice else None
         return ModelSignature(inputs, outputs)
-    columns = [ColSpec(_COLUMN_TYPES[_kind(f)] if choice else AnyType(), f.name) for f in schema.features]
+    columns: list[Any] = [
+        ColSpec(_COLUMN_TYPES[_kind(f)] if choice else AnyType(), f.name) for f in schema.features
+    ]
     offsets = [name for name in as_names(model.columns.get("offset")) if name not in schema.names]
     columns += [ColSpec("double" if choice else AnyType(), name, required=False) for name in offsets]
     return ModelSignature(Schema(columns), outputs)

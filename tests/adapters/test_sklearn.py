@@ -61,6 +61,7 @@ def test_equals_the_library_under_the_usual_names():
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(classifier)).apply(X), model.leaf_indices(X))
 
 
+@pytest.mark.filterwarnings("ignore:Column .* equals the target")
 def test_text_in_polars_and_in_lists():
     rows = [["a", 1.0], ["b", 2.0], ["c", None]] * 40
     for data in (rows, pl.DataFrame(rows, schema=["t", "n"], orient="row")):

@@ -124,6 +124,15 @@ def test_categories_that_fit_two_columns_must_be_given():
     )
 
 
+def test_a_blank_category_must_be_named():
+    blank, named = (X[["colour"]].assign(colour=X["colour"].cat.rename_categories({"red": n})) for n in " ?")
+    booster = fit(blank, SIGNAL)
+    with pytest.raises(bg.ModelFileError, match="'colour' has a blank category"):
+        bg.from_lightgbm(booster)
+    model = bg.from_lightgbm(booster, categories={"colour": named["colour"].cat.categories})
+    np.testing.assert_allclose(model.predict(named), booster.predict(blank))
+
+
 def test_an_estimator_keeps_its_labels_and_best_round():
     y = np.where(BINARY, 1, -1)
     estimator = lgb.LGBMClassifier(learning_rate=0.9, n_jobs=1, verbose=-1)

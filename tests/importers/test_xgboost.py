@@ -184,6 +184,18 @@ def test_the_layout_of_version_1(tmp_path):
     assert_same(old.predict(NUMBERS), booster.predict(matrix(NUMBERS)))
 
 
+def test_unrecorded_categories_are_pointed_out_and_can_be_given(tmp_path):
+    booster = fit(X, SIGNAL)
+    document = json.loads(booster.save_raw("json"))
+    del document["learner"]["gradient_booster"]["model"]["cats"]
+    (tmp_path / "old.json").write_text(json.dumps(document))
+    with pytest.warns(UserWarning, match="categories of 'colour' and 'shop'"):
+        bg.from_xgboost(tmp_path / "old.json")
+    categories = {name: X[name].cat.categories for name in ("colour", "shop")}
+    model = bg.from_xgboost(tmp_path / "old.json", categories=categories)
+    assert_same(model.predict(X), booster.predict(matrix(X)))
+
+
 def test_garbled_category_names_must_be_given():
     frame = pd.DataFrame({"town": pd.Categorical(["éa", "Köln", "b"] * 40)})
     booster = fit(frame, np.arange(120) % 3)

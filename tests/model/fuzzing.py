@@ -163,6 +163,7 @@ def main(n_mutations, first=0):
     import signal
 
     warnings.simplefilter("error")
+    warnings.filterwarnings("ignore", "This XGBoost model doesn't record")
     for path in SEEDS:  # compile before the caps apply
         exercise(READERS[path.suffix][1](path.read_bytes(), path.name))
     resource.setrlimit(resource.RLIMIT_AS, (3 << 30, 3 << 30))

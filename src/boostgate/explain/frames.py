@@ -36,7 +36,7 @@ def trees_frame(forest: Forest, schema: Schema) -> pd.DataFrame:
     is_split = forest.features >= 0
     is_categorical = is_split & (forest.flags & CATEGORICAL > 0)
     categories = np.full(len(trees), None)
-    for node in np.flatnonzero(is_categorical):
+    for node in np.flatnonzero(is_categorical).tolist():
         categories[node] = left_categories(forest, node, schema.features[forest.features[node]])
 
     def at_splits(values: np.ndarray, dtype: Any) -> pd.Series:

@@ -18,8 +18,9 @@ from boostgate.importers.lightgbm_trees import read_tree
 from boostgate.importers.trees import assemble
 from boostgate.model.imported_objective import ImportedObjective
 from boostgate.model.model import Model
-from boostgate.model.reading import MAX_OUTPUTS, read_file, refusing, require, require_at_most
+from boostgate.model.reading import read_file, refusing, require, require_at_most
 from boostgate.objectives.base import Objective
+from boostgate.objectives.compiled import MAX_OUTPUTS
 from boostgate.predictions import PredictionKind, TaskKind
 
 _START = re.compile(rb"(\xef\xbb\xbf)?tree\r?\n")

@@ -76,7 +76,9 @@ def _category_sets(
     require(bounds[0] == 0 and bounds[-1] == len(words) and all(np.diff(bounds) >= 0), "a bit set is cut off")
     require(np.sort(thresholds[nodes]) == np.arange(len(nodes)), "a split has no bit set of its own")
     bits = [words[bounds[i] : bounds[i + 1]].view(np.uint8) for i in thresholds[nodes].astype(np.int64)]
-    return {n: np.flatnonzero(np.unpackbits(b, bitorder="little")) for n, b in zip(nodes, bits, strict=True)}
+    return {
+        int(n): np.flatnonzero(np.unpackbits(b, bitorder="little")) for n, b in zip(nodes, bits, strict=True)
+    }
 
 
 def _integers(fields: dict[str, str], key: str, length: int) -> np.ndarray:

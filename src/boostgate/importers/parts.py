@@ -11,6 +11,7 @@ from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.names import find_column
 from boostgate.data.schema import Schema
 from boostgate.data.values import plain
+from boostgate.errors import ModelFileError
 from boostgate.learning import Ensemble
 from boostgate.model.model import Model
 from boostgate.model.reading import MAX_IMPORTED_FEATURES, require, require_at_most
@@ -44,9 +45,14 @@ def with_categories(schema: Schema, categories: Mapping[int, Sequence[Any]]) -> 
     """Any other feature reaches the trees as it is, also where they read it as a category's code."""
     features = list(schema.features)
     for position, values in categories.items():
-        name, levels = features[position].name, tuple(map(plain, values))
-        are_distinct = None not in levels and len(set(levels)) == len(levels)
-        require(are_distinct, f"the categories of {name!r} are not distinct values")
+        name = features[position].name
+        levels: tuple[Any, ...] = tuple(map(plain, values))
+        if None in levels:
+            raise ModelFileError(
+                f"{name!r} has a blank category, and boostgate reads blank text as missing. Name it, in "
+                "the data and with categories=, which takes each column's categories in the order of training"
+            )
+        require(len(set(levels)) == len(levels), f"the categories of {name!r} are not distinct")
         features[position] = Feature(name, FeatureKind.CATEGORY, levels)
     return Schema(tuple(features), schema.named)
 

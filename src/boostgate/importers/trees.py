@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from boostgate.model.reading import MAX_CATEGORY_WORDS, require, require_at_most
+from boostgate.model.reading import MAX_IMPORTED_CATEGORY_BITS, require, require_at_most
 from boostgate.tree.forest import ARRAY_TYPES, Forest
 
 _PER_NODE = ("features", "thresholds", "flags", "left", "right", "values", "covers", "gains")
@@ -96,7 +96,7 @@ def _bit_sets(category_sets: dict[int, np.ndarray], n_nodes: int) -> tuple[np.nd
         require(codes >= 0, "a split has a negative category")
         sizes[node + 1] = codes.max() // 32 + 1
     starts = np.cumsum(sizes)
-    require_at_most(int(starts[-1]), MAX_CATEGORY_WORDS, "words of category bits")
+    require_at_most(32 * int(starts[-1]), MAX_IMPORTED_CATEGORY_BITS, "category bits in its splits")
     words = np.zeros(starts[-1], np.uint32)
     for node, codes in category_sets.items():
         np.bitwise_or.at(words, starts[node] + codes // 32, (1 << codes % 32).astype(np.uint32))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from boostgate import objectives
+from boostgate.data.messages import listed, shown, warn
 from boostgate.data.schema import Schema
 from boostgate.errors import ModelFileError, ParameterError
 from boostgate.importers import parts
@@ -21,10 +22,11 @@ from boostgate.learning import Ensemble
 from boostgate.linear.weights import LinearWeights
 from boostgate.model.imported_objective import ImportedObjective
 from boostgate.model.model import Model
-from boostgate.model.reading import MAX_OUTPUTS, read_file, refusing, require, require_at_most
+from boostgate.model.reading import read_file, refusing, require, require_at_most
 from boostgate.objectives.base import Objective
+from boostgate.objectives.compiled import MAX_OUTPUTS
 from boostgate.predictions import PredictionKind, TaskKind
-from boostgate.tree.forest import Forest
+from boostgate.tree.forest import CATEGORICAL, Forest
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\{\s*"|\[)')
@@ -81,8 +83,20 @@ def parse(
             require(0 < n_rounds <= ensemble.n_rounds, "its best iteration is not among its rounds")
             ensemble = ensemble.first_rounds(n_rounds)
         schema = _schema(learner.get("feature_names"), n_features, model, categories or {})
-        return parts.checked_model(
-            ensemble, objective, base_margin, schema, getattr(estimator, "classes_", None)
+        labels = getattr(estimator, "classes_", None)
+        imported = parts.checked_model(ensemble, objective, base_margin, schema, labels)
+    if schema.named and isinstance(ensemble, Forest):
+        _warn_about_codes(ensemble, schema)
+    return imported
+
+
+def _warn_about_codes(forest: Forest, schema: Schema) -> None:
+    """XGBoost would read a category column's codes, and we read its values."""
+    used = np.unique(forest.features[forest.flags & CATEGORICAL > 0])
+    if names := [shown(schema.names[at]) for at in used if schema.n_categories[at] < 0]:
+        warn(
+            f"This XGBoost model doesn't record the categories of {listed(names)}, so it needs their codes "
+            "as numbers. To match them by value, import it with categories={name: X[name].cat.categories}."
         )
 
 

@@ -13,6 +13,7 @@ from boostgate.model.reading import require
 from boostgate.tree.forest import CATEGORICAL, MISSING_LEFT, Forest
 from boostgate.tree.sparse_rule import ABSENT_IS_MISSING
 
+_CATEGORY_CODES = 2**24
 _PAST_FLOAT32 = 2.0**128  # where infinity stands when a number is rounded to float32
 
 
@@ -93,6 +94,7 @@ def _category_sets(tree: dict[str, Any], is_categorical: np.ndarray) -> dict[int
     if not is_categorical.any():
         return {}
     codes = integers(tree["categories"], "categories")
+    require(codes < _CATEGORY_CODES, "a split has a category that XGBoost does not allow")
     nodes = integers(tree["categories_nodes"], "categories_nodes")
     starts, sizes = (integers(tree[k], k, len(nodes)) for k in ("categories_segments", "categories_sizes"))
     is_inside = (starts >= 0) & (sizes >= 0) & (starts + sizes <= len(codes))
@@ -101,4 +103,4 @@ def _category_sets(tree: dict[str, Any], is_categorical: np.ndarray) -> dict[int
     require(
         [node in sets for node in np.flatnonzero(is_categorical)], "a categorical split lists no categories"
     )
-    return {node: sets[node] for node in np.flatnonzero(is_categorical)}
+    return {int(node): sets[node] for node in np.flatnonzero(is_categorical)}

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from boostgate.errors import ModelFileError
+from boostgate.model.reading import MAX_FILE_BYTES
 
 MAGIC = b"\x89BGM\r\n\x1a\n"  # like PNG's, it shows a transfer in text mode
 VERSION = 1
@@ -31,6 +32,8 @@ def pack(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
     parts = [_padded(text, b" ")]
     parts += [_padded(a.astype(_TYPES[a.dtype.name], copy=False).tobytes(), b"\0") for a in arrays.values()]
     size = _PREAMBLE.size + sum(map(len, parts)) + _CHECKSUM_BYTES
+    if size > MAX_FILE_BYTES:
+        raise ModelFileError(f"The model would take {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}.")
     body = b"".join([_PREAMBLE.pack(MAGIC, VERSION, len(parts[0]), size), *parts])
     return body + hashlib.sha256(body).digest()
 

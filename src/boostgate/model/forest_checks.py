@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from boostgate.model.reading import MAX_CATEGORY_WORDS, MAX_NODES, require, require_at_most
+from boostgate.model.reading import MAX_NODES, require, require_at_most
 from boostgate.tree.forest import ARRAY_TYPES, CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING, Forest
 from boostgate.tree.sparse_rule import ABSENT_IS_MISSING
 
@@ -32,7 +32,6 @@ def _check_lengths(forest: Forest) -> None:
     require([getattr(forest, name).ndim == 1 for name in ARRAY_TYPES], "an array of the trees is not flat")
     n_nodes = len(forest.features)
     require_at_most(n_nodes, MAX_NODES, "nodes")
-    require_at_most(len(forest.category_words), MAX_CATEGORY_WORDS, "words of category bits")
     for name in _PER_NODE:
         require(len(getattr(forest, name)) == n_nodes, f"{name!r} does not have one entry for each node")
     require(len(forest.tree_starts) == forest.n_trees + 1, "'tree_starts' does not match the trees")

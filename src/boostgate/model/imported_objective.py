@@ -32,7 +32,7 @@ class ImportedObjective(Objective):
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> ImportedObjective:
-        kinds = {
+        kinds: dict[str, Any] = {
             "task_kind": TaskKind(fields["task_kind"]),
             "output_kind": PredictionKind(fields["output_kind"]),
         }

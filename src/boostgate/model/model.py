@@ -11,6 +11,7 @@ import numpy as np
 
 from boostgate.data.matrix import Matrix
 from boostgate.data.schema import Schema
+from boostgate.data.streamed import add_by_batch
 from boostgate.errors import ParameterError
 from boostgate.learning import Booster, Ensemble
 from boostgate.model import offsets as offset_rules
@@ -160,7 +161,9 @@ class Model:
         forest = self._forest("first_rounds")
         if not isinstance(n_rounds, int | np.integer) or not 0 <= n_rounds <= self.n_rounds:
             raise ParameterError(f"n_rounds is {n_rounds!r}. Give an integer from 0 to {self.n_rounds}.")
-        return Model(**self._parts() | {"ensemble": forest.first_rounds(n_rounds)})
+        parts = self._parts()
+        parts["ensemble"] = forest.first_rounds(n_rounds)
+        return Model(**parts)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. It replaces an older one only once it is complete."""
@@ -201,7 +204,7 @@ class Model:
         """(outputs, rows), for offsets of shape (rows,) or (rows, outputs)."""
         margins = self._start(matrix, offsets)
         ensemble, matrix = self._reading(matrix)
-        ensemble.add_margins(matrix, margins, n_threads)
+        add_by_batch(ensemble.add_margins, matrix, margins, n_threads)
         return margins
 
     def _contributions(self, matrix: Matrix, n_threads: int | None) -> np.ndarray:

@@ -12,10 +12,10 @@ import numpy as np
 from boostgate.errors import BoostgateError, ModelFileError, ParameterError
 
 MAX_FILE_BYTES = 2**32
-MAX_IMPORTED_FEATURES = 2**22  # a small file can declare any number of them
-MAX_OUTPUTS = 2**16
 MAX_NODES = 2**31 - 1
-MAX_CATEGORY_WORDS = 2**26  # of 32 categories each, over all splits
+# A few bytes of another library's file can declare any number of these.
+MAX_IMPORTED_FEATURES = 2**22
+MAX_IMPORTED_CATEGORY_BITS = 2**29  # over all splits, each with a bit for every code up to its highest
 
 # What Python raises when parsed content has the wrong shape, type or size.
 _MALFORMED = (ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RecursionError)

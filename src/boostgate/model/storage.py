@@ -17,8 +17,9 @@ from boostgate.linear import weights
 from boostgate.model import container
 from boostgate.model.forest_checks import check_forest
 from boostgate.model.imported_objective import ImportedObjective
-from boostgate.model.reading import MAX_OUTPUTS, require, require_at_most
+from boostgate.model.reading import require, require_at_most
 from boostgate.objectives.base import Objective
+from boostgate.objectives.compiled import MAX_OUTPUTS
 from boostgate.objectives.registry import is_built_in, objective_from_json, objective_to_json
 from boostgate.predictions import TaskKind
 from boostgate.tree import forest

@@ -14,7 +14,7 @@ _NO_CODE = 0.5  # stands in for an empty set, which the operator does not allow
 
 
 def add_forest(
-    graph: Graph, forest: Forest, features: str, n_features: int, n_outputs: int
+    graph: Graph, forest: Forest, features: str, n_categories: np.ndarray, n_outputs: int
 ) -> tuple[str, np.ndarray]:
     """The sum of the trees that split, and the constant that the others add."""
     roots = forest.tree_starts[:-1]
@@ -25,11 +25,14 @@ def add_forest(
     splits, leaves = np.flatnonzero(is_split), np.flatnonzero(~is_split)
     position = np.where(is_split, np.cumsum(is_split), np.cumsum(~is_split)) - 1  # splits and leaves apart
     sizes = np.diff(forest.tree_starts)
-    left, right = (np.repeat(roots, sizes)[splits] + side[splits] for side in (forest.left, forest.right))
     flags = forest.flags[splits]
     is_categorical = flags & CATEGORICAL > 0
-    matrix, columns = _with_derived_columns(graph, features, n_features, forest.features[splits], flags)
-    sets = [[*(left_codes(forest, node).tolist() or [_NO_CODE]), np.nan] for node in splits[is_categorical]]
+    sets, is_mirrored = _shortest_sets(forest, splits[is_categorical], n_categories)
+    children = np.repeat(roots, sizes) + np.stack([forest.left, forest.right])
+    left, right = np.where(is_mirrored, children[::-1], children)[:, splits]
+    matrix, columns = _with_derived_columns(
+        graph, features, len(n_categories), forest.features[splits], flags
+    )
     margins = graph.add(
         "TreeEnsemble",
         matrix,
@@ -39,7 +42,7 @@ def add_forest(
         nodes_featureids=columns.tolist(),
         nodes_modes=np.where(is_categorical, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
         nodes_splits=forest.thresholds[splits],
-        nodes_missing_value_tracks_true=(flags & MISSING_LEFT).tolist(),
+        nodes_missing_value_tracks_true=(flags & MISSING_LEFT ^ is_mirrored[splits]).tolist(),
         nodes_truenodeids=position[left].tolist(),
         nodes_trueleafs=np.where(is_split[left], 0, 1).tolist(),
         nodes_falsenodeids=position[right].tolist(),
@@ -49,6 +52,19 @@ def add_forest(
         leaf_weights=forest.values[leaves],
     )
     return margins, constant
+
+
+def _shortest_sets(
+    forest: Forest, nodes: np.ndarray, n_categories: np.ndarray
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each node's codes, ended by NaN; and which nodes list those that go right, as they are fewer."""
+    sets, is_mirrored = [], np.zeros(len(forest.features), bool)
+    for node in nodes:
+        codes, n_known = left_codes(forest, node), n_categories[forest.features[node]]
+        if 0 < n_known < 2 * len(codes):
+            codes, is_mirrored[node] = np.setdiff1d(np.arange(n_known), codes, assume_unique=True), True
+        sets.append(np.append(codes if len(codes) else _NO_CODE, np.nan))
+    return sets, is_mirrored
 
 
 def _with_derived_columns(

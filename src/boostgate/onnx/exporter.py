@@ -52,7 +52,7 @@ def export(
     features = (_encode_columns if by_column else _encode_matrix)(graph, schema, dtype)
     ensemble: Any = model._ensemble
     if isinstance(ensemble, Forest):
-        margins, constant = add_forest(graph, ensemble, features, len(schema), n_outputs)
+        margins, constant = add_forest(graph, ensemble, features, schema.n_categories, n_outputs)
     else:
         margins, constant = add_linear(graph, ensemble, features)
     margins = graph.add("Add", margins, model.base_margin + constant)
@@ -97,7 +97,7 @@ def _encode_columns(graph: Graph, schema: Schema, dtype: Any) -> str:
 def _encode_matrix(graph: Graph, schema: Schema, dtype: Any) -> str:
     matrix = graph.input("X", dtype, len(schema))
     blocks, order = [matrix], np.arange(len(schema))
-    for position in np.flatnonzero(schema.n_categories >= 0):
+    for position in np.flatnonzero(schema.n_categories >= 0).tolist():
         feature = schema.features[position]
         if _is_text(feature):
             feature = Feature(feature.name, feature.kind, tuple(range(len(feature.categories))))

@@ -8,7 +8,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from boostgate.data.feature import Feature, FeatureKind
-from boostgate.data.messages import listed
 from boostgate.explain.frames import left_categories
 from boostgate.plot.style import GREY, axes, label, model_of
 from boostgate.runtime.parameters import check_integer
@@ -80,8 +79,10 @@ def _draw_branches(
 def _question(forest: Forest, node: int, feature: Feature) -> str:
     name, threshold = label(feature.name, 22), forest.thresholds[node]
     if forest.flags[node] & CATEGORICAL:
+        categories = left_categories(forest, node, feature)
+        text = label(", ".join(map(str, categories[:9])), 21)
         return (
-            f"{name} is one of\n{listed([label(c, 10) for c in left_categories(forest, node, feature)], 2)}"
+            f"{name} is one of {len(categories)}:\n{text}" if len(categories) != 1 else f"{name} is\n{text}"
         )
     if feature.kind is FeatureKind.TIME and abs(threshold) < 1e11:
         return f"{name} ≤\n{np.datetime64(int(threshold), 's')}"

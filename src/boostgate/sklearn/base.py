@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from boostgate import objectives
 from boostgate.callbacks import Log
 from boostgate.data.dataset import Dataset
+from boostgate.data.vectors import read_labels
 from boostgate.errors import DataError, ParameterError
 from boostgate.evaluation.evaluator import EvalSet, Evaluator
 from boostgate.learning import DataShape
@@ -90,7 +91,8 @@ class Estimator(Parameters, BaseEstimator):
     def _labels(self, y: Any, warn: bool = False) -> np.ndarray:
         if y is None:
             raise DataError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
-        y = check_array(y, ensure_2d=False, dtype=None, input_name="y", estimator=self)
+        y = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, estimator=self)
+        read_labels(y, len(y))  # names the rows where one is missing
         return column_or_1d(y, warn=warn) if y.ndim == 2 and y.shape[1] == 1 else y
 
     def _dataset(self, X: Any, y: np.ndarray, weight: Any, group: Any = None, offset: Any = None) -> Dataset:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from boostgate.errors import ParameterError
+from boostgate.replay.models.collector import collection_paused
 from boostgate.replay.models.launcher import LAUNCHER
 
 if TYPE_CHECKING:
@@ -53,17 +54,17 @@ def run(
     if scheduler is None:
         LAUNCHER.start()
     # Imported only now, so that the models' side imports MLflow at the same time as ours.
-    from boostgate.replay.request import Outputs, Request, merged_config
-    from boostgate.replay.steps import carry_out
+    with collection_paused():
+        from boostgate.replay.request import Outputs, Request, merged_config
+        from boostgate.replay.steps import carry_out
 
     request = Request(
         candidate=(model_name, model_version),
         baseline=None if baseline_version is None else (baseline_model_name or model_name, baseline_version),
         dataset=dataset,
         suite=suite,
-        target=target,
         recipes=recipes,
-        config=merged_config(config, params, batch_size=batch_size, timeout=timeout),
+        config=merged_config(config, params, target=target, batch_size=batch_size, timeout=timeout),
         tag=tag,
         db=db,
         outputs=Outputs.checked(report, markdown, scores),

@@ -48,7 +48,6 @@ def make_plan(request: Request, models: Sequence[ModelVersion], location: Locati
         Source(schema=data.schema, scan=data.scan, name=location.given),
         candidate=contenders[0].info,
         baseline=contenders[1].info if len(contenders) > 1 else None,
-        target=request.target,
         recipes=catalogue_of(request, location, data.schema),
     )
     return Plan(data, suite, request.config, tuple(contenders))

@@ -54,6 +54,10 @@ class Replayer:
             try:
                 load.result()
             except ModelFailure as failure:
+                if failure.detail.startswith("ModuleNotFoundError"):
+                    failure.detail += (
+                        ". Models load in the gate's environment, so install its packages there."
+                    )
                 raise _run_error(contender, failure, "while loading") from None
         return [load.result() for load in loads]
 

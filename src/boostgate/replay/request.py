@@ -63,7 +63,6 @@ class Request:
     baseline: tuple[str, str | int] | None
     dataset: FilePath
     suite: str | Suite | None
-    target: str | None
     recipes: FilePath | None
     config: Config
     tag: bool

@@ -18,6 +18,7 @@ from boostgate import __version__
 from boostgate.errors import DataError
 from boostgate.replay.cluster import ClusterReplayer
 from boostgate.replay.dataset import Location, content_hash, files_of, locate
+from boostgate.replay.models.collector import collection_paused
 from boostgate.replay.models.launcher import SEED
 from boostgate.replay.plan import Plan
 from boostgate.replay.preparation import catalogue_of, make_plan, pin_models
@@ -41,7 +42,8 @@ def carry_out(request: Request) -> Result:
     location = locate(request.dataset)
     request.outputs.spare([*location.files, location.recipes, request.recipes, request.config.recipes])
     database = Database(request.db)
-    models = pin_models(request)
+    with collection_paused():  # MLflow imports its back end here
+        models = pin_models(request)
     names = _names(models)
     tags = {**names, "dataset_version": location.given}
     with (

@@ -16,6 +16,8 @@ import threading
 import traceback
 from collections.abc import Callable
 
+from boostgate.replay.models.collector import collection_paused
+
 
 def serve(control_fd: int) -> None:
     control = socket.socket(fileno=control_fd)
@@ -34,11 +36,10 @@ def serve(control_fd: int) -> None:
 
 
 def _preload() -> None:
-    gc.disable()
-    with contextlib.suppress(Exception):  # the model's process meets the same error, and can report it
+    # After an error here, the model's process meets the same one, and can report it.
+    with collection_paused(), contextlib.suppress(Exception):
         import boostgate.replay.models.host  # noqa: F401
     gc.freeze()
-    gc.enable()
 
 
 def _ward(channel: int, leash: int, stderr: int) -> None:

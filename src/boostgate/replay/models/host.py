@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import random
 import socket
@@ -14,9 +15,9 @@ import numpy as np
 import pyarrow as pa
 from mlflow.types.schema import AnyType
 
+from boostgate.replay.models.collector import collection_paused
 from boostgate.replay.models.frames import model_input
 from boostgate.replay.models.messages import CastError, Layout, Raised, Traits, receive, send, unpack_rows
-from boostgate.replay.models.nested import collection_paused
 from boostgate.replay.models.traits import estimator_of, traits_of
 
 
@@ -46,7 +47,9 @@ class _Host:
 
     def load(self, path: str, params: dict[str, Any], seed: int) -> Traits:
         _seed(seed)
-        self._model = mlflow.pyfunc.load_model(path, suppress_warnings=True)
+        with collection_paused():
+            self._model = mlflow.pyfunc.load_model(path, suppress_warnings=True)
+        gc.freeze()  # or every collection walks the whole model
         self._params = params
         self._estimator = estimator_of(self._model)
         self._signature = self._model.metadata.get_input_schema()

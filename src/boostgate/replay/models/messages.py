@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from boostgate.replay.models.collector import collection_paused
+
 _LENGTH = struct.Struct("<Q")
 _PLAIN_TYPES: dict[type, Any] = {str: str, int: int, float: float, Mapping: dict, Sequence: list}
 _SHARED_PACKAGES = {
@@ -80,7 +82,8 @@ def receive(channel: socket.socket) -> Any:
     (n_parts,) = _LENGTH.unpack(_read(channel, _LENGTH.size))
     lengths = struct.unpack(f"<{n_parts}Q", _read(channel, n_parts * _LENGTH.size))
     body, *buffers = (_read(channel, length) for length in lengths)
-    return pickle.loads(body, buffers=buffers)
+    with collection_paused():
+        return pickle.loads(body, buffers=buffers)
 
 
 def pack_rows(rows: pa.RecordBatch) -> pa.Buffer:

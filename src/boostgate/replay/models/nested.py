@@ -2,26 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-
-
-@contextlib.contextmanager
-def collection_paused() -> Iterator[None]:
-    """While many small containers are built, the cycle collector would take most of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def is_list(kind: pa.DataType) -> bool:

@@ -1,6 +1,6 @@
 """Fuzz the libsvm reader: each mutated file is refused, or read exactly as a naive parser reads it.
 
-python -m benchmarks.fuzz_libsvm [MUTATIONS]
+python -m benchmarks.fuzz_libsvm [MUTATIONS [SEED]]
 """
 
 from __future__ import annotations
@@ -63,12 +63,13 @@ def check(rows: SparseRows, text: str) -> None:
         assert repr(found) == repr(sorted((int(index), float(value)) for index, value in pairs.items()))
 
 
-def fuzz(n_mutations: int, seed: int) -> Counter[str]:
+def fuzz(n_mutations: int = 100_000, seed: int = 1) -> Counter[str]:
     rng, outcomes = random.Random(seed), Counter[str]()
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         path = Path(folder, "data.svm")
         for _ in range(n_mutations):
+            path.unlink(missing_ok=True)  # writing over a file makes some file systems flush it
             path.write_bytes(content := mutate(rng.choice(SEEDS), rng))
             started = time.process_time()
             try:
@@ -87,4 +88,4 @@ def fuzz(n_mutations: int, seed: int) -> Counter[str]:
 
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_DATA, (4 << 30, 4 << 30))
-    print(dict(fuzz(int(sys.argv[1]) if len(sys.argv) > 1 else 100_000, seed=1)))
+    print(dict(fuzz(*map(int, sys.argv[1:]))))

@@ -44,6 +44,16 @@ def test_special_columns_by_name_are_not_features():
     assert Dataset(frame, ["x", "w", "o"]).labels.tolist() == [[1, 1, 0.5], [2, 3, 1]]
 
 
+def test_a_column_of_labels_keeps_its_integers():
+    for y in ([[1], [2]], np.array([[1], [2]])):
+        assert repr(Dataset(np.eye(2), y).labels.tolist()) == "[1, 2]"
+
+
+def test_a_peers_keyword_is_refused_with_ours():
+    with pytest.raises(bg.ParameterError, match="calls it 'y'"):
+        Dataset(np.eye(2), label=[0, 1])
+
+
 def test_a_computed_offset_is_not_taken_for_the_column_that_it_came_from():
     frame = pd.DataFrame({"exposure": [1.0, 2.0]})
     assert Dataset(frame, [0, 1], offset=np.log(frame.exposure)).offset_name is None
@@ -146,6 +156,7 @@ def test_a_hundred_thousand_categories_train_and_more_than_the_limit_do_not(monk
         ("copy", lambda y: y, "equals the target"),
         ("renamed", lambda y: np.where(y, "no", "yes"), "equals the target"),
         ("price", lambda y: [f"{row // 2}.5" for row in range(99)] + ["ask"], "spells numbers but for 'ask'"),
+        ("mass", lambda y: [f"{row // 2} kg" for row in range(100)], "with a unit"),
         ("country", lambda y: ["DE"] * 99 + ["de"], "both 'DE' and 'de'"),
     ],
 )

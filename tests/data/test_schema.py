@@ -116,6 +116,9 @@ def test_without_names_columns_go_by_position():
         pl.Series(["red", "amber", None], dtype=pl.Categorical),
         pl.Series(["red", "amber", None], dtype=pl.Enum(["red", "amber"])),
         pa.chunked_array([pa.array(part).dictionary_encode() for part in (["red"], ["amber", None])]),
+        pa.chunked_array(
+            [pa.DictionaryArray.from_arrays(codes, ["red", "amber", None]) for codes in ([0], [1, 2])]
+        ),
         np.array([b"red", b"amber", b""]),
     ],
 )

@@ -13,10 +13,12 @@ from boostgate.cli.train_flags import Flags
 from boostgate.data.dataset import Dataset, as_list
 from boostgate.data.files.loading import load_dataset
 from boostgate.data.files.roles import Roles
+from boostgate.data.files.streamed_dataset import StreamedDataset, count_parquet_values
 from boostgate.data.files.writing import write_csv
 from boostgate.data.messages import warn
 from boostgate.errors import DataError
 from boostgate.evaluation.sets import EvalSet
+from boostgate.linear.booster import GBLinear
 from boostgate.model.model import Model
 from boostgate.runtime.files import atomic_write
 from boostgate.training.folds import holdout
@@ -24,13 +26,14 @@ from boostgate.training.task import Task
 
 _VALID_FRACTION = 0.2
 _FEWEST_ROWS_TO_SPLIT = 20
+_MOST_VALUES_IN_MEMORY = 100_000_000
 
 
 def load_training_data(flags: Flags, start: Model | None) -> Dataset:
     roles = _roles(flags, start)
     if start is not None:
         roles = dataclasses.replace(roles, classes=start.classes, like=start._schema)
-    data = load_dataset(flags.data, roles, flags.reading)
+    data = _loader(flags, flags.data, start)(flags.data, roles, flags.reading)
     if not data.n_rows:
         raise DataError(f"{flags.data}: It has no rows.")
     return data
@@ -67,9 +70,18 @@ def _files(flags: Flags, data: Dataset, task: Task, start: Model | None) -> list
     schema = data.schema if start is None else start._schema.extended(data.schema)
     names = ["valid", *(os.path.basename(path) for path in flags.valid[1:])]
     return [
-        EvalSet(load_dataset(path, roles, reading, schema), name)
+        EvalSet(_loader(flags, path, start)(path, roles, reading, schema), name)
         for path, name in zip(flags.valid, names, strict=True)
     ]
+
+
+def _loader(flags: Flags, path: str, start: Model | None) -> Callable[..., Dataset]:
+    """Streaming gives the same model, so it is chosen wherever it saves much memory for little time."""
+    stream = flags.stream
+    if stream is None:
+        booster = flags.booster_for(start) or (start and start.booster)
+        stream = not isinstance(booster, GBLinear) and count_parquet_values(path) > _MOST_VALUES_IN_MEMORY
+    return StreamedDataset if stream else load_dataset
 
 
 def _roles(flags: Flags, start: Model | None) -> Roles:

@@ -64,6 +64,9 @@ _FLAGS = [
     _flag("--group", "COL", "The query of each row, for ranking. A group is never split."),
     _flag("--offset", "COL", "Added to the margin, such as log exposure.", multiple=True),
     _flag("--drop-unlabelled --drop-unlabeled", None, "Leave out rows without a label.", is_flag=True),
+    _flag(
+        "--stream/--no-stream", None, "Keep only bins in memory. Default: for large Parquet.", default=None
+    ),
     _flag("--out", "MODEL", "Save the model in this file."),
     _flag("--register", "NAME", "Add the model to the MLflow registry under this name."),
     _flag("--json as_json", None, "Print the result as JSON.", is_flag=True),

@@ -47,6 +47,8 @@ def _numpy(array: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 def _levels(array: pa.Array | pa.ChunkedArray) -> Levels:
     if isinstance(array, pa.ChunkedArray):
+        if array.num_chunks > 1 and any(chunk.dictionary.null_count for chunk in array.chunks):
+            array = pc.dictionary_encode(array.cast(array.type.value_type))  # Arrow can't merge those
         if array.num_chunks > 1:  # the chunks' dictionaries together may outgrow a narrow index
             array = array.cast(pa.dictionary(pa.int32(), array.type.value_type))
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()

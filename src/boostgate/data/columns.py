@@ -100,7 +100,7 @@ def from_array(array: np.ndarray) -> Column:
         case "M" | "m":
             return Numbers(single.array_seconds(array), mask, is_time=array.dtype.kind == "M")
         case "O" | "U" | "S" | "T":
-            return from_objects((array if mask is None else np.where(mask, None, array)).tolist())
+            return from_objects((array if mask is None else np.ma.array(array, mask=mask)).tolist())
     raise DataError(
         f"Values of type {array.dtype} are not numbers, text or dates. Convert or leave them out."
     )

@@ -17,8 +17,14 @@ from boostgate.data.frames import Frame, as_frame, take_in
 from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.names import array_names, find_column
 from boostgate.data.schema import Schema
-from boostgate.data.suspects import check_text_numbers, warn_about_spellings, warn_about_suspects
+from boostgate.data.suspects import (
+    check_text_numbers,
+    warn_about_spellings,
+    warn_about_suspects,
+    warn_about_units,
+)
 from boostgate.errors import DataError, ParameterError
+from boostgate.runtime.parameters import checked_keywords
 
 Names = str | int | Sequence[str | int] | None
 
@@ -31,6 +37,7 @@ class _Origin(Protocol):
     def restore(self, features: Frame | Matrix, schema: Schema) -> Frame | Matrix: ...
 
 
+@checked_keywords
 class Dataset:
     """Rows to train on, to evaluate on or to predict.
 
@@ -62,6 +69,7 @@ class Dataset:
             if at not in declared:
                 check_text_numbers(self.schema.features[at])
             warn_about_spellings(self.schema.features[at])
+            warn_about_units(self.schema.features[at])
         with np.errstate(all="ignore"):
             warn_about_suspects(self.schema, self.matrix, self.labels)
 
@@ -78,6 +86,7 @@ class Dataset:
         drop: Names = None,
         drop_unlabelled: bool = False,
         like: Any = None,
+        stream: bool = False,
         **options: Any,
     ) -> Dataset:
         """Read CSV, TSV, Parquet, Arrow, xlsx or libsvm, compressed or not.
@@ -85,17 +94,21 @@ class Dataset:
         The layout is detected; `separator`, `decimal`, `encoding`, `header`, `skip_rows`, `missing`,
         `date_order`, `sheet`, `query_file` and `format` settle it where it is ambiguous. With `like`, a
         model or a training set, only its features are read, and as its types.
+
+        `stream=True` leaves the features in the file: trees are then trained on their bins alone.
         """
         from boostgate.data.files.loading import load_dataset
         from boostgate.data.files.options import ReadOptions
         from boostgate.data.files.roles import Roles
+        from boostgate.data.files.streamed_dataset import StreamedDataset
 
         columns: list[Any] = [as_list(keys) for keys in (target, weight, group, offset, categorical, drop)]
         roles = dataclasses.replace(
             Roles(*columns), drop_unlabelled=drop_unlabelled, classes=getattr(like, "classes", None)
         )
         schema = getattr(like, "_schema", None) or getattr(like, "schema", like)
-        return load_dataset(path, roles, ReadOptions.from_keywords(options), schema)
+        load = StreamedDataset if stream else load_dataset
+        return load(path, roles, ReadOptions.from_keywords(options), schema)
 
     @classmethod
     def _encoded_by(
@@ -157,7 +170,7 @@ class Dataset:
         except IndexError as error:
             raise ParameterError(f"These are not rows of a dataset of {self.n_rows:,}: {error}.") from None
         part = copy.copy(self)
-        part.matrix = self.matrix.take(positions)
+        part._keep_features_of(positions)
         for name in ("labels", "weights", "groups", "offsets"):
             if (values := getattr(self, name)) is not None:
                 setattr(part, name, values[positions])
@@ -179,8 +192,14 @@ class Dataset:
         if part.groups is not None:
             part.groups = vectors.read_groups(part.groups, part.n_rows)
         if (self.schema.n_categories >= 0).any():
-            part.schema, part.matrix = Schema.infer(part._decoded())
+            part._drop_unseen_categories()
         return part
+
+    def _keep_features_of(self, rows: np.ndarray) -> None:
+        self.matrix = self.matrix.take(rows)
+
+    def _drop_unseen_categories(self) -> None:
+        self.schema, self.matrix = Schema.infer(self._decoded())
 
     def _features_for(self, schema: Schema) -> Frame | Matrix:
         """The features as the user gave them, for another schema to encode."""

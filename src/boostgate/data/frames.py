@@ -53,6 +53,8 @@ def take_in(data: Any) -> Frame | Matrix:
         return data
     if _is(data, "pandas", "DataFrame"):
         return _from_pandas(data)
+    if _is(data, "polars", "DataFrame"):
+        return Frame(data.columns, data.height, lambda at: as_column(data.to_series(at)))
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         return _from_sparse(data)
     if isinstance(data, str | bytes | os.PathLike):
@@ -90,7 +92,9 @@ def as_column(vector: Any) -> Column:
     if _is(vector, "pandas.api.extensions", "ExtensionArray"):
         return _from_pandas_array(vector)
     if _is(vector, "polars", "Series"):
-        vector = vector.to_arrow()
+        vector = (
+            vector.to_list() if str(vector.dtype) in ("Object", "Int128", "UInt128") else vector.to_arrow()
+        )
     if _is(vector, "pyarrow", "Array") or _is(vector, "pyarrow", "ChunkedArray"):
         from boostgate.data.arrow_columns import from_arrow
 

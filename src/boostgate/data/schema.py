@@ -19,6 +19,7 @@ from boostgate.data.limits import MAX_FEATURES
 from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.messages import shown
 from boostgate.data.names import array_names, check_unique, find_columns, match_columns, only_count
+from boostgate.data.streamed import StreamedMatrix
 from boostgate.data.values import sorted_values
 from boostgate.errors import DataError, ModelFileError
 
@@ -85,6 +86,8 @@ class Schema:
             if data.schema is self or data.schema == self:
                 return data.matrix
             data = data._features_for(self)
+            if isinstance(data, StreamedMatrix):
+                return data
         data = take_in(data)
         if not isinstance(data, Frame):
             self._check_width(data.shape[1])

@@ -18,6 +18,7 @@ _GLANCE = 32  # rows that rule out nearly every column, so that the checks cost 
 _SAMPLE = 20_000
 _MAX_SPELLINGS = 500
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid|key|index|no)$|[a-z](Id|ID)$|^(?i:id)[\W_]|^Unnamed: 0$")
+_WITH_UNIT = re.compile(r"\s*[-+]?\d[\d.,]* ?([^\d\s.,]{1,6})")
 _CURE = "Leave it out (drop=, --drop)"
 
 
@@ -40,6 +41,19 @@ def check_text_numbers(feature: Feature) -> None:
         warn(
             f"Column {shown(feature.name)} is text that spells numbers{but}, and is used as "
             f"{len(categories):,} categories. Convert it to numbers, or name it in categorical=."
+        )
+
+
+def warn_about_units(feature: Feature) -> None:
+    """Categories such as 12.5 kg, which are probably quantities."""
+    categories = feature.categories
+    if len(categories) <= 20 or not _WITH_UNIT.fullmatch(str(categories[0])):
+        return
+    found = [_WITH_UNIT.fullmatch(str(value)) for value in categories[:: len(categories) // 16]]
+    if len({match and match[1] for match in found}) == 1:
+        warn(
+            f"Column {shown(feature.name)} holds numbers with a unit, such as {shown(categories[-1])}, "
+            "and is used as categories. Remove the unit to use them as numbers."
         )
 
 

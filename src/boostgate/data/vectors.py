@@ -82,6 +82,10 @@ def _columns(data: Any, what: str) -> list[Column]:
             is_table = isinstance(data, Frame | DenseMatrix) or len(getattr(data, "shape", ())) > 1
         if not is_table:
             return [as_column(data)]
+        if isinstance(data, list | tuple) and (array := np.array(data, object)).ndim == 2:
+            data = array
+        if isinstance(data, np.ndarray) and data.ndim == 2 and data.shape[1]:  # integers stay integers
+            return [as_column(np.ravel(data[:, at])) for at in range(data.shape[1])]
         frame = as_frame(take_in(data))
         if not frame.names:
             raise DataError("it has no columns.")

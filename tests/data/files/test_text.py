@@ -113,6 +113,7 @@ def test_a_variant_reads_as_the_clean_file(read, variant):
         (["TRUE", "false", ""], [True, False, None]),
         (["007", "450", "NA"], ["007", "450", None]),
         (["01", "12"], [1, 12]),
+        (["1.2.10", "2.3.11"], ["1.2.10", "2.3.11"]),
         (["NA", "DE", "US", ""], ["NA", "DE", "US", None]),
         (["NA", "red", "None", "?"], [None, "red", "None", None]),
         (["NA", "YES", "NO"], [None, "YES", "NO"]),
@@ -179,6 +180,9 @@ def test_headers(read):
     assert list(read("kind,cap\ne,x\np,b\n")) == ["kind", "cap"]
     assert list(read("0,1,2\n5,6,7\n")) == ["0", "1", "2"]
     assert list(read(",a\n0,6\n")) == ["column_1", "a"]
+    assert read("u,,\nv,1,2\nu,3,4\n")["column_1"] == ["u", "v", "u"]
+    assert read("x\n1,5\n2,5\n", ["x"]) == {"x": [1.5, 2.5]}
+    assert read("name\nNew York\nRome 2\n") == {"name": ["New York", "Rome 2"]}
     years = "id,2019,2020\n1,5,6\n2,7,8\n"
     with pytest.raises(DataError, match="--header"):
         read(years)

@@ -20,6 +20,7 @@ from boostgate.data.files.encodings import open_text, read_block, read_line
 from boostgate.data.files.layout import SAMPLE_ROWS, Row, find_layout, usual_width
 from boostgate.data.files.options import ReadOptions
 from boostgate.data.files.unpacking import PlainFile
+from boostgate.data.names import folded
 from boostgate.data.values import parse_number
 from boostgate.errors import DataError
 
@@ -39,6 +40,8 @@ class Delimited:
         if lines and lines[0].strip('"\n').lower().startswith("sep=") and len(lines[0].strip('"\n')) == 5:
             declared, lines = lines[0].strip('"\n')[4], lines[1:]  # Excel's own hint
             self._n_skipped += 1
+        if len(expected) == 1 and lines and folded(lines[0]) == folded(expected[0]):
+            declared = "\x1f"  # one column, in which a comma is part of a value
         self.separator = options.separator or declared or self._detect_separator(lines)
         rows, ends = self._sample_rows(lines, self.separator)
         layout = find_layout(rows, options.header, options.skip_rows is not None, expected, file_name)
@@ -103,8 +106,9 @@ class Delimited:
                     best, most = separator, n_rows
         if not most and lines:
             rows = self._sample_rows(lines, " ")[0]
-            last = next((row for row in reversed(rows) if row), [])
-            if usual_width(rows)[0] > 1 and any(parse_number(cell) is not None for cell in last):
+            rows = [row for row in rows if any(row)] or [[]]
+            is_even = len(rows[0]) == len(rows[-1]) > 1 or lines[0].startswith("#")
+            if is_even and any(parse_number(cell) is not None for cell in rows[-1]):
                 return " "
         return best
 

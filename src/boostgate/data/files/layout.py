@@ -47,7 +47,7 @@ def find_layout(
     candidates = filled[: 1 if fixed_start else _MAX_TITLE_ROWS]
     at = None if header is False else _find_header(rows, candidates, shape, expected, bool(header))
     if at is None:
-        start = next((at for at in candidates if not shape.is_title(rows[at])), filled[0])
+        start = next((at for at in candidates if not shape.stands_apart(rows, at)), filled[0])
         names = headless_names(shape.used)
         if header is None:
             warn(
@@ -85,6 +85,11 @@ class _Shape:
 
     def is_title(self, row: Row) -> bool:
         return not any(row[1:]) and self.used > 1 and not _VALUE.fullmatch(row[0])
+
+    def stands_apart(self, rows: Sequence[Row], at: int) -> bool:
+        """Without a header below it, a row of one word may be data, unless its width or a gap says not."""
+        is_above_gap = at + 1 < len(rows) and not any(rows[at + 1])
+        return self.is_title(rows[at]) and (len(rows[at]) != self.width or is_above_gap)
 
     def n_names(self, row: Row) -> int:
         return len(set(row) - {""}) + (not row[0])  # pandas and R leave the index unnamed

@@ -20,9 +20,11 @@ class Notation:
     kind: str  # "number" or "time"
     pattern: str
     convert: Converter  # of texts that fit, or nulls
+    unless: str = ""
 
     def fits(self, texts: pa.Array) -> np.ndarray:
-        return matches(texts, self.pattern)
+        fitting = matches(texts, self.pattern)
+        return fitting & ~matches(texts, self.unless) if self.unless and fitting.any() else fitting
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
@@ -78,6 +80,7 @@ _CLOCK = (
     r" ?(?P<half>[ap]m)?"
 )
 _TIME = rf"(?:(?:T|,? +){_CLOCK} ?(?:Z|UTC|GMT|(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?"
+_VERSION = r"\d\.\d+\.\d\d|\d\d\.\d\.\d\d"  # 1.2.10 is no date, though 01.02.10 is
 
 
 class ImpossibleDate(Exception):
@@ -133,7 +136,7 @@ def _to_time_of_day(texts: pa.Array) -> pa.Array:
 
 
 def _date(name: str, pattern: str) -> Notation:
-    return Notation(name, "time", pattern + _TIME, partial(_to_timestamp, pattern=pattern + _TIME))
+    return Notation(name, "time", pattern + _TIME, partial(_to_timestamp, pattern=pattern + _TIME), _VERSION)
 
 
 _INT64 = r"(?:\d{1,18}|[1-8]\d{18})"

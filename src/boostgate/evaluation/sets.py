@@ -24,7 +24,8 @@ class EvalSet:
     """Labelled rows to score while training.
 
     `classes` is for predictions that don't come from a Trainer: pass `model.classes` if these rows lack a
-    class, or if the positive label is not the later one in sorted order.
+    class, or if the positive label is not the later one in sorted order. For `boostgate.dask.train`, the
+    rows may be a Dask frame.
     """
 
     dataset: Dataset
@@ -33,14 +34,19 @@ class EvalSet:
     classes: Sequence[Any] | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.dataset, Dataset):
+        if not _holds_rows(self.dataset):
             raise ParameterError(
                 f"An eval set holds a Dataset, not a {type(self.dataset).__name__}: EvalSet(Dataset(X, y))."
             )
         if not isinstance(self.name, str | None):
             raise ParameterError(f"The name of an eval set is text, not {self.name!r}.")
-        if self.dataset.labels is None:
+        if isinstance(self.dataset, Dataset) and self.dataset.labels is None:
             raise DataError("An eval set needs labels. Pass y to its Dataset.")
+
+    def _local_dataset(self) -> Dataset:
+        if not isinstance(self.dataset, Dataset):
+            raise ParameterError("An eval set of a Dask frame is for boostgate.dask.train. Give a Dataset.")
+        return self.dataset
 
     def _default_metric(self, like: Predictions) -> Metric:
         match like.kind:
@@ -55,12 +61,13 @@ class EvalSet:
 
     def _scorer(self, metric: Metric, like: Predictions) -> Scorer:
         """A function that scores predictions of these rows. A wrong kind or shape is refused at once."""
-        metric._check(like.kind, like.output.shape[1], self.dataset.groups is not None)
+        metric._check(like.kind, like.output.shape[1], self._local_dataset().groups is not None)
         return bound_scorer(metric, like, self._encoded_labels(metric, like), self.dataset, 1)
 
     def _labels(self) -> np.ndarray:
-        assert self.dataset.labels is not None
-        return self.dataset.labels
+        labels = self._local_dataset().labels
+        assert labels is not None
+        return labels
 
     def _n_classes(self, like: Predictions) -> int:
         return 2 if self._labels().ndim == 2 else max(2, like.output.shape[1])
@@ -106,6 +113,19 @@ def bound_scorer(
     check(like.kind, like.output.shape)
     score = metric._bind(targets, dataset.weights, dataset.groups)
     return scorer
+
+
+def _holds_rows(given: Any) -> bool:
+    return isinstance(given, Dataset) or hasattr(given, "__dask_graph__")
+
+
+def named_sets(given: Any) -> list[EvalSet]:
+    """The `eval_sets` of a fit, each wrapped and with a name."""
+    listed = [given] if isinstance(given, EvalSet) or _holds_rows(given) else list(given or ())
+    if not all(isinstance(each, EvalSet) or _holds_rows(each) for each in listed):
+        raise ParameterError("eval_sets is a list such as [EvalSet(Dataset(X_valid, y_valid))].")
+    sets = [each if isinstance(each, EvalSet) else EvalSet(each) for each in listed]
+    return [EvalSet(each.dataset, name) for each, name in zip(sets, distinct_names(sets), strict=True)]
 
 
 def distinct_names(eval_sets: Sequence[EvalSet]) -> list[str]:

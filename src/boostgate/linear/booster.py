@@ -6,6 +6,7 @@ import dataclasses
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from boostgate.data.streamed import StreamedMatrix
 from boostgate.errors import ParameterError
 from boostgate.learning import DataShape, Learner, Problem
 from boostgate.objectives.base import Objective
@@ -67,4 +68,8 @@ class GBLinear:
     def _learner(self, problem: Problem, start: Any) -> Learner:
         from boostgate.linear.learner import LinearLearner
 
+        if any(isinstance(rows.matrix, StreamedMatrix) for rows in (problem.train, *problem.watched)):
+            raise ParameterError(
+                "GBLinear needs its rows in memory. Read them without streaming, or use GBTree."
+            )
         return LinearLearner(self, problem, start)

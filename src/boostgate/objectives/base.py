@@ -13,6 +13,7 @@ from boostgate.errors import ParameterError
 from boostgate.objectives.intercept import invert, minimise
 from boostgate.objectives.targets import Targets, TargetSummary, as_columns
 from boostgate.predictions import PredictionKind, Predictions, TargetSchema, TaskKind
+from boostgate.runtime.jit import read_only
 from boostgate.runtime.sums import exact_mean
 
 if TYPE_CHECKING:
@@ -20,11 +21,11 @@ if TYPE_CHECKING:
 
 # Called with margins (outputs, rows), `out` float32 (outputs, rows, 2) and a thread count. It writes each
 # row's weighted gradient and hessian, bit for bit the same wherever the row stands. Those of the
-# objectives with leaf quantiles also depend on the typical error of all the writer's rows.
+# objectives with `_round_sums` also depend on those of all rows, which shards pass as a fourth argument.
 GradientWriter = Callable[[np.ndarray, np.ndarray, int], None]
 
 _SHORTCUTS = {
-    "compute_gradients": ("_gradient_writer", "_best_constant", "_hessian_unit"),
+    "compute_gradients": ("_gradient_writer", "_round_sums", "_best_constant", "_hessian_unit"),
     "transform_prediction": ("_transform_margins", "_transform_row"),
 }
 
@@ -152,14 +153,15 @@ class Objective(ABC):
 
         return write
 
+    def _round_sums(self, margins: np.ndarray, columns: np.ndarray) -> np.ndarray | None:
+        """Integers that shards add up before a round's gradients, if those depend on other rows."""
+        return None
+
     def _derivatives(self, margins: np.ndarray, targets: Targets) -> list[np.ndarray]:
         """`compute_gradients` in the trainer's layout, (outputs, rows), with the result's shape checked."""
-        arguments = [margins.T, targets.values.view()]
-        if self.task_kind == TaskKind.RANKING and targets.groups is not None:
-            arguments.append(targets.groups.view())
-        for argument in arguments:
-            argument.flags.writeable = False
-        pair = self.compute_gradients(*arguments)
+        is_ranking = self.task_kind == TaskKind.RANKING and targets.groups is not None
+        groups = {"groups": read_only(np.asarray(targets.groups))} if is_ranking else {}
+        pair = self.compute_gradients(read_only(margins).T, read_only(targets.values), **groups)
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise ParameterError(f"{self.name}.compute_gradients must return a pair: (gradients, hessians).")
         parts = [as_columns(part).T for part in pair]

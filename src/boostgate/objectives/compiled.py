@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from abc import abstractmethod
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -22,6 +22,7 @@ KernelCall = tuple[Compiled, tuple[float, ...]]
 MAX_OUTPUTS = 10_000
 MIN_HESSIAN = 1e-16
 MIN_SHARE = 1e-12  # stands in for a mean of 0, whose link would be infinite
+TILE_ROWS = 512  # several passes over this many rows stay in cache
 
 _BLOCK_ROWS = 1 << 16
 _CELLS_PER_THREAD = 150_000  # less work than this doesn't pay for waking a thread
@@ -89,21 +90,21 @@ class BuiltIn(Objective):
     def _set(self, name: str, value: object) -> None:
         object.__setattr__(self, name, value)
 
-    def _replace(self: Any, **changes: Any) -> Self:
-        return dataclasses.replace(self, **changes)
+    def _replace(self, **changes: Any) -> Self:
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
 
 
 class Elementwise(BuiltIn):
     """A loss in which each margin meets one target and no other margin."""
 
+    _target_type: ClassVar[type] = np.float64
+
     @abstractmethod
     def _kernel(self, unit: float, exact: bool) -> KernelCall: ...
 
-    def _kernels(
-        self, margins: np.ndarray, columns: np.ndarray, unit: float, exact: bool
-    ) -> list[KernelCall]:
-        """This round's call for each output. `columns` holds the targets: one row, or one for each output."""
-        return [self._kernel(unit, exact)] * len(margins)
+    def _kernels(self, n_outputs: int, unit: float, exact: bool, sums: np.ndarray | None) -> list[KernelCall]:
+        """This round's call for each output, given the `_round_sums` of all rows."""
+        return [self._kernel(unit, exact)] * n_outputs
 
     def _gradient_writer(self, targets: Targets, unit: float = 1.0) -> GradientWriter:
         return self._writer(targets, unit, exact=False)
@@ -112,11 +113,13 @@ class Elementwise(BuiltIn):
         return self._writer(targets, 1.0, exact=True)
 
     def _writer(self, targets: Targets, unit: float, exact: bool) -> GradientWriter:
-        columns = read_only(targets.values.T)
+        columns = read_only(targets.values.T, self._target_type)
         blocks = weight_blocks(targets, _BLOCK_ROWS)
 
-        def write(margins: np.ndarray, out: np.ndarray, n_threads: int) -> None:
-            calls = self._kernels(margins, columns, unit, exact)
+        def write(margins: np.ndarray, out: np.ndarray, n_threads: int, sums: Any = None) -> None:
+            if sums is None and not exact:
+                sums = self._round_sums(margins, columns)
+            calls = self._kernels(len(margins), unit, exact, sums)
 
             def write_block(index: int, thread: int) -> None:
                 rows, weights = blocks[index]

@@ -48,7 +48,7 @@ def _sum_log_errors(margins: np.ndarray, targets: np.ndarray) -> tuple[int, int]
     total = count = 0
     for row in range(len(margins)):
         error = min(abs(margins[row] - targets[row]), 1 / _TINY)
-        total += np.int32(log(error if error > _TINY else 1.0) * _LOG_STEPS)
+        total += int(np.int32(log(error if error > _TINY else 1.0) * _LOG_STEPS))
         count += error > _TINY
     return total, count
 
@@ -68,13 +68,14 @@ class _Kinked(Elementwise):
     def _kernel(self, unit: float, exact: bool) -> KernelCall:
         return _pinball_gradients, ()
 
-    def _kernels(
-        self, margins: np.ndarray, columns: np.ndarray, unit: float, exact: bool
-    ) -> list[KernelCall]:
+    def _round_sums(self, margins: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return np.array([_sum_log_errors(own, columns[at % len(columns)]) for at, own in enumerate(margins)])
+
+    def _kernels(self, n_outputs: int, unit: float, exact: bool, sums: np.ndarray | None) -> list[KernelCall]:
         kernel, _ = self._kernel(unit, exact)
         calls: list[KernelCall] = []
-        for output, own in enumerate(margins):
-            total, count = (0, 0) if exact else _sum_log_errors(own, columns[output % len(columns)])
+        for output in range(n_outputs):
+            total, count = (0, 0) if sums is None else sums[output].tolist()
             width = math.exp(total / count / _LOG_STEPS) if count else _TINY  # the errors' geometric mean
             calls.append((kernel, (*self._slopes(output), 1 / width)))
         return calls

@@ -11,8 +11,9 @@ import numpy as np
 
 from boostgate import metrics
 from boostgate.data.dataset import Dataset
+from boostgate.data.streamed import StreamedMatrix, add_by_batch
 from boostgate.errors import DataError, ParameterError
-from boostgate.evaluation.sets import EvalSet, Scorer, bound_scorer, distinct_names
+from boostgate.evaluation.sets import EvalSet, Scorer, bound_scorer, named_sets
 from boostgate.learning import Booster, Problem, Rows
 from boostgate.metrics.base import Metric
 from boostgate.model.model import Model
@@ -76,7 +77,7 @@ class Trainer(Stepper):
         targets = _with_unit_weights(targets if kept is data else task.targets(kept))
         schema = request.schema_for(kept.schema)
         plan = request.plan(task, schema, kept.n_rows, targets, special_columns(data))
-        self._watched = [self._watch(plan, eval_set) for eval_set in _named(eval_sets)]
+        self._watched = [self._watch(plan, eval_set) for eval_set in named_sets(eval_sets)]
         if plan.objective._wants_calibration() and not self._watched:
             raise ParameterError("calibrate=True needs held-out rows. Pass eval_sets=[EvalSet(valid)].")
         problem = Problem(
@@ -113,11 +114,11 @@ class Trainer(Stepper):
         if plan.start is None:
             return Rows(matrix, margins)
         origin = margins.copy()
-        plan.start.add_margins(matrix, margins, self._n_threads)
+        add_by_batch(plan.start.add_margins, matrix, margins, self._n_threads)
         return Rows(matrix, margins, origin)
 
     def _watch(self, plan: Plan, eval_set: EvalSet) -> tuple[Rows, EvalSet]:
-        data = eval_set.dataset
+        data = eval_set._local_dataset()
         try:
             if data.offsets is None and self._data.offsets is not None:
                 raise DataError("The training data has an offset, and this has none. Give it its own.")
@@ -135,6 +136,8 @@ class Trainer(Stepper):
             return True
         if ours.matrix.shape != theirs.matrix.shape or not np.array_equal(ours.labels, theirs.labels):  # type: ignore[arg-type]
             return False
+        if isinstance(ours.matrix, StreamedMatrix) or isinstance(theirs.matrix, StreamedMatrix):
+            return True  # the same labels in the same order are reason enough
         return np.array_equal(ours.matrix.values, theirs.matrix.values, equal_nan=True)
 
 
@@ -143,11 +146,3 @@ def _with_unit_weights(targets: Targets) -> Targets:
     if weights is None or weights.min() == weights.max():
         return dataclasses.replace(targets, weights=None)
     return dataclasses.replace(targets, weights=weights / exact_mean(weights))
-
-
-def _named(given: Any) -> list[EvalSet]:
-    listed = [given] if isinstance(given, EvalSet | Dataset) else list(given or ())
-    if not all(isinstance(each, EvalSet | Dataset) for each in listed):
-        raise ParameterError("eval_sets is a list such as [EvalSet(Dataset(X_valid, y_valid))].")
-    sets = [each if isinstance(each, EvalSet) else EvalSet(each) for each in listed]
-    return [EvalSet(each.dataset, name) for each, name in zip(sets, distinct_names(sets), strict=True)]

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from boostgate.data.matrix import Matrix
+from boostgate.data.streamed import StreamedMatrix
 from boostgate.errors import DataError
 from boostgate.learning import Problem
 from boostgate.runtime.board import set_closed
@@ -13,7 +15,14 @@ from boostgate.runtime.hashing import make_key
 from boostgate.runtime.threads import helpers, run_tasks
 from boostgate.tree import refit
 from boostgate.tree.assemble import GrownTree, assemble
-from boostgate.tree.binned import Columns, bin_matrix, make_tiles
+from boostgate.tree.binned import (
+    Columns,
+    bin_matrix,
+    empty_columns,
+    fill_columns,
+    lay_out_features,
+    make_tiles,
+)
 from boostgate.tree.binning import Binning, find_bins, sample_rows
 from boostgate.tree.forest import Forest
 from boostgate.tree.grower import DONE, work
@@ -33,12 +42,19 @@ def bin_problem(problem: Problem, max_bins: int) -> tuple[Binning, list[Columns]
     matrix, n_threads = problem.train.matrix, problem.n_threads
     n_rows = matrix.shape[0]
     rows = sample_rows(0, n_rows, n_rows)
-    binning = find_bins(
-        matrix.take(rows) if len(rows) < n_rows else matrix, n_rows, problem.n_categories, max_bins, n_threads
-    )
-    return binning, [
-        bin_matrix(rows.matrix, binning, n_threads) for rows in (problem.train, *problem.watched)
-    ]
+    sample = matrix.take(rows) if len(rows) < n_rows or isinstance(matrix, StreamedMatrix) else matrix
+    binning = find_bins(sample, n_rows, problem.n_categories, max_bins, n_threads)
+    del sample
+    return binning, [bin_rows(rows.matrix, binning, n_threads) for rows in (problem.train, *problem.watched)]
+
+
+def bin_rows(matrix: Matrix, binning: Binning, n_threads: int) -> Columns:
+    if not isinstance(matrix, StreamedMatrix):
+        return bin_matrix(matrix, binning, n_threads)
+    columns = empty_columns(lay_out_features(binning, sparse=False), matrix.shape[0])
+    for place, batch in matrix.batches():
+        fill_columns(columns, place.start, batch, binning, n_threads)
+    return columns
 
 
 class TreeLearner:

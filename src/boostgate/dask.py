@@ -1,0 +1,130 @@
+"""Training and prediction on a dask.distributed cluster."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from boostgate.data.dataset import Names
+from boostgate.distributed.errors import ClusterError
+from boostgate.errors import ParameterError, import_extra
+from boostgate.evaluation.evaluator import Evaluator
+from boostgate.evaluation.sets import named_sets
+from boostgate.learning import Booster
+from boostgate.model.model import Model
+from boostgate.objectives.base import Objective
+from boostgate.runtime.parameters import check_choice, checked_keywords
+from boostgate.runtime.threads import resolve_threads
+from boostgate.training.callback import AnyCallback
+from boostgate.training.loop import Loop
+from boostgate.training.plan import Request
+from boostgate.training.task import choose_task
+from boostgate.tree.booster import GBTree
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+__all__ = ["ClusterError", "predict", "train"]
+
+
+@checked_keywords
+def train(
+    client: Client,
+    frame: Any,
+    target: Any = None,
+    *,
+    weight: Any = None,
+    group: Any = None,
+    offset: Any = None,
+    categorical: Names = None,
+    drop: Names = None,
+    objective: str | Objective | None = None,
+    booster: Booster | None = None,
+    n_rounds: int | None = None,
+    eval_sets: Sequence[Any] | None = (),
+    evaluator: Evaluator | None = None,
+    callbacks: Sequence[AnyCallback] | None = (),
+    init_model: Model | None = None,
+    restore_best: bool = True,
+    base_score: float | Sequence[float] | None = None,
+    positive_label: Any = None,
+    classes: Sequence[Any] | None = None,
+    n_threads: int | None = None,
+    seed: int | None = None,
+) -> Model:
+    """`boostgate.train` on a Dask frame or array. The model is the one that it gives on the same rows.
+
+    `target`, `weight`, `group` and `offset` name columns, or are Dask series or arrays partitioned like
+    `frame`. An eval set is a Dask frame with those columns or a Dataset, bare or in an `EvalSet`.
+    `n_threads` is for each worker; None is as many as it has. Callbacks and the evaluator run here.
+
+    When a worker is lost, Dask computes its rows again and training goes on. If that fails, the
+    `ClusterError` holds the model so far.
+    """
+    _check_cluster(client, frame)
+    from boostgate.distributed.learner import ClusterLearner
+    from boostgate.distributed.placement import Source
+    from boostgate.distributed.trainer import ClusterTrainer
+
+    loop = Loop(n_rounds, evaluator, callbacks, restore_best)
+    request = Request.checked(booster, init_model, base_score, seed)
+    if not isinstance(request.booster, GBTree):
+        raise ParameterError("GBLinear can't be distributed. Use GBTree, or boostgate.train.")
+    source = Source.checked(frame, (target, weight, group, offset), categorical, drop)
+    watched = named_sets(eval_sets)
+    learner = ClusterLearner(
+        client,
+        [source, *map(source.for_eval_set, watched)],
+        request,
+        lambda labelled: choose_task(labelled, objective, init_model, positive_label, classes),
+        None if n_threads in (None, -1) else resolve_threads(n_threads),
+    )
+    with contextlib.closing(learner):
+        trainer = ClusterTrainer(learner, frame, watched)
+        try:
+            return loop.run(trainer)
+        except ClusterError as error:
+            if not trainer.n_rounds:
+                raise
+            kept = f"The error's `model` has the {trainer.n_rounds:,} rounds so far: go on from it as init_model."
+            raise ClusterError(f"{error} {kept}", trainer.model()) from error
+
+
+@checked_keywords
+def predict(
+    client: Client,
+    model: Model,
+    frame: Any,
+    *,
+    method: Literal["predict", "predict_raw", "predict_labels"] = "predict",
+    n_threads: int = 1,
+) -> Any:
+    """The values of a model's `method`, lazily, and partitioned like `frame`.
+
+    A Dask frame gives a series with its index, or for several outputs a frame with a column for each class
+    or output. A Dask array gives an array. `n_threads` is for each task.
+    """
+    if not isinstance(model, Model):
+        raise ParameterError(
+            f"model is a {type(model).__name__}. The order is predict(client, model, frame)."
+        )
+    _check_cluster(client, frame)
+    check_choice("method", method, ("predict", "predict_raw", "predict_labels"))
+    from boostgate.distributed.prediction import predict_lazily
+
+    return predict_lazily(client, model, frame, method, resolve_threads(n_threads))
+
+
+def _check_cluster(client: Any, frame: Any) -> None:
+    if not isinstance(client, import_extra("distributed", "dask").Client):
+        raise ParameterError(f"client is a {type(client).__name__}. Give a dask.distributed.Client first.")
+    if client.asynchronous:
+        raise ParameterError("An asynchronous Dask client can't be used. Give one with asynchronous=False.")
+    if client.status != "running":
+        raise ClusterError("The Dask client is closed. Give one that is connected.")
+    if not hasattr(frame, "to_delayed") or getattr(frame, "ndim", None) != 2:
+        raise ParameterError(
+            f"The data is a {type(frame).__name__}. Give a Dask frame or 2-D array, such as "
+            "dask.dataframe.read_parquet(path)."
+        )

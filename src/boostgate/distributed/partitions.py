@@ -1,0 +1,154 @@
+"""The tasks that turn one partition into a block of rows, and tell the client what it must know of it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from boostgate.data.dataset import Dataset
+from boostgate.data.labels import distinct_labels
+from boostgate.data.limits import MAX_CLASSES
+from boostgate.data.matrix import DenseMatrix
+from boostgate.data.schema import Schema
+from boostgate.data.vectors import label_values
+from boostgate.distributed.shard import Block
+from boostgate.errors import DataError
+from boostgate.runtime.sums import exact_sum
+from boostgate.training.plan import special_columns
+from boostgate.training.task import Task, counted_labels, n_columns
+
+_STAND_IN_ROWS = 100  # no rule for choosing an objective or classes tells larger data apart
+
+
+@dataclass(frozen=True)
+class Part:
+    title: str
+    data: Dataset
+    queries: np.ndarray | None  # the id for each of the dataset's group codes
+
+    def __sizeof__(self) -> int:
+        return self.data.matrix.values.nbytes
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A partition's rows of positive weight, of which there is at least one."""
+
+    n_rows: int
+    schema: Schema
+    labels: np.ndarray  # distinct; if they are too many to be classes, some from each end
+    n_targets: int
+    weights: tuple[float, float, Fraction] | None  # the least, the greatest and their sum
+    has_offsets: bool
+    queries: np.ndarray | None
+    columns: dict[str, Any]
+
+
+@contextlib.contextmanager
+def _about(title: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{title}: {error}") from None
+
+
+def read_part(
+    title: str, rows: Any, roles: Sequence[Any], options: dict[str, Any], schema: Schema | None
+) -> Part:
+    """`roles` holds the target, weight, group and offset, each as names or as values."""
+    with _about(title):
+        if isinstance(rows, Dataset):
+            data, ids = rows, rows.groups
+        else:
+            data = (
+                Dataset(rows, *roles, **options)
+                if schema is None
+                else Dataset._encoded_by(schema, rows, *roles)
+            )
+            ids = rows[data.group_name] if isinstance(roles[2], str) else roles[2]
+        if not isinstance(data.matrix, DenseMatrix):
+            raise DataError("Sparse matrices can't be distributed. Make it dense, or use boostgate.train.")
+    if data.groups is None:
+        return Part(title, data, None)
+    _, firsts, codes = np.unique(data.groups, return_index=True, return_inverse=True)
+    data = data.take(slice(None)) if data is rows else data
+    data.groups = codes
+    return Part(title, data, label_values(ids)[0][firsts])
+
+
+def survey(part: Part) -> Survey | None:
+    if not part.data.n_rows or (part.data.weights is not None and not part.data.weights.any()):
+        return None
+    data = part.data.without_zero_weights()
+    labels, weights = counted_labels(data), data.weights
+    distinct = distinct_labels(labels) if labels.dtype == object else np.unique(labels)
+    if len(distinct) > 2 * MAX_CLASSES:
+        distinct = [*distinct[:MAX_CLASSES], *distinct[-MAX_CLASSES:]]
+    return Survey(
+        n_rows=data.n_rows,
+        schema=data.schema,
+        labels=np.array(distinct, labels.dtype),
+        n_targets=n_columns(labels),
+        weights=None if weights is None else (weights.min(), weights.max(), exact_sum(weights)),
+        has_offsets=data.offsets is not None,
+        queries=part.queries,
+        columns=special_columns(data),
+    )
+
+
+def stand_in(surveys: Sequence[Survey]) -> Dataset:
+    """A few rows from which the same objective and classes follow as from all of them."""
+    first, labels = surveys[0], np.concatenate([each.labels for each in surveys])
+    n_rows = max(len(labels), min(sum(each.n_rows for each in surveys), _STAND_IN_ROWS))
+    labels, zeros = np.resize(labels, n_rows), np.zeros(n_rows)
+    return Dataset(
+        zeros[:, None],
+        labels if first.n_targets == 1 else np.tile(labels[:, None], first.n_targets),
+        group=None if first.queries is None else zeros,
+        offset=zeros if first.has_offsets else None,
+    )
+
+
+def mean_weight(surveys: Sequence[Survey]) -> float | None:
+    """What training divides the weights by; None if they are all the same."""
+    weights = [each.weights for each in surveys if each.weights is not None]
+    if not weights or min(least for least, _, _ in weights) == max(greatest for _, greatest, _ in weights):
+        return None
+    return float(sum(total for _, _, total in weights) / sum(each.n_rows for each in surveys))
+
+
+@dataclass(frozen=True)
+class Encoding:
+    task: Task
+    schema: Schema
+    weight_unit: float | None  # None drops the weights
+
+
+def make_block(part: Part, encoding: Encoding, first_row: int, query_codes: np.ndarray | None) -> Block:
+    """`query_codes` numbers the partition's queries among all. Without it, the groups are dropped."""
+    data = part.data
+    with _about(part.title):
+        targets = encoding.task.targets(data)
+        matrix = encoding.schema.encode(data)
+    assert isinstance(matrix, DenseMatrix)
+    targets = dataclasses.replace(
+        targets,
+        weights=None
+        if data.weights is None or encoding.weight_unit is None
+        else data.weights / encoding.weight_unit,
+        groups=None if query_codes is None else query_codes[data.groups],
+    )
+    counted = np.ones(data.n_rows, bool) if data.weights is None else data.weights > 0
+    block = Block(matrix, targets, first_row - 1 + np.cumsum(counted))
+    return block if counted.all() else block.take(np.flatnonzero(counted))
+
+
+def take_queries(block: Block, codes: np.ndarray) -> Block:
+    assert block.targets.groups is not None
+    return block.take(np.flatnonzero(np.isin(block.targets.groups, codes)))

@@ -1,0 +1,152 @@
+"""The Dask actor that holds a shard. Actors form a tree: each passes a request down, and merges the answers.
+
+So no worker receives more than a few answers for a round trip, however many workers there are.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import concurrent.futures
+import contextlib
+import itertools
+import pickle
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from distributed import get_worker
+
+from boostgate.distributed.calls import Call, Merge
+from boostgate.distributed.coordinator import Coordinator, choose_bins
+from boostgate.distributed.errors import WorkerLost
+from boostgate.distributed.shard import Block, Shard
+from boostgate.training.plan import Plan
+from boostgate.tree.assemble import GrownTree
+from boostgate.tree.binning import Binning
+from boostgate.tree.plan import Plan as TreePlan
+
+FAN_OUT = 4
+_POLL_SECONDS = 0.25
+
+
+class Link:
+    """The way to one relay, from the client or from another relay.
+
+    It sends what `distributed.Actor` does, but needs no client on the workers and can be given up on.
+    """
+
+    def __init__(self, address: str, key: str, rpc: Any, loop: Any) -> None:
+        self._address, self._key, self._rpc, self._loop = address, key, rpc, loop.asyncio_loop
+        self._serials = itertools.count()
+
+    def send(self, message: bytes) -> concurrent.futures.Future[Any]:
+        return asyncio.run_coroutine_threadsafe(self._send(next(self._serials), message), self._loop)
+
+    async def _send(self, serial: int, message: bytes) -> Any:
+        try:
+            return await self._rpc.actor_execute(actor=self._key, function="handle", args=[serial, message])
+        except Exception as error:
+            raise WorkerLost(
+                f"The worker {self._address} can't be reached ({type(error).__name__})"
+            ) from error
+
+
+def receive(sent: concurrent.futures.Future[Any], check: Callable[[], None]) -> Any:
+    """Wait for an answer for as long as `check` raises nothing."""
+    try:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                reply = sent.result(_POLL_SECONDS)
+                break
+            check()
+    finally:
+        sent.cancel()
+    if reply["status"] != "OK":
+        raise reply["exception"]
+    return reply["result"] if isinstance(reply["result"], np.ndarray) else pickle.loads(reply["result"])
+
+
+class Messenger:
+    """`Shards`, for whoever can deliver a list of calls."""
+
+    def __init__(self) -> None:
+        self._told: list[Call] = []
+
+    def tell(self, method: str, *arguments: Any) -> None:
+        self._told.append(Call(method, arguments))
+
+    def ask(self, method: str, *arguments: Any, merge: Merge | None = None) -> Any:
+        return self.spread([Call(method, arguments)], merge)
+
+    def spread(self, calls: list[Call], merge: Merge | None) -> Any:
+        calls, self._told = self._told + calls, []
+        return self._deliver(calls, merge)
+
+    def _deliver(self, calls: list[Call], merge: Merge | None) -> Any:
+        raise NotImplementedError
+
+
+class Branch(Messenger):
+    """A shard, and the relays below it."""
+
+    def __init__(self, shard: Shard, links: Sequence[Link], check: Callable[[], None]) -> None:
+        super().__init__()
+        self.n_threads = shard.n_threads
+        self._shard, self._links, self._check = shard, links, check
+
+    def _deliver(self, calls: list[Call], merge: Merge | None) -> Any:
+        message = cloudpickle.dumps(Call("branch.spread", (calls, merge))) if self._links else b""
+        requests = [link.send(message) for link in self._links]
+        try:
+            for call in calls:
+                answer = call.on(self._shard)
+            for sent in requests:
+                theirs = receive(sent, self._check)
+                answer = None if merge is None else merge(answer, theirs)
+        finally:
+            for sent in requests:
+                sent.cancel()
+        return answer
+
+
+class Relay:
+    def __init__(
+        self,
+        key: str,
+        below: Sequence[tuple[str, str]],
+        sets: Sequence[Sequence[Block]],
+        n_threads: int | None,
+    ) -> None:
+        """`below` has the address and the key of each relay under this one."""
+        worker = get_worker()
+
+        def check() -> None:
+            if key not in worker.state.actors:
+                raise WorkerLost("The client has let go of this fit")
+
+        links = [Link(address, other, worker.rpc(address), worker.loop) for address, other in below]
+        self.branch = Branch(Shard(sets, n_threads or worker.state.nthreads), links, check)
+        self._address, self._serials = worker.address, itertools.count()
+        # All actors of a worker share one thread, on which two fits could wait for each other for ever.
+        self._thread = concurrent.futures.ThreadPoolExecutor(1, "boostgate-relay")
+
+    async def handle(self, serial: int, message: bytes) -> np.ndarray | bytes:
+        if serial != next(self._serials):
+            raise WorkerLost(f"The worker {self._address} was restarted")
+        return await asyncio.wrap_future(self._thread.submit(self._answer, message))
+
+    def _answer(self, message: bytes) -> np.ndarray | bytes:
+        answer = pickle.loads(message).on(self)
+        return answer if isinstance(answer, np.ndarray) else cloudpickle.dumps(answer)
+
+    # The client calls the rest on the topmost relay alone.
+
+    def choose_bins(self, plan: Plan, max_bins: int) -> Binning:
+        return choose_bins(self.branch, plan, max_bins, self.branch.n_threads)
+
+    def begin(self, plan: Plan, trees: TreePlan, binning: Binning) -> None:
+        self._coordinator = Coordinator(self.branch, plan, trees, binning)
+
+    def grow_round(self, round_number: int, learning_rate: float) -> list[GrownTree]:
+        return self._coordinator.grow_round(round_number, learning_rate)

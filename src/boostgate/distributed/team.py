@@ -1,0 +1,103 @@
+"""The client's hold on the workers of one fit. No wait here outlasts the workers that it waits for."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+import uuid
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import CancelledError
+from typing import Any
+
+import cloudpickle
+import dask
+from dask.utils import parse_timedelta
+from distributed import Client, Future, KilledWorker
+from distributed.actor import ProxyRPC
+
+from boostgate.distributed.calls import Call, Merge
+from boostgate.distributed.errors import ClusterError, WorkerLost
+from boostgate.distributed.relay import FAN_OUT, Link, Messenger, Relay, receive
+
+
+def finish(client: Client, futures: Sequence[Future], needed: Collection[str] = ()) -> None:
+    """Wait for tasks that can't do without the workers `needed`, and raise what the first one raised."""
+    patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
+    last_seen = time.monotonic()
+    try:
+        while not _ended(futures):
+            workers = client.nthreads()
+            for address in set(needed) - set(workers):
+                raise WorkerLost(f"The worker {address} has left the cluster")
+            last_seen = time.monotonic() if workers else last_seen
+            if time.monotonic() - last_seen > patience:
+                raise ClusterError(f"The Dask cluster has had no worker for {patience:g} s.")
+        for future in futures:
+            if future.status in ("error", "cancelled"):
+                future.result()
+    except KilledWorker as error:
+        raise ClusterError("Workers keep dying while they read the data. They may lack memory.") from error
+    except CancelledError as error:
+        raise ClusterError("Dask has lost part of the data and can't compute it again.") from error
+
+
+def _ended(futures: Sequence[Future]) -> bool:
+    with contextlib.suppress(TimeoutError):
+        for future in futures:
+            if not future.done():
+                future.exception(timeout=1)
+        return True
+    return any(future.status in ("error", "cancelled") for future in futures)
+
+
+class Team(Messenger):
+    """A relay on each worker that holds rows. They end when the team is closed, or the client is."""
+
+    def __init__(self, client: Client, blocks: Mapping[str, Sequence[Any]], n_threads: int | None) -> None:
+        """`blocks` has for each worker the futures that its `Shard` is made of."""
+        super().__init__()
+        self._client, name = client, uuid.uuid4().hex
+        members = [(address, f"boostgate-shard-{name}-{at}") for at, address in enumerate(blocks)]
+        self._relays = {
+            address: client.submit(
+                _Opening(key, members[at * FAN_OUT + 1 :][:FAN_OUT], n_threads),
+                blocks[address],
+                key=key,
+                workers=[address],
+                actor=True,
+            )
+            for at, (address, key) in enumerate(members)
+        }
+        finish(client, list(self._relays.values()), self._relays)
+        top, key = members[0]
+        rpc = client.rpc(top) if client.direct_to_workers else ProxyRPC(client.scheduler, top)
+        self._link = Link(top, key, rpc, client.loop)
+
+    def lead(self, method: str, *arguments: Any) -> Any:
+        """Call a method of the topmost relay."""
+        self._check()
+        return receive(self._link.send(cloudpickle.dumps(Call(method, arguments))), self._check)
+
+    def close(self) -> None:
+        for future in self._relays.values():
+            future.release()
+
+    def _deliver(self, calls: list[Call], merge: Merge | None) -> Any:
+        return self.lead("branch.spread", calls, merge)
+
+    def _check(self) -> None:
+        if self._client.status != "running":
+            raise ClusterError("The Dask client has lost its scheduler, or was closed.")
+        for address, future in self._relays.items():
+            if future.status != "finished":
+                raise WorkerLost(f"The worker {address} has left the cluster")
+
+
+class _Opening:
+    """Makes a relay. Passed as plain arguments, the keys would be taken for tasks to wait for."""
+
+    def __init__(self, key: str, below: Sequence[tuple[str, str]], n_threads: int | None) -> None:
+        self._key, self._below, self._n_threads = key, below, n_threads
+
+    def __call__(self, sets: Sequence[Any]) -> Relay:
+        return Relay(self._key, self._below, sets, self._n_threads)

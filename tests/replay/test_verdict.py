@@ -9,6 +9,7 @@ import pytest
 
 from boostgate.errors import DataError, ParameterError
 from boostgate.replay import scores
+from boostgate.replay.statistics import grouping
 from boostgate.replay.suites.meal_plan.suite import SCORES
 from boostgate.replay.verdict import decide
 from tests.replay.scoring import RUN, judge, judge_meals, meal_row, plan, regression
@@ -229,6 +230,7 @@ def test_many_chunks_give_the_result_of_one(tmp_path, monkeypatch):
 
     whole = numbers()
     monkeypatch.setattr(scores, "_CHUNK_ROWS", 256)
+    monkeypatch.setattr(grouping, "_MOST_PAIRS", 100)
     chunked = numbers()
     assert pq.ParquetFile(tmp_path / "scores.parquet").num_row_groups == 6
     np.testing.assert_allclose(chunked[0], whole[0], rtol=1e-9)

@@ -70,18 +70,17 @@ def worst_regressions(record: Record) -> tuple[Example, ...]:
     costs = {name: -1.0 if is_higher else 1.0 for name, is_higher in rubric.scores.items()} or {"loss": 1.0}
     if rubric.perfect:
         costs[rubric.perfect] *= 2 * len(costs)
-    signed = {
-        f"{role}_{name}": cost * sign
-        for role, sign in zip(record.roles, (1, -1), strict=False)
-        for name, cost in costs.items()
-    }
-    weight = ["weight"] if rubric.reading and rubric.reading.weight else []
+    is_weighted = rubric.reading is not None and rubric.reading.weight is not None
+    columns = [f"{role}_{name}" for role in record.roles for name in costs] + ["weight"] * is_weighted
     harms, rows, start = np.empty(0), np.empty(0, np.int64), 0
-    for chunk in record.chunks([*signed, *weight]):
-        harm = np.nan_to_num(
-            sum(np.asarray(chunk[name].fill_null(0)) * cost for name, cost in signed.items()), nan=np.inf
-        )
-        harm = harm * np.asarray(chunk["weight"]) if weight else harm
+    for chunk in record.chunks(columns):
+        harm = np.zeros(len(chunk))
+        for name, cost in costs.items():
+            ours, *theirs = (chunk[f"{role}_{name}"] for role in record.roles)
+            harm += cost * np.asarray((pc.subtract(ours, *theirs) if theirs else ours).fill_null(0))
+        harm[np.isnan(harm)] = np.inf
+        if is_weighted:
+            harm *= np.asarray(chunk["weight"])
         floor = harms[-1] if len(harms) == N_EXAMPLES else 1e-12 if BASELINE in record.roles else -np.inf
         contenders = np.flatnonzero(harm > floor)
         harms, rows = np.concatenate([harms, harm[contenders]]), np.concatenate([rows, start + contenders])

@@ -5,10 +5,13 @@ from __future__ import annotations
 import itertools
 import tempfile
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+
+_MOST_PAIRS = 1 << 22  # of a cluster and a level; beyond this, only those that occur get a number
 
 
 class Codes:
@@ -50,31 +53,47 @@ class Codes:
 
 
 class Grouping:
-    """Without `levels` all rows are one level, and without `clusters` each row is a unit of its own."""
+    """Without `levels` all rows are one level, and without `clusters` each row is a unit of its own.
+
+    With both, a unit is the part of a cluster that lies in one level.
+    """
 
     def __init__(self, levels: Codes | None, clusters: Codes | None) -> None:
-        self.levels, self.units = levels, clusters
+        self._levels, self._clusters = levels, clusters
         self.n_levels = 1 if levels is None else len(levels.values)
-        self.unit_levels = None  # the level of each unit, where there are both
-        if levels is not None and clusters is not None:
-            pairs = zip(levels, clusters, strict=True)
-            self.units = Codes(
-                pa.array(cluster * np.int64(self.n_levels) + level) for level, cluster in pairs
-            )
-            self.unit_levels = self.units.values.to_numpy() % self.n_levels
+        self.n_units = None if clusters is None else len(clusters.values) * self.n_levels
+        self._occurring: Codes | None = None
+        if levels is not None and self.n_units is not None and self.n_units > _MOST_PAIRS:
+            self._occurring = Codes(pa.array(units) for _, units in self.chunks())
+            self.n_units = len(self._occurring.values)
 
     def chunks(self) -> Iterator[tuple[np.ndarray | None, np.ndarray | None]]:
         """(levels, units) of each chunk of rows; endless if there are neither."""
-        return zip(self.levels or itertools.repeat(None), self.units or itertools.repeat(None), strict=False)
+        sources = (
+            codes or itertools.repeat(None) for codes in (self._levels, self._occurring or self._clusters)
+        )
+        return itertools.starmap(self._paired, zip(*sources, strict=False))
 
     def whole(self) -> tuple[np.ndarray | None, np.ndarray | None]:
-        levels, units = (codes and codes.whole() for codes in (self.levels, self.units))
-        return levels, units
+        return self._paired(
+            *(codes and codes.whole() for codes in (self._levels, self._occurring or self._clusters))
+        )
+
+    def unit_levels(self) -> np.ndarray | None:
+        if self._levels is None or self.n_units is None:
+            return None
+        pairs = np.arange(self.n_units) if self._occurring is None else self._occurring.values.to_numpy()
+        return pairs % self.n_levels
 
     def close(self) -> None:
         """Closes what it made, not what it was given."""
-        if self.units is not None and self.unit_levels is not None:
-            self.units.close()
+        if self._occurring is not None:
+            self._occurring.close()
+
+    def _paired(self, levels: Any, units: Any) -> tuple[np.ndarray | None, np.ndarray | None]:
+        if levels is None or units is None or self._occurring is not None:
+            return levels, units
+        return levels, units * np.int64(self.n_levels) + levels
 
 
 def level_sums(values: np.ndarray, levels: np.ndarray | None, n_levels: int) -> np.ndarray:

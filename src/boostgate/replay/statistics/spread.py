@@ -36,7 +36,7 @@ class Spread:
 
     def __init__(self, grouping: Grouping) -> None:
         self._grouping = grouping
-        self._by_unit = None if grouping.units is None else np.zeros((3, len(grouping.units.values)))
+        self._by_unit = None if grouping.n_units is None else np.zeros((3, grouping.n_units))
         self._moments = np.zeros((6, grouping.n_levels))
 
     def add(
@@ -53,7 +53,7 @@ class Spread:
     def variations(self) -> list[Variation]:
         """One for each level. Call it once, after the last `add`."""
         if self._by_unit is not None:
-            self._add_units(self._grouping.unit_levels, *self._by_unit)
+            self._add_units(self._grouping.unit_levels(), *self._by_unit)
         counts, squared_shares = self._moments[:2]
         variances = self._moments[2:] * (counts - 1) / counts
         return [

@@ -5,10 +5,11 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from boostgate.data.values import is_missing
 from boostgate.replay.suites.fields import levels_of
@@ -29,14 +30,16 @@ class NameLists:
     def of(cls, items: pa.Array, rows: np.ndarray) -> NameLists:
         codes, levels = levels_of(items)
         positions = {"": 0}
-        texts = ("" if is_missing(level) else _folded(str(level)) for level in levels)
-        table = np.array([positions.setdefault(text, len(positions)) for text in texts], np.int64)
+        table = np.array(
+            [positions.setdefault(text, len(positions)) for text in map(_folded, levels)], np.int64
+        )
         rows, codes = np.divmod(distinct(rows * len(positions) + table[codes]), len(positions))
         return cls(list(positions)[1:], rows[codes > 0], codes[codes > 0] - 1)
 
 
-def _folded(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+@lru_cache(1 << 15, typed=True)
+def _folded(name: object) -> str:
+    return "" if is_missing(name) else " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
 def distinct(keys: np.ndarray) -> np.ndarray:
@@ -104,8 +107,12 @@ class Catalogue:
         self, ids: list[str], ingredients: NameLists, diets: NameLists | None, prep_times: np.ndarray | None
     ) -> None:
         self.ids = ids
-        self.positions = {recipe: at for at, recipe in enumerate(ids)}
+        self._id_array = pa.array(ids, pa.string())
         self.ingredients = Property(ingredients, len(ids))
         self.ingredient_words = Property(ingredients, len(ids), by_words=True)
         self.diets = None if diets is None else Property(diets, len(ids))
         self.prep_times = prep_times  # NaN where the catalogue doesn't say
+
+    def positions(self, ids: pa.Array) -> np.ndarray:
+        """-1 for a recipe that is not here."""
+        return pc.index_in(ids, self._id_array).fill_null(-1).to_numpy()

@@ -18,7 +18,7 @@ from boostgate.data.values import as_number, is_missing
 from boostgate.errors import DataError
 from boostgate.replay.suites.fields import decoded, flattened, is_list, member
 from boostgate.replay.suites.meal_plan.catalogue import Catalogue, NameLists
-from boostgate.replay.suites.meal_plan.plans import id_text
+from boostgate.replay.suites.meal_plan.plans import id_texts
 
 _KINDS = {"recipe_id": "text", "ingredients": "text", "prep_time": "number", "diets": "text"}
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
@@ -50,7 +50,7 @@ def read_catalogue(path: str) -> Catalogue:
 
 
 def _ids(column: pa.Array) -> list[str]:
-    ids = [id_text(value) for value in column.to_pylist()]
+    ids = id_texts(column).to_pylist()
     if "" in ids:
         raise DataError(f"row {ids.index('')} has no recipe_id.")
     if len(set(ids)) < len(ids):

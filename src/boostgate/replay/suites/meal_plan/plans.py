@@ -6,22 +6,37 @@ import contextlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from boostgate.data.messages import shown
 from boostgate.data.values import plain
 from boostgate.errors import DataError
+from boostgate.replay.suites.fields import levels_of
 from boostgate.replay.suites.outputs import rows_of
 
 _SEQUENCES = (list, tuple, np.ndarray)
+_DAY, _RECIPE = itemgetter("day"), itemgetter("recipe_id")
 
 
-def id_text(value: object) -> str:
-    """An id or a day as text, so that 7, 7.0 and " 7" agree. Empty if the value can't be one."""
+def id_texts(values: pa.Array) -> pa.Array:
+    """Ids or days as text, so that 7, 7.0 and " 7" agree. Empty where a value can't be one."""
+    if (
+        pa.types.is_string(values.type)
+        or pa.types.is_large_string(values.type)
+        or pa.types.is_integer(values.type)
+    ):
+        return pc.utf8_trim_whitespace(values.cast(pa.string())).fill_null("")
+    codes, levels = levels_of(values)
+    return pa.array(map(_id_text, levels), pa.string()).take(codes)
+
+
+def _id_text(value: object) -> str:
     try:
         value = plain(value)
     except DataError:
@@ -31,69 +46,54 @@ def id_text(value: object) -> str:
     return str(value).strip().encode(errors="replace").decode()
 
 
-class Vocabulary:
-    """Codes for the days or recipes of one batch. What is no id gets 0."""
-
-    def __init__(self, any_case: bool = False) -> None:
-        self._any_case = any_case
-        self._codes = {"": 0}
-        self.texts = [""]
-
-    def code(self, value: object) -> int:
-        text = id_text(value)
-        code = self._codes.setdefault(text.casefold() if self._any_case else text, len(self.texts))
-        if code == len(self.texts):
-            self.texts.append(text)
-        return code
-
-    def codes(self, values: list[Any]) -> np.ndarray:
-        if not set(map(type, values)) <= {str, int, np.int64, np.int32, np.str_}:
-            return np.fromiter(map(self.code, values), np.int64, len(values))
-        table = {value: self.code(value) for value in dict.fromkeys(values)}
-        return np.fromiter(map(table.__getitem__, values), np.int64, len(values))
+def _listed_id_texts(values: list[Any]) -> pa.Array:
+    kinds = set(map(type, values))
+    for plain_kinds, kind in (({str, np.str_}, pa.string()), ({int, np.int64, np.int32}, pa.int64())):
+        if kinds <= plain_kinds:
+            with contextlib.suppress(OverflowError, UnicodeError):
+                return id_texts(pa.array(values, kind))
+    return pa.array(map(_id_text, values), pa.string())
 
 
 @dataclass(frozen=True)
 class Meals:
-    """The meals of a batch of plans, in the order of their rows."""
+    """The meals of a batch of plans, in the order of their rows. Days and recipes are text."""
 
     rows: np.ndarray
-    days: np.ndarray
-    recipes: np.ndarray
+    days: pa.Array
+    recipes: pa.Array
+
+    def incomplete_rows(self) -> np.ndarray:
+        return self.rows[np.asarray(pc.or_(pc.equal(self.days, ""), pc.equal(self.recipes, "")))]
 
     def where(self, kept: np.ndarray) -> Meals:
-        return Meals(self.rows[kept], self.days[kept], self.recipes[kept])
+        return Meals(self.rows[kept], self.days.filter(kept), self.recipes.filter(kept))
 
-    def as_text(self, n_rows: int, days: Vocabulary, recipes: Vocabulary) -> pa.Array:
+    def as_lists(self, n_rows: int) -> pa.Array:
         """A list of (day, recipe_id) for each row."""
-        day, recipe = pa.array(days.texts).take(self.days), pa.array(recipes.texts).take(self.recipes)
         offsets = np.searchsorted(self.rows, np.arange(n_rows + 1)).astype(np.int32)
-        return pa.ListArray.from_arrays(
-            offsets, pa.StructArray.from_arrays([day, recipe], ["day", "recipe_id"])
-        )
+        meals = pa.StructArray.from_arrays([self.days, self.recipes], ["day", "recipe_id"])
+        return pa.ListArray.from_arrays(offsets, meals)
 
 
-def read_plans(
-    outputs: Any, n_rows: int, days: Vocabulary, recipes: Vocabulary
-) -> tuple[Meals, dict[int, str]]:
+def read_plans(outputs: Any, n_rows: int) -> tuple[Meals, dict[int, str]]:
     """The meals of the plans that are well formed, and by row what is wrong with the others."""
-    day_values: list[Any] = []
-    recipe_values: list[Any] = []
+    days: list[Any] = []
+    recipes: list[Any] = []
     sizes = np.zeros(n_rows, np.int64)
     faults = {}
-    plans = _plans(outputs, n_rows)
-    for row, plan in enumerate(plans):
+    for row, plan in enumerate(_plans(outputs, n_rows)):
         try:
-            meals = _meals(plan)
-            own_days, own_recipes = [meal["day"] for meal in meals], [meal["recipe_id"] for meal in meals]
+            listed = _meals(plan)
+            own_days, own_recipes = list(map(_DAY, listed)), list(map(_RECIPE, listed))
         except (TypeError, LookupError, ValueError, RecursionError):
             faults[row] = f"not a plan with a day and a recipe_id in each meal: {shown(plan)}"
         else:
-            day_values += own_days
-            recipe_values += own_recipes
+            days += own_days
+            recipes += own_recipes
             sizes[row] = len(own_days)
-    meals = Meals(np.repeat(np.arange(n_rows), sizes), days.codes(day_values), recipes.codes(recipe_values))
-    incomplete = meals.rows[(meals.days == 0) | (meals.recipes == 0)]
+    meals = Meals(np.repeat(np.arange(n_rows), sizes), _listed_id_texts(days), _listed_id_texts(recipes))
+    incomplete = meals.incomplete_rows()
     faults.update(dict.fromkeys(incomplete.tolist(), "a meal's day or recipe_id is missing, or is no id"))
     return meals.where(~np.isin(meals.rows, incomplete)), faults
 

@@ -11,13 +11,12 @@ from boostgate.replay.suites.fields import (
     find_path,
     flattened,
     is_list,
-    levels_of,
     member,
     require_path,
     values_at,
 )
 from boostgate.replay.suites.meal_plan.catalogue import NameLists
-from boostgate.replay.suites.meal_plan.plans import Meals, Vocabulary
+from boostgate.replay.suites.meal_plan.plans import Meals, id_texts
 
 MEALS = "target.accepted_plan.meals"
 EDITS = "target.user_edits"
@@ -42,25 +41,23 @@ class MealRows:
             if kind and not pa.types.is_struct(kind) and (name == "input" or not pa.types.is_null(kind)):
                 raise DataError(f"The dataset's {name!r} must be a struct, not {kind}.")
 
-    def accepted(
-        self, batch: pa.RecordBatch, days: Vocabulary, recipes: Vocabulary, first_row: int = 0
-    ) -> Meals:
+    def accepted(self, batch: pa.RecordBatch, first_row: int = 0) -> Meals:
         lists = self._lists(batch, MEALS)
         items, rows = flattened(lists)
-        codes = []
-        for name, vocabulary in (("day", days), ("recipe_id", recipes)):
-            if (values := member(items, name)) is None:
+        texts = []
+        for name in ("day", "recipe_id"):
+            if (values := member(items, name)) is None or pa.types.is_nested(values.type):
                 raise DataError(f"The meals in {MEALS!r} need a field {name!r}, but are {items.type}.")
-            positions, levels = levels_of(values)
-            codes.append(vocabulary.codes(levels)[positions])
-        bad = lists.is_null().to_numpy(zero_copy_only=False)
-        bad[rows[(codes[0] == 0) | (codes[1] == 0)]] = True
+            texts.append(id_texts(values))
+        meals = Meals(rows, *texts)
+        bad = np.array(lists.is_null())
+        bad[meals.incomplete_rows()] = True
         if bad.any():
             raise DataError(
                 f"Row {first_row + bad.argmax()}: the accepted plan is null, or has a meal without a day or "
                 "a recipe_id. Correct or remove the row."
             )
-        return Meals(rows, *codes)
+        return meals
 
     def names(self, batch: pa.RecordBatch, *fields: str) -> NameLists:
         """The names in these list fields together."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,9 +18,9 @@ from boostgate.replay.suites.fields import find_path, require_path, type_at
 from boostgate.replay.suites.meal_plan import scoring
 from boostgate.replay.suites.meal_plan.catalogue import Catalogue
 from boostgate.replay.suites.meal_plan.catalogue_file import read_catalogue
-from boostgate.replay.suites.meal_plan.plans import Meals, Vocabulary, read_plans
+from boostgate.replay.suites.meal_plan.plans import read_plans
 from boostgate.replay.suites.meal_plan.rows import EXCLUSIONS, HOUSEHOLD, PANTRY, RESTRICTIONS, MealRows
-from boostgate.replay.suites.meal_plan.scoring import first_of_each_row, share
+from boostgate.replay.suites.meal_plan.scoring import KnownMeals, share
 
 SCORES = (
     "plan_alignment_score",
@@ -69,7 +68,7 @@ class MealPlan(Suite):
         restrictions: set[str] = set()
         has_limits, first_row = False, 0
         for batch in source.scan([self._input, require_path(source.schema, "target", "column")[0]]):
-            self._rows.accepted(batch, Vocabulary(), Vocabulary(), first_row)
+            self._rows.accepted(batch, first_row)
             self._rows.names(batch, PANTRY)
             exclusions.update(self._rows.names(batch, EXCLUSIONS).names)
             restrictions.update(self._rows.names(batch, *RESTRICTIONS).names)
@@ -82,20 +81,17 @@ class MealPlan(Suite):
         return super()._inputs(pa.record_batch(fields.flatten(), [field.name for field in fields.type]), info)
 
     def _shared(self, batch: pa.RecordBatch, first_row: int) -> dict[str, pa.Array]:
-        days, recipes = Vocabulary(), Vocabulary()
-        accepted = self._rows.accepted(batch, days, recipes, first_row)
         return {
-            "accepted_plan": accepted.as_text(len(batch), days, recipes),
+            "accepted_plan": self._rows.accepted(batch, first_row).as_lists(len(batch)),
             "actual_edits": self._rows.edit_counts(batch),
         }
 
     def _score(self, batch: pa.RecordBatch, outputs: Any, info: ModelInfo) -> pa.RecordBatch:
         n_rows = len(batch)
-        days, recipes = Vocabulary(any_case=True), Vocabulary()
-        meals, malformed = read_plans(outputs, n_rows, days, recipes)
+        meals, malformed = read_plans(outputs, n_rows)
         sizes = np.bincount(meals.rows, minlength=n_rows)
-        jaccard, edits = scoring.overlap(meals, self._rows.accepted(batch, days, recipes), n_rows)
-        known, unknown = self._looked_up(meals, recipes)
+        jaccard, edits = scoring.overlap(meals, self._rows.accepted(batch), n_rows)
+        known, unknown = scoring.look_up(meals, self._catalogue)
         violations = self._violations(batch, known) | {
             "unknown_recipe": unknown,
             "empty_plan": {
@@ -115,25 +111,13 @@ class MealPlan(Suite):
             DIVERSITY: share(scoring.distinct_recipes(meals, n_rows), sizes),
             LEFTOVERS: pa.array(share(used, stocked), mask=stocked == 0),
             "predicted_edits": edits.astype(np.int32),
-            "plan": meals.as_text(n_rows, days, recipes),
+            "plan": meals.as_lists(n_rows),
         }
         return pa.record_batch(
             columns | {VIOLATION + k: _sparse_text(rows, n_rows) for k, rows in violations.items()}
         )
 
-    def _looked_up(self, meals: Meals, recipes: Vocabulary) -> tuple[Meals, dict[int, str]]:
-        """The meals that the catalogue knows, by its positions; and by row, one that it doesn't."""
-        positions = np.array([self._catalogue.positions.get(text, -1) for text in recipes.texts])[
-            meals.recipes
-        ]
-        strangers = meals.where(positions < 0)
-        unknown = {
-            row: f"recipe {shown(recipes.texts[code])} is not in the catalogue"
-            for row, code in first_of_each_row(strangers.rows, strangers.recipes)
-        }
-        return dataclasses.replace(meals, recipes=positions).where(positions >= 0), unknown
-
-    def _violations(self, batch: pa.RecordBatch, meals: Meals) -> dict[str, dict[int, str]]:
+    def _violations(self, batch: pa.RecordBatch, meals: KnownMeals) -> dict[str, dict[int, str]]:
         rows, catalogue = self._rows, self._catalogue
         return {
             "excluded_ingredient": scoring.excluded_ingredients(

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from boostgate.data.names import find_columns
+
 _MAINS = {  # with the diets that each respects
     "chicken": (),
     "beef": (),
@@ -51,6 +53,7 @@ class Cookbook:
     """Each method gives an array with an entry for every recipe."""
 
     def __init__(self, recipes: pa.Table) -> None:
+        find_columns(["recipe_id", "ingredients", "prep_time", "diets"], recipes.column_names)
         self.recipes = recipes
         self.ids = recipes["recipe_id"].to_pylist()
         self.prep_time = recipes["prep_time"].to_numpy().astype(float)

@@ -92,3 +92,15 @@ def test_models_fitted_on_arrays_take_the_listed_features_in_order(registry, fra
     assert result.baseline_metrics["rmse"] == pytest.approx(
         root_mean_squared_error(y, trees.inplace_predict(X))
     )
+
+
+def test_a_csv_file_is_read_by_our_models_own_schema(registry):
+    frame = pd.DataFrame({"code": ["1.5", "1.50", "x"] * 40, "n": [10, 20] * 60, "y": [0.5, 5.5, 2.5] * 40})
+    ours = bg.train(bg.Dataset(frame, "y", categorical=["code", "n"]), objective="squared", n_rounds=50)
+    rows = frame[frame["code"] != "x"]
+    rows.to_csv("rows.csv", index=False)
+    name = register(registry, ours, bg.mlflow)
+    result = bg.replay.run(name, 1, "rows.csv", no_baseline=True, config={"criteria": {"rmse": {"max": 9}}})
+    assert result.metrics["rmse"] == pytest.approx(
+        root_mean_squared_error(rows["y"], ours.predict(rows).values)
+    )

@@ -13,11 +13,13 @@ from typing import Any
 import mlflow.pyfunc
 import numpy as np
 import pyarrow as pa
-from mlflow.types.schema import AnyType
+from mlflow.models import ModelSignature
+from mlflow.types.schema import AnyType, Map, Object
 
 from boostgate.replay.models.collector import collection_paused
 from boostgate.replay.models.frames import model_input
 from boostgate.replay.models.messages import CastError, Layout, Raised, Traits, receive, send, unpack_rows
+from boostgate.replay.models.nested import plain_values
 from boostgate.replay.models.traits import estimator_of, traits_of
 
 
@@ -53,12 +55,7 @@ class _Host:
         self._params = params
         self._estimator = estimator_of(self._model)
         self._signature = self._model.metadata.get_input_schema()
-        signature = self._model.metadata.signature
-        if (
-            getattr(signature, "_is_signature_from_type_hint", False)
-            and not self._signature.has_input_names()
-        ):
-            self._signature = None  # the hint describes a whole row, and MLflow checks it in `predict`
+        self._takes_records = _takes_records(self._model.metadata.signature)
         return traits_of(self._estimator)
 
     def arrange(self, layout: Layout) -> None:
@@ -71,12 +68,25 @@ class _Host:
 
     def predict(self, packed_rows: pa.Buffer, seed: int | None) -> Any:
         with collection_paused():
-            data = model_input(unpack_rows(packed_rows), self._signature, self._layout)
+            rows = unpack_rows(packed_rows)
+            if self._takes_records:
+                data = plain_values(rows.to_struct_array())
+            else:
+                data = model_input(rows, self._signature, self._layout)
         if seed is not None:
             _seed(seed)
         if self._layout.probabilities:
             return self._estimator.predict_proba(data)
         return self._model.predict(data, params=dict(self._params) or None)
+
+
+def _takes_records(signature: ModelSignature | None) -> bool:
+    """Whether `predict` has a hint such as list[dict] or list[Request], which describes a whole row."""
+    if signature is None or not getattr(signature, "_is_signature_from_type_hint", False):
+        return False
+    return not signature.inputs.has_input_names() and isinstance(
+        signature.inputs.inputs[0].type, Map | Object
+    )
 
 
 def _seed(seed: int) -> None:

@@ -68,7 +68,7 @@ def read(folder, task):
 
 
 def split(frame, task, shares, seed):
-    units, _ = pd.factorize(frame["qid"] if "qid" in frame else frame.index)
+    units, _ = pd.factorize(frame.get("qid", frame.index))
     places = np.random.default_rng(seed).permutation(units.max() + 1)[units] / (units.max() + 1)
     parts = []
     for _, rows in frame.groupby(np.digitize(places, np.cumsum(shares))):

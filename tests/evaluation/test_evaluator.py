@@ -120,6 +120,14 @@ def test_the_users_labels_are_encoded_and_weighted(labels):
     assert evaluator.best_value == pytest.approx(metrics.log_loss(labels, p, sample_weight=weights))
 
 
+@pytest.mark.parametrize(("kind", "output"), [("margin", [-1, 2, -3]), ("class_index", [0, 1, 0])])
+def test_a_kind_without_a_default_metric_is_scored_by_a_named_one(kind, output):
+    pairs = [(bg.Predictions(kind, output), bg.EvalSet(bg.Dataset(np.eye(3), ["a", "b", "b"])))]
+    assert bg.Evaluator("accuracy").evaluate(0, pairs).results.results[0].value == pytest.approx(2 / 3)
+    with pytest.raises(bg.ParameterError, match="Name one"):
+        bg.Evaluator().evaluate(0, pairs)
+
+
 def test_a_set_that_lacks_a_class_needs_the_classes():
     data, predictions = (
         bg.Dataset(np.eye(2), ["a", "c"]),

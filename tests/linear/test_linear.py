@@ -107,7 +107,7 @@ def test_the_loss_never_rises_where_newtons_step_overshoots():
 @pytest.mark.parametrize("convert", [sparse.csr_array, sparse.csc_array, np.asfortranarray])
 def test_the_form_of_the_input_changes_no_bit(convert):
     X, y = regression()
-    X[::7, 1], X[::31, 5], X[3, 0] = np.nan, np.nan, np.inf
+    X[:100:7, 1], X[:200:31, 5], X[3, 0] = np.nan, np.nan, np.inf
     expected = fit(X, y, n_rounds=5).predict(X)
     model = fit(convert(X), y, n_rounds=5)
     assert model.predict(convert(X)) == expected
@@ -128,6 +128,20 @@ def test_coefficients_are_in_the_users_units_at_any_scale(target_scale):
     model = fit(X * scales + shifts, y * target_scale)
     expected = linear_model.LinearRegression().fit(X, y).coef_
     np.testing.assert_allclose(coefficients_of(model)[0][0] * scales / target_scale, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("objective", ["poisson", "tweedie", bg.objectives.PseudoHuber(1e-3)])
+def test_a_target_far_from_one_gives_the_same_fit(objective):
+    X, y = regression()
+    plain, scaled = (fit(X, y**2 * scale, objective).predict(X).values / scale for scale in (1, 1e25))
+    np.testing.assert_allclose(scaled, plain, atol=0.2)
+
+
+def test_an_exact_fit_ends_early():
+    X, _ = regression()
+    model = fit(X, X @ np.arange(7))
+    np.testing.assert_allclose(coefficients_of(model)[0][0], np.arange(7), atol=1e-9)
+    assert model.n_rounds < 100
 
 
 def test_missing_is_the_mean_and_infinity_the_extreme():

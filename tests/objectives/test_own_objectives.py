@@ -92,6 +92,20 @@ def test_own_base_score_and_target_checks_are_used():
         bg.train(bg.Dataset(np.eye(2), [-1.0, 7.0]), Own())
 
 
+def test_an_own_ranking_objective_gets_the_groups():
+    class Centred(OwnSquared):
+        task_kind = bg.TaskKind.RANKING
+
+        def compute_gradients(self, margins, targets, groups):
+            errors = (margins - targets)[:, 0]
+            return errors - (np.bincount(groups, errors) / np.bincount(groups))[groups], 1.0
+
+    groups, x = np.arange(60) % 3, np.arange(60.0)
+    data = bg.Dataset(x[:, None], 2 * x + 100 * groups, group=groups)
+    model = bg.train(data, Centred(), booster=bg.GBLinear())
+    assert model.coefficients().iloc[0, 0] == pytest.approx(2, rel=1e-4)
+
+
 def test_overriding_a_built_in_objective_takes_effect():
     class Shifted(bg.objectives.Squared):
         def compute_gradients(self, margins, targets):
@@ -110,6 +124,7 @@ def test_overriding_a_built_in_objective_takes_effect():
     ("gradients", "message"),
     [
         (lambda m, y: m - y, "a pair"),
+        (lambda m, y, weights: (m - y, 1.0), r"must take \(margins, targets\)"),
         (lambda m, y: (m - y[:, 0], 1.0), r"shape \(300, 300\)"),
         (lambda m, y: (m * np.nan, 1.0), "row 0 the gradient nan"),
         (lambda m, y: (m - y, -1.0), "hessian -1"),

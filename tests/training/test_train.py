@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn import metrics
 
 import boostgate as bg
@@ -133,6 +134,25 @@ def test_a_warm_start_learns_new_categories_and_may_lack_a_class(booster):
     assert first.n_rounds == 3
 
 
+@both_boosters
+def test_the_old_rounds_still_treat_a_new_category_as_missing(booster):
+    generator = np.random.default_rng(0)
+    codes = generator.integers(0, 70, 1500)
+    frame = pd.DataFrame({"shop": np.where(codes % 7, [f"shop {code}" for code in codes], None)})
+    data, old = bg.Dataset(frame, generator.normal(np.cos(codes % 7))), codes < 30
+    first = bg.train(bg.Dataset(frame[old], data.labels[old]), booster=booster, n_rounds=10)
+    assert bg.train(data, init_model=first, n_rounds=0).predict(frame) == first.predict(frame)
+
+
+def test_continuing_xgboosts_trees_keeps_its_reading_of_sparse_data():
+    import xgboost
+
+    features = sparse.csr_array(X * (X > -0.5))
+    start = bg.from_xgboost(xgboost.train({"nthread": 1}, xgboost.DMatrix(features, Y), 3))
+    trainer = bg.Trainer(bg.Dataset(features, Y), init_model=start, eval_sets=[bg.Dataset(features, Y)])
+    assert trainer.step()[0][0] == trainer.model().predict(features)
+
+
 def test_a_warm_start_inherits_the_settings_that_are_left_open():
     first = bg.train(DATA, booster=TREES, n_rounds=1)
     booster = bg.train(DATA, init_model=first, booster=bg.GBTree(learning_rate=0.01), n_rounds=1).booster
@@ -247,6 +267,11 @@ BINARY, THREE = CASES["logistic"].dataset(), CASES["softmax"].dataset()
         (DATA, {"eval_sets": [(X, Y)]}, "EvalSet"),
         (bg.Dataset(X, Y, offset=Y), {"eval_sets": [VALID]}, "offset"),
         (bg.Dataset(X, Y**2, offset=np.full(200, 3650.0)), {"objective": "poisson"}, "logarithm"),
+        (DATA, {"eval_sets": X}, "EvalSet"),
+        (DATA, {"callbacks": 5}, "not a callback"),
+        (DATA, {"classes": [1, 2]}, "no classes"),
+        (bg.Dataset(X, Y * 1e-50), {}, "Rescale"),
+        (bg.Dataset(X, np.where(X > 0, "a", "b")), {"objective": "logistic"}, "booleans"),
         (DATA, {"n_rounds": -1}, "n_rounds"),
         (DATA, {"num_boost_round": 5}, "n_rounds"),
         (DATA, {"booster": "gbtree"}, "GBTree"),

@@ -126,7 +126,7 @@ class Evaluator:
         if not pairs:
             return Continue(RoundEvalResults(round, ()))
         if not self._metrics:
-            self._choose_metrics(pairs[watched][1]._default_metric(pairs[watched][0]))
+            self._choose_metrics(*pairs[watched])
         scores = [self._score(name, *pair) for name, pair in zip(names, pairs, strict=True)]
         results = RoundEvalResults(round, tuple(result for of_set in scores for result in of_set))
         return self._decide(results, scores[watched])
@@ -175,7 +175,7 @@ class Evaluator:
         watched = self._watched(distinct_names([eval_set for _, eval_set in pairs]))
         if not pairs:
             return None
-        self._choose_metrics(pairs[watched][1]._default_metric(pairs[watched][0]))
+        self._choose_metrics(*pairs[watched])
         for predictions, eval_set in pairs:
             self._scorers_of(eval_set, predictions)
         return pairs[watched][1]
@@ -192,8 +192,13 @@ class Evaluator:
             raise ParameterError("The list of metrics is empty. Give None for the objective's default.")
         return list(self.metric)
 
-    def _choose_metrics(self, default: Metric) -> None:
-        self._metrics = tuple(all_metrics.get(each, like=default) for each in self._requested()) or (default,)
+    def _choose_metrics(self, like: Predictions, eval_set: EvalSet) -> None:
+        default = eval_set._default_metric(like)
+        self._metrics = tuple(all_metrics.get(each, like=default) for each in self._requested())
+        if not self._metrics:
+            if default is None:
+                raise ParameterError(f"{like.kind.name} predictions have no default metric. Name one.")
+            self._metrics = (default,)
         names = [metric.name for metric in self._metrics]
         self._metric_names = [m._spec if names.count(m.name) > 1 else m.name for m in self._metrics]
         self._plateaus = [_Plateau() for _ in self._metrics]
@@ -214,7 +219,7 @@ class Evaluator:
 
 
 def _checked_pairs(given: Iterable[tuple[Predictions, EvalSet]]) -> list[tuple[Predictions, EvalSet]]:
-    pairs = list(given)
+    pairs = list(given) if isinstance(given, Iterable) else [given]
     for pair in pairs:
         match pair:
             case (Predictions(), EvalSet()):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from boostgate import metrics
-from boostgate.data.dataset import Dataset
+from boostgate.data.dataset import Dataset, as_list
 from boostgate.data.labels import distinct_labels, encode_labels, numeric_labels
 from boostgate.errors import DataError, ParameterError
 from boostgate.metrics.base import Metric
@@ -48,7 +48,7 @@ class EvalSet:
             raise ParameterError("An eval set of a Dask frame is for boostgate.dask.train. Give a Dataset.")
         return self.dataset
 
-    def _default_metric(self, like: Predictions) -> Metric:
+    def _default_metric(self, like: Predictions) -> Metric | None:
         match like.kind:
             case PredictionKind.VALUE:
                 return metrics.get("rmse")
@@ -57,7 +57,7 @@ class EvalSet:
             case PredictionKind.PROBABILITY:
                 return metrics.get("mlogloss" if self._n_classes(like) > 2 else "logloss")
             case PredictionKind.MARGIN | PredictionKind.CLASS_INDEX:
-                raise ParameterError(f"{like.kind.name} predictions have no default metric. Name one.")
+                return None
 
     def _scorer(self, metric: Metric, like: Predictions) -> Scorer:
         """A function that scores predictions of these rows. A wrong kind or shape is refused at once."""
@@ -121,7 +121,7 @@ def _holds_rows(given: Any) -> bool:
 
 def named_sets(given: Any) -> list[EvalSet]:
     """The `eval_sets` of a fit, each wrapped and with a name."""
-    listed = [given] if isinstance(given, EvalSet) or _holds_rows(given) else list(given or ())
+    listed = [given] if _holds_rows(given) else as_list(given)
     if not all(isinstance(each, EvalSet) or _holds_rows(each) for each in listed):
         raise ParameterError("eval_sets is a list such as [EvalSet(Dataset(X_valid, y_valid))].")
     sets = [each if isinstance(each, EvalSet) else EvalSet(each) for each in listed]

@@ -74,10 +74,8 @@ def _visit_dense(
     for start in range(first, last, _TILE_ROWS):
         for feature in range(len(fills)):
             for row in range(start, min(start + _TILE_ROWS, last)):
-                column, value = (
-                    column_starts[feature],
-                    np.float64(flat[row * row_step + feature * feature_step]),
-                )
+                column = column_starts[feature]
+                value: float = np.float64(flat[row * row_step + feature * feature_step])
                 if categorical[feature]:
                     column, value = category_column(value, feature, column_starts), 1.0
                 if value == 0 or column < 0:

@@ -2,33 +2,34 @@
 
 Each coefficient moves together with the bias, as if its column were centred under the hessians. That is
 what makes features of any mean converge quickly. The bias's part is kept as one number, `shift`: a row's
-true gradient is `gradients[row] + shift * hessians[row]`, so a sparse column touches only its own rows.
+true gradient is its stored one plus `shift` times its hessian, so a sparse column touches only its own rows.
+`pairs` holds each row's gradient and hessian side by side, in one cache line.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
+from boostgate.runtime.intrinsics import prefetch
 from boostgate.runtime.jit import bare_kernel, inner, kernel
 
 # Entries of a sweep's state.
 GRADIENT_SUM, HESSIAN_SUM, SHIFT, GAIN = range(4)
 
 _LANES = 256  # partial sums, in a fixed order, that the compiler may keep in vectors
+_AHEAD = 32
 _MIN_VARIANCE = 1e-4  # of the uncentred curvature: below this, float32 can't tell it from 0
 
 
 @inner
-def _dense_sums(
-    values: np.ndarray, gradients: np.ndarray, hessians: np.ndarray, lanes: np.ndarray
-) -> tuple[float, float, float]:
+def _dense_sums(values: np.ndarray, pairs: np.ndarray, lanes: np.ndarray) -> tuple[float, float, float]:
     for lane in range(3 * _LANES):
         lanes[lane] = 0
     for start in range(0, len(values), _LANES):
-        tile, tile_gradients, tile_hessians = values[start:], gradients[start:], hessians[start:]
+        tile, tile_pairs = values[start:], pairs[2 * start :]
         for lane in range(min(_LANES, len(tile))):
-            weighted = tile_hessians[lane] * tile[lane]
-            lanes[lane] += tile_gradients[lane] * tile[lane]
+            weighted = tile_pairs[2 * lane + 1] * tile[lane]
+            lanes[lane] += tile_pairs[2 * lane] * tile[lane]
             lanes[_LANES + lane] += weighted
             lanes[2 * _LANES + lane] += weighted * tile[lane]
     slope = mass = curvature = 0.0
@@ -40,13 +41,12 @@ def _dense_sums(
 
 
 @inner
-def _sparse_sums(
-    rows: np.ndarray, values: np.ndarray, gradients: np.ndarray, hessians: np.ndarray
-) -> tuple[float, float, float]:
+def _sparse_sums(rows: np.ndarray, values: np.ndarray, pairs: np.ndarray) -> tuple[float, float, float]:
     slope = mass = curvature = 0.0
     for entry in range(len(rows)):
-        weighted = hessians[rows[entry]] * values[entry]
-        slope += gradients[rows[entry]] * values[entry]
+        prefetch(pairs, 2 * rows[min(entry + _AHEAD, len(rows) - 1)])
+        weighted = pairs[2 * rows[entry] + 1] * values[entry]
+        slope += pairs[2 * rows[entry]] * values[entry]
         mass += weighted
         curvature += weighted * values[entry]
     return slope, mass, curvature
@@ -67,8 +67,7 @@ def _best_step(weight: float, slope: float, curvature: float, l1: float, l2: flo
 def sweep(
     columns: tuple[np.ndarray, ...],
     order: np.ndarray,
-    gradients: np.ndarray,
-    hessians: np.ndarray,
+    pairs: np.ndarray,
     state: np.ndarray,
     coefficients: np.ndarray,
     gains: np.ndarray,
@@ -82,13 +81,13 @@ def sweep(
     for column in order:
         own_rows, own_values = rows[starts[column] : starts[column + 1]], values[starts[column] :]
         if slots[column] >= 0:
-            slope, mass, curvature = _dense_sums(dense[slots[column]], gradients, hessians, lanes)
+            slope, mass, curvature = _dense_sums(dense[slots[column]], pairs, lanes)
         else:
-            slope, mass, curvature = _sparse_sums(own_rows, own_values, gradients, hessians)
+            slope, mass, curvature = _sparse_sums(own_rows, own_values, pairs)
         gains[column] = 0
-        if not curvature > 0:
-            continue
         scale, centre = scales[column], mass / state[HESSIAN_SUM]
+        if not (curvature > 0 and l2 / scale / scale < np.inf):
+            continue
         slope += state[SHIFT] * mass - centre * state[GRADIENT_SUM]
         curvature = max(curvature - centre * mass, _MIN_VARIANCE * curvature)
         weight = coefficients[column] * scale
@@ -106,21 +105,25 @@ def sweep(
         if slots[column] >= 0:
             column_values = dense[slots[column]]
             for row in range(len(column_values)):
-                gradients[row] += move * hessians[row] * column_values[row]
+                gradient, hessian = pairs[2 * row], pairs[2 * row + 1]
+                # Storing both lets the loop be vectorised; `abs` keeps the compiler from dropping one.
+                pairs[2 * row], pairs[2 * row + 1] = (
+                    gradient + move * hessian * column_values[row],
+                    abs(hessian),
+                )
         for entry in range(len(own_rows)):
-            gradients[own_rows[entry]] += move * hessians[own_rows[entry]] * own_values[entry]
+            pairs[2 * own_rows[entry]] += move * pairs[2 * own_rows[entry] + 1] * own_values[entry]
 
 
 @bare_kernel
-def unpack(pairs: np.ndarray, gradients: np.ndarray, hessians: np.ndarray) -> tuple[float, float, float]:
-    """Part interleaved derivatives. Returns the sums of the gradients, the hessians and |gradients|."""
-    gradient_sum = hessian_sum = size = 0.0
-    for row in range(len(gradients)):
-        gradients[row], hessians[row] = pairs[2 * row], pairs[2 * row + 1]
-        gradient_sum += gradients[row]
-        hessian_sum += hessians[row]
-        size += abs(gradients[row])
-    return gradient_sum, hessian_sum, size
+def totals(pairs: np.ndarray) -> tuple[float, float, float]:
+    """The sums of the gradients, of the hessians and of the gradients' sizes."""
+    gradient = hessian = size = 0.0
+    for row in range(len(pairs) // 2):
+        gradient += pairs[2 * row]
+        hessian += pairs[2 * row + 1]
+        size += abs(pairs[2 * row])
+    return gradient, hessian, size
 
 
 @bare_kernel

@@ -30,21 +30,23 @@ class LinearLearner:
         self._settings, self._problem = settings, problem
         self._columns, self._weights = read_columns(problem, start)
         n_outputs, n_rows = problem.train.margins.shape
-        self._l1, self._l2 = n_rows * (settings.l1 or 0.0), n_rows * (settings.l2 or 0.0)
         # Margins are rebuilt from these every round, as prediction builds them, so warm starts are exact.
         self._origins = [_origin(rows) for rows in (problem.train, *problem.watched)]
-        # Penalties weigh against the loss itself, so it is not rescaled as it is for trees.
-        targets = Targets(problem.targets, problem.weights, groups=problem.groups)
-        self._write_gradients = problem.objective._gradient_writer(targets)
+        # Gradients are divided by a unit that keeps them inside float32, so the penalties are too.
+        targets = Targets(problem.targets, problem.weights, self._origins[0].T, problem.groups)
+        unit = problem.objective._hessian_unit(targets, np.zeros(n_outputs))
+        self._write_gradients = problem.objective._gradient_writer(targets, unit)
+        self._l1, self._l2 = (n_rows * (penalty or 0.0) / unit for penalty in (settings.l1, settings.l2))
         self._pairs, self._next_pairs = np.empty((2, n_outputs, n_rows, 2), np.float32)
-        self._gradients, self._hessians = np.empty((2, n_rows), np.float32)
+        self._working = np.empty(2 * n_rows, np.float32)  # one output's pairs, as a sweep changes them
         self._next_margins = np.empty((n_outputs, n_rows))
         self._write_gradients(problem.train.margins, self._pairs, problem.n_threads)
         self._quiet_rounds = 0
+        self._first_size = self._gradient_size()
 
     @property
     def converged(self) -> bool:
-        return self._quiet_rounds >= _QUIET_ROUNDS
+        return self._quiet_rounds >= _QUIET_ROUNDS or self._gradient_size() <= _TOLERANCE * self._first_size
 
     def checkpoint(self) -> LinearWeights:
         return self._weights
@@ -70,9 +72,14 @@ class LinearLearner:
         self._quiet_rounds = self._quiet_rounds + 1 if quiet else 0
         self._weights = weights
 
+    def _gradient_size(self) -> float:
+        """It vanishes where the data is fitted exactly, or the classes are separable."""
+        return descent.totals(self._pairs.ravel())[2]
+
     def _descend(self, output: int, coefficients: np.ndarray, rate: float) -> tuple[float, bool]:
         """Update one output's coefficients. Returns the change of its bias, and whether little was gained."""
-        gradient, hessian, size = descent.unpack(self._pairs[output].ravel(), self._gradients, self._hessians)
+        self._working[:] = self._pairs[output].ravel()
+        gradient, hessian, size = descent.totals(self._working)
         if not hessian > 0:
             return 0.0, True
         before = coefficients.copy()
@@ -80,11 +87,11 @@ class LinearLearner:
         state = np.array([gradient + shift * hessian, hessian, shift, gradient * gradient / hessian])
         if self._settings.selector == "greedy":
             for _ in range(self._settings.top_k or min(len(coefficients), _GREEDY_PICKS)):
-                self._sweep(self._ranked(state, coefficients)[:1], self._gradients, state, coefficients, rate)
+                self._sweep(self._ranked(state, coefficients)[:1], self._working, state, coefficients, rate)
         elif self._settings.updater == "shotgun":
             self._sweep_in_parallel(self._order(output, state, coefficients), state, coefficients, rate)
         else:
-            self._sweep(self._order(output, state, coefficients), self._gradients, state, coefficients, rate)
+            self._sweep(self._order(output, state, coefficients), self._working, state, coefficients, rate)
         change = state[descent.SHIFT] - ((coefficients - before) * self._columns.centres).sum()
         return change, bool(state[descent.GAIN] <= _TOLERANCE * size * size / hessian)
 
@@ -99,13 +106,13 @@ class LinearLearner:
 
     def _ranked(self, state: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         """The columns by what each would gain on its own, most first."""
-        gains = self._sweep(np.arange(len(coefficients)), self._gradients, state, coefficients, 0.0)
+        gains = self._sweep(np.arange(len(coefficients)), self._working, state, coefficients, 0.0)
         return np.argsort(-gains, kind="stable")
 
     def _sweep(
         self,
         order: np.ndarray,
-        gradients: np.ndarray,
+        pairs: np.ndarray,
         state: np.ndarray,
         coefficients: np.ndarray,
         rate: float,
@@ -114,9 +121,7 @@ class LinearLearner:
         columns = tuple(self._columns)
         n_calls = 1 + (self._columns.dense.size + 8 * self._columns.values.size) // _ENTRIES_PER_CALL
         for part in np.array_split(order, n_calls):
-            descent.sweep(
-                columns, part, gradients, self._hessians, state, coefficients, gains, self._l1, self._l2, rate
-            )
+            descent.sweep(columns, part, pairs, state, coefficients, gains, self._l1, self._l2, rate)
         return gains
 
     def _sweep_in_parallel(
@@ -128,7 +133,7 @@ class LinearLearner:
 
         def sweep_share(share: int, thread: int) -> None:
             own = order[order * n_threads // len(coefficients) == share]
-            self._sweep(own, self._gradients.copy(), states[share], coefficients, rate)
+            self._sweep(own, self._working.copy(), states[share], coefficients, rate)
 
         run_tasks(sweep_share, n_threads, n_threads)
         state += (states - state).sum(axis=0)

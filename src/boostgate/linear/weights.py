@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from boostgate.data.matrix import DenseMatrix, Matrix
-from boostgate.runtime.jit import bare_kernel, inline, kernel, read_only
+from boostgate.runtime.jit import bare_kernel, inline, inner, kernel, read_only
 from boostgate.runtime.threads import run_blocks
 
 ARRAY_TYPES: dict[str, type] = {
@@ -26,10 +26,18 @@ _BLOCK_CELLS = 1 << 21
 
 
 @inline
+def _finite(value: float, stand_ins: tuple[float, float, float]) -> float:
+    fill, lowest, highest = stand_ins
+    value = lowest if value == -np.inf else value
+    value = highest if value == np.inf else value
+    return value if value == value else fill
+
+
+@inline
 def finite_value(value: float, feature: int, fills: np.ndarray, extremes: np.ndarray) -> float:
     if abs(value) < np.inf:
         return value
-    return extremes[feature, np.intp(value > 0)] if value == value else fills[feature]
+    return _finite(value, (fills[feature], extremes[feature, 0], extremes[feature, 1]))
 
 
 @inline
@@ -37,6 +45,61 @@ def category_column(code: float, feature: int, column_starts: np.ndarray) -> int
     """-1 for a missing or unseen category."""
     known = 0 <= code < column_starts[feature + 1] - column_starts[feature]
     return column_starts[feature] + np.int64(code) if known else -1
+
+
+@inner
+def _total_by_rows(
+    flat: np.ndarray, coefficients: np.ndarray, bias: np.ndarray, totals: np.ndarray, size: int
+) -> bool:
+    """The quick way for contiguous numeric rows, four at a time. False if one needs a stand-in value."""
+    width, check = coefficients.shape[1], 0.0
+    for output in range(len(bias)):
+        for row in range(0, size, 4):
+            a, b = flat[row * width :], flat[min(row + 1, size - 1) * width :]
+            c, d = flat[min(row + 2, size - 1) * width :], flat[min(row + 3, size - 1) * width :]
+            total_a = total_b = total_c = total_d = bias[output]
+            for feature in range(width):
+                coefficient = coefficients[output, feature]
+                total_a += coefficient * a[feature]
+                total_b += coefficient * b[feature]
+                total_c += coefficient * c[feature]
+                total_d += coefficient * d[feature]
+            totals[output, row], totals[output, row + 1] = total_a, total_b
+            totals[output, row + 2], totals[output, row + 3] = total_c, total_d
+            check += total_a + total_b + total_c + total_d
+            if not abs(check) < np.inf:
+                return False
+    return True
+
+
+@inner
+def _total_by_features(
+    flat: np.ndarray,
+    row_step: int,
+    feature_step: int,
+    weights: tuple[np.ndarray, ...],
+    totals: np.ndarray,
+    values: np.ndarray,
+) -> None:
+    coefficients, bias, column_starts, categorical, fills, extremes = weights
+    for output in range(len(bias)):
+        for row in range(len(values)):
+            totals[output, row] = bias[output]
+    for feature in range(len(fills)):
+        column = flat[feature * feature_step :]
+        for row in range(len(values)):
+            values[row] = column[row] if row_step == 1 else column[np.uintp(row * row_step)]
+        if categorical[feature]:
+            for row in range(len(values)):
+                at = category_column(values[row], feature, column_starts)
+                for output in range(len(bias) if at >= 0 else 0):
+                    totals[output, row] += coefficients[output, at]
+            continue
+        stand_ins = fills[feature], extremes[feature, 0], extremes[feature, 1]
+        for output in range(len(bias)):
+            coefficient = coefficients[output, column_starts[feature]]
+            for row in range(len(values)):
+                totals[output, row] += coefficient * _finite(values[row], stand_ins)
 
 
 @kernel
@@ -50,32 +113,16 @@ def _add_dense(
     margins: np.ndarray,
 ) -> None:
     # Every path adds a row's terms to the bias in the order of the features, so they all round alike.
-    coefficients, bias, column_starts, categorical, fills, extremes = weights
-    totals, values = np.empty((len(bias), _TILE_ROWS)), np.empty(_TILE_ROWS)
-    for start in range(first, last, _TILE_ROWS):
-        size = min(_TILE_ROWS, last - start)
-        for output in range(len(bias)):
-            for row in range(size):
-                totals[output, row] = bias[output]
-        for feature in range(len(fills)):
-            at = start * row_step + feature * feature_step
-            all_finite = True
-            for row in range(size):
-                value = flat[np.uintp(at + row * row_step)]
-                values[row] = value
-                all_finite &= abs(value) < np.inf
-            if categorical[feature]:
-                for row in range(size):
-                    column = category_column(values[row], feature, column_starts)
-                    for output in range(len(bias) if column >= 0 else 0):
-                        totals[output, row] += coefficients[output, column]
-                continue
-            for row in range(0 if all_finite else size):
-                values[row] = finite_value(values[row], feature, fills, extremes)
-            for output in range(len(bias)):
-                coefficient = coefficients[output, column_starts[feature]]
-                for row in range(size):
-                    totals[output, row] += coefficient * values[row]
+    coefficients, bias, _, categorical, _, _ = weights
+    by_rows = feature_step == 1
+    for is_categorical in categorical:
+        by_rows &= not is_categorical
+    n_rows = _TILE_ROWS if feature_step == 1 else 8 * _TILE_ROWS
+    totals, values = np.empty((len(bias), min(n_rows, last - first) + 3)), np.empty(n_rows)
+    for start in range(first, last, n_rows):
+        size, tile = min(n_rows, last - start), flat[start * row_step :]
+        if not (by_rows and _total_by_rows(tile, coefficients, bias, totals, size)):
+            _total_by_features(tile, row_step, feature_step, weights, totals, values[:size])
         for output in range(len(bias)):
             for row in range(size):
                 margins[output, start + row] += totals[output, row]

@@ -10,25 +10,45 @@ import numpy as np
 from boostgate import metrics
 from boostgate.errors import ParameterError
 from boostgate.metrics.base import Metric
-from boostgate.objectives.compiled import MIN_HESSIAN, MIN_SHARE, Elementwise, KernelCall, OnePerColumn, store
+from boostgate.objectives.compiled import (
+    MIN_HESSIAN,
+    MIN_SHARE,
+    TILE_ROWS,
+    Elementwise,
+    KernelCall,
+    OnePerColumn,
+    store,
+)
 from boostgate.objectives.targets import Targets, TargetSummary, refuse_targets
 from boostgate.predictions import PredictionKind, TargetSchema, TaskKind
-from boostgate.runtime.jit import bare_kernel
+from boostgate.runtime.jit import bare_kernel, kernel
 from boostgate.runtime.maths import exp, exp32
 
 
-@bare_kernel
+@kernel
 def _logistic_gradients(
     margins: np.ndarray, targets: np.ndarray, weights: np.ndarray, out: np.ndarray
 ) -> None:
+    # A loop's widest type sets its lanes, so the margins are narrowed in a loop of their own.
+    odds = np.empty(TILE_ROWS, np.float32)
     one = np.float32(1)
-    for row in range(len(margins)):
-        odds = exp32(margins[row])
-        negative = one / (one + odds)
-        positive = odds * negative
-        target = np.float32(targets[row])
-        gradient = (one - target) * positive - target * negative  # p − y, without cancelling near p = 1
-        store(out, row, weights[row], gradient, max(positive * negative, np.float32(MIN_HESSIAN)))
+    for start in range(0, len(margins), TILE_ROWS):
+        size = min(TILE_ROWS, len(margins) - start)
+        tile, tile_targets, tile_weights, pairs = (
+            margins[start:],
+            targets[start:],
+            weights[start:],
+            out[2 * start :],
+        )
+        for row in range(size):
+            odds[row] = tile[row]
+        for row in range(size):
+            odds[row] = exp32(odds[row])
+        for row in range(size):
+            negative = one / (one + odds[row])
+            positive, target = odds[row] * negative, tile_targets[row]
+            gradient = (one - target) * positive - target * negative  # p − y, without cancelling near p = 1
+            store(pairs, row, tile_weights[row], gradient, max(positive * negative, np.float32(MIN_HESSIAN)))
 
 
 @bare_kernel
@@ -52,6 +72,7 @@ class Logistic(OnePerColumn):
     name = "logistic"
     target_schema = TargetSchema.PER_ROW_OR_PER_OUTPUT_PER_ROW
     _output_kind = PredictionKind.PROBABILITY
+    _target_type = np.float32
 
     @property
     def task_kind(self) -> TaskKind:

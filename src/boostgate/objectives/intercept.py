@@ -22,7 +22,7 @@ def minimise(derivatives: Derivatives, start: np.ndarray) -> np.ndarray:
         if not (np.abs(gradient) > _TOLERANCE * size).any():
             break
         direction = -gradient / np.where(hessian > 0, hessian, 1.0)
-        margin, settled = _search(derivatives, margin, direction, -gradient @ direction)
+        margin, settled = _search(derivatives, margin, direction, float(-gradient @ direction))
         if settled:
             break
         gradient, size, hessian = derivatives(margin)

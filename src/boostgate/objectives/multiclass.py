@@ -15,6 +15,7 @@ from boostgate.objectives.compiled import (
     MAX_OUTPUTS,
     MIN_HESSIAN,
     MIN_SHARE,
+    TILE_ROWS,
     BuiltIn,
     store,
     useful_threads,
@@ -27,9 +28,8 @@ from boostgate.runtime.maths import exp, exp32
 from boostgate.runtime.parameters import check_integer, checked_keywords
 from boostgate.runtime.threads import run_tasks
 
-_TILE_ROWS = 512  # the passes over a tile's classes stay in cache
 _BLOCK_CELLS = 1 << 17
-_MAX_STEP = 32.0
+_MAX_STEP = 8.0
 
 
 @inner
@@ -53,12 +53,12 @@ def _softmax_gradients(
     per_step: np.float32,
 ) -> None:
     # `classes` and `weights` start at row `first`; `out` has shape (outputs, 2 * rows).
-    largest = np.empty(_TILE_ROWS)
-    scale = np.empty(_TILE_ROWS, np.float32)
-    powers = np.empty((len(margins), _TILE_ROWS), np.float32)
+    largest = np.empty(TILE_ROWS)
+    scale = np.empty(TILE_ROWS, np.float32)
+    powers = np.empty((len(margins), TILE_ROWS), np.float32)
     one = np.float32(1)
-    for at in range(0, len(classes), _TILE_ROWS):
-        size = min(_TILE_ROWS, len(classes) - at)
+    for at in range(0, len(classes), TILE_ROWS):
+        size = min(TILE_ROWS, len(classes) - at)
         start, stop = first + at, first + at + size
         _find_largest(margins, start, stop, largest)
         for row in range(size):
@@ -66,7 +66,9 @@ def _softmax_gradients(
         for output in range(len(margins)):
             tile = margins[output, start:stop]
             for row in range(size):
-                power = exp32(tile[row] - largest[row])
+                powers[output, row] = tile[row] - largest[row]
+            for row in range(size):  # float32 alone, for twice the lanes
+                power = exp32(powers[output, row])
                 powers[output, row] = power
                 scale[row] += power
         for row in range(size):
@@ -84,10 +86,10 @@ def _softmax_gradients(
 @kernel
 def _softmax(values: np.ndarray) -> None:
     n_outputs, n_rows = values.shape
-    largest = np.empty(min(n_rows, _TILE_ROWS))
+    largest = np.empty(min(n_rows, TILE_ROWS))
     total = np.empty(len(largest))
-    for start in range(0, n_rows, _TILE_ROWS):
-        stop = min(start + _TILE_ROWS, n_rows)
+    for start in range(0, n_rows, TILE_ROWS):
+        stop = min(start + TILE_ROWS, n_rows)
         _find_largest(values, start, stop, largest)
         for row in range(stop - start):
             total[row] = 0
@@ -165,7 +167,7 @@ class Softmax(BuiltIn):
 
 def _writer(targets: Targets, curvature: float, per_step: float, n_outputs: int) -> GradientWriter:
     classes = read_only(targets.values[:, 0], np.float32)
-    blocks = weight_blocks(targets, max(_TILE_ROWS, _BLOCK_CELLS // n_outputs))
+    blocks = weight_blocks(targets, max(TILE_ROWS, _BLOCK_CELLS // n_outputs))
     settings = np.float32(curvature), np.float32(per_step)
 
     def write(margins: np.ndarray, out: np.ndarray, n_threads: int) -> None:

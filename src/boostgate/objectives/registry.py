@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import numbers
 from typing import Any
 
@@ -69,6 +70,14 @@ def _check_declarations(objective: Objective) -> None:
     for attribute, choices in (("task_kind", TaskKind), ("target_schema", TargetSchema)):
         if (value := getattr(objective, attribute)) not in list(choices):
             raise ParameterError(f"{objective.name}.{attribute} is {value!r}. Use a {choices.__name__}.")
+    groups = {"groups": None} if objective.task_kind == TaskKind.RANKING else {}
+    try:
+        inspect.signature(objective.compute_gradients).bind(None, None, **groups)
+    except TypeError:
+        raise ParameterError(
+            f"{objective.name}.compute_gradients must take (margins, targets{', groups' * len(groups)}). "
+            "The trainer applies the weights."
+        ) from None
 
 
 def is_built_in(objective: Objective) -> bool:

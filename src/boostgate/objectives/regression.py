@@ -17,6 +17,7 @@ from boostgate.runtime.jit import bare_kernel
 from boostgate.runtime.parameters import check_number, checked_keywords
 
 _MAX_TARGET = 1e30  # gradients are float32, and weights may enlarge them
+_MAX_CURVATURE = 1000.0  # in typical rows': one that is fitted exactly must not pin the model down
 _NORMAL_MAD = 0.6745  # the median absolute deviation of a standard normal
 
 
@@ -42,7 +43,7 @@ def _pseudo_huber_gradients(
         error = margins[row] - targets[row]
         damping = 1 / math.sqrt(1 + (error * per_delta) * (error * per_delta))
         # The true hessian vanishes so fast that Newton's steps diverge. The parabola above the loss is safe.
-        hessian = damping * damping * damping if exact else damping
+        hessian = damping * damping * damping if exact else min(damping, _MAX_CURVATURE / per_unit)
         store(out, row, weights[row] * per_unit, error * damping, hessian)
 
 
@@ -52,8 +53,10 @@ class _Regression(OnePerColumn):
     _output_kind = PredictionKind.VALUE
 
     def check_targets(self, targets: np.ndarray) -> None:
-        if targets.size and max(targets.max(), -targets.min()) > _MAX_TARGET:
-            refuse_targets(targets, np.abs(targets) > _MAX_TARGET, f"Rescale it to within ±{_MAX_TARGET:g}.")
+        largest = max(targets.max(initial=0), -targets.min(initial=0))
+        if largest > _MAX_TARGET or 0 < largest < 1 / _MAX_TARGET:
+            cure = f"Rescale it, so that the largest is from {1 / _MAX_TARGET:g} to {_MAX_TARGET:g}."
+            refuse_targets(targets, np.abs(targets) >= min(largest, _MAX_TARGET), cure)
 
     def _medians(self, summary: TargetSummary) -> np.ndarray:
         return summary.quantiles(Targets.residuals, np.full(self.n_outputs, 0.5))

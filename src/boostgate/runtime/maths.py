@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
+from boostgate.runtime.intrinsics import intrinsic
 from boostgate.runtime.jit import inline
 
 _LOG2_E = 1 / math.log(2)

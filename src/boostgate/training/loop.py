@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any, assert_never
 
-from boostgate.data.dataset import Dataset
+from boostgate.data.dataset import Dataset, as_list
 from boostgate.data.messages import warn
 from boostgate.errors import ParameterError
 from boostgate.evaluation.actions import Continue, EvalAction, NewBest, Skip, Stop
@@ -86,6 +86,8 @@ class Loop:
     ) -> None:
         if n_rounds is not None:
             check_integer("n_rounds", n_rounds, 0)
+        if restore_best not in (True, False):
+            raise ParameterError(f"restore_best is {restore_best!r}. Give True or False.")
         if not isinstance(evaluator, Evaluator | None):
             raise ParameterError(f"evaluator is {evaluator!r}. Give Evaluator(metric=...).")
         self.evaluator = evaluator or Evaluator()
@@ -178,7 +180,7 @@ class Loop:
 
 
 def _as_callbacks(given: Any) -> list[Callback]:
-    listed = [given] if isinstance(given, Callback | str) or callable(given) else list(given or ())
+    listed = as_list(given)
     for callback in listed:
         if isinstance(callback, type) or not (isinstance(callback, Callback) or callable(callback)):
             raise ParameterError(

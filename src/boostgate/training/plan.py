@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +13,12 @@ from boostgate.data.schema import Schema
 from boostgate.errors import ParameterError
 from boostgate.learning import Booster, DataShape, Ensemble
 from boostgate.linear.booster import GBLinear
-from boostgate.linear.weights import LinearWeights
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.objectives.targets import TargetSummary
 from boostgate.runtime.parameters import check_integer
 from boostgate.training.task import Task
+from boostgate.training.warm_start import continued_booster, continued_ensemble
 from boostgate.tree.booster import GBTree
 
 
@@ -41,7 +40,7 @@ class Request:
         if init_model is not None:
             if base_score is not None:
                 raise ParameterError("A warm start keeps the base score of init_model. Leave base_score out.")
-            booster = _continued_booster(booster, init_model)
+            booster = continued_booster(booster, init_model)
         if seed is None:
             seed = 0 if init_model is None else init_model.seed
         return cls(booster or GBTree(), init_model, base_score, check_integer("seed", seed, 0, 2**63 - 1))
@@ -57,10 +56,7 @@ class Request:
         shape = DataShape(n_rows, len(schema), int((schema.n_categories >= 0).sum()))
         booster = self.booster._resolved(shape, objective)
         base_margin = self._base_margin(objective, summary)
-        start = None
-        if self.init_model is not None:
-            start = self.init_model._ensemble
-            start = start.widened(schema.n_categories) if isinstance(start, LinearWeights) else start
+        start = None if self.init_model is None else continued_ensemble(self.init_model, schema)
         unit = objective._hessian_unit(summary, base_margin)
         task = Task(objective, task.classes)
         return Plan(task, schema, shape, booster, base_margin, unit, start, self.seed, dict(columns))
@@ -119,16 +115,3 @@ def _per_output(given: Any, objective: Objective, what: str) -> np.ndarray:
             f"{objective.n_outputs} output(s) of {objective.name!r}."
         )
     return np.resize(values, objective.n_outputs)
-
-
-def _continued_booster(given: Any, start: Model) -> Any:
-    """The given settings, where those left at None are the ones that the model recorded."""
-    kind = GBLinear if isinstance(start._ensemble, LinearWeights) else GBTree
-    if given is None:
-        return start.booster or kind()
-    if not isinstance(given, kind):
-        raise ParameterError(f"init_model is a {kind.__name__} model. Go on with that, or leave booster out.")
-    if start.booster is None:
-        return given
-    unset = (field.name for field in dataclasses.fields(given) if getattr(given, field.name) is None)
-    return dataclasses.replace(given, **{name: getattr(start.booster, name) for name in unset})

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from boostgate import objectives
-from boostgate.data.dataset import Dataset
+from boostgate.data import vectors
+from boostgate.data.dataset import Dataset, as_list
 from boostgate.data.labels import (
     Classes,
     binary_classes,
@@ -56,6 +57,12 @@ class Task:
 
     def _encode(self, labels: np.ndarray, first_row: int) -> np.ndarray:
         is_binary = self.objective.task_kind == TaskKind.BINARY_CLASSIFICATION
+        if (
+            labels.ndim == 2
+            and labels.dtype.kind not in "biuf"
+            and self.objective.task_kind != TaskKind.REGRESSION
+        ):
+            raise DataError("Several label columns must hold booleans, or numbers from 0 to 1. Convert them.")
         if self.classes is None or (is_binary and self.classes == (0, 1) and are_soft(labels)):
             return numeric_labels(labels)
         return encode_labels(labels, self.classes, first_row)
@@ -142,8 +149,10 @@ def choose_task(
     if n_columns(labels) > 1:
         chosen = chosen._sized(n_columns(labels), None)
     elif classes is not None:
-        labels = np.array(list(classes), object if any(isinstance(c, str) for c in classes) else None)
+        labels = vectors.read_labels(as_list(classes), len(as_list(classes)))
     found = _find_classes(labels, chosen, positive_label)
+    if classes is not None and found is None:
+        raise ParameterError(f"The {chosen.name} objective has no classes here. Leave classes out.")
     return Task(chosen if found is None else chosen._sized(1, len(found)), found)
 
 

@@ -107,6 +107,12 @@ def test_early_stopping(given):
     classifier = BoostgateClassifier(n_estimators=500, learning_rate=0.5, early_stopping_rounds=5)
     classifier.fit(X[:300], LABELS[:300], eval_set=eval_set)
     assert classifier.n_estimators_ == classifier.best_iteration_ + 1 == len(classifier.history_) - 5 < 200
+    assert min(classifier.evals_result_[f"validation_{given:d}"]["logloss"]) == classifier.best_score_
+
+
+def test_missing_labels_are_named_by_row():
+    with pytest.raises(bg.DataError, match="rows 3 and 7"):
+        BoostgateRegressor().fit(X, np.where(np.isin(np.arange(len(X)), [3, 7]), np.nan, SIGNAL))
 
 
 def test_class_weights_equal_sample_weights():

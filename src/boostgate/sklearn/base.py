@@ -55,6 +55,15 @@ class Estimator(Parameters, BaseEstimator):
         return values / (values.sum() or 1.0)
 
     @property
+    def evals_result_(self) -> dict[str, dict[str, list[float]]]:
+        """`history_` by eval set and metric, as XGBoost and LightGBM give it."""
+        check_is_fitted(self)
+        results: dict[str, dict[str, list[float]]] = {}
+        for (eval_set, metric), values in self.history_.curves().items():
+            results.setdefault(eval_set, {})[metric] = values.tolist()
+        return results
+
+    @property
     def coef_(self) -> np.ndarray:
         """Of a linear booster: (columns,), or (outputs, columns). Each category has a column."""
         coefficients = self._linear_weights("coef_").coefficients

@@ -41,7 +41,8 @@ class Plan:
 
 class Planner(mlflow.pyfunc.PythonModel):
     def predict(self, model_input: list[{hint}], params=None):
-        return [Plan([Meal(day=1, recipe_id=dict(row)["household"]["preferences"][0])]) for row in model_input]
+        dishes = [dict(row)["household"]["preferences"][0] for row in model_input]
+        return [Plan([Meal(day=1, recipe_id=dish)]) for dish in dishes]
 
 mlflow.models.set_model(Planner())
 """

@@ -97,13 +97,14 @@ class Delimited:
         return rows, ends
 
     def _detect_separator(self, lines: Sequence[str]) -> str:
-        best, most = ",", 0
+        best, most = ",", 0.0
         for separator in _SEPARATORS:
             if any(separator in line for line in lines):
                 rows = self._sample_rows(lines, separator)[0]
-                n_rows = usual_width([row for row in rows if len(row) > 1])[1]
-                if n_rows > most and (separator == "," or usual_width(rows)[0] > 1):
-                    best, most = separator, n_rows
+                n_alike = usual_width([row for row in rows if len(row) > 1])[1]
+                share = n_alike / max(1, sum(map(any, rows)))
+                if share > most and (separator == "," or usual_width(rows)[0] > 1):
+                    best, most = separator, share
         if not most and lines:
             rows = self._sample_rows(lines, " ")[0]
             rows = [row for row in rows if any(row)] or [[]]

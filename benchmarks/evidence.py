@@ -1,7 +1,7 @@
 """How often the gate's intervals and tests are right, on synthetic data: `python -m benchmarks.evidence`.
 
-Both models' errors share effects within a cluster, and clusters differ in size. The true difference is that of
-a very large sample. Each trial goes through the code that a replay uses, on rows held in memory.
+Both models' errors share effects within a cluster, and clusters differ in size. The true difference is that
+of a very large sample. Each trial goes through the code that a replay uses, on rows held in memory.
 """
 
 from __future__ import annotations
@@ -115,9 +115,9 @@ class Sample(Record):
         columns = draw(noise, rng)
         n_rows = len(next(iter(columns.values())))
         clusters = clusters.repeat(n_rows // len(clusters))
-        context = {"row": np.arange(n_rows), "by_cluster": clusters, "by_slice": clusters % N_SLICES}
+        context = {"by_cluster": clusters, "by_slice": clusters % N_SLICES}
         self._batch = pa.record_batch(columns | context)
-        self.schema = self._batch.schema
+        self.schema, self.n_rows = self._batch.schema, n_rows
         self.measure = measure_of(metric, self)
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:

@@ -24,6 +24,10 @@ def test_every_syntax_and_encoding_gives_the_same_settings(tmp_path, name, text,
     assert config.digest() == load_config(expected).digest() != load_config(None).digest()
 
 
+def test_no_break_spaces_from_a_web_page_are_spaces(tmp_path):
+    assert load(tmp_path, "c.toml", 'cluster\xa0=\xa0"a\xa0b"').cluster == "a\xa0b"
+
+
 def test_the_catalogue_is_relative_to_the_file(tmp_path):
     assert load(tmp_path, "c.toml", 'recipes = "r.parquet"').recipes == str(tmp_path / "r.parquet")
 

@@ -18,8 +18,7 @@ _MANTISSA = (1 << 52) - 1
 _SERIES = tuple(2 / (2 * n + 1) for n in range(1, 10))
 
 
-@intrinsic
-def _split(typing_context: Any, x: Any) -> Any:
+def _split_typed(typing_context: Any, x: Any) -> Any:
     """(m, 2**52 + 1023 + k), where x = m * 2**k and m is within a factor of sqrt(2) of 1."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -31,6 +30,9 @@ def _split(typing_context: Any, x: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, parts)
 
     return types.UniTuple(types.float64, 2)(types.float64), build
+
+
+_split: Any = intrinsic(_split_typed)
 
 
 @inline

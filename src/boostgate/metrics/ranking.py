@@ -102,6 +102,7 @@ class RankingMetric(BuiltinMetric):
     _needs_groups = True
     _keeps_rows = False
     _undefined_when = "a prediction is NaN"
+    _k: int
     _family: str
     _by_precision: bool
 

@@ -55,7 +55,8 @@ def read_document(path: Path) -> dict[str, Any]:
         line = f" (at line {error.problem_mark.line + 1})" if error.problem_mark else ""
         raise ParameterError(f"{origin} is not valid YAML: {error.problem}{line}.") from None
     except (ValueError, yaml.YAMLError, RecursionError) as error:
-        hint = ' Quote a name that holds "@": [criteria."ndcg@10"].' if is_toml and "@" in text else ""
+        is_unquoted = is_toml and re.search(r"criteria\.\w+@", text)
+        hint = ' Quote a name that holds "@": [criteria."ndcg@10"].' if is_unquoted else ""
         reason = " ".join(str(error).split())
         raise ParameterError(
             f"{origin} is not valid {'TOML' if is_toml else 'YAML'}: {reason}.{hint}"
@@ -82,4 +83,6 @@ def _read_text(path: Path, origin: str) -> str:
         text = content.decode("utf-16" if utf16 else "utf-8-sig")
     except UnicodeDecodeError:
         raise ParameterError(f"{origin} is not UTF-8 text. Save it as UTF-8.") from None
-    return re.sub(r"\r\n?", "\n", text)
+    # Text copied from a web page has no-break spaces. Those after a quote may be meant.
+    text = re.sub(r"\r\n?", "\n", text)
+    return re.sub(r"^[^'\"\n]+", lambda start: start[0].replace("\xa0", " "), text, flags=re.MULTILINE)

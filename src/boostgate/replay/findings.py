@@ -110,7 +110,8 @@ def _example(values: dict[str, Any], record: Record) -> Example:
 
 
 def _use_labels(own: dict[str, Any], reading: Reading, role: str) -> None:
-    prediction, classes = own.get("prediction"), reading.classes
+    prediction: Any = own.get("prediction")
+    classes = reading.classes
     if reading.task == "ranking":
         own.pop("prediction", None)
     elif classes and reading.kinds[role] == "class_index" and prediction in range(len(classes)):

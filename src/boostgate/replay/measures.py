@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
-import pyarrow as pa
 
 from boostgate.errors import DataError, ParameterError
 from boostgate.metrics.builtin import BuiltinMetric
@@ -85,7 +84,7 @@ class TabularMetric:
         assert isinstance(metric, BuiltinMetric)
         self._metric, self._record, self._reading = metric, record, reading
         self.name, self.higher_is_better = metric.name, metric.higher_is_better
-        self._truth_columns = ["row", "target", "weight"] if reading.weight else ["row", "target"]
+        self._truth_columns = ["target", "weight"] if reading.weight else ["target"]
         self._caveat: str | None = None
         for role in record.roles:
             self._check(role)
@@ -103,7 +102,7 @@ class TabularMetric:
     def estimates(self, grouping: Grouping) -> list[Estimate]:
         metric = self._metric
         if isinstance(metric, CurveMetric):
-            truth = self._whole_truth()
+            truth = self._truth(self._whole, 0)
             models = [
                 (self._reading.kinds[role], partial(self._whole_output, role, truth))
                 for role in self._record.roles
@@ -145,41 +144,47 @@ class TabularMetric:
                 f"The {role} can't be judged on this {self._reading.task} task. {error}"
             ) from None
 
-    def _truth(self, columns: Any, groups: np.ndarray | None = None) -> Truth:
-        weights = np.asarray(columns["weight"]) if self._reading.weight else None
-        truth = read_truth(self.name, to_matrix(columns["target"]), weights, groups)
-        truth.first_row = columns["row"][0].as_py()
+    def _truth(
+        self, read: Callable[[str], np.ndarray], first_row: int, groups: np.ndarray | None = None
+    ) -> Truth:
+        truth = read_truth(
+            self.name, read("target"), read("weight") if self._reading.weight else None, groups
+        )
+        truth.first_row = first_row
         self._metric._check_targets(truth)
         self._caveat = self._caveat or self._metric._caveat(truth)
         return truth
 
-    def _output(self, role: str, column: Any, truth: Truth) -> np.ndarray:
+    def _output(self, role: str, matrix: np.ndarray, truth: Truth) -> np.ndarray:
         """An infinite prediction is as broken as NaN, even where the metric could rank or clip it."""
-        matrix = to_matrix(column)
         if not (finite := np.isfinite(matrix)).all():
             matrix = np.where(finite.all(axis=1, keepdims=True), matrix, np.nan)
         return self._metric._output(Predictions(self._reading.kinds[role], matrix), truth)
 
-    def _whole(self, names: list[str]) -> pa.Table:
-        return pa.Table.from_batches(self._record.chunks(names))
-
-    def _whole_truth(self, groups: np.ndarray | None = None) -> Truth:
-        return self._truth(self._whole(self._truth_columns), groups)
+    def _whole(self, name: str) -> np.ndarray:
+        matrix = np.empty((self._record.n_rows, width_of(self._record.schema.field(name).type)))
+        start = 0
+        for chunk in self._record.chunks([name]):
+            matrix[start : start + len(chunk)] = to_matrix(chunk.column(0))
+            start += len(chunk)
+        return matrix
 
     def _whole_output(self, role: str, truth: Truth) -> np.ndarray:
-        return self._output(role, self._whole([self.source_column(role)]).column(0), truth)
+        return self._output(role, self._whole(self.source_column(role)), truth)
 
     def _blocks(self, metric: SummedMetric, grouping: Grouping) -> Iterator[Block]:
         roles, kinds = self._record.roles, self._reading.kinds
         chunks = self._record.chunks([*self._truth_columns, *map(self.source_column, roles)])
         size = _BLOCK_CELLS // len(self._reading.classes or (0, 1))
-        origin = None
+        origin, first_row = None, 0
         for chunk, codes in zip(chunks, grouping.chunks(), strict=False):
-            truth = self._truth(chunk)
+            matrices = {name: to_matrix(chunk[name]) for name in chunk.schema.names}
+            truth = self._truth(matrices.__getitem__, first_row)
+            first_row += len(chunk)
             if truth.n_rows:
                 origin = truth.origin = truth.origin if origin is None else origin
             levels, units = (picked(each, truth.kept) for each in codes)
-            outputs = {role: self._output(role, chunk[self.source_column(role)], truth) for role in roles}
+            outputs = {role: self._output(role, matrices[self.source_column(role)], truth) for role in roles}
             for rows in (slice(start, start + size) for start in range(0, truth.n_rows, size)):
                 terms = [metric._terms(kinds[role], outputs[role], truth, rows) for role in roles]
                 yield Block(
@@ -188,7 +193,7 @@ class TabularMetric:
 
     def _queries(self, metric: RankingMetric, grouping: Grouping) -> Block:
         ids = Codes(chunk.column(0) for chunk in self._record.chunks([f"{CONTEXT}{self._reading.group}"]))
-        truth = self._whole_truth(ids.whole())
+        truth = self._truth(self._whole, 0, ids.whole())
         ids.close()
         order, bounds, weights, _, _ = metric._queries(truth)
         codes = [picked(picked(each, truth.kept), order) for each in grouping.whole()]

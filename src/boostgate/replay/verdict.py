@@ -66,7 +66,8 @@ def decide(scores_path: str | os.PathLike[str], config: Config | Mapping[str, An
 
 def _compatible(config: Config, record: Record) -> Config:
     for key in _FIXED_BY_THE_RUN:
-        if getattr(config, key) not in (None, getattr(record.config, key)):
+        settled = getattr(record.rubric.reading, key, None)
+        if getattr(config, key) not in (None, getattr(record.config, key), settled):
             raise ParameterError(
                 f"{key!r} differs from the run's, and was applied before the scores were saved. "
                 "Replay again to change it."
@@ -127,7 +128,9 @@ class _Trial:
             *(canonical_name(n, record.rubric) for n in self.config.metrics),
         )
         measures = {name: measure_of(name, record) for name in asked}
-        for name in () if reading is None else (reading.metric().name, *_ALSO_SHOWN.get(reading.task, ())):
+        if reading is None:
+            return measures
+        for name in (reading.metric().name, *_ALSO_SHOWN.get(reading.task, ())):
             with contextlib.suppress(ParameterError):
                 extra = TabularMetric(name, record, reading)
                 if not extra.keeps_rows or record.n_rows <= _MOST_ROWS_HELD_UNASKED:

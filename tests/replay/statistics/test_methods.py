@@ -87,6 +87,32 @@ def test_no_disagreement_in_few_clusters_proves_little(tmp_path):
     )
 
 
+def test_a_perfect_ranking_of_few_rows_proves_little(tmp_path):
+    y = np.arange(40) % 2
+    result = judge(tmp_path, {"target": y}, 0.2 + y / 2, criteria={"auc": {"min": 0.99}}, evidence="interval")
+    assert (result.metrics["auc"], result.verdict) == (1, "INCONCLUSIVE")
+
+
+@pytest.mark.parametrize("metric", ["auc", "f1", "r2", "ndcg@3"])
+def test_a_slice_is_measured_as_if_it_were_alone(tmp_path, metric):
+    rng = np.random.default_rng(0)
+    queries, outputs = rng.integers(200, size=900), rng.random((2, 900))
+    table = {
+        "target": rng.integers(2, size=900),
+        "w": rng.integers(3, size=900),
+        "qid": queries,
+        "s": queries % 3,
+    }
+    settings = {"criteria": {metric: {"worse_by": 0}}, "weight": "w", "cluster": "qid"}
+    for found in judge(tmp_path, table, *outputs, slices="s", **settings).slices:
+        rows = table["s"] == int(found.value)
+        alone = judge(
+            tmp_path, {name: column[rows] for name, column in table.items()}, *outputs[:, rows], **settings
+        )
+        assert found.candidate == pytest.approx(alone.metrics[metric])
+        assert found.interval == pytest.approx(alone.checks[0].interval)
+
+
 def test_auc_gets_delongs_variance(tmp_path):
     rng = np.random.default_rng(0)
     y = rng.random(600) < 0.3

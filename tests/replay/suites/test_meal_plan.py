@@ -277,7 +277,8 @@ def test_a_catalogue_that_would_be_misread_is_refused(tmp_path, catalogue, messa
 def test_a_csv_catalogue_holds_lists_as_json_or_as_pandas_writes_them(tmp_path):
     path = tmp_path / "recipes.csv"
     path.write_text(
-        'Recipe_ID;Ingredients;prep_time;diets\n007;["rice", "Peanuts"];10;[]\n008;[\'rice\', "cow\'s milk"];5,5;\n'
+        "Recipe_ID;Ingredients;prep_time;diets\n"
+        '007;["rice", "Peanuts"];10;[]\n008;[\'rice\', "cow\'s milk"];5,5;\n'
     )
     table = pa.Table.from_pylist([meal_row(excluded_ingredients=["milk"], max_prep_time=6)] * 2)
     result = judge(tmp_path, table, [plan("007"), plan("008")], recipes=str(path))

@@ -82,7 +82,7 @@ def test_the_task_and_its_default_criterion_are_inferred(tmp_path, target, outpu
 
 
 def test_the_kind_does_not_depend_on_the_batch(tmp_path):
-    output = [0, 1, 1, 0] + P[4:].tolist()  # the first batch looks like labels
+    output = [0, 1, 1, 0, *P[4:].tolist()]  # the first batch looks like labels
     result = judge(tmp_path, {"target": YES}, output, output, batch_size=4)
     assert result.metrics["logloss"] == pytest.approx(sk.log_loss(YES, output))
 

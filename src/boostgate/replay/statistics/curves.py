@@ -27,9 +27,10 @@ def _add_influences(
     totals: tuple[float, float],
     area: float,
     is_roc: bool,
-    out: np.ndarray,
+    influences: np.ndarray,
+    shares: np.ndarray,
 ) -> None:
-    """Add each row's weight times the area's derivative by it. `order` sorts `scores`, which hold no NaN."""
+    """An influence is a row's weight times the area's derivative by it. `order` sorts NaN-free `scores`."""
     all_positive, all_negative = totals
     positive_below = negative_below = gains = dilutions = 0.0
     start = 0
@@ -52,34 +53,40 @@ def _add_influences(
             if_negative = -dilutions / all_positive
         for row in order[start:stop]:
             weight = weights[row] if len(weights) else 1.0
-            out[row] += weight * (positive[row] * if_positive + (1.0 - positive[row]) * if_negative)
+            as_positive, as_negative = weight * positive[row], weight * (1.0 - positive[row])
+            influences[row] += as_positive * if_positive + as_negative * if_negative
+            shares[row] += (as_positive / all_positive + as_negative / all_negative) / 2
         positive_below += tied_positive
         negative_below += tied_negative
         start = stop
 
 
 def _one_level(
-    metric: CurveMetric, kind: PredictionKind, output: np.ndarray, truth: Truth
-) -> tuple[float, np.ndarray, np.ndarray, float]:
-    """The area, each row's influence and share, and the rows of the rarest class."""
-    influences, shares = np.zeros(truth.n_rows), np.zeros(truth.n_rows)
+    metric: CurveMetric,
+    kind: PredictionKind,
+    output: np.ndarray,
+    truth: Truth,
+    influences: np.ndarray,
+    shares: np.ndarray,
+) -> tuple[float, float]:
+    """The area, and the rows of the rarest class. Each row's influence and share are written out."""
     areas, support = [], np.inf
-    weights = truth.weights if len(truth.weights) else 1.0
+    shares[:] = 0
     for column, is_positive in metric._curves(kind, output, truth):
         scores, positive = frozen(output[:, column]), frozen(is_positive)
         areas.append(metric._one_area(scores, metric._sides(positive, truth), 1))
         if np.isnan(areas[-1]):
             break
-        totals = float(np.sum(positive * weights)), float(np.sum((1 - positive) * weights))
+        all_positive = float((positive * truth.weights).sum() if len(truth.weights) else positive.sum())
+        totals = all_positive, max(truth.total_weight - all_positive, 1e-16 * all_positive)
         is_roc = isinstance(metric, AUC)
         _add_influences(
-            scores, scores.argsort(), positive, truth.weights, totals, areas[-1], is_roc, influences
+            scores, scores.argsort(), positive, truth.weights, totals, areas[-1], is_roc, influences, shares
         )
-        shares += (positive * (0.5 / totals[0] - 0.5 / totals[1]) + 0.5 / totals[1]) * weights
-        support = min(support, np.count_nonzero(positive), np.count_nonzero(positive != 1))
+        support = min(support, int(np.count_nonzero(positive)), int(np.count_nonzero(positive != 1)))
     influences /= len(areas)
     shares /= len(areas)
-    return sum(areas) / len(areas), influences, shares, support
+    return sum(areas) / len(areas), support
 
 
 def estimate_curves(
@@ -87,34 +94,28 @@ def estimate_curves(
 ) -> list[Estimate]:
     """One for each level."""
     levels, units = (picked(codes, truth.kept) for codes in grouping.whole())
-    members: list = [slice(None)]
-    if levels is not None:
-        members = np.split(
-            np.argsort(levels, kind="stable"), np.bincount(levels, minlength=grouping.n_levels).cumsum()[:-1]
-        )
-    areas = np.full((len(models), grouping.n_levels), np.nan)
-    supports, sizes = np.zeros((2, grouping.n_levels))
-    influences, shares = np.zeros((len(models), truth.n_rows)), np.zeros(truth.n_rows)
+    sizes = np.array([truth.n_rows]) if levels is None else np.bincount(levels, minlength=grouping.n_levels)
+    order = None if levels is None else np.argsort(levels, kind="stable")  # each level's rows together
+    areas, supports = np.full((len(models), len(sizes)), np.nan), np.zeros(len(sizes))
+    influences = np.zeros((len(models), truth.n_rows), np.float32)  # these dominate the gate's memory
+    shares = np.zeros(truth.n_rows, np.float32)
     for model, (kind, load) in enumerate(models):
         output = load()
-        for level, rows in enumerate(members):
-            part = truth if levels is None else _subset(truth, rows)
-            sizes[level] = part.n_rows
-            if part.n_rows:
-                found = _one_level(metric, kind, output[rows], part)
-                areas[model, level], influences[model, rows], shares[rows], supports[level] = found
-                del found
+        for level, stop in zip(np.flatnonzero(sizes), sizes.cumsum()[sizes > 0], strict=True):
+            span = slice(stop - sizes[level], stop)
+            rows, part = (span, truth) if order is None else (order[span], _subset(truth, order[span]))
+            found = _one_level(metric, kind, output[rows], part, influences[model, span], shares[span])
+            areas[model, level], supports[level] = found
+        del output
     spread = Spread(grouping)
-    spread.add(levels, units, shares, influences)
+    spread.add(picked(levels, order), picked(units, order), shares, influences)
+    # A perfect ranking has no spread to measure, but the next row might be its first mistake.
+    steps = np.where(areas[0] == 1, 0.5 / supports, 0.0)
     return [
         Estimate(
-            float(areas[0, level]),
-            float(areas[-1, level]),
-            int(sizes[level]),
-            variation,
-            float(supports[level]),
+            float(areas[0, at]), float(areas[-1, at]), int(sizes[at]), variation, supports[at], step=steps[at]
         )
-        for level, variation in enumerate(spread.variations())
+        for at, variation in enumerate(spread.variations())
     ]
 
 

@@ -44,11 +44,11 @@ class Spread:
     ) -> None:
         """`influences` has a row for the candidate and, if there is one, for the baseline."""
         columns = (shares, influences[0], influences[-1])
-        if self._by_unit is None:
+        if self._by_unit is None or units is None:
             self._add_units(levels, *columns)
             return
         for totals, values in zip(self._by_unit, columns, strict=True):
-            np.add.at(totals, units, values)
+            np.add.at(totals, units, values.astype(np.float64, copy=False))
 
     def variations(self) -> list[Variation]:
         """One for each level. Call it once, after the last `add`."""
@@ -66,7 +66,7 @@ class Spread:
     ) -> None:
         for start in range(0, len(shares), _BLOCK):
             rows = slice(start, start + _BLOCK)
-            share = shares[rows]
+            share = shares[rows].astype(np.float64, copy=False)
             rest = np.maximum(1 - share, 1e-12)
             ours, theirs = candidate[rows] / rest, baseline[rows] / rest
             gap = ours - theirs

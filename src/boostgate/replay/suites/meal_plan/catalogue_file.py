@@ -28,29 +28,37 @@ _PYTHON_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s*,\s*{_QUOTED})*\s*\]")
 
 def read_catalogue(path: str) -> Catalogue:
     """From Parquet with list columns, or from a text file or a sheet whose cells hold JSON lists."""
-    origin = f"Recipe catalogue {path!r}"
-    names = open_table(path).names
-    found = dict(zip(_KINDS, match_columns(list(_KINDS), names), strict=True))
-    for name in ("recipe_id", "ingredients"):
-        if found[name] is None:
-            raise DataError(f"{origin} has no column {name!r}. It needs {', '.join(_KINDS)}.")
-    kinds: dict[str, Any] = {name: kind for name, kind in _KINDS.items() if found[name] is not None}
-    table = read_table(path, columns=list(kinds), kinds=kinds)
-    if table.num_rows == 0:
-        raise DataError(f"{origin} has no recipes.")
-    columns = {name: decoded(table[name].combine_chunks()) for name in kinds}
+    columns = _read_columns(path)
     try:
         ids = _ids(columns["recipe_id"])
         ingredients = _name_lists(columns["ingredients"], "ingredients", ids, required=True)
         diets = _name_lists(columns["diets"], "diets", ids, required=False) if "diets" in columns else None
         prep_times = _minutes(columns["prep_time"], ids) if "prep_time" in columns else None
     except DataError as error:
-        raise DataError(f"{origin}: {error}") from None
+        raise DataError(f"Recipe catalogue {path!r}: {error}") from None
     return Catalogue(ids, ingredients, diets, prep_times)
+
+
+def _read_columns(path: str) -> dict[str, pa.Array]:
+    try:
+        found = dict(zip(_KINDS, match_columns(list(_KINDS), open_table(path).names), strict=True))
+        for name in ("recipe_id", "ingredients"):
+            if found[name] is None:
+                raise DataError(f"{path!r} has no column {name!r}. It needs {', '.join(_KINDS)}.")
+        kinds: dict[str, Any] = {name: kind for name, kind in _KINDS.items() if found[name] is not None}
+        table = read_table(path, columns=list(kinds), kinds=kinds)
+    except DataError as error:
+        no_flags = (
+            " Reading flags apply only to the dataset, so correct this file." if "(--" in str(error) else ""
+        )
+        raise DataError(f"The recipe catalogue can't be used: {error}{no_flags}") from None
+    return {name: decoded(table[name].combine_chunks()) for name in kinds}
 
 
 def _ids(column: pa.Array) -> list[str]:
     ids = id_texts(column).to_pylist()
+    if not ids:
+        raise DataError("it has no recipes.")
     if "" in ids:
         raise DataError(f"row {ids.index('')} has no recipe_id.")
     if len(set(ids)) < len(ids):

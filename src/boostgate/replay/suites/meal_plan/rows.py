@@ -13,6 +13,7 @@ from boostgate.replay.suites.fields import (
     is_list,
     member,
     require_path,
+    type_at,
     values_at,
 )
 from boostgate.replay.suites.meal_plan.catalogue import NameLists
@@ -37,8 +38,12 @@ class MealRows:
         # JSON text or a map in place of a struct would otherwise pass for "no constraints".
         for name in ("input", "input.constraints", "input.household", "input.pantry"):
             path = require_path(schema, name, "column") if name == "input" else find_path(schema, name)
-            kind = path and values_at(pa.RecordBatch.from_pylist([], schema), path).type
-            if kind and not pa.types.is_struct(kind) and (name == "input" or not pa.types.is_null(kind)):
+            kind = None if path is None else type_at(schema, path)
+            if (
+                kind is not None
+                and not pa.types.is_struct(kind)
+                and (name == "input" or not pa.types.is_null(kind))
+            ):
                 raise DataError(f"The dataset's {name!r} must be a struct, not {kind}.")
 
     def accepted(self, batch: pa.RecordBatch, first_row: int = 0) -> Meals:

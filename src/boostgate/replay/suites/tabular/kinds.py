@@ -60,7 +60,8 @@ class ModelOutputs:
         )
         if is_assumed and tuple(classes) != (0, 1):
             self.notes.append(
-                f"{self.hints.label} is taken to score the class {shown(classes[1])}. If not, set positive_label."
+                f"{self.hints.label} is taken to score the class {shown(classes[1])}. "
+                "If not, set positive_label."
             )
         return PredictionKind(kind), column_coder(
             task, classes, self.hints, PredictionKind(kind), self.seen.width
@@ -91,7 +92,7 @@ class ModelOutputs:
         if not strangers:
             return
         odd = listed(sorted(map(shown, strangers)))
-        # The data may lack a rare class, but a model that names no known class at all speaks another language.
+        # The data may lack a rare class, but a model that names no known class speaks another language.
         is_plausible = self.seen.is_discrete and len(strangers) < len(self.seen.values)
         if task != "multiclass" or not is_plausible:
             raise DataError(
@@ -112,6 +113,6 @@ class ModelOutputs:
             )
         if task != "multilabel" and seen.worst_sum > 0.01:  # a row of ones would have no log loss at all
             raise DataError(
-                f"{self.hints.label} gives rows of probabilities whose sum is {seen.worst_sum:.3g} away from 1. "
+                f"{self.hints.label} gives probabilities whose sum is {seen.worst_sum:.3g} away from 1. "
                 'Normalise them, or set prediction_kind = "margin" to judge them as scores.'
             )

@@ -43,7 +43,7 @@ class Tabular(Suite):
         first_row, has_weight = 0, self._hints.weight is None
         for batch in setup.source.scan(self._hints.columns):
             shared = self._shared(batch, first_row)
-            has_weight = has_weight or np.any(shared["weight"].to_numpy())
+            has_weight = has_weight or bool(shared["weight"].to_numpy().any())
             first_row += len(batch)
         if first_row and not has_weight:
             raise DataError(

@@ -1,6 +1,6 @@
 """Each objective's held-out score beside LightGBM's, at equal settings, on real data.
 
-python -m benchmarks.objectives DATA_FOLDER [NAME ...] [--splits 5] [--early-stopping]
+python -m benchmarks.objectives DATA_FOLDER [NAME ...] [--splits 5] [--early-stopping [--calibrate]]
 
 The folder holds mtpl_belgium, car_claim_cost, california_housing, rank_lightgbm and rank_mq2008_sample as
 Parquet files with a column "target". A task whose file is missing is left out.
@@ -19,6 +19,7 @@ from boostgate import objectives
 
 THREADS = 2
 ROUNDS, MAX_ROUNDS, PATIENCE = 100, 1000, 30
+QUANTILES = [0.1, 0.5, 0.9]
 # LightGBM's defaults.
 EQUAL = bg.GBTree(learning_rate=0.1, max_leaves=31, min_samples_leaf=20, subsample=1.0, colsample_node=1.0)
 
@@ -39,7 +40,7 @@ TASKS = {
     "poisson": Task("mtpl_belgium", objectives.Poisson(), exposure_is_offset=True),
     "gamma": Task("car_claim_cost", objectives.Gamma()),
     "tweedie": Task("car_claim_cost", objectives.Tweedie(1.5)),
-    "quantile": Task("california_housing", objectives.Quantile([0.1, 0.5, 0.9])),
+    "quantile": Task("california_housing", objectives.Quantile(QUANTILES)),
     "rank_lightgbm": Task("rank_lightgbm", objectives.LambdaRank()),
     "rank_mq2008": Task("rank_mq2008_sample", objectives.LambdaRank()),
 }
@@ -129,7 +130,11 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(TASKS))
     parser.add_argument("--splits", type=int, default=5)
     parser.add_argument("--early-stopping", action="store_true")
+    parser.add_argument("--calibrate", action="store_true", help="our quantiles, on the validation rows")
     arguments = parser.parse_args()
+    TASKS["quantile"] = Task(
+        "california_housing", objectives.Quantile(QUANTILES, calibrate=arguments.calibrate)
+    )
     for name in arguments.names or TASKS:
         if not (arguments.folder / f"{TASKS[name].file}.parquet").exists():
             print(f"{name:14} left out: no {TASKS[name].file}.parquet")

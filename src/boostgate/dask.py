@@ -87,7 +87,7 @@ def train(
         except ClusterError as error:
             if not trainer.n_rounds:
                 raise
-            kept = f"The error's `model` has the {trainer.n_rounds:,} rounds so far: go on from it as init_model."
+            kept = f"The error's `model` has the {trainer.n_rounds:,} rounds so far, for init_model."
             raise ClusterError(f"{error} {kept}", trainer.model()) from error
 
 

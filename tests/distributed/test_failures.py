@@ -59,7 +59,7 @@ def test_training_goes_on_to_the_same_model(client, member, delay):
         )
     valid = bg.Dataset(VALID, "plan", "w")
     assert_same_model(model, fit_locally(FRAME, "plan", eval_sets=[valid], evaluator=theirs, **SETTINGS))
-    assert ours.history.rounds == theirs.history.rounds
+    assert len(ours.history) == len(theirs.history)
     assert ours.best_value == pytest.approx(theirs.best_value, rel=1e-12)
 
 

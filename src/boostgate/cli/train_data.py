@@ -26,7 +26,7 @@ from boostgate.training.task import Task
 
 _VALID_FRACTION = 0.2
 _FEWEST_ROWS_TO_SPLIT = 20
-_MOST_VALUES_IN_MEMORY = 100_000_000
+_MOST_VALUES_IN_MEMORY = 250_000_000
 
 
 def load_training_data(flags: Flags, start: Model | None) -> Dataset:
@@ -76,7 +76,7 @@ def _files(flags: Flags, data: Dataset, task: Task, start: Model | None) -> list
 
 
 def _loader(flags: Flags, path: str, start: Model | None) -> Callable[..., Dataset]:
-    """Streaming gives the same model, so it is chosen wherever it saves much memory for little time."""
+    """Streaming gives the same model, a little slower, so it is chosen where it saves gigabytes."""
     stream = flags.stream
     if stream is None:
         booster = flags.booster_for(start) or (start and start.booster)

@@ -29,7 +29,7 @@ class StreamedMatrix(DenseMatrix):
         return self._shape
 
     @functools.cached_property
-    def values(self) -> np.ndarray:  # type: ignore[override]
+    def values(self) -> np.ndarray:
         return np.concatenate([batch.values for _, batch in self.batches()])
 
     def batches(self) -> Iterator[tuple[slice, DenseMatrix]]:

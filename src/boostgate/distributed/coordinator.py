@@ -1,4 +1,4 @@
-"""Runs a round of trees over all shards. It lives on a worker, so its many round trips stay in the cluster."""
+"""Runs a round of trees over all shards. It lives on a worker, so its round trips stay in the cluster."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from boostgate.data.matrix import DenseMatrix
 from boostgate.distributed.calls import Shards, add
 from boostgate.distributed.selection import find_quantiles
 from boostgate.distributed.speculation import ROOT_JOB, Pruned, Sapling
+from boostgate.distributed.wire import HistogramSum
 from boostgate.runtime.hashing import make_key
 from boostgate.runtime.jit import read_only
 from boostgate.training.plan import Plan
@@ -84,7 +85,7 @@ class Coordinator:
 
     def _split_leaves(self, saplings: Sequence[Sapling]) -> None:
         states = [(sapling.w.settings.tobytes(), sapling.w.scale.tobytes()) for sapling in saplings]
-        histograms = self._shards.ask("trees.start", states, merge=add)
+        histograms = self._shards.ask("trees.start", states, merge=HistogramSum())
         awaited = [(at, ROOT_JOB, 1) for at in range(len(saplings))]
         while awaited:
             answered, awaited, steps = awaited, [], []
@@ -95,7 +96,7 @@ class Coordinator:
                 if n_built := np.count_nonzero(jobs["built"] >= 0):
                     awaited.append((at, jobs, n_built))
             if awaited:
-                histograms = self._shards.ask("trees.expand", steps, merge=add)
+                histograms = self._shards.ask("trees.expand", steps, merge=HistogramSum())
             else:
                 self._shards.tell("trees.expand", steps)
 

@@ -21,6 +21,7 @@ from boostgate.distributed.calls import Call, Merge
 from boostgate.distributed.coordinator import Coordinator, choose_bins
 from boostgate.distributed.errors import WorkerLost
 from boostgate.distributed.shard import Block, Shard
+from boostgate.distributed.wire import HistogramSum
 from boostgate.training.plan import Plan
 from boostgate.tree.assemble import GrownTree
 from boostgate.tree.binning import Binning
@@ -95,8 +96,13 @@ class Branch(Messenger):
         self.n_threads = shard.n_threads
         self._shard, self._links, self._check = shard, links, check
 
+    def pass_up(self, calls: list[Call], merge: Merge | None) -> Any:
+        """The answer for the relay above."""
+        answer = self._deliver(calls, merge)
+        return merge.shrink(answer) if isinstance(merge, HistogramSum) else answer
+
     def _deliver(self, calls: list[Call], merge: Merge | None) -> Any:
-        message = cloudpickle.dumps(Call("branch.spread", (calls, merge))) if self._links else b""
+        message = cloudpickle.dumps(Call("branch.pass_up", (calls, merge))) if self._links else b""
         requests = [link.send(message) for link in self._links]
         try:
             for call in calls:

@@ -19,8 +19,8 @@ from boostgate.objectives.targets import WEIGHT_STEPS, Targets, Terms
 from boostgate.runtime.jit import read_only
 from boostgate.training.plan import Plan
 from boostgate.tree import refit
+from boostgate.tree.batches import bin_by_feature
 from boostgate.tree.binning import Binning, sample_rows
-from boostgate.tree.learner import bin_rows
 from boostgate.tree.plan import Plan as TreePlan
 
 
@@ -42,7 +42,7 @@ class Block:
 
 
 class Shard:
-    """`sets` has the blocks of the training rows and then of each eval set: at least one, if need be empty."""
+    """`sets` has the blocks of the training rows and then of each eval set: at least one, maybe empty."""
 
     trees: TreeRows
     candidates: Candidates
@@ -131,7 +131,7 @@ class Shard:
         )
         if plan.start is not None:
             add_by_batch(plan.start.add_margins, matrix, margins, self.n_threads)
-        columns = bin_rows(matrix, binning, self.n_threads)
+        columns = bin_by_feature(matrix, binning, self.n_threads)
         blocks.clear()
         return BinnedRows(columns, margins)
 

@@ -29,14 +29,14 @@ from boostgate.tree.plan import Plan
 from boostgate.tree.tasks import search_features
 from boostgate.tree.workspace import Workspace, new_workspace
 
-# Divide the rows of `parent` by `feature` between `left` and the next node, then sum the histogram of `built`.
-# `derived` gets what is left of the parent's. Any of the three nodes may be -1.
+# Divide the rows of `parent` by `feature` between `left` and the next node, then sum those of `built`.
+# `derived` gets what is left of the parent's histogram. Any of the three nodes may be -1.
 JOB = np.dtype([(name, "i8") for name in ("parent", "feature", "left", "built", "derived")])
 ROOT_JOB = np.array([(-1, -1, -1, 0, -1)], JOB)
 
 _ROOM = 3  # splits that may be tried, for each that the tree keeps
 _AWAITED = np.iinfo(np.int64).max - 1  # the priority that keeps a parent's histogram until its child's comes
-# A leaf is split early if its gain is near the least that the last tree kept. This is 20% in a priority's bits.
+# A leaf is split early if its gain is within about 20% of the least that the last tree kept.
 _LEEWAY = int(0.3 * 2**37)
 
 
@@ -71,7 +71,7 @@ class Sapling:
         self._floor = floor
 
     def next_jobs(self, limit: int) -> np.ndarray:
-        """What the shards should do next, for at most `limit` leaves. Once none sums rows, the tree is whole."""
+        """What the shards do next, for at most `limit` leaves. Once none sums rows, the tree is whole."""
         self._n_splits, n_jobs = _plan_jobs(self.w, self._floor, limit, self._order, self._jobs)
         return self._jobs[:n_jobs].copy()
 
@@ -120,7 +120,7 @@ def _search_histograms(w: Workspace, jobs: np.ndarray, histograms: np.ndarray) -
 
 @kernel
 def _replay(nodes: np.ndarray, settings: np.ndarray, order: np.ndarray) -> int:
-    """List the nodes in the order that they are split, as if no unknown child would be. Returns their number."""
+    """List and count the nodes in the order that they are split, as if no unknown child would be."""
     queue, n = [(-priority(nodes[0], settings[0]), np.int64(0), np.int64(0))], 0
     while len(queue) and queue[0][0] < 0 and n < settings[0].max_leaves - 1:
         order[n] = heapq.heappop(queue)[2]

@@ -1,4 +1,4 @@
-"""The statistics that objectives ask of the targets, from shards. They are the very numbers of one machine."""
+"""The statistics that objectives ask of the targets, from shards. They equal those of one machine."""
 
 from __future__ import annotations
 

@@ -55,7 +55,7 @@ class TreeRows:
         w = self._workspaces[0]
         self._watched_routes = [new_routes(rows.columns, self._n_threads, len(w.nodes)) for rows in watched]
         self._runs = [_runs(row_numbers, *w.shard_starts[at : at + 2]) for at in range(self._n_threads)]
-        self._wave = range(0)
+        self._wave, self._sums = range(0), np.empty((self._n_threads, 0, w.histograms.shape[1]), np.int64)
 
     def choose_wave(self, first: int, stop: int) -> None:
         self._wave = range(first, stop)
@@ -96,14 +96,16 @@ class TreeRows:
         return self.expand([(at, ROOT_JOB.tobytes(), no_sides) for at in range(len(states))])
 
     def expand(self, steps: Sequence[Step]) -> np.ndarray:
-        """A histogram for each job that asks for one."""
+        """A histogram for each job that asks for one. The next call overwrites them."""
         work, n_built = [], 0
         for at, job_bytes, sides in steps:
             w, jobs = self._workspaces[at], np.frombuffer(job_bytes, JOB)
             n_own = _note_splits(w.nodes, w.sides, jobs, np.frombuffer(sides, np.uint32))
             work.append((w, jobs, self._gradient_rows[self._wave[at]], slice(n_built, n_built + n_own)))
             n_built += n_own
-        sums = np.empty((self._n_threads, n_built, self._workspaces[0].histograms.shape[1]), np.int64)
+        if n_built > self._sums.shape[1]:
+            self._sums = np.empty((self._n_threads, n_built, self._sums.shape[2]), np.int64)
+        sums = self._sums[:, :n_built]
 
         def expand(shard: int, _: int) -> None:
             for w, jobs, gradients, own in work:

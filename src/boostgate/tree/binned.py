@@ -23,12 +23,9 @@ _BLOCK_ROWS = 256
 _VALUES_PER_TASK = 1 << 17
 
 # In order of storage. `index` is the user's numbering, `column` counts within the storage.
-FEATURE = np.dtype(
-    [
-        (name, "i8")
-        for name in ("index", "storage", "column", "first_cell", "n_bins", "zero_bin", "categorical")
-    ]
-)
+# The last two find its bins in `Columns.by_row`.
+_FEATURE_FIELDS = "index storage column first_cell n_bins zero_bin categorical first_byte row_bytes"
+FEATURE = np.dtype([(name, "i8") for name in _FEATURE_FIELDS.split()])
 # Neighbouring features whose histograms are built in one pass. `start` locates the tile's rows.
 TILE = np.dtype(
     [(name, "i8") for name in ("storage", "first", "stop", "first_cell", "stop_cell", "start", "row_words")]
@@ -42,6 +39,7 @@ class Columns(NamedTuple):
     entry_starts: np.ndarray  # compressed sparse columns; other rows are in the feature's `zero_bin`
     entry_rows: np.ndarray
     entry_bins: np.ndarray
+    by_row: np.ndarray  # uint8; if not empty, the tiles' words, which then stand in for `bytes` too
 
 
 class Tiles(NamedTuple):
@@ -71,9 +69,8 @@ def lay_out_features(binning: Binning, sparse: bool) -> np.ndarray:
 def empty_columns(features: np.ndarray, n_rows: int) -> Columns:
     n_bytes, n_wide, n_sparse = np.bincount(features["storage"], minlength=3)
     dense = np.empty((n_bytes, n_rows), np.uint8), np.empty((n_wide, n_rows), np.uint16)
-    return Columns(
-        features, *dense, np.zeros(n_sparse + 1, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.uint16)
-    )
+    entries = np.zeros(n_sparse + 1, np.int64), np.zeros(0, np.uint32), np.zeros(0, np.uint16)
+    return Columns(features, *dense, *entries, np.zeros(0, np.uint8))
 
 
 def bin_matrix(matrix: Matrix, binning: Binning, n_threads: int) -> Columns:
@@ -155,27 +152,34 @@ def _bin_sparse(
 
 def make_tiles(columns: Columns, n_threads: int) -> Tiles:
     n_rows = columns.bytes.shape[1]
-    tiles = _plan_tiles(columns.features, n_threads)
-    is_byte, is_sparse = tiles["storage"] == BYTE, tiles["storage"] == SPARSE
-    sizes = tiles["row_words"][is_byte] * -(-n_rows // 8) * 8
-    tiles["start"][is_byte] = np.cumsum(sizes) - sizes
-    tiles["start"][is_sparse] = np.arange(is_sparse.sum()) * (n_rows + 1)
-
-    words = aligned_zeros((int(sizes.sum()),), np.uint64)
-    byte_tiles = tiles[is_byte]
-    block = _BLOCK_ROWS * (1 + 4 * _VALUES_PER_TASK // (_BLOCK_ROWS * len(columns.features)))
-    run_blocks(
-        lambda a, b: _pack_rows(columns.bytes, byte_tiles, a, b, words.view(np.uint8)),
-        n_rows,
-        block,
-        n_threads,
-    )
+    tiles, n_words = lay_out_tiles(columns.features, n_rows, n_threads)
+    words, is_sparse = columns.by_row.view(np.uint64), tiles["storage"] == SPARSE
+    if not len(words):
+        words = aligned_zeros((n_words,), np.uint64)
+        pack_bytes(columns, tiles[tiles["storage"] == BYTE], words.view(np.uint8), n_threads)
 
     row_starts = np.zeros(is_sparse.sum() * (n_rows + 1) + 1, np.int64)
     cells = np.empty(len(columns.entry_rows), np.uint32)
     if is_sparse.any():
         _pack_entries(columns, tiles[is_sparse], row_starts, cells)
     return Tiles(tiles, words, row_starts, cells)
+
+
+def lay_out_tiles(features: np.ndarray, n_rows: int, n_threads: int) -> tuple[np.ndarray, int]:
+    """The tiles, and the number of their words."""
+    tiles = _plan_tiles(features, n_threads)
+    is_byte, is_sparse = tiles["storage"] == BYTE, tiles["storage"] == SPARSE
+    sizes = tiles["row_words"][is_byte] * -(-n_rows // 8) * 8
+    tiles["start"][is_byte] = np.cumsum(sizes) - sizes
+    tiles["start"][is_sparse] = np.arange(is_sparse.sum()) * (n_rows + 1)
+    return tiles, int(sizes.sum())
+
+
+def pack_bytes(columns: Columns, tiles: np.ndarray, out: np.ndarray, n_threads: int) -> None:
+    block = _BLOCK_ROWS * (1 + 4 * _VALUES_PER_TASK // (_BLOCK_ROWS * len(columns.features)))
+    run_blocks(
+        lambda a, b: _pack_rows(columns.bytes, tiles, a, b, out), columns.bytes.shape[1], block, n_threads
+    )
 
 
 def _plan_tiles(features: np.ndarray, n_threads: int) -> np.ndarray:

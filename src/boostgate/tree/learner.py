@@ -15,14 +15,8 @@ from boostgate.runtime.hashing import make_key
 from boostgate.runtime.threads import helpers, run_tasks
 from boostgate.tree import refit
 from boostgate.tree.assemble import GrownTree, assemble
-from boostgate.tree.binned import (
-    Columns,
-    bin_matrix,
-    empty_columns,
-    fill_columns,
-    lay_out_features,
-    make_tiles,
-)
+from boostgate.tree.batches import bin_by_feature, bin_by_row
+from boostgate.tree.binned import Columns, bin_matrix, make_tiles
 from boostgate.tree.binning import Binning, find_bins, sample_rows
 from boostgate.tree.forest import Forest
 from boostgate.tree.grower import DONE, work
@@ -45,16 +39,17 @@ def bin_problem(problem: Problem, max_bins: int) -> tuple[Binning, list[Columns]
     sample = matrix.take(rows) if len(rows) < n_rows or isinstance(matrix, StreamedMatrix) else matrix
     binning = find_bins(sample, n_rows, problem.n_categories, max_bins, n_threads)
     del sample
-    return binning, [bin_rows(rows.matrix, binning, n_threads) for rows in (problem.train, *problem.watched)]
+    if isinstance(matrix, StreamedMatrix):
+        train = bin_by_row(matrix, binning, n_threads)
+    else:
+        train = bin_matrix(matrix, binning, n_threads)
+    return binning, [train, *(_bin_watched(rows.matrix, binning, n_threads) for rows in problem.watched)]
 
 
-def bin_rows(matrix: Matrix, binning: Binning, n_threads: int) -> Columns:
-    if not isinstance(matrix, StreamedMatrix):
-        return bin_matrix(matrix, binning, n_threads)
-    columns = empty_columns(lay_out_features(binning, sparse=False), matrix.shape[0])
-    for place, batch in matrix.batches():
-        fill_columns(columns, place.start, batch, binning, n_threads)
-    return columns
+def _bin_watched(matrix: Matrix, binning: Binning, n_threads: int) -> Columns:
+    if isinstance(matrix, StreamedMatrix):
+        return bin_by_feature(matrix, binning, n_threads)
+    return bin_matrix(matrix, binning, n_threads)
 
 
 class TreeLearner:

@@ -86,7 +86,8 @@ class StreamedDataset(Dataset):
         plan = Plan(self._table, self._roles, self.schema)
         batches = list(self._select(plan, plan.features[:1], all_special=True))
         rows = pa.concat_tables(batch for batch, _ in batches)
-        self._take_special_columns(take_in(rows), *plan.special_columns(), None)
+        target, weight, group, offset = plan.special_columns()
+        self._take_special_columns(take_in(rows), target, weight, group, offset, None)
         self._n_rows = self._n_labelled = rows.num_rows
         self.labels = None if self.labels is None else _compact(self.labels)
         n_read = sum(n_rows for _, n_rows in batches)

@@ -179,7 +179,7 @@ class Experiment:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=2000)
-    parser.add_argument("metrics", nargs="*", default=list(SCENARIOS))
+    parser.add_argument("metrics", nargs="*", default=list(SCENARIOS)[:5], help=", ".join(SCENARIOS))
     options = parser.parse_args()
     print("Coverage of 95% intervals (and passes at the margin), then false alarms from 20 slices.\n")
     print("| metric | 500 items | 200 clusters | 30 clusters | 30, ignored | slices | slices, clusters |")

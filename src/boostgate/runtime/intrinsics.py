@@ -1,4 +1,4 @@
-"""Machine operations that Numba has no spelling for, in portable LLVM.
+"""Machine operations that Numba has no spelling for. They work on any CPU that it supports.
 
 Indices are never negative here. Like any other, they are checked under NUMBA_BOUNDSCHECK=1.
 """
@@ -88,6 +88,37 @@ def select_bytes(typing_context: Any, lanes: Any, rows: Any, test: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(lanes, types.UniTuple(types.uint32, 4), types.UniTuple(types.uint8, 3)), generate
+
+
+@intrinsic
+def store_permuted(
+    typing_context: Any, out: Any, places: Any, source: Any, at: Any, orders: Any, which: Any
+) -> Any:
+    """Store `source[at:][orders[which]]`, eight uint32, at both `places` of `out`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = ir.VectorType(_I32, 8)
+
+        def eight(argument: int, index: Any) -> Any:
+            address = _pointer(context, builder, signature.args[argument], args[argument], index, 8)
+            return builder.bitcast(address, vector.as_pointer())
+
+        items = builder.load(eight(2, args[3]), align=4)
+        order = builder.load(eight(4, builder.shl(args[5], _I64(3))), align=4)
+        if "+avx2" in context.codegen().magic_tuple()[2].split(","):
+            kind = ir.FunctionType(vector, [vector, vector])
+            permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd")
+            permuted = builder.call(permute, [items, order])
+        else:
+            permuted = ir.Constant(vector, ir.Undefined)
+            for lane in map(_I32, range(8)):
+                item = builder.extract_element(items, builder.extract_element(order, lane))
+                permuted = builder.insert_element(permuted, item, lane)
+        for place in cgutils.unpack_tuple(builder, args[1]):
+            builder.store(permuted, eight(0, place), align=4)
+        return context.get_dummy_value()
+
+    return types.void(out, types.UniTuple(types.int64, 2), source, types.int64, orders, types.int64), generate
 
 
 def _bit_cast(source: Any, target: Any) -> Any:

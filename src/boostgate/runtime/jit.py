@@ -14,7 +14,7 @@ import numba
 import numpy as np
 from numba.core import event
 
-from boostgate.runtime.cache import cache_for
+from boostgate.runtime.cache import KernelCache
 
 Compiled = Callable[..., Any]
 
@@ -43,7 +43,7 @@ def inline(function: Compiled) -> Compiled:
 
 def _cached(dispatcher: Any) -> Compiled:
     if not numba.config.DISABLE_JIT:
-        dispatcher._cache = cache_for(dispatcher.py_func)
+        dispatcher._cache = KernelCache(dispatcher.py_func)
     return dispatcher
 
 

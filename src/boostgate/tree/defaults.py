@@ -1,29 +1,77 @@
-"""Settings that follow the data's size."""
+"""Settings that follow the data's size. docs/trees.md gives the reasons.
+
+None depends on the number of rounds or on the eval sets, so a longer fit always begins like a shorter one.
+"""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from boostgate.learning import DataShape
+from boostgate.objectives import Gamma, Poisson, Tweedie
 from boostgate.objectives.base import Objective
+from boostgate.predictions import TaskKind
 
 
 def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dict[str, Any]:
-    """A value for every setting. `given` holds those that the user has set."""
+    """`given`, the settings that the user has made, and a value for all others."""
+    thousands = shape.n_rows / 1000
+    is_multiclass = objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION
+    is_unsampled = given.get("subsample") == 1 and given.get("colsample_node") == 1
     return {
-        "learning_rate": 0.05,
-        "max_leaves": 63,
-        "min_samples_leaf": 20 if shape.n_rows >= 200 else 1,
+        "learning_rate": round(_clip(0.035 * thousands**0.2, 0.03, 0.15) * (1.5 if is_multiclass else 1), 3),
+        "max_leaves": _max_leaves(
+            given, thousands, 2 if is_multiclass else 0.5 if _is_noisy(objective) else 1
+        ),
+        "min_samples_leaf": _min_samples_leaf(shape.n_rows, objective),
         "min_child_weight": 1e-3,
-        "l2": 0.0,
-        "smoothing": 0.0,
-        "subsample": 0.3 if given.get("sampling") == "goss" else 1.0,
-        "colsample_node": 1.0,
-        "category_smoothing": 10.0,
-        "category_penalty": 0.3,
-        "split_noise": 0.0,
+        "l2": min(1.0, shape.n_rows / 200),
+        # Who sets l2 has said how leaves are to shrink, and who turns sampling off wants no randomness.
+        "smoothing": 0.0 if "l2" in given else min(20.0, shape.n_rows / 30),
+        "split_noise": 0.0 if is_unsampled else min(2.0, shape.n_rows / 100),
+        "subsample": 0.3 if given["sampling"] == "goss" else 1.0,
+        "colsample_node": 1.0
+        if given["colsample_tree"] < 1
+        else round(_clip(4 / shape.n_features, 0.5, 1), 2),
+        "category_smoothing": min(30.0, shape.n_rows / 30),
+        "category_penalty": 1.0,
     } | given
 
 
 def default_rounds(learning_rate: float, shape: DataShape, objective: Objective, has_eval_set: bool) -> int:
-    return 2000 if has_eval_set else 200
+    """Rounds times rate is how far boosting goes. With an eval set, it is a bound that is seldom reached."""
+    if has_eval_set:
+        distance = 200.0
+    elif _is_noisy(objective):
+        distance = 5.0
+    else:
+        distance = _clip(7 * (shape.n_rows / 1000) ** 0.2, 8, 30)
+    return int(_clip(math.ceil(distance / learning_rate), 20, 20_000))
+
+
+def _is_noisy(objective: Objective) -> bool:
+    """Counts and costs, whose variance grows with their mean, say little in any one row."""
+    return isinstance(objective, Poisson | Gamma | Tweedie)
+
+
+def _max_leaves(given: dict[str, Any], thousands: float, factor: float) -> int:
+    if "max_depth" in given:
+        return 2 ** min(given["max_depth"], 12)
+    leaves = _clip(14.5 * thousands**0.28 * factor, 8, 127)
+    return 2 ** round(math.log2(leaves)) if given["growth"] == "depth" else round(leaves)
+
+
+def _min_samples_leaf(n_rows: int, objective: Objective) -> int:
+    if (quantiles := objective._leaf_quantiles()) is not None:
+        # Smoothing doesn't reach a refitted leaf, so it needs some rows beyond its quantile.
+        rows = min(10 / min(quantiles.min(), 1 - quantiles.max()), math.sqrt(n_rows))
+    elif _is_noisy(objective):
+        rows = math.sqrt(n_rows) / 2
+    else:
+        rows = min(math.sqrt(n_rows) / 20, 20)
+    return round(_clip(rows, 1, n_rows / 20))
+
+
+def _clip(value: float, low: float, high: float) -> float:
+    return max(low, min(value, high))

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from boostgate.runtime.hashing import quick_bits
-from boostgate.runtime.intrinsics import float32_from_bits
+from boostgate.runtime.intrinsics import bits_of, float32_from_bits, float64_from_bits
 from boostgate.runtime.jit import inline, inner
 
 SCALE = np.dtype(
@@ -40,6 +40,7 @@ _VALUE_BITS, _HESSIAN_SHIFT, _GRADIENT_SHIFT = 12, 13, 38
 _MIN_PACKED_ROWS = 1 << 15
 _MAX_PACKED_SPREAD = 9  # octaves from the smallest tenth of the values to the largest one
 _SUM_BITS = 51
+_MAGIC = 1.5 * 2.0**52
 
 # Values are counted by their float32 exponent and first mantissa bits.
 OCTAVE_BITS = 3
@@ -53,6 +54,17 @@ LEFT_OUT = -0x7FFFFFFF00000000  # a row that is not sampled: gradient 0 and a he
 @inline
 def as_floats(row: int) -> tuple[np.float32, np.float32]:
     return float32_from_bits(np.uint32(row)), float32_from_bits(np.uint32(row >> 32))
+
+
+@inline
+def to_float(whole: int) -> float:
+    """Exact below 2**51. Unlike a cast, it vectorises without AVX-512."""
+    return float64_from_bits(whole + bits_of(_MAGIC)) - _MAGIC
+
+
+@inline
+def hessian_of(hessian_count: int, count_bits: int) -> float:
+    return to_float(np.int64(np.uint64(hessian_count) >> np.uint64(count_bits)))
 
 
 @inline
@@ -150,20 +162,28 @@ def choose_scale(counts: np.ndarray, n_rows: int, scale: Any) -> None:
 @inner
 def pack_rows(rows: np.ndarray, first_row: int, key: int, scale: Any) -> None:
     per_gradient, per_hessian = np.float32(scale.per_gradient), np.float32(scale.per_hessian)
-    step = np.float32(2.0**-10)  # coarse enough that adding it to an integer under 4,096 never rounds up
+    step = np.float32(2.0**-10)  # coarse enough that adding it to an integer under 8,192 never rounds up
+    lift = np.float32(1 << _VALUE_BITS)  # a cast rounds positive numbers down, and vectorises
+    halves = rows.view(np.int32)
+    for i in range(len(halves)):
+        value = float32_from_bits(np.uint32(halves[i])) * (per_hessian if i & 1 else per_gradient)
+        chance = np.float32(np.int32(quick_bits(key, 2 * first_row + i) >> 22)) * step
+        halves[i] = np.int32(value + lift + chance) - (1 << _VALUE_BITS)
     for i in range(len(rows)):
-        gradient, hessian = as_floats(rows[i])
-        random = quick_bits(key, first_row + i)
-        first, second = np.float32(np.int32(random >> 22)) * step, np.float32(np.int32(random & 1023)) * step
-        whole_gradient = np.int32(np.floor(gradient * per_gradient + first))
-        whole_hessian = np.int32(abs(hessian) * per_hessian + second)
-        rows[i] = np.int64(whole_gradient) << _GRADIENT_SHIFT | np.int64(whole_hessian) << _HESSIAN_SHIFT | 1
+        rows[i] = rows[i] << _GRADIENT_SHIFT | rows[i] >> 32 << _HESSIAN_SHIFT | 1
 
 
 @inner
 def sum_rows(rows: np.ndarray, chosen: np.ndarray, scale: Any) -> tuple[int, int]:
+    """`chosen` rises."""
     row_units = units(scale)
     gradient = hessian_count = 0
+    if scale.packed and len(chosen) and chosen[-1] - chosen[0] == len(chosen) - 1:  # neighbours vectorise
+        run = rows[chosen[0] : chosen[-1] + 1]
+        for i in range(len(run)):
+            cell = unpack(run[i], row_units[3])
+            gradient, hessian_count = gradient + cell[0], hessian_count + cell[1]
+        return gradient, hessian_count
     for row in chosen:
         cell = as_cell(rows[row], row_units)
         gradient, hessian_count = gradient + cell[0], hessian_count + cell[1]

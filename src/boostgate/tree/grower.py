@@ -25,7 +25,7 @@ from boostgate.tree.nodes import (
     open_root,
     record_sides,
 )
-from boostgate.tree.tasks import APPLY, FEATURES, MEASURE, ROWS, START, outranks, run_task
+from boostgate.tree.tasks import APPLY, FEATURES, MEASURE, ROWS, START, find_split, outranks, run_task
 from boostgate.tree.workspace import Workspace
 
 DONE = -1
@@ -33,6 +33,7 @@ MAX_DEPTH = 32_766
 # Costs are in histogram updates, about half a nanosecond each.
 _MIN_SHARED_COST = 6_000
 _CELL_COST = 6
+_JITTER_SHARE = 0.1  # of the best gain, for each unit of `split_noise`
 
 
 @inline
@@ -88,6 +89,11 @@ def collect_splits(w: Workspace) -> None:
                 best = w.found[task, side]
         node = w.nodes[number]
         node.split = best
+        if best.feature >= 0 and w.settings[0].split_noise and not features[best.feature].categorical:
+            # Thresholds that vary from tree to tree add up to a smooth curve.
+            jitter = w.settings[0].split_noise * (w.scale[0].noise_gain + _JITTER_SHARE * best.gain)
+            if find_split(w, node, best.feature, jitter, 0, w.found[0, 2]):
+                node.split = w.found[0, 2]
         if best.feature >= 0:
             low, high = cells_of(features[best.feature])
             cells = w.histograms[node.slot][low:high]
@@ -202,7 +208,7 @@ def _size_of_job(w: Workspace) -> tuple[int, int]:
 def work(
     w: Workspace, gradients: np.ndarray, margins: np.ndarray, thread: int, first: int, until: int
 ) -> None:
-    """Thread 0 runs jobs from the kind `first` on, and stops before `until`. Others help until it closes the board.
+    """Thread 0 runs jobs from the kind `first` up to `until`. The others help until the board is closed.
 
     `gradients` holds one output's rows as in `fixed_point`, and is overwritten.
     """
@@ -222,9 +228,8 @@ def work(
                 ticket = post(w.board, n_tasks)
         n_done = 0
         for turn in range(n_tasks):
-            task = (
-                turn + thread * n_tasks // n_threads
-            ) % n_tasks  # its own tasks first: their data is in its cache
+            # A thread starts with its own tasks, whose data is in its cache.
+            task = (turn + thread * n_tasks // n_threads) % n_tasks
             if not is_shared or claim(w.board, ticket, task):
                 run_task(w, task, thread, gradients, margins)
                 n_done += 1

@@ -14,7 +14,7 @@ from boostgate.tree.fixed_point import PACKED_ROWS, as_cell, units, unpack
 # BYTE tiles are summed in a table with a fixed stride, so that a feature's place is a constant in the code.
 # The padding keeps the features' first bins from competing for the same cache sets.
 _STRIDE = 256 + 8
-TABLE_WORDS = 2 * TILE_FEATURES * _STRIDE
+TABLE_WORDS = 2 * (TILE_FEATURES + 1) * _STRIDE
 _AHEAD = 16  # rows between a prefetch and its use
 
 
@@ -26,21 +26,21 @@ def _add_bytes(table: np.ndarray, first: int, word: int, count: int, addend: Any
 
 @inline
 def _add_row(table: np.ndarray, words: np.ndarray, at: int, n_features: int, addend: Any) -> None:
-    # Every `count` is a constant, so each call unrolls to straight code.
-    done = 0
-    while done + 8 <= n_features:
-        _add_bytes(table, done, np.int64(words[np.uint64(at + (done >> 3))]), 8, addend)
-        done += 8
-    if done < n_features:
-        word = np.int64(words[np.uint64(at + (done >> 3))])
-        if n_features & 4:
-            _add_bytes(table, done, word, 4, addend)
-            word, done = word >> 32, done + 4
-        if n_features & 2:
-            _add_bytes(table, done, word, 2, addend)
-            word, done = word >> 16, done + 2
-        if n_features & 1:
-            _add_bytes(table, done, word, 1, addend)
+    # All counts are constants, so this unrolls to straight code with fixed offsets, and leaves it early.
+    for number in range(TILE_FEATURES // 8):
+        word = np.int64(words[np.uint64(at + number)])
+        _add_bytes(table, 8 * number, word, 2, addend)
+        if n_features <= 8 * number + 2:
+            return
+        _add_bytes(table, 8 * number + 2, word >> 16, 2, addend)
+        if n_features <= 8 * number + 4:
+            return
+        _add_bytes(table, 8 * number + 4, word >> 32, 2, addend)
+        if n_features <= 8 * number + 6:
+            return
+        _add_bytes(table, 8 * number + 6, word >> 48, 2, addend)
+        if n_features <= 8 * number + 8:
+            return
 
 
 @inline
@@ -68,6 +68,9 @@ def _fill_table(
 @inner
 def _empty_table(table: np.ndarray, features: np.ndarray, scale: Any, histogram: np.ndarray) -> None:
     count_bits = scale.count_bits & 63
+    # With an odd number of features, a byte of padding was summed too.
+    padding = len(features) * _STRIDE * (1 if scale.packed else 2)
+    table[padding] = table[padding + 1] = 0
     for number in range(len(features)):
         n_bins = features[number].n_bins
         cells = histogram[2 * features[number].first_cell :]

@@ -8,7 +8,8 @@ import numpy as np
 
 from boostgate.runtime.hashing import derive_key, uniform
 from boostgate.runtime.jit import inline, inner
-from boostgate.tree.split import best_value, category_prior, child_values, node_terms, sort_into_buckets
+from boostgate.tree.categories import BUCKET_OF_BIN, sort_into_buckets
+from boostgate.tree.split import best_value, child_values, node_terms
 
 # Streams of a tree's key, and of a node's. A node's streams from 2 on belong to its features.
 ROOT_STREAM, TREE_FEATURE_STREAM, ROW_STREAM, ROUNDING_STREAM = 0, 1, 2, 3
@@ -72,10 +73,10 @@ def record_sides(
     """Turn a node's chosen split into the set of bins that go left, while its histogram is at hand."""
     n_words, position = (feature.n_bins + 31) >> 5, node.split.position
     if feature.categorical:
-        sort_into_buckets(cells, node_terms(node, settings, scale), category_prior(settings, scale), work)
+        sort_into_buckets(cells, node, settings, scale, work)
         sides[:n_words] = 0
         for i in range(feature.n_bins):
-            sides[i >> 5] |= (work[3, i] <= position) << (i & 31)
+            sides[i >> 5] |= (work[BUCKET_OF_BIN, i] <= position) << (i & 31)
         node.split.missing_left = sides[0] & 1
     else:
         for word in range(n_words):

@@ -10,9 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from boostgate.runtime.intrinsics import store_permuted
 from boostgate.runtime.jit import bare_kernel, inline, inner
 from boostgate.tree.binned import BYTE, WIDE, Columns
 from boostgate.tree.source import first_at_least
+
+# For each pattern of eight rows' sides: the left rows in order and then the right ones in reverse.
+_IS_LEFT = np.arange(256)[:, None] >> np.arange(8) & 1
+_ORDERS = np.argsort(np.where(_IS_LEFT, np.arange(8), 15 - np.arange(8))).astype(np.uint32)
+_N_LEFT = _IS_LEFT.sum(axis=1)
 
 
 class Routes(NamedTuple):
@@ -37,12 +43,19 @@ def new_routes(columns: Columns, n_shards: int, max_nodes: int) -> Routes:
 @inline
 def _divide(bins: np.ndarray, goes_left: np.ndarray, rows: np.ndarray, out: np.ndarray) -> int:
     """Left rows fill `out` from its start, right ones from its end, without a branch."""
-    left, right = np.uint64(0), np.uint64(len(rows) - 1)
-    for i in range(len(rows)):
-        is_left = np.uint64(goes_left[bins[rows[i]]])
-        out[left] = out[right] = rows[i]
-        left, right = left + is_left, right + is_left - np.uint64(1)
-    return np.int64(left)  # type: ignore[return-value]
+    left = done = 0
+    # Eight rows at a time go to both ends. What doesn't belong there is overwritten later.
+    while done + 16 <= len(rows):
+        pattern = 0
+        for i in range(8):
+            pattern |= np.int64(goes_left[bins[rows[np.uint64(done + i)]]]) << i
+        store_permuted(out, (left, len(rows) - 8 - done + left), rows, done, _ORDERS, pattern)
+        left, done = left + _N_LEFT[np.uint64(pattern)], done + 8
+    for i in range(done, len(rows)):
+        row = rows[np.uint64(i)]
+        out[np.uint64(left)] = out[np.uint64(len(rows) - 1 - i + left)] = row
+        left += goes_left[bins[row]]
+    return left
 
 
 @inline

@@ -12,14 +12,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boostgate.runtime.hashing import derive_key
-from boostgate.runtime.intrinsics import bits_of, float64_from_bits
+from boostgate.runtime.intrinsics import bits_of
 from boostgate.runtime.jit import inline, inner
+from boostgate.tree.categories import (
+    BUCKET_CELLS,
+    CATEGORY_COUNTS,
+    category_price,
+    chance_gains,
+    sort_into_buckets,
+)
+from boostgate.tree.fixed_point import hessian_of, to_float
 
-N_BUCKETS = 256
 NOISE_OFFSETS = 4096
 # A candidate's number rides in the last bits of its score, so that one integer maximum finds the best.
 _INDEX_MASK = 0xFFFF
-_MAGIC = 1.5 * 2.0**52
+_ROUNDING = 1e-13  # a gain under this share of the score is no gain
 
 
 class Terms(NamedTuple):
@@ -82,17 +89,11 @@ def best_value(gradient: float, curvature: float, l1: float, lowest: float, high
 
 
 @inline
-def _to_float(whole: int) -> float:
-    """Exact below 2**51. Unlike a cast, it vectorises without AVX-512."""
-    return float64_from_bits(whole + bits_of(_MAGIC)) - _MAGIC
-
-
-@inline
 def _sides(gradient: int, hessian_count: int, t: Terms) -> tuple[bool, float, float, float, float]:
     """Whether a split with these sums on its left is allowed, and each side's gradient and curvature."""
     count = hessian_count & ((1 << t.count_bits) - 1)
-    left = _to_float(gradient) * t.gradient_unit
-    hessian = _to_float(np.int64(np.uint64(hessian_count) >> np.uint64(t.count_bits))) * t.hessian_unit
+    left = to_float(gradient) * t.gradient_unit
+    hessian = hessian_of(hessian_count, t.count_bits) * t.hessian_unit
     other = t.hessian - hessian
     allowed = (count >= t.min_count) & (count <= t.count - t.min_count)
     allowed &= (hessian >= t.min_hessian) & (other >= t.min_hessian)
@@ -110,129 +111,138 @@ def child_values(gradient: int, hessian_count: int, t: Terms) -> tuple[float, fl
 
 
 @inline
-def _running_sums(cells: np.ndarray, first: int, sums: np.ndarray) -> int:
-    """Fill `sums` with the gradients, hessian-counts and numbers of the bins that hold rows."""
-    gradients, hessian_counts, bins = sums[0], sums[1], sums[2]
+def _running_sums(cells: np.ndarray, sums: np.ndarray) -> None:
+    gradients, hessian_counts = sums[0], sums[1]
     gradient = hessian_count = 0
-    n = np.uint64(0)
-    for i in range(first, len(cells) >> 1):
-        added = cells[np.uint64(2 * i + 1)]
-        gradient, hessian_count = gradient + cells[np.uint64(2 * i)], hessian_count + added
-        gradients[n], hessian_counts[n], bins[n] = gradient, hessian_count, i
-        n += np.uint64(added != 0)
-    return np.int64(n)  # type: ignore[return-value]
+    for i in range(len(cells) >> 1):
+        gradient, hessian_count = (
+            gradient + cells[np.uint64(2 * i)],
+            hessian_count + cells[np.uint64(2 * i + 1)],
+        )
+        gradients[i], hessian_counts[i] = gradient, hessian_count
+
+
+@inline
+def _middle_of_gap(hessian_counts: np.ndarray, i: int) -> int:
+    """Halfway across the empty bins around `i`; or the last bin, if no row has a higher value."""
+    low = high = i
+    while low > 0 and hessian_counts[low - 1] == hessian_counts[i]:
+        low -= 1
+    while high + 1 < len(hessian_counts) and hessian_counts[high + 1] == hessian_counts[i]:
+        high += 1
+    return (low + high) >> 1 if high + 1 < len(hessian_counts) else high
+
+
+@inline
+def _first_with(
+    hessian_counts: np.ndarray, extra: int, count: int, hessian: float, both: bool, t: Terms
+) -> int:
+    """The first candidate whose left side reaches `both` the count and the hessian, or else passes either."""
+    first, possible = 0, len(hessian_counts) + 1
+    while possible > 1:
+        half = possible >> 1
+        left = hessian_counts[np.uint64(first + half - 1)] + extra
+        has_count, own = left & ((1 << t.count_bits) - 1) >= count, (left >> t.count_bits) * t.hessian_unit
+        reached = has_count & (own >= hessian) if both else has_count | (own > hessian)
+        first, possible = first + half * (1 - reached), possible - half
+    return first
 
 
 @inline
 def _scan(
-    sums: np.ndarray, n: int, extra: tuple[int, int], t: Terms, noise: np.ndarray, strength: float
+    sums: np.ndarray, n: int, extra: tuple[int, int], t: Terms, bonus: np.ndarray, weight: float
 ) -> int:
-    """The best candidate, with `extra` added to every left side; -1 if none is allowed."""
-    gradients, hessian_counts = sums[0], sums[1]
+    """The best candidate, with `extra` added to each left side and `weight * bonus` to each score; or -1."""
+    # Each side only grows or only shrinks, so the allowed candidates are one run.
+    # Missing values alone on the left would only mirror the split that has them alone on the right.
+    least, most = max(t.min_count, (extra[1] & ((1 << t.count_bits) - 1)) + 1), t.count - t.min_count
+    first = _first_with(sums[1][:n], extra[1], least, t.min_hessian, True, t)
+    stop = max(first, _first_with(sums[1][:n], extra[1], most + 1, t.hessian - t.min_hessian, False, t))
+    gradients, hessian_counts, bonus = sums[0][first:stop], sums[1][first:stop], bonus[first:stop]
+    # The loop stays in fixed-point units, which saves it a quarter of its work.
+    per_gradient, per_hessian = 1 / t.gradient_unit, 1 / t.hessian_unit
+    pull, l1, ridge = t.pull * per_gradient, t.l1 * per_gradient, t.ridge * per_hessian
+    gradient, curvature = t.gradient * per_gradient - 2 * pull, t.hessian * per_hessian + 2 * ridge
+    weight *= per_gradient * per_gradient * t.hessian_unit
     best = -1
-    for i in range(n):
-        allowed, left, left_curvature, right, right_curvature = _sides(
-            gradients[i] + extra[0], hessian_counts[i] + extra[1], t
-        )
-        left, right = _shrunk(left, t.l1), _shrunk(right, t.l1)
-        score = (left * left * right_curvature + right * right * left_curvature) / (
-            left_curvature * right_curvature
-        )
-        ranked = (bits_of(score + strength * noise[i]) | _INDEX_MASK) - i
-        best = max(best, ranked if allowed else -1)
-    return best if best < 0 else _INDEX_MASK - (best & _INDEX_MASK)
+    for i in range(stop - first):
+        left = to_float(gradients[i] + extra[0]) - pull
+        left_curvature = hessian_of(hessian_counts[i] + extra[1], t.count_bits) + ridge
+        right, right_curvature = gradient - left, curvature - left_curvature
+        if l1:
+            left, right = _shrunk(left, l1), _shrunk(right, l1)
+        score = left * left * right_curvature + right * right * left_curvature
+        score = score / (left_curvature * right_curvature) + weight * bonus[i]
+        best = max(best, (bits_of(score) | _INDEX_MASK) - i)
+    return -1 if best < 0 else first + _INDEX_MASK - (best & _INDEX_MASK)
 
 
 @inline
-def _scan_within_bounds(sums: np.ndarray, n: int, extra: tuple[int, int], t: Terms, direction: int) -> int:
+def _scan_within_bounds(
+    sums: np.ndarray,
+    n: int,
+    extra: tuple[int, int],
+    t: Terms,
+    bonus: np.ndarray,
+    weight: float,
+    direction: int,
+) -> int:
     best, best_score = -1, -np.inf
     for i in range(n):
         gradient, hessian_count = sums[0, i] + extra[0], sums[1, i] + extra[1]
         left, right, score = child_values(gradient, hessian_count, t)
+        score += weight * bonus[i]
         if score > best_score and direction * (right - left) >= 0 and _sides(gradient, hessian_count, t)[0]:
             best, best_score = i, score
     return best
 
 
 @inner
-def sort_into_buckets(cells: np.ndarray, t: Terms, prior: float, work: np.ndarray) -> int:
-    """Rank categories by their mean gradient, shrunk towards the node's, without a sort.
-
-    Fills `work[3]` with each bin's bucket, and `work[4]` with the buckets' cells. Returns their number.
-    A category without rows lands where the node's mean does.
-    """
-    n_bins, places, buckets = len(cells) >> 1, work[3], work[4]
-    mean = t.gradient / t.hessian
-    lowest = highest = 0
-    for i in range(n_bins):
-        hessian = _to_float(np.int64(np.uint64(cells[2 * i + 1]) >> np.uint64(t.count_bits))) * t.hessian_unit
-        ratio = (_to_float(cells[2 * i]) * t.gradient_unit - mean * hessian) / (hessian + prior)
-        places[i] = bits_of(ratio)
-        # Sizes of floats compare like their bits, and integer maxima vectorise.
-        lowest, highest = max(lowest, bits_of(-ratio)), max(highest, bits_of(ratio))
-    n_buckets = min(N_BUCKETS, 8 * n_bins)
-    start, span = -float64_from_bits(lowest), float64_from_bits(lowest) + float64_from_bits(highest)
-    per_bucket = (n_buckets - 1) / span if span > 1e-300 else 0.0
-    for i in range(n_bins):
-        places[i] = np.int32((float64_from_bits(places[i]) - start) * per_bucket + 0.5)
-    for i in range(2 * n_buckets):
-        buckets[i] = 0
-    for i in range(n_bins):
-        buckets[np.uint64(2 * places[i])] += cells[2 * i]
-        buckets[np.uint64(2 * places[i] + 1)] += cells[2 * i + 1]
-    return n_buckets
-
-
-@inline
-def category_prior(settings: Any, scale: Any) -> float:
-    return settings.category_smoothing * scale.mean_hessian + scale.hessian_unit
-
-
-@inner
 def search_feature(
     cells: np.ndarray,
     feature: Any,
-    number: int,
     direction: int,
     node: Any,
     settings: Any,
     scale: Any,
     noise: np.ndarray,
+    jitter: float,
     work: np.ndarray,
     best: Any,
 ) -> bool:
-    """Write the feature's best split to `best`; False if it has none that gains enough."""
-    t = node_terms(node, settings, scale)
-    first, missing, penalty = 1, (cells[0], cells[1]), 0.0
-    if feature.categorical:
-        n_present = 0
-        for i in range(feature.n_bins):
-            n_present += cells[2 * i + 1] != 0
-        # Sorting by the very gradients that judge the split gains something even from noise.
-        penalty = settings.category_penalty * scale.noise_gain * max(n_present - 2, 0)
-        n_buckets = sort_into_buckets(cells, t, category_prior(settings, scale), work)
-        cells, first, missing = work[4][: 2 * n_buckets], 0, (0, 0)
-    n = _running_sums(cells, first, work)
-    noise = noise[derive_key(node.key, feature.index + 2) % NOISE_OFFSETS :]
-    strength = 0.0 if settings.constrained else settings.split_noise * scale.noise_gain
+    """Write all but the feature's number of its best split to `best`; False if none gains enough.
 
-    best.merit = -np.inf
+    Thresholds compete with noise of the size `jitter` on their gains.
+    """
+    t = node_terms(node, settings, scale)
+    noise = noise[derive_key(node.key, feature.index + 2) & (NOISE_OFFSETS - 1) :]
+    missing, bonus, weight = (cells[0], cells[1]), noise[1:], jitter
+    if feature.categorical:
+        n_buckets = sort_into_buckets(cells, node, settings, scale, work)
+        cells, missing = work[BUCKET_CELLS][: 2 * n_buckets], (0, 0)
+        bonus, weight = work[2].view(np.float64), -category_price(node, settings, scale)
+        chance_gains(work[CATEGORY_COUNTS][:n_buckets], bonus)
+    else:
+        cells = cells[2:]
+    n = len(cells) >> 1
+    _running_sums(cells, work)
+
+    best.gain = -np.inf
     for missing_left in range(1 + (missing[1] != 0)):
         extra = (missing[0] * missing_left, missing[1] * missing_left)
         if settings.constrained:
-            i = _scan_within_bounds(work, n, extra, t, direction)
+            i = _scan_within_bounds(work, n, extra, t, bonus, weight, direction)
         else:
-            i = _scan(work, n, extra, t, noise, strength)
+            i = _scan(work, n, extra, t, bonus, weight)
         if i < 0:
             continue
         gradient, hessian_count = work[0, i] + extra[0], work[1, i] + extra[1]
         score = child_values(gradient, hessian_count, t)[2]
-        gain = score - t.unsplit - penalty
-        if gain > settings.min_split_gain + 1e-13 * abs(score) and gain + strength * noise[i] > best.merit:
-            best.gain, best.merit, best.feature = gain, gain + strength * noise[i], number
-            best.gradient, best.hessian_count = gradient, hessian_count
-            # Cut halfway across the empty bins; after the last value, nothing but missing goes right.
-            best.position = (work[2, i] + work[2, i + 1] - 1) >> 1 if i + 1 < n else feature.n_bins - 1
+        gain = score - t.unsplit + (weight * bonus[i] if feature.categorical else 0.0)
+        if gain > max(best.gain, settings.min_split_gain + _ROUNDING * abs(score)):
+            best.gain, best.gradient, best.hessian_count = gain, gradient, hessian_count
+            best.position = _middle_of_gap(work[1][:n], i) + 1 - feature.categorical
             is_larger = 2 * (hessian_count & ((1 << t.count_bits) - 1)) >= t.count
             best.missing_left = missing_left if missing[1] else is_larger
-    return best.merit > -np.inf
+    best.merit = best.gain + settings.split_noise * scale.noise_gain * noise[0]
+    return best.gain > -np.inf

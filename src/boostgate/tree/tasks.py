@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from boostgate.runtime.hashing import derive_key, quick_bits
@@ -81,6 +83,17 @@ def outranks(split: np.void, best: np.void, features: np.ndarray) -> bool:
 
 
 @inline
+def find_split(w: Workspace, node: Any, number: int, jitter: float, thread: int, out: Any) -> bool:
+    feature = w.columns.features[number]
+    low, high = cells_of(feature)
+    cells, direction = w.histograms[node.slot][low:high], w.constraints.monotone[feature.index]
+    out.feature = number
+    return search_feature(
+        cells, feature, direction, node, w.settings[0], w.scale[0], w.noise, jitter, w.work[thread], out
+    )
+
+
+@inline
 def search_features(w: Workspace, task: int, first: int, stop: int, thread: int) -> None:
     """Complete the two nodes' histograms and search them, one feature at a time while it is in cache."""
     job, found, features = w.state[0], w.found[task], w.columns.features
@@ -100,18 +113,9 @@ def search_features(w: Workspace, task: int, first: int, stop: int, thread: int)
         for side in range(2):
             if (job.search_derived if side else job.search_built) and w.allowed[side, feature.index]:
                 node = w.nodes[job.derived if side else job.built]
-                if search_feature(
-                    w.histograms[node.slot][low:high],
-                    feature,
-                    number,
-                    w.constraints.monotone[feature.index],
-                    node,
-                    w.settings[0],
-                    w.scale[0],
-                    w.noise,
-                    w.work[thread],
-                    found[2],
-                ) and outranks(found[2], found[side], features):
+                if find_split(w, node, number, 0.0, thread, found[2]) and outranks(
+                    found[2], found[side], features
+                ):
                     found[side] = found[2]
 
 

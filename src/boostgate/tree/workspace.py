@@ -9,12 +9,13 @@ import numpy as np
 from boostgate.runtime.board import new_board
 from boostgate.runtime.memory import aligned_zeros
 from boostgate.tree.binned import SPARSE, Columns, Tiles, count_cells
+from boostgate.tree.categories import N_BUCKETS, WORK_ROWS
 from boostgate.tree.fixed_point import N_COPIES, N_MAGNITUDES, SCALE
 from boostgate.tree.histogram import TABLE_WORDS
 from boostgate.tree.nodes import Constraints
 from boostgate.tree.partition import Routes, new_routes
 from boostgate.tree.records import NODE, SPLIT
-from boostgate.tree.split import N_BUCKETS, NOISE_OFFSETS
+from boostgate.tree.split import NOISE_OFFSETS
 
 # Past this, the leaves least likely to be split give up their histograms, and rebuild them if they are.
 HISTOGRAM_BYTES = 256 << 20
@@ -78,14 +79,14 @@ def new_workspace(
         histograms=aligned_zeros((n_slots + n_threads - 1, -(-n_cells // 4) * 8), np.int64),
         owners=np.zeros(n_slots, np.int64),
         allowed=np.zeros((3, len(features)), bool),
-        noise=_noise(NOISE_OFFSETS + max(max_bins, N_BUCKETS)),
+        noise=_noise(NOISE_OFFSETS + max_bins),
         shard_starts=np.arange(n_threads + 1) * n_rows // n_threads,
         shard_sums=np.zeros((n_threads, 8), np.int64),
         magnitudes=np.zeros((n_threads, N_COPIES, 2 * N_MAGNITUDES), np.uint32),
         slice_starts=np.searchsorted(features["first_cell"], np.arange(n_threads + 1) * n_cells / n_threads),
         found=np.zeros((n_tasks, 3), SPLIT),
         tables=aligned_zeros((n_threads, TABLE_WORDS), np.int64),
-        work=aligned_zeros((n_threads, 5, max(max_bins, 2 * N_BUCKETS) + 24), np.int64),
+        work=aligned_zeros((n_threads, WORK_ROWS, max(max_bins, 2 * N_BUCKETS) + 24), np.int64),
         board=new_board(n_tasks),
     )
 

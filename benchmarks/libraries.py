@@ -1,0 +1,107 @@
+"""Each library behind one signature: `fit(train, valid, rounds, **settings)` returns a predict function.
+
+Settings are in the library's own names. With `valid`, training stops after 50 rounds without a better score.
+"""
+
+import time
+
+import pandas as pd
+
+THREADS = 2
+PATIENCE = 50
+
+
+def _classes(train):
+    return {"num_class": int(train.y.max()) + 1} if train.task == "multiclass" else {}
+
+
+def boostgate(train, valid=None, rounds=None, threads=THREADS, objective=None, **settings):
+    import boostgate as bg
+
+    stopping = bg.EarlyStoppingConfig(enabled=valid is not None, patience=PATIENCE)
+    model = bg.train(
+        bg.Dataset(train.X, train.y),
+        objective=objective
+        or {"binary": "logistic", "regression": "squared", "multiclass": "softmax"}[train.task],
+        booster=bg.GBTree(**settings),
+        n_rounds=rounds,
+        eval_sets=[bg.EvalSet(bg.Dataset(valid.X, valid.y))] if valid else [],
+        evaluator=bg.Evaluator(early_stopping=stopping),
+        n_threads=threads,
+    )
+
+    def predict(X):
+        return model.predict(X, n_threads=threads).output
+
+    predict.model = model
+    return predict
+
+
+def xgboost(train, valid=None, rounds=100, **settings):
+    import xgboost as xgb
+
+    objective = {
+        "binary": "binary:logistic",
+        "regression": "reg:squarederror",
+        "multiclass": "multi:softprob",
+    }
+    settings = {"objective": objective[train.task], "nthread": THREADS} | _classes(train) | settings
+    data = xgb.QuantileDMatrix(train.X, train.y, enable_categorical=True, nthread=THREADS)
+    if valid is None:
+        return xgb.train(settings, data, rounds).inplace_predict
+    watched = [(xgb.QuantileDMatrix(valid.X, valid.y, ref=data, enable_categorical=True), "valid")]
+    model = xgb.train(
+        settings, data, rounds, evals=watched, early_stopping_rounds=PATIENCE, verbose_eval=False
+    )
+    return model[: model.best_iteration + 1].inplace_predict
+
+
+def lightgbm(train, valid=None, rounds=100, **settings):
+    import lightgbm as lgb
+
+    settings = {"objective": train.task, "num_threads": THREADS, "verbose": -1} | _classes(train) | settings
+    watched = [lgb.Dataset(valid.X, valid.y)] if valid else []
+    callbacks = [lgb.early_stopping(PATIENCE, verbose=False)] if valid else []
+    model = lgb.train(settings, lgb.Dataset(train.X, train.y), rounds, watched, callbacks=callbacks)
+    return lambda X: model.predict(X, num_threads=THREADS)
+
+
+def catboost(train, valid=None, rounds=None, **settings):
+    import catboost as cat
+
+    def pool(X, y=None):
+        names = list(X.select_dtypes("category")) if isinstance(X, pd.DataFrame) else []
+        return cat.Pool(X.assign(**{n: X[n].cat.codes for n in names}) if names else X, y, cat_features=names)
+
+    loss = {"binary": "Logloss", "regression": "RMSE", "multiclass": "MultiClass"}[train.task]
+    settings |= {"loss_function": loss, "thread_count": THREADS, "verbose": 0, "allow_writing_files": False}
+    model = cat.CatBoost(settings | ({"iterations": rounds} if rounds else {}))
+    stopping = {"eval_set": pool(valid.X, valid.y), "early_stopping_rounds": PATIENCE} if valid else {}
+    model.fit(pool(train.X, train.y), **stopping)
+    kind = "RawFormulaVal" if train.task == "regression" else "Probability"
+    columns = 1 if train.task == "binary" else slice(None)
+    return lambda X: model.predict(pool(X), prediction_type=kind, thread_count=THREADS)[..., columns]
+
+
+# Leaf-wise trees of 63 leaves at rate 0.1, on 255 bins, without sampling.
+EQUAL_SETTINGS = {
+    "boostgate": {
+        "learning_rate": 0.1,
+        "max_leaves": 63,
+        "min_samples_leaf": 20,
+        "subsample": 1.0,
+        "colsample_node": 1.0,
+    },
+    "xgboost": {"eta": 0.1, "max_leaves": 63, "max_depth": 0, "grow_policy": "lossguide"},
+    "lightgbm": {"learning_rate": 0.1, "num_leaves": 63, "min_data_in_leaf": 20},
+}
+
+
+def best_time(function, repeats=1):
+    """The function's result, and its shortest time in seconds."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        seconds.append(time.perf_counter() - start)
+    return result, min(seconds)

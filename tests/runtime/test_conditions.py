@@ -1,0 +1,128 @@
+"""The library inside other people's processes."""
+
+import os
+import pickle
+import subprocess
+import sys
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import boostgate as bg
+from boostgate.runtime.threads import run_tasks
+
+FIT = """
+import numpy as np, boostgate as bg
+X = np.random.default_rng(0).normal(size=(30_000, 8))
+def fit(n_rounds=5, **settings):
+    data = bg.Dataset(X, X[:, 0] * X[:, 1] > 0)
+    return bg.train(data, n_rounds=n_rounds, n_threads=2, **settings).predict(X, n_threads=2).values
+"""
+
+
+def run_script(tmp_path, code, **environment):
+    script = tmp_path / "script.py"
+    script.write_text(code)
+    done = subprocess.run(
+        [sys.executable, script], env=os.environ | environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_child_process_gets_the_parents_results(tmp_path, method):
+    main = f"""
+    if __name__ == "__main__":
+        import multiprocessing
+        before = fit()
+        with multiprocessing.get_context({method!r}).Pool(1) as pool:
+            print(np.array_equal(before, pool.apply_async(fit).get(timeout=300)))
+    """
+    assert run_script(tmp_path, FIT + textwrap.dedent(main)) == "True"
+
+
+def test_concurrent_fits_and_predictions_match_lone_ones():
+    X = np.random.default_rng(0).normal(size=(30_000, 8))
+    data = bg.Dataset(X, X[:, 0] * X[:, 1])
+
+    def fit(seed):
+        return bg.train(data, n_rounds=5, n_threads=3, seed=seed % 2)
+
+    expected = [fit(seed).predict(X).values for seed in range(2)]
+    with ThreadPoolExecutor(6) as pool:
+        for seed, model in enumerate(pool.map(fit, range(6))):
+            np.testing.assert_array_equal(model.predict(X).values, expected[seed % 2])
+        shared, sizes = pickle.loads(pickle.dumps(model)), [1, 300, 30_000] * 8
+        for size, values in zip(sizes, pool.map(lambda n: shared.predict(X[:n]).values, sizes), strict=True):
+            np.testing.assert_array_equal(values, expected[1][:size])
+
+
+def test_ctrl_c_ends_a_fit_and_the_next_one_works(tmp_path):
+    main = """
+    import _thread, threading
+    before = fit()
+    start = lambda progress: threading.Timer(0.05, _thread.interrupt_main).start() if progress.round == 3 else None
+    try:
+        fit(10**7, callbacks=[start])
+    except KeyboardInterrupt as interrupt:
+        print(interrupt.model.n_rounds >= 4, np.array_equal(before, fit()))
+    """
+    assert run_script(tmp_path, FIT + textwrap.dedent(main)) == "True True"
+
+
+def test_an_error_in_any_task_reaches_the_caller():
+    def task(index, _):
+        if index == 37:
+            raise KeyError(index)
+
+    with pytest.raises(KeyError, match="37"):
+        run_tasks(task, 100, 4)
+
+
+def test_importing_and_fitting_load_nothing_heavy(tmp_path):
+    heavy = (
+        "print([m for m in ('mlflow', 'pandas', 'sqlalchemy', 'pyarrow', 'scipy.stats') if m in sys.modules])"
+    )
+    code = f"import sys, boostgate\nprint('numba' in sys.modules)\n{FIT}\nfit()\n{heavy}"
+    assert run_script(tmp_path, code) == "False\n[]"
+
+
+class TestCompileCache:
+    CALL = (
+        "from boostgate.runtime.hashing import mark_sample, np\n"
+        "chosen = np.zeros(9, bool)\n"
+        "mark_sample(0, 0, 1.0, chosen)\n"
+        "print(chosen.sum(), 'cached' if mark_sample.stats.cache_hits else 'compiled')"
+    )
+
+    def test_damaged_files_are_compiled_again(self, tmp_path):
+        def call():
+            return run_script(tmp_path, self.CALL, NUMBA_CACHE_DIR=str(tmp_path))
+
+        assert (call(), call()) == ("9 compiled", "9 cached")
+        (file,) = tmp_path.rglob("*.nbc")
+        content = bytearray(file.read_bytes())
+        content[len(content) // 3] ^= 1
+        file.write_bytes(content)
+        assert (call(), call()) == ("9 compiled", "9 cached")
+
+    def test_it_works_with_nowhere_to_write(self, tmp_path):
+        (tmp_path / "file").touch()  # unlike permissions, a file in the way also stops root
+        assert (
+            run_script(tmp_path, self.CALL, NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache")) == "9 compiled"
+        )
+
+    def test_an_edit_to_a_callee_in_another_file_is_noticed(self, tmp_path, monkeypatch):
+        from boostgate.runtime import cache
+
+        monkeypatch.setattr(cache, "_PACKAGE", tmp_path)
+        (tmp_path / "caller.py").write_text("from boostgate.callee import f\n@kernel\ndef g(): ...")
+        digests = set()
+        for body in ("return 1", "return 2"):
+            (tmp_path / "callee.py").write_text(f"@inner\ndef f(): {body}")
+            cache._source_digest.cache_clear()
+            digests.add(cache._source_digest(tmp_path / "caller.py"))
+        assert len(digests) == 2

@@ -14,7 +14,7 @@ def db(request, tmp_path):
     """The URL of an empty results database, of each kind."""
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/results.db"
-    return request.getfixturevalue("postgres").new_database()
+    return request.getfixturevalue("postgres").empty_database()
 
 
 @pytest.fixture(scope="session")

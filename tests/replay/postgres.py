@@ -2,7 +2,6 @@
 
 import contextlib
 import glob
-import itertools
 import os
 import shutil
 import socket
@@ -26,7 +25,6 @@ class Postgres:
     def __init__(self, programs, folder):
         self._programs, self._data = programs, folder / "data"
         self._user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
-        self._numbers = itertools.count()
         self.port = free_port()
         (folder / "password").write_text(PASSWORD)
         if self._user:
@@ -45,10 +43,10 @@ class Postgres:
     def url(self, database):
         return f"postgresql://gate:{PASSWORD}@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
-        name = f"results_{next(self._numbers)}"
-        sql(self.url("postgres"), f"CREATE DATABASE {name}")
-        return self.url(name)
+    def empty_database(self):
+        """Emptying one is much quicker than creating and deleting many."""
+        sql(self.url("postgres"), "DROP SCHEMA IF EXISTS exp, public CASCADE; CREATE SCHEMA public")
+        return self.url("postgres")
 
     def _run(self, program, *arguments):
         command = [self._programs / program, "-D", self._data, *arguments]

@@ -137,7 +137,7 @@ def test_a_dataset_that_changes_midway(registry, rows):
 
 
 def test_a_database_that_stops_midway(registry, rows, postgres):
-    url = postgres.new_database()
+    url = postgres.empty_database()
     name = against_baseline(registry, pausing_model(Path.cwd()))
     registry.add(name, lambda frame: frame["x"] + 0.5)
     assert replay.run(name, 3, rows, 1, config=CONFIG, db=url).passed

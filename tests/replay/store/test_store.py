@@ -231,7 +231,9 @@ def test_a_run_elsewhere_is_abandoned_only_once_it_falls_silent(db, monkeypatch)
         for _ in range(500):
             with database.transaction(write=False) as connection:
                 if not connection.execute(
-                    tables.runs.select().where(tables.runs.c.heartbeat_at == long_ago)
+                    tables.runs.select().where(
+                        tables.runs.c.id == record.id, tables.runs.c.heartbeat_at == long_ago
+                    )
                 ).all():
                     break
             time.sleep(0.02)
@@ -246,7 +248,7 @@ def test_a_newer_database_is_refused(db):
 
 
 def test_the_platforms_query_runs_as_written(postgres):
-    url = postgres.new_database()
+    url = postgres.empty_database()
     for version, verdict in (("4", "PASS"), ("5", "FAIL")):
         add_policy_version(Database(url), "planning", "planner", version)
         store(Database(url), version, verdict)
@@ -254,7 +256,7 @@ def test_the_platforms_query_runs_as_written(postgres):
 
 
 def test_existing_exp_tables_are_used_as_they_are(postgres):
-    url = postgres.new_database()
+    url = postgres.empty_database()
     sql(url, EXISTING_TABLES)
     layout = (
         "SELECT table_name, column_name, data_type FROM information_schema.columns WHERE table_schema = 'exp'"
@@ -270,7 +272,7 @@ def test_existing_exp_tables_are_used_as_they_are(postgres):
 
 
 def test_an_existing_table_without_a_status_gets_only_completed_runs(postgres):
-    url = postgres.new_database()
+    url = postgres.empty_database()
     sql(url, EXISTING_TABLES + "ALTER TABLE exp.offline_replay_results DROP status, DROP error_message;")
     database = Database(url)
     add_policy_version(database, "planning", "planner", "4")
@@ -281,7 +283,7 @@ def test_an_existing_table_without_a_status_gets_only_completed_runs(postgres):
 
 
 def test_missing_exp_tables_are_created_beside_existing_ones(postgres):
-    url = postgres.new_database()
+    url = postgres.empty_database()
     sql(url, EXISTING_TABLES + "DROP TABLE exp.offline_replay_results;")
     store(Database(url), version="3")
     assert sql(url, PLATFORM_QUERY) == [(7, Decimal("0.872"), 1, True)]

@@ -149,6 +149,8 @@ def main():
             print(
                 f"{name:14} fit {min(seconds):6.2f} s  log loss {test.loss(predict(test.X)):.5f}", flush=True
             )
+        if options.only:
+            return
         trips, size = count_traffic(client, rows)
         print(f"a tree takes {trips:.1f} round trips, in which a worker sends {size / 1e6:.2f} MB")
 

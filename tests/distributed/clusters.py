@@ -23,15 +23,20 @@ def local_client(n_workers):
         yield client
 
 
-def spread(client, frame, cuts=(0.3, 0.5, 0.9), n_workers=3, recomputable=True):
-    """Partitions that end at these shares of the rows, dealt to the workers in turn."""
+def spread(client, frame, cuts=(0.3, 0.5, 0.9), n_workers=3, how="computed"):
+    """Partitions that end at these shares of the rows, dealt to the workers in turn.
+
+    They are "computed" there, "tied" to that worker, or "scattered" from the client.
+    """
     workers = sorted(client.nthreads())[:n_workers]
     edges = (np.array([0, *cuts, 1]) * len(frame)).astype(int)
     futures = []
     for at in range(len(edges) - 1):
         part, worker = frame.iloc[edges[at] : edges[at + 1]], [workers[at % len(workers)]]
-        if recomputable:
-            futures.append(client.submit(part.copy, workers=worker, allow_other_workers=True, pure=False))
+        if how != "scattered":
+            futures.append(
+                client.submit(part.copy, workers=worker, allow_other_workers=how != "tied", pure=False)
+            )
         else:
             futures.append(client.scatter(part, workers=worker, hash=False))
     for future in futures:

@@ -5,6 +5,7 @@ import signal
 import threading
 
 import dask
+import dask.dataframe as dd
 import pytest
 
 import boostgate as bg
@@ -13,6 +14,7 @@ from tests.distributed.clusters import local_client, spread, workers_of
 from tests.distributed.rows import assert_same_model, fit_locally, make_rows, only
 
 FRAME, VALID = only(make_rows(1500), "plan", "w"), only(make_rows(300, seed=1), "plan", "w")
+IMPATIENT = {"distributed.comm.timeouts.connect": "3s"}
 SETTINGS = {"weight": "w", "n_rounds": 8, "booster": bg.GBTree(max_leaves=10, subsample=0.8)}
 
 
@@ -64,10 +66,14 @@ def test_training_goes_on_to_the_same_model(client, member, delay):
 
 
 @pytest.mark.filterwarnings("ignore:The worker")
-def test_rows_that_are_gone_for_good_leave_a_model_to_go_on_from(client, tmp_path):
+@pytest.mark.parametrize("how", ["scattered", "tied"])
+def test_rows_that_are_gone_for_good_leave_a_model_to_go_on_from(client, tmp_path, how):
     callbacks = [kill_after(2, client, 1), bg.callbacks.Checkpoint(tmp_path / "kept.bgm")]
-    with pytest.raises(bgd.ClusterError, match="has the 3 rounds so far") as caught:
-        bgd.train(client, spread(client, FRAME, recomputable=False), "plan", callbacks=callbacks, **SETTINGS)
+    with (
+        dask.config.set(IMPATIENT),
+        pytest.raises(bgd.ClusterError, match="has the 3 rounds so far") as caught,
+    ):
+        bgd.train(client, spread(client, FRAME, how=how), "plan", callbacks=callbacks, **SETTINGS)
     assert_same_model(bg.load(tmp_path / "kept.bgm"), caught.value.model)
     resumed = fit_locally(FRAME, "plan", init_model=caught.value.model, weight="w", n_rounds=5)
     assert_same_model(resumed, fit_locally(FRAME, "plan", **SETTINGS))
@@ -80,10 +86,10 @@ def test_a_cluster_that_loses_all_its_workers_and_then_its_scheduler(client):
             client.cluster.scale(0)
             client.cluster.sync(client.cluster._correct_state)
 
-    rows = dask.dataframe.from_pandas(FRAME, npartitions=2)
+    rows = dd.from_pandas(FRAME, npartitions=2)
     with (
-        dask.config.set({"distributed.comm.timeouts.connect": "1s"}),
-        pytest.raises(bgd.ClusterError, match="no worker for 1 s") as caught,
+        dask.config.set(IMPATIENT),
+        pytest.raises(bgd.ClusterError, match="For 3 s, Dask has had no worker") as caught,
     ):
         bgd.train(client, rows, "plan", callbacks=[shut_down], **SETTINGS)
     assert caught.value.model.n_rounds == 2

@@ -161,7 +161,7 @@ class Surveyed:
         return holders
 
     def _submit(self, worker: str, *task: Any) -> Future:
-        return self._client.submit(*task, workers=[worker], pure=False)
+        return self._client.submit(*task, workers=[worker], allow_other_workers=True, pure=False)
 
 
 def by_worker(client: Client, sets: Sequence[Sequence[tuple[str, Future]]]) -> dict[str, list[list[Future]]]:

@@ -7,19 +7,18 @@ from __future__ import annotations
 
 import asyncio
 import concurrent.futures
-import contextlib
 import itertools
 import pickle
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import cloudpickle
-import numpy as np
 from distributed import get_worker
 
 from boostgate.distributed.calls import Call, Merge
 from boostgate.distributed.coordinator import Coordinator, choose_bins
 from boostgate.distributed.errors import WorkerLost
+from boostgate.distributed.links import Link, WorkerLink, accept_links, receive
 from boostgate.distributed.shard import Block, Shard
 from boostgate.distributed.wire import HistogramSum
 from boostgate.training.plan import Plan
@@ -28,44 +27,6 @@ from boostgate.tree.binning import Binning
 from boostgate.tree.plan import Plan as TreePlan
 
 FAN_OUT = 4
-_POLL_SECONDS = 0.25
-
-
-class Link:
-    """The way to one relay, from the client or from another relay.
-
-    It sends what `distributed.Actor` does, but needs no client on the workers and can be given up on.
-    """
-
-    def __init__(self, address: str, key: str, rpc: Any, loop: Any) -> None:
-        self._address, self._key, self._rpc, self._loop = address, key, rpc, loop.asyncio_loop
-        self._serials = itertools.count()
-
-    def send(self, message: bytes) -> concurrent.futures.Future[Any]:
-        return asyncio.run_coroutine_threadsafe(self._send(next(self._serials), message), self._loop)
-
-    async def _send(self, serial: int, message: bytes) -> Any:
-        try:
-            return await self._rpc.actor_execute(actor=self._key, function="handle", args=[serial, message])
-        except Exception as error:
-            raise WorkerLost(
-                f"The worker {self._address} can't be reached ({type(error).__name__})"
-            ) from error
-
-
-def receive(sent: concurrent.futures.Future[Any], check: Callable[[], None]) -> Any:
-    """Wait for an answer for as long as `check` raises nothing."""
-    try:
-        while True:
-            with contextlib.suppress(TimeoutError):
-                reply = sent.result(_POLL_SECONDS)
-                break
-            check()
-    finally:
-        sent.cancel()
-    if reply["status"] != "OK":
-        raise reply["exception"]
-    return reply["result"] if isinstance(reply["result"], np.ndarray) else pickle.loads(reply["result"])
 
 
 class Messenger:
@@ -131,20 +92,20 @@ class Relay:
             if key not in worker.state.actors:
                 raise WorkerLost("The client has let go of this fit")
 
-        links = [Link(address, other, worker.rpc(address), worker.loop) for address, other in below]
+        accept_links(worker)
+        links = [WorkerLink(address, other, worker) for address, other in below]
         self.branch = Branch(Shard(sets, n_threads or worker.state.nthreads), links, check)
         self._address, self._serials = worker.address, itertools.count()
         # All actors of a worker share one thread, on which two fits could wait for each other for ever.
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "boostgate-relay")
 
-    async def handle(self, serial: int, message: bytes) -> np.ndarray | bytes:
+    async def handle(self, serial: int, message: bytes) -> bytes:
         if serial != next(self._serials):
             raise WorkerLost(f"The worker {self._address} was restarted")
         return await asyncio.wrap_future(self._thread.submit(self._answer, message))
 
-    def _answer(self, message: bytes) -> np.ndarray | bytes:
-        answer = pickle.loads(message).on(self)
-        return answer if isinstance(answer, np.ndarray) else cloudpickle.dumps(answer)
+    def _answer(self, message: bytes) -> bytes:
+        return cloudpickle.dumps(pickle.loads(message).on(self))
 
     # The client calls the rest on the topmost relay alone.
 

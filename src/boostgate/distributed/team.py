@@ -13,25 +13,26 @@ import cloudpickle
 import dask
 from dask.utils import parse_timedelta
 from distributed import Client, Future, KilledWorker
-from distributed.actor import ProxyRPC
 
 from boostgate.distributed.calls import Call, Merge
 from boostgate.distributed.errors import ClusterError, WorkerLost
-from boostgate.distributed.relay import FAN_OUT, Link, Messenger, Relay, receive
+from boostgate.distributed.links import ClientLink, receive
+from boostgate.distributed.relay import FAN_OUT, Messenger, Relay
 
 
 def finish(client: Client, futures: Sequence[Future], needed: Collection[str] = ()) -> None:
     """Wait for tasks that can't do without the workers `needed`, and raise what the first one raised."""
     patience = parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
-    last_seen = time.monotonic()
+    keys, could_run_at = {future.key for future in futures}, time.monotonic()
     try:
         while not _ended(futures):
             workers = client.nthreads()
             for address in set(needed) - set(workers):
                 raise WorkerLost(f"The worker {address} has left the cluster")
-            last_seen = time.monotonic() if workers else last_seen
-            if time.monotonic() - last_seen > patience:
-                raise ClusterError(f"The Dask cluster has had no worker for {patience:g} s.")
+            if workers and not client.run_on_scheduler(_are_stranded, keys):
+                could_run_at = time.monotonic()
+            elif time.monotonic() - could_run_at > patience:
+                raise ClusterError(f"For {patience:g} s, Dask has had no worker that may compute the data.")
         for future in futures:
             if future.status in ("error", "cancelled"):
                 future.result()
@@ -39,6 +40,15 @@ def finish(client: Client, futures: Sequence[Future], needed: Collection[str] = 
         raise ClusterError("Workers keep dying while they read the data. They may lack memory.") from error
     except CancelledError as error:
         raise ClusterError("Dask has lost part of the data and can't compute it again.") from error
+
+
+def _are_stranded(keys: set[Any], dask_scheduler: Any) -> bool:
+    """Whether one of the tasks waits for one that is tied to workers or resources that aren't there."""
+    waiting, seen = set(dask_scheduler.unrunnable), set[Any]()
+    while waiting:
+        seen |= waiting
+        waiting = {dependent for task in waiting for dependent in task.dependents} - seen
+    return any(task.key in keys for task in seen)
 
 
 def _ended(futures: Sequence[Future]) -> bool:
@@ -69,9 +79,7 @@ class Team(Messenger):
             for at, (address, key) in enumerate(members)
         }
         finish(client, list(self._relays.values()), self._relays)
-        top, key = members[0]
-        rpc = client.rpc(top) if client.direct_to_workers else ProxyRPC(client.scheduler, top)
-        self._link = Link(top, key, rpc, client.loop)
+        self._link = ClientLink(*members[0], client)
 
     def lead(self, method: str, *arguments: Any) -> Any:
         """Call a method of the topmost relay."""

@@ -13,6 +13,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from distributed import Client, Worker
 from distributed.actor import ProxyRPC
 from distributed.comm import Comm, connect
@@ -55,7 +56,7 @@ class ClientLink(Link):
 
 
 class WorkerLink(Link):
-    """Plain bytes on a comm of its own, which spares each trip the pool, the sizing and the serializers."""
+    """A comm of its own spares each trip Dask's pool of connections and its sizing of messages."""
 
     def __init__(self, address: str, key: str, worker: Worker) -> None:
         super().__init__(address, key, worker.loop)
@@ -81,7 +82,8 @@ async def _answer(worker: Worker, comm: Comm, key: str, serial: int, message: by
         if key not in worker.state.actors:
             raise WorkerLost(f"The worker {worker.address} no longer has its rows")
         relay: Any = worker.state.actors[key]
-        return {"status": "OK", "result": await relay.handle(serial, message)}
+        result = await relay.handle(serial, message)
+        return {"status": "OK", "result": result if isinstance(result, bytes) else to_serialize(result)}
     except Exception as error:
         return {"status": "error", "exception": to_serialize(error)}
 
@@ -98,4 +100,4 @@ def receive(sent: concurrent.futures.Future[Any], check: Callable[[], None]) -> 
         sent.cancel()
     if reply["status"] != "OK":
         raise reply["exception"]
-    return pickle.loads(reply["result"])
+    return reply["result"] if isinstance(reply["result"], np.ndarray) else pickle.loads(reply["result"])

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import cloudpickle
+import numpy as np
 from distributed import get_worker
 
 from boostgate.distributed.calls import Call, Merge
@@ -20,7 +21,7 @@ from boostgate.distributed.coordinator import Coordinator, choose_bins
 from boostgate.distributed.errors import WorkerLost
 from boostgate.distributed.links import Link, WorkerLink, accept_links, receive
 from boostgate.distributed.shard import Block, Shard
-from boostgate.distributed.wire import HistogramSum
+from boostgate.distributed.wire import HistogramSum, Shrinker
 from boostgate.training.plan import Plan
 from boostgate.tree.assemble import GrownTree
 from boostgate.tree.binning import Binning
@@ -56,11 +57,12 @@ class Branch(Messenger):
         super().__init__()
         self.n_threads = shard.n_threads
         self._shard, self._links, self._check = shard, links, check
+        self._shrinker = Shrinker()
 
     def pass_up(self, calls: list[Call], merge: Merge | None) -> Any:
         """The answer for the relay above."""
         answer = self._deliver(calls, merge)
-        return merge.shrink(answer) if isinstance(merge, HistogramSum) else answer
+        return self._shrinker.shrink(answer) if isinstance(merge, HistogramSum) else answer
 
     def _deliver(self, calls: list[Call], merge: Merge | None) -> Any:
         message = cloudpickle.dumps(Call("branch.pass_up", (calls, merge))) if self._links else b""
@@ -99,13 +101,14 @@ class Relay:
         # All actors of a worker share one thread, on which two fits could wait for each other for ever.
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "boostgate-relay")
 
-    async def handle(self, serial: int, message: bytes) -> bytes:
+    async def handle(self, serial: int, message: bytes) -> np.ndarray | bytes:
         if serial != next(self._serials):
             raise WorkerLost(f"The worker {self._address} was restarted")
         return await asyncio.wrap_future(self._thread.submit(self._answer, message))
 
-    def _answer(self, message: bytes) -> bytes:
-        return cloudpickle.dumps(pickle.loads(message).on(self))
+    def _answer(self, message: bytes) -> np.ndarray | bytes:
+        answer = pickle.loads(message).on(self)
+        return answer if isinstance(answer, np.ndarray) else cloudpickle.dumps(answer)  # arrays go uncopied
 
     # The client calls the rest on the topmost relay alone.
 

@@ -9,13 +9,20 @@ from boostgate.runtime.jit import bare_kernel
 _UNPACKED = -1
 
 
-class HistogramSum:
-    """The `Merge` of histograms. Those of another worker come as `shrink` made them."""
+class Shrinker:
+    """It reuses its buffer, since Dask's workers hand freed memory back to the system at once."""
 
-    @staticmethod
-    def shrink(histograms: np.ndarray) -> np.ndarray:
-        words = np.empty(histograms.size + len(histograms), np.int64)
-        return words[: _shrink(histograms, words)]
+    def __init__(self) -> None:
+        self._words = np.empty(0, np.int64)
+
+    def shrink(self, histograms: np.ndarray) -> np.ndarray:
+        if len(self._words) < histograms.size + len(histograms):
+            self._words = np.empty(histograms.size + len(histograms), np.int64)
+        return self._words[: _shrink(histograms, self._words)]
+
+
+class HistogramSum:
+    """The `Merge` of histograms. Those of another worker come as a `Shrinker` made them."""
 
     def __call__(self, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
         _add_shrunk(ours, np.require(theirs, requirements=["A", "W"]))

@@ -11,8 +11,6 @@ import tempfile
 import timeit
 from functools import partial
 
-import numpy as np
-
 from benchmarks import libraries
 from benchmarks.libraries import EQUAL_SETTINGS, THREADS, best_time
 from benchmarks.speed import CONTENDERS, race
@@ -48,30 +46,6 @@ def one_row():
     }
     for name, call in calls.items():
         print(f"{name}: {min(timeit.repeat(call, number=1, repeat=5)) / len(rows) * 1e6:.1f} µs")
-
-
-def quantiles():
-    """Three quantiles on 200,000 rows; the loss is mean pinball."""
-    levels = [0.1, 0.5, 0.9]
-    train, test = synthetic_dense("regression", 250_000, 28).split([0.8])
-    import boostgate as bg
-
-    def one_model_each(table, rounds):
-        models = [CONTENDERS["lightgbm"](table, rounds=rounds, objective="quantile", alpha=q) for q in levels]
-        return lambda X: np.column_stack([predict(X) for predict in models])
-
-    contenders = {
-        "boostgate": partial(ours, objective=bg.objectives.Quantile(levels)),
-        "xgboost": partial(
-            CONTENDERS["xgboost"], objective="reg:quantileerror", quantile_alpha=np.array(levels)
-        ),
-        "lightgbm": one_model_each,
-    }
-    for name, fit in contenders.items():
-        fit(train, rounds=1)
-        predict, seconds = best_time(partial(fit, train, rounds=100))
-        error = test.y[:, None] - predict(test.X)
-        print(f"{name}: {seconds:.2f} s, loss {(error * (levels - 1.0 * (error < 0))).mean():.4f}")
 
 
 def overheads():
@@ -144,7 +118,7 @@ def start_up():
             print(f"{name}: {best_time(run)[1]:.2f} s")
 
 
-SCENARIOS = {f.__name__: f for f in (depth_6, one_row, quantiles, overheads, memory, sparse_memory, start_up)}
+SCENARIOS = {f.__name__: f for f in (depth_6, one_row, overheads, memory, sparse_memory, start_up)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

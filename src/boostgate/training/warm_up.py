@@ -1,0 +1,71 @@
+"""Tiny fits on synthetic rows that between them call, and so compile, every kernel of the library."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from boostgate import objectives
+from boostgate.data.dataset import Dataset
+from boostgate.evaluation.evaluator import Evaluator
+from boostgate.learning import Booster
+from boostgate.linear.booster import GBLinear
+from boostgate.model.model import Model
+from boostgate.runtime.hashing import mark_sample
+from boostgate.training.loop import train
+from boostgate.tree.booster import GBTree
+
+_ROWS = 120
+
+
+def warm_up() -> None:
+    rng = np.random.default_rng(0)
+    X = np.column_stack((rng.integers(4, size=_ROWS), rng.normal(size=(_ROWS, 2))))
+    y, weights = np.exp(X[:, 0] % 2 + X[:, 1] / 4), rng.uniform(1, 2, _ROWS)
+    for objective, labels, metrics, groups in _tasks(y):
+        for weight in (None, weights):
+            _fit(X, labels, objective, GBTree(), metrics, weight=weight, group=groups)
+    boosters: list[Booster] = [
+        GBTree(),
+        GBTree(sampling="goss"),
+        GBLinear(),
+        GBLinear(updater="shotgun"),
+        GBLinear(selector="greedy"),
+    ]
+    for features, categorical in ((X, [0]), (X.astype(np.float32), [0]), (sparse.csr_array(X), None)):
+        for booster in boosters:
+            model = _fit(features, y, "squared", booster, ["rmse"], categorical=categorical)
+            model.predict(features)
+            model.predict(features[:1])
+            model.predict_row(X[0])
+            model.shap_values(features)
+    mark_sample(0, 0, 0.5, np.zeros(1, bool))  # only large data is sampled for its bins
+
+
+def _tasks(y: np.ndarray) -> Iterator[tuple[Any, np.ndarray, list[str], np.ndarray | None]]:
+    grades = np.digitize(y, np.quantile(y, [1 / 3, 2 / 3]))
+    for name in ("squared", "absolute", "pseudo_huber"):
+        yield name, y, ["rmse", "mae", "mape", "r2"], None
+    for name in ("poisson", "gamma", "tweedie"):
+        yield name, y, [f"{name}_deviance"], None
+    yield objectives.Quantile([0.1, 0.9]), y, ["pinball@0.1,0.9"], None
+    yield "logistic", grades > 0, ["logloss", "accuracy", "f1", "auc", "average_precision"], None
+    yield "logistic", y / y.max(), ["logloss"], None
+    yield "hinge", grades > 0, ["accuracy"], None
+    yield "softmax", grades, ["mlogloss", "multiclass_accuracy"], None
+    yield "lambdarank", grades, ["ndcg@10", "map@10"], np.arange(len(y)) // 10
+
+
+def _fit(
+    X: Any, y: np.ndarray, objective: Any, booster: Booster, metrics: list[str], **columns: Any
+) -> Model:
+    data = Dataset(X, y, **columns)
+    held_out = data.take(np.arange(_ROWS // 2))
+    model = train(
+        data, objective, booster=booster, n_rounds=3, eval_sets=[held_out], evaluator=Evaluator(metrics)
+    )
+    model.predict_row(np.zeros(len(model.feature_names)))
+    return model

@@ -93,7 +93,7 @@ class Coordinator:
                 saplings[at].take(jobs, histograms[:n_built])
                 histograms, jobs = histograms[n_built:], saplings[at].next_jobs(self._limit)
                 steps.append((at, jobs.tobytes(), saplings[at].w.sides[jobs["parent"]].tobytes()))
-                if n_built := np.count_nonzero(jobs["built"] >= 0):
+                if n_built := int(np.count_nonzero(jobs["built"] >= 0)):
                     awaited.append((at, jobs, n_built))
             if awaited:
                 histograms = self._shards.ask("trees.expand", steps, merge=HistogramSum())

@@ -67,7 +67,7 @@ class WorkerLink(Link):
         if self._comm is None:
             self._comm = await connect(self._address, **self._options)
             self._comm.allow_offload = False
-            weakref.finalize(self, self._later, self._comm.abort).atexit = False  # type: ignore[misc]
+            weakref.finalize(self, self._later, self._comm.abort).atexit = False
         await self._comm.write({"op": _OPERATION, "key": self._key, "serial": serial, "message": message})
         return await self._comm.read()
 

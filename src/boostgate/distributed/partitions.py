@@ -87,7 +87,7 @@ def survey(part: Part) -> Survey | None:
         return None
     data = part.data.without_zero_weights()
     labels, weights = counted_labels(data), data.weights
-    distinct = distinct_labels(labels) if labels.dtype == object else np.unique(labels)
+    distinct: Any = distinct_labels(labels) if labels.dtype == object else np.unique(labels)
     if len(distinct) > 2 * MAX_CLASSES:
         distinct = [*distinct[:MAX_CLASSES], *distinct[-MAX_CLASSES:]]
     return Survey(

@@ -126,7 +126,8 @@ def _replay(nodes: np.ndarray, settings: np.ndarray, order: np.ndarray) -> int:
         order[n] = heapq.heappop(queue)[2]
         left = nodes[order[n]].left
         for side in range(2 if left else 0):  # ties go to the lower number in the final tree
-            heapq.heappush(queue, (-priority(nodes[left + side], settings[0]), 2 * n + 1 + side, left + side))
+            entry = -priority(nodes[left + side], settings[0]), np.int64(2 * n + 1 + side), left + side
+            heapq.heappush(queue, entry)
         n += 1
     return n
 

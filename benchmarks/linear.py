@@ -7,7 +7,8 @@ import xgboost
 from scipy import sparse, special
 
 import boostgate as bg
-from benchmarks.rounds import THREADS, race
+from benchmarks.libraries import THREADS
+from benchmarks.rounds import race
 
 ROUNDS, RATE, L1, L2 = 50, 0.5, 1e-5, 1e-4
 

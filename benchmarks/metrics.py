@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import timeit
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from sklearn import metrics as sk
 
+from benchmarks.libraries import THREADS, best_time
 from boostgate import metrics
 from boostgate.predictions import Predictions
 
-THREADS = 2
 
-
-def best_time(call: Callable[[], object], budget: float = 0.3) -> float:
-    first = timeit.timeit(call, number=1)
-    return min([first, *timeit.repeat(call, number=1, repeat=min(2000, int(budget / first)))])
+def best_within(call: Callable[[], object], budget: float = 0.3) -> float:
+    """The shortest time of as many calls as fit in `budget` seconds."""
+    first = best_time(call)[1]
+    repeats = min(2000, int(budget / first))
+    return min(first, best_time(call, repeats)[1]) if repeats else first
 
 
 def compare(
@@ -28,9 +28,9 @@ def compare(
     once = partial(metric.compute, predictions, targets, **extra)
     each_round = partial(metric._bind(targets, **extra), predictions, THREADS)
     once()  # compiles
-    ours, theirs = best_time(once, 1.0), best_time(peer)
+    ours, theirs = best_within(once, 1.0), best_within(peer)
     label = name + (", weighted" if "weights" in extra else "")
-    times = " | ".join(f"{seconds * 1e3:.3f}" for seconds in (best_time(each_round), ours, theirs))
+    times = " | ".join(f"{seconds * 1e3:.3f}" for seconds in (best_within(each_round), ours, theirs))
     print(f"| {label} | {len(targets):,} | {times} | {theirs / ours:.0f}x |", flush=True)
 
 

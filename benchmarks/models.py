@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import timeit
 from collections.abc import Callable
 from functools import partial
 
@@ -12,8 +11,8 @@ import pandas as pd
 import xgboost as xgb
 
 import boostgate as bg
+from benchmarks.libraries import THREADS, best_time
 
-THREADS = 2
 TRAINING_ROWS, PREDICTED_ROWS, EXPLAINED_ROWS, SINGLE_ROWS = 20_000, 200_000, 1_000, 1_000
 
 
@@ -32,8 +31,7 @@ def synthetic(with_categories: bool) -> tuple[np.ndarray | pd.DataFrame, np.ndar
 
 
 def compare(job: str, peer: str, ours: Callable[[], object], theirs: Callable[[], object]) -> None:
-    our_time = min(timeit.repeat(ours, number=1, repeat=4))
-    their_time = min(timeit.repeat(theirs, number=1, repeat=2))
+    our_time, their_time = best_time(ours, 4)[1], best_time(theirs, 2)[1]
     print(
         f"| {job} | {peer} | {our_time * 1e3:.1f} | {their_time * 1e3:.0f} | {their_time / our_time:.1f}x |"
     )

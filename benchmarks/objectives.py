@@ -15,13 +15,13 @@ import numpy as np
 import pandas as pd
 
 import boostgate as bg
+from benchmarks.libraries import EQUAL_SETTINGS, THREADS
 from boostgate import objectives
 
-THREADS = 2
 ROUNDS, MAX_ROUNDS, PATIENCE = 100, 1000, 30
 QUANTILES = [0.1, 0.5, 0.9]
 # LightGBM's defaults.
-EQUAL = bg.GBTree(learning_rate=0.1, max_leaves=31, min_samples_leaf=20, subsample=1.0, colsample_node=1.0)
+EQUAL = bg.GBTree(**EQUAL_SETTINGS["boostgate"] | {"max_leaves": 31})
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,19 @@ python -m benchmarks.rounds [ranking] [quantiles] [evaluation] [--rounds 100]
 
 import argparse
 import time
+from functools import partial
 
 import lightgbm
 import numpy as np
 import xgboost
 
 import boostgate as bg
+from benchmarks.libraries import EQUAL_SETTINGS, THREADS, best_time
 
-THREADS = 2
 QUANTILES = [0.1, 0.5, 0.9]
-OURS = bg.GBTree(learning_rate=0.1, max_leaves=63, min_samples_leaf=20, subsample=1.0, colsample_node=1.0)
-LIGHTGBM = {"num_leaves": 63, "num_threads": THREADS, "verbose": -1}
-XGBOOST = {"eta": 0.1, "max_depth": 0, "max_leaves": 63, "grow_policy": "lossguide", "nthread": THREADS}
+OURS = bg.GBTree(**EQUAL_SETTINGS["boostgate"])
+LIGHTGBM = EQUAL_SETTINGS["lightgbm"] | {"num_threads": THREADS, "verbose": -1}
+XGBOOST = EQUAL_SETTINGS["xgboost"] | {"nthread": THREADS}
 
 
 def synthetic(n_rows, seed):
@@ -33,10 +34,9 @@ def race(title, fitters, n_rounds, score):
     for library, fit in fitters.items():
         if not times:
             fit(1)  # compiles
-        start = time.perf_counter()
-        model = fit(n_rounds)
-        times.append(time.perf_counter() - start)
-        print(f"{title:24} {library:18} {times[-1]:6.2f} s  {score(model)}", flush=True)
+        model, seconds = best_time(partial(fit, n_rounds))
+        times.append(seconds)
+        print(f"{title:24} {library:18} {seconds:6.2f} s  {score(model)}", flush=True)
     print(f"{title:24} {min(times[1:]) / times[0]:.2f}x the fastest peer", flush=True)
 
 

@@ -18,7 +18,9 @@ _BATCH_CELLS = 1 << 23
 
 def recorded_roles(model: Model, wanted: Sequence[str], **given: Any) -> Roles:
     """The roles that flags give, and for the other `wanted` ones the columns of training."""
-    recorded = {role: as_list(model.columns.get(role)) for role in wanted if not given.get(role)}
+    recorded: dict[str, Any] = {
+        role: as_list(model.columns.get(role)) for role in wanted if not given.get(role)
+    }
     return Roles(
         **(given | recorded),
         optional=[role for role in recorded if role != "target"],

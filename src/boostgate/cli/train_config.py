@@ -21,29 +21,23 @@ def load_config(context: click.Context, _: click.Parameter, path: str | None) ->
     """Make the file's values the defaults of the flags, so that a flag that is given wins."""
     if path is None:
         return
+    from boostgate.replay.config_syntax import read_document
+
+    origin = f"Configuration file {path!r}"
     flags = {flag.name: flag for flag in context.command.params if flag.expose_value and flag.name}
     flags["json"] = flags.pop("as_json")
     defaults: dict[str, Any] = {}
-    for key, value in _flattened(_read(path), flags):
-        refuse_unknown([key], flags, f"Configuration file {path!r}")
+    for key, value in _flattened(read_document(Path(path), origin), flags):
+        refuse_unknown([key], flags, origin)
         flag = flags[key]
         if flag.name in defaults:
-            raise ParameterError(f"Configuration file {path!r} sets {key!r} twice. Keep one.")
+            raise ParameterError(f"{origin} sets {key!r} twice. Keep one.")
         # As the words of a command line, so that both are checked alike: 0.5 must not pass for the integer 0.
         words = [_word(item) for item in (value if flag.multiple and isinstance(value, list) else [value])]
         if key in _PATHS:
             words = [str(Path(path).parent / Path(word).expanduser()) for word in words]
         defaults[str(flag.name)] = words if flag.multiple else words[0]
     context.default_map = defaults
-
-
-def _read(path: str) -> dict[str, Any]:
-    from boostgate.replay.config_syntax import read_document
-
-    try:
-        return read_document(Path(path))
-    except ParameterError as error:  # the reader speaks of the gate's file
-        raise ParameterError(str(error).replace("Criteria file", "Configuration file", 1)) from None
 
 
 def _flattened(

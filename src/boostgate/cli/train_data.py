@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -86,7 +87,7 @@ def _loader(flags: Flags, path: str, start: Model | None) -> Callable[..., Datas
 
 def _roles(flags: Flags, start: Model | None) -> Roles:
     recorded = {} if start is None else start.columns
-    special = {
+    special: dict[str, Any] = {
         role: as_list(getattr(flags, role) or recorded.get(role))
         for role in ("target", "weight", "group", "offset")
     }

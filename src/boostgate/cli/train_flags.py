@@ -164,7 +164,7 @@ class Flags(SimpleNamespace):
 
     def evaluator(self, has_eval_set: bool) -> Evaluator:
         given = {"patience": self.patience, "min_delta": self.min_delta, "mode": self.plateau}
-        stopping = {name: value for name, value in given.items() if value is not None}
+        stopping: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         is_asked = bool(stopping or self.early_stopping)
         if is_asked and not has_eval_set:
             raise ParameterError(
@@ -173,8 +173,8 @@ class Flags(SimpleNamespace):
         if self.early_stopping is None and not stopping and self.n_rounds is None:
             return Evaluator(list(self.metric) or None, self.eval_period)  # the library's own rule
         enabled = has_eval_set and self.early_stopping is not False
-        patience = max(3, _PATIENCE // max(1, self.eval_period))
-        config = EarlyStoppingConfig(enabled, **({"patience": patience} | stopping))
+        stopping.setdefault("patience", max(3, _PATIENCE // max(1, self.eval_period)))
+        config = EarlyStoppingConfig(enabled, **stopping)
         return Evaluator(list(self.metric) or None, self.eval_period, config)
 
     def callbacks(self, on_terminal: bool) -> list[Any]:

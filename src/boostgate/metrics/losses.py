@@ -9,8 +9,8 @@ import math
 
 import numpy as np
 
-from boostgate.metrics.logarithm import log
 from boostgate.runtime.jit import bare_kernel, inline
+from boostgate.runtime.maths import log
 
 EPSILON = float(np.finfo(np.float64).eps)
 

@@ -130,8 +130,8 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config | No
         return source
     if isinstance(source, Mapping):
         return _validated(source, "The configuration")
-    path = Path(source)
-    config = _validated(read_document(path), f"Criteria file {os.fspath(source)!r}")
+    path, origin = Path(source), f"Criteria file {os.fspath(source)!r}"
+    config = _validated(read_document(path, origin), origin)
     if config.recipes is None:
         return config
     return config.model_copy(update={"recipes": str(path.parent / config.recipes)})

@@ -41,9 +41,8 @@ _Loader.yaml_implicit_resolvers = {
 }
 
 
-def read_document(path: Path) -> dict[str, Any]:
-    """The keys of a TOML, YAML or JSON file."""
-    origin = f"Criteria file {str(path)!r}"
+def read_document(path: Path, origin: str) -> dict[str, Any]:
+    """The keys of a TOML, YAML or JSON file. `origin` is what errors call it."""
     text = _read_text(path, origin)
     suffix = path.suffix.lower()
     is_toml = suffix == ".toml" or (
@@ -62,11 +61,9 @@ def read_document(path: Path) -> dict[str, Any]:
             f"{origin} is not valid {'TOML' if is_toml else 'YAML'}: {reason}.{hint}"
         ) from None
     if not document:
-        raise ParameterError(
-            f"{origin} sets nothing. Add a rule, or leave it out to use the suite's defaults."
-        )
+        raise ParameterError(f"{origin} sets nothing. Add a setting, or leave it out to use the defaults.")
     if not isinstance(document, dict):
-        raise ParameterError(f"{origin} must hold keys and values, such as evidence and criteria.")
+        raise ParameterError(f"{origin} must hold keys and values, not a list or plain text.")
     return document
 
 

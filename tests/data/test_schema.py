@@ -251,3 +251,10 @@ def test_a_schema_survives_json_and_pickle():
 def test_a_damaged_schema_is_refused(features):
     with pytest.raises(ModelFileError):
         Schema.from_json({"named": True, "features": features})
+
+
+@pytest.mark.parametrize("rows", [[2999], [7, 3000, 7, 3001, 0], [3001], []])
+def test_a_few_rows_of_a_frame_with_many_levels_encode_as_in_the_whole(rows):
+    frame = pd.DataFrame({"town": pd.Categorical([*(f"t{at}" for at in range(3000)), "unseen", None])})
+    schema = schema_of(pd.concat([frame[:3000]] * 2))
+    assert_array_equal(schema.encode(frame.iloc[rows]).values, schema.encode(frame).values[rows])

@@ -63,6 +63,14 @@ class Levels:
             seen[self.codes[2048:]] = True
         return [self.levels[at] for at in np.flatnonzero(seen[:-1]).tolist()]
 
+    def trimmed(self) -> Levels:
+        """The same values, with no more levels than rows: a few rows of a frame come with all its levels."""
+        if len(self.levels) <= len(self):
+            return self
+        present = np.unique(self.codes[self.codes >= 0])
+        codes = np.where(self.codes < 0, -1, np.searchsorted(present, self.codes))
+        return Levels(codes, [self.levels[at] for at in present.tolist()])
+
 
 @dataclass(frozen=True)
 class Mapped:

@@ -62,7 +62,7 @@ class Feature:
 
     def encode(self, column: Column) -> Numbers | Mapped:
         if self.is_categorical:
-            levels = column if isinstance(column, Levels) else column.as_levels()
+            levels = column.trimmed() if isinstance(column, Levels) else column.as_levels()
             codes = [self.lookup.find(plain(level)) for level in levels.levels]
             if None in codes:
                 self._warn_of_near_miss(levels, codes)

@@ -32,7 +32,7 @@ def meal_verdict(folder, candidate, baseline):
 
 def test_the_text_has_the_agreed_layout(tmp_path):
     result = meal_verdict(tmp_path, [0.872, 1, 0.921, 0.834, 0.756], [0.845, 1, 0.908, 0.841, 0.762])
-    assert result.with_run(action="Model marked as candidate").to_text().splitlines()[:14] == [
+    assert result._with_run(action="Model marked as candidate").to_text().splitlines()[:14] == [
         "Offline Evaluation Results",
         "==========================",
         "Model: planner_model v4",

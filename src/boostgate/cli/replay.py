@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import json
 import signal
 import threading
@@ -58,6 +59,7 @@ def command(params: Sequence[str], no_tag: bool, as_json: bool, **options: Any) 
 
     Exit codes: 0 PASS, 1 FAIL, 2 bad input, 3 INCONCLUSIVE, 4 the run broke.
     """
+    options["reading"] = dataclasses.asdict(options["reading"])
     with _terminating_cleanly():
         result = run(**options, params=dict(map(_parameter, params)), tag=not no_tag, progress=True)
     print_result(result, as_json)

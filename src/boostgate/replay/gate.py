@@ -9,15 +9,16 @@ from typing import TYPE_CHECKING, Any
 from boostgate.errors import ParameterError
 from boostgate.replay.models.collector import collection_paused
 from boostgate.replay.models.launcher import LAUNCHER
+from boostgate.runtime.parameters import checked_keywords
 
 if TYPE_CHECKING:
-    from boostgate.data.files import ReadOptions
     from boostgate.replay.result import Result
     from boostgate.replay.suites.base import Suite
 
 FilePath = str | os.PathLike[str]
 
 
+@checked_keywords
 def run(
     model_name: str,
     model_version: str | int,
@@ -40,13 +41,14 @@ def run(
     scores: FilePath | None = None,
     scheduler: str | None = None,
     progress: bool | None = None,
-    reading: ReadOptions | None = None,
+    reading: Mapping[str, Any] | None = None,
 ) -> Result:
     """Replay a model version and its baseline on a dataset, judge it, and record the verdict.
 
     A version is a number or an alias. `config` is a criteria file or a mapping with the same keys, and the
     arguments win over it. `timeout` is in seconds, for each call of a model. `report`, `markdown` and
-    `scores` are files to write. `scheduler` is the address of a Dask scheduler.
+    `scores` are files to write. `scheduler` is the address of a Dask scheduler. `reading` holds the
+    layout options of `Dataset.from_file`, such as {"separator": ";"}.
 
     FAIL and INCONCLUSIVE are results. Bad input raises a BoostgateError, and a broken run a RunError.
     """
@@ -55,6 +57,7 @@ def run(
         LAUNCHER.start()
     # Imported only now, so that the models' side imports MLflow at the same time as ours.
     with collection_paused():
+        from boostgate.data.files import ReadOptions
         from boostgate.replay.request import Outputs, Request, merged_config
         from boostgate.replay.steps import carry_out
 
@@ -70,7 +73,7 @@ def run(
         outputs=Outputs.checked(report, markdown, scores),
         scheduler=scheduler,
         progress=progress,
-        reading=reading,
+        reading=None if reading is None else ReadOptions.from_keywords(reading),
     )
     return carry_out(request)
 

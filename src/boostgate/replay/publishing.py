@@ -34,7 +34,7 @@ def publish(
         {"verdict": str(result.verdict), "reasons": "\n".join(result.reasons), "suite": result.suite}
     )
     action, warnings = _act(result, model, tracked, request.tag)
-    result = result.with_run(action=action, warnings=[*warnings, *notes])
+    result = result._with_run(action=action, warnings=[*warnings, *notes])
     record.update(result=result.to_dict())
 
     request.outputs.write(result)

@@ -19,16 +19,15 @@ class Verdict(StrEnum):
     INCONCLUSIVE = "INCONCLUSIVE"
 
 
+EXIT_CODES = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 3}
+
+
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
     """No verdicts at all prove nothing."""
     given = set(verdicts)
-    return (
-        Verdict.FAIL
-        if Verdict.FAIL in given
-        else Verdict.PASS
-        if given == {Verdict.PASS}
-        else Verdict.INCONCLUSIVE
-    )
+    if Verdict.FAIL in given:
+        return Verdict.FAIL
+    return Verdict.PASS if given == {Verdict.PASS} else Verdict.INCONCLUSIVE
 
 
 @dataclass(frozen=True)
@@ -141,7 +140,7 @@ class Result:
 
     @property
     def exit_code(self) -> int:
-        return {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 3}[self.verdict]
+        return EXIT_CODES[self.verdict]
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -160,7 +159,7 @@ class Result:
         """So that `if run(...):` never takes a FAIL for success."""
         return self.passed
 
-    def with_run(
+    def _with_run(
         self,
         action: str | None = None,
         provenance: Mapping[str, Any] | None = None,

@@ -13,8 +13,10 @@ from boostgate.replay import verdict
 from boostgate.replay.config import load_config
 from boostgate.replay.request import FilePath, Outputs
 from boostgate.replay.result import Result
+from boostgate.runtime.parameters import checked_keywords
 
 
+@checked_keywords
 def decide(
     scores: FilePath,
     config: FilePath | Mapping[str, Any] | None = None,
@@ -34,7 +36,7 @@ def decide(
     with tempfile.TemporaryDirectory(prefix="boostgate-") as folder:
         is_run_id = not os.path.exists(given) and re.fullmatch(r"[0-9a-f-]+", given)
         result = verdict.decide(_download(given, db, folder) if is_run_id else given, criteria)
-    result = dataclasses.replace(result, scores_path=given).with_run(
+    result = dataclasses.replace(result, scores_path=given)._with_run(
         action="None, as deciding again never tags"
     )
     outputs.write(result)

@@ -274,6 +274,19 @@ def test_deciding_again_runs_no_model_and_never_tags(registry, name, rows, capsy
     assert (registry.stage(name, 3), history(capsys)) == (None, [stored])
 
 
+def test_the_layout_of_a_csv_file_can_be_given(name):
+    Path("rows.csv").write_text("x;y\n1.250;1.250\n2.500;2.500\n")
+    with pytest.raises(DataError, match="decimal"):
+        replay.run(name, 2, "rows.csv", 1, config=MAE)
+    assert replay.run(name, 2, "rows.csv", 1, config=MAE, reading={"decimal": "."}).passed
+    assert command(["replay", *flags(name, 2, "rows.csv"), "--target=y", "--decimal=."]) == 0
+
+
+def test_an_unknown_keyword_is_refused_with_the_nearest():
+    with pytest.raises(ParameterError, match="Did you mean 'tag'"):
+        replay.run("model", 2, "rows.csv", 1, no_tag=True)
+
+
 def test_a_csv_file_keeps_text_that_looks_like_a_number(registry):
     Path("rows.csv").write_text("code;y\n7;0,5\n1.50;1,5\n")
     name = registry.versions(

@@ -46,7 +46,7 @@ def test_a_name_cannot_forge_a_line_of_the_text(tmp_path):
 
 @pytest.mark.parametrize("example", [passing, failing, inconclusive])
 def test_every_form_carries_the_verdict_and_its_reasons(tmp_path, example):
-    result = example(tmp_path).with_run(
+    result = example(tmp_path)._with_run(
         action="Nothing was tagged", provenance={"run": "abc"}, warnings=["Mind"]
     )
     document = json.loads(result.to_json(), parse_constant=pytest.fail)

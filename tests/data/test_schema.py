@@ -54,25 +54,25 @@ def table(request):
 
 
 def schema_of(data, **options):
-    return Dataset(data, **options).schema
+    return Dataset(data, **options)._schema
 
 
 def test_every_type_of_column_gives_the_same_floats_in_every_library(table):
     columns = {name: values for name, (values, _) in COLUMNS.items()}
     expected = np.array([floats for _, floats in COLUMNS.values()]).T
     dataset = Dataset(table(columns))
-    assert_array_equal(dataset.matrix.values, expected)
-    assert dataset.schema == schema_of(columns)
-    assert_array_equal(dataset.schema.encode(table(columns)).values, expected)
+    assert_array_equal(dataset._matrix.values, expected)
+    assert dataset._schema == schema_of(columns)
+    assert_array_equal(dataset._schema.encode(table(columns)).values, expected)
 
 
 def test_a_row_is_encoded_as_in_a_batch():
     columns = {name: values for name, (values, _) in COLUMNS.items()}
     dataset, frame = Dataset(columns), pd.DataFrame(columns)
-    for at, expected in enumerate(dataset.matrix.values):
+    for at, expected in enumerate(dataset._matrix.values):
         row = {name: values[at] for name, values in columns.items()}
         for form in (row, dict(reversed(row.items())) | {"extra": []}, list(row.values()), frame.iloc[at]):
-            assert_array_equal(dataset.schema.encode_row(form), expected)
+            assert_array_equal(dataset._schema.encode_row(form), expected)
 
 
 def test_columns_are_matched_by_name_and_extras_ignored(table):
@@ -138,7 +138,7 @@ def test_categories_survive_a_change_of_type_but_different_texts_stay_apart():
 
 def test_large_ids_stay_distinct_categories():
     ids = pd.array([2**60, 2**60 + 1, None], dtype="Int64")
-    assert_array_equal(Dataset({"id": ids}, categorical="id").matrix.values[:, 0], [0, 1, nan])
+    assert_array_equal(Dataset({"id": ids}, categorical="id")._matrix.values[:, 0], [0, 1, nan])
 
 
 def test_unused_levels_of_a_frame_are_no_categories():
@@ -156,7 +156,7 @@ def test_what_else_pandas_holds():
             "mixed": [3, "three"],
         }
     )
-    assert Dataset(frame).matrix.values.tolist() == [[0, 0, 0, 0, 0], [1, 31 * 86400, 2.5, 1, 1]]
+    assert Dataset(frame)._matrix.values.tolist() == [[0, 0, 0, 0, 0], [1, 31 * 86400, 2.5, 1, 1]]
 
 
 @pytest.mark.parametrize("values", [[[1], [2]], [{"a": 1}, {"a": 2}], [1j, 2j], [object(), object()]])
@@ -181,14 +181,14 @@ def test_the_wrong_kind_of_value_is_refused():
 def test_an_instant_is_one_float_in_every_unit(milliseconds):
     instant = np.array([milliseconds], "M8[ms]")
     forms = [instant.astype(f"M8[{unit}]") for unit in ("ms", "us", "ns")] + [instant.tolist()]
-    assert len({Dataset({"t": form}).matrix.values.item() for form in forms}) == 1
+    assert len({Dataset({"t": form})._matrix.values.item() for form in forms}) == 1
 
 
 @pytest.mark.parametrize(
     ("last", "dtype"), [(0.5, np.float32), (2**24, np.float32), (0.1, np.float64), (2**24 + 1, np.float64)]
 )
 def test_a_frame_is_float32_only_where_that_loses_nothing(last, dtype):
-    values = Dataset(pd.DataFrame({"x": [1] * 99 + [last], "c": "a"})).matrix.values
+    values = Dataset(pd.DataFrame({"x": [1] * 99 + [last], "c": "a"}))._matrix.values
     assert (values.dtype, values.flags.f_contiguous, float(values[-1, 0])) == (dtype, True, last)
 
 
@@ -201,11 +201,11 @@ def test_arrays_of_any_layout():
         base.astype(np.float16),
         base > 5,
     ):
-        values = Dataset(array).matrix.values
+        values = Dataset(array)._matrix.values
         assert values.flags.forc
         assert values.dtype in (np.float32, np.float64)
         assert_array_equal(values, array)
-    assert_array_equal(Dataset(np.ma.masked_equal([[1, 2]], 2)).matrix.values, [[1, nan]])
+    assert_array_equal(Dataset(np.ma.masked_equal([[1, 2]], 2))._matrix.values, [[1, nan]])
     assert schema_of(np.array([(1, "a")], [("n", "i4"), ("c", "U1")])).n_categories.tolist() == [-1, 1]
 
 

@@ -68,7 +68,7 @@ def _files(flags: Flags, data: Dataset, task: Task, start: Model | None) -> list
         _roles(flags, start), categorical=(), optional=("weight", "drop"), classes=task.classes
     )
     reading = dataclasses.replace(flags.reading, query_file=None)
-    schema = data.schema if start is None else start._schema.extended(data.schema)
+    schema = data._schema if start is None else start._schema.extended(data._schema)
     names = ["valid", *(os.path.basename(path) for path in flags.valid[1:])]
     return [
         EvalSet(_loader(flags, path, start)(path, roles, reading, schema), name)

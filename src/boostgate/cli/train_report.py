@@ -26,7 +26,7 @@ from boostgate.training.task import Task
 
 def describe_task(flags: Flags, data: Dataset, task: Task, n_fitted: int) -> str:
     held_out = f", with {data.n_rows - n_fitted:,} more held out" if n_fitted < data.n_rows else ""
-    n_categorical = int((data.schema.n_categories >= 0).sum())
+    n_categorical = int((data._schema.n_categories >= 0).sum())
     inferred = (
         "" if flags.chosen_objective() or flags.init_model else " (inferred; --objective chooses another)"
     )

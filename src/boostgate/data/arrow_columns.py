@@ -15,6 +15,10 @@ def is_text(kind: pa.DataType) -> bool:
     return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
 
 
+def is_list(kind: pa.DataType) -> bool:
+    return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+
+
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
     kind = array.type
     if types.is_dictionary(kind):

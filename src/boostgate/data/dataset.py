@@ -48,8 +48,8 @@ class Dataset:
     A contiguous float32 or float64 array is used in place and never written to.
     """
 
-    schema: Schema
-    matrix: Matrix
+    _schema: Schema
+    _matrix: Matrix
 
     def __init__(
         self,
@@ -64,14 +64,14 @@ class Dataset:
     ) -> None:
         features = self._take_special_columns(take_in(X), y, weight, group, offset, drop)
         declared = _categorical_positions(categorical, features)
-        self.schema, self.matrix = Schema.infer(features, declared)
-        for at in np.flatnonzero(self.schema.n_categories > 0).tolist():
+        self._schema, self._matrix = Schema.infer(features, declared)
+        for at in np.flatnonzero(self._schema.n_categories > 0).tolist():
             if at not in declared:
-                check_text_numbers(self.schema.features[at])
-            warn_about_spellings(self.schema.features[at])
-            warn_about_units(self.schema.features[at])
+                check_text_numbers(self._schema.features[at])
+            warn_about_spellings(self._schema.features[at])
+            warn_about_units(self._schema.features[at])
         with np.errstate(all="ignore"):
-            warn_about_suspects(self.schema, self.matrix, self.labels)
+            warn_about_suspects(self._schema, self._matrix, self.labels)
 
     @classmethod
     def from_file(
@@ -106,7 +106,7 @@ class Dataset:
         roles = dataclasses.replace(
             Roles(*columns), drop_unlabelled=drop_unlabelled, classes=getattr(like, "classes", None)
         )
-        schema = getattr(like, "_schema", None) or getattr(like, "schema", like)
+        schema = getattr(like, "_schema", like)
         load = StreamedDataset if stream else load_dataset
         return load(path, roles, ReadOptions.from_keywords(options), schema)
 
@@ -117,7 +117,7 @@ class Dataset:
         """A dataset under a schema that is already fixed: an eval set, or one batch of larger data."""
         dataset = cls.__new__(cls)
         features = dataset._take_special_columns(take_in(X), y, weight, group, offset, None)
-        dataset.schema, dataset.matrix = schema, schema.encode(features)
+        dataset._schema, dataset._matrix = schema, schema.encode(features)
         return dataset
 
     def _take_special_columns(
@@ -141,22 +141,22 @@ class Dataset:
 
     @property
     def n_rows(self) -> int:
-        return self.matrix.shape[0]
+        return self._matrix.shape[0]
 
     @property
     def n_features(self) -> int:
-        return self.matrix.shape[1]
+        return self._matrix.shape[1]
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        return self.schema.names
+        return self._schema.names
 
     def __len__(self) -> int:
         return self.n_rows
 
     def __repr__(self) -> str:
         parts = [f"{self.n_rows:,} rows", f"{self.n_features:,} features"]
-        if n_categorical := int((self.schema.n_categories >= 0).sum()):
+        if n_categorical := int((self._schema.n_categories >= 0).sum()):
             parts[-1] += f" ({n_categorical} categorical)"
         if self.labels is not None:
             parts.append("labelled" if self.target_name is None else f"target {self.target_name!r}")
@@ -178,7 +178,7 @@ class Dataset:
             part._origin = self._origin.take(positions)
         return part
 
-    def without_zero_weights(self) -> Dataset:
+    def _without_zero_weights(self) -> Dataset:
         """The dataset that the rows of positive weight would have made on their own."""
         if self.weights is None or self.weights.all():
             return self
@@ -191,32 +191,32 @@ class Dataset:
         part = self.take(rows)
         if part.groups is not None:
             part.groups = vectors.read_groups(part.groups, part.n_rows)
-        if (self.schema.n_categories >= 0).any():
+        if (self._schema.n_categories >= 0).any():
             part._drop_unseen_categories()
         return part
 
     def _keep_features_of(self, rows: np.ndarray) -> None:
-        self.matrix = self.matrix.take(rows)
+        self._matrix = self._matrix.take(rows)
 
     def _drop_unseen_categories(self) -> None:
-        self.schema, self.matrix = Schema.infer(self._decoded())
+        self._schema, self._matrix = Schema.infer(self._decoded())
 
     def _features_for(self, schema: Schema) -> Frame | Matrix:
         """The features as the user gave them, for another schema to encode."""
-        is_plain = all(feature.kind is FeatureKind.NUMBER for feature in self.schema.features)
-        features = self.matrix if is_plain and not self.schema.named else self._decoded()
+        is_plain = all(feature.kind is FeatureKind.NUMBER for feature in self._schema.features)
+        features = self._matrix if is_plain and not self._schema.named else self._decoded()
         return features if self._origin is None else self._origin.restore(features, schema)
 
     def _decoded(self) -> Frame:
-        values = (self.matrix if isinstance(self.matrix, DenseMatrix) else self.matrix.densified()).values
+        values = (self._matrix if isinstance(self._matrix, DenseMatrix) else self._matrix.densified()).values
 
         def read(at: int) -> Column:
-            feature, column = self.schema.features[at], values[:, at]
+            feature, column = self._schema.features[at], values[:, at]
             if feature.is_categorical:
                 return Levels(np.where(np.isnan(column), -1, column).astype(np.intp), feature.categories)
             return Numbers(column, is_time=feature.kind is FeatureKind.TIME)
 
-        return Frame(self.schema.names, self.n_rows, read, self.schema.named)
+        return Frame(self._schema.names, self.n_rows, read, self._schema.named)
 
 
 @dataclasses.dataclass

@@ -83,8 +83,8 @@ class Schema:
     def encode(self, data: Any) -> Matrix:
         """Any supported input, or a Dataset. Columns are matched by name, and categories by value."""
         if hasattr(data, "_features_for"):
-            if data.schema is self or data.schema == self:
-                return data.matrix
+            if data._schema is self or data._schema == self:
+                return data._matrix
             data = data._features_for(self)
             if isinstance(data, StreamedMatrix):
                 return data

@@ -13,11 +13,10 @@ from boostgate.data.schema import Schema
 from boostgate.data.values import plain
 from boostgate.errors import ModelFileError
 from boostgate.learning import Ensemble
-from boostgate.model.model import Model
+from boostgate.model.model import CLASS_TASKS, Model
 from boostgate.model.reading import MAX_IMPORTED_FEATURES, require, require_at_most
 from boostgate.model.storage import check_parts
 from boostgate.objectives.base import Objective
-from boostgate.predictions import TaskKind
 
 # By a column's name or position: its categories, in the order of their codes in training.
 Categories = Mapping[Any, Iterable[Any]]
@@ -62,7 +61,7 @@ def checked_model(
 ) -> Model:
     """`labels` are a scikit-learn estimator's classes. A file has none, and its classes are 0, 1, ..."""
     classes = None
-    if objective.task_kind in (TaskKind.BINARY_CLASSIFICATION, TaskKind.MULTICLASS_CLASSIFICATION):
+    if objective.task_kind in CLASS_TASKS:
         classes = list(range(max(2, objective.n_outputs)))
         if labels is not None and len(labels) == len(classes):
             classes = np.asarray(labels).tolist()

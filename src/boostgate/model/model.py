@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
     from boostgate.explain.tree_shap import TreeExplainer
 
-_CLASS_TASKS = (TaskKind.BINARY_CLASSIFICATION, TaskKind.MULTICLASS_CLASSIFICATION)
+CLASS_TASKS = (TaskKind.BINARY_CLASSIFICATION, TaskKind.MULTICLASS_CLASSIFICATION)
 
 
 class Model:
@@ -96,10 +96,10 @@ class Model:
     def predict_labels(self, X: Any, offset: Any = None, n_threads: int | None = None) -> np.ndarray:
         """Each row's likeliest class, as the user's own label. Multi-label: 0 or 1 for each output."""
         task = self.objective.task_kind
-        if task not in (*_CLASS_TASKS, TaskKind.MULTILABEL_CLASSIFICATION):
+        if task not in (*CLASS_TASKS, TaskKind.MULTILABEL_CLASSIFICATION):
             raise ParameterError(f"The objective {self.objective.name!r} has no classes. Use predict.")
         predictions = self.predict(X, offset, n_threads)
-        if task in _CLASS_TASKS:
+        if task in CLASS_TASKS:
             indices = predictions.class_index().values
         else:
             each_label = Predictions(predictions.kind, predictions.output.ravel())

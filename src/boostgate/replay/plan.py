@@ -11,12 +11,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from boostgate.data.arrow_columns import is_text
 from boostgate.data.names import find_columns
 from boostgate.errors import DataError
 from boostgate.replay.config import Config
 from boostgate.replay.dataset import ReplayData
 from boostgate.replay.models.messages import Layout, Traits
-from boostgate.replay.models.nested import is_text
 from boostgate.replay.registry import ModelVersion
 from boostgate.replay.suites import ModelInfo
 from boostgate.replay.suites.base import Suite

@@ -161,7 +161,7 @@ class Estimator(Parameters, BaseEstimator):
         if not isinstance(booster, GBTree) or booster.learning_rate is not None or self.n_estimators is None:
             return booster
         n_rows = data.n_rows if data.weights is None else np.count_nonzero(data.weights)
-        shape = DataShape(int(n_rows), data.n_features, int((data.schema.n_categories >= 0).sum()))
+        shape = DataShape(int(n_rows), data.n_features, int((data._schema.n_categories >= 0).sum()))
         objective = choose_task(data, objective, classes=classes).objective
         automatic: Any = booster._resolved(shape, objective)
         distance = automatic.learning_rate * automatic._default_rounds(shape, objective, False)

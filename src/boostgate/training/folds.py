@@ -11,6 +11,7 @@ from boostgate.data import vectors
 from boostgate.data.dataset import Dataset
 from boostgate.data.labels import distinct_labels, encode_labels
 from boostgate.errors import DataError, ParameterError
+from boostgate.model.model import CLASS_TASKS
 from boostgate.objectives.base import Objective
 from boostgate.predictions import TaskKind
 from boostgate.runtime.parameters import check_choice, check_integer, check_number
@@ -19,7 +20,6 @@ from boostgate.training.task import are_soft, labels_of
 Split = tuple[np.ndarray, np.ndarray]  # the training rows and the held-out rows, each in rising order
 
 METHODS = ("auto", "random", "stratified", "grouped", "time")
-_CLASS_TASKS = (TaskKind.BINARY_CLASSIFICATION, TaskKind.MULTICLASS_CLASSIFICATION)
 _STRATA = 10  # for a quantity
 
 
@@ -66,7 +66,7 @@ def _counted_rows(data: Dataset) -> np.ndarray:
 
 def _has_classes(data: Dataset, objective: Objective) -> bool:
     labels = labels_of(data)
-    return objective.task_kind in _CLASS_TASKS and labels.ndim == 1 and not are_soft(labels)
+    return objective.task_kind in CLASS_TASKS and labels.ndim == 1 and not are_soft(labels)
 
 
 def _class_codes(labels: np.ndarray) -> np.ndarray:

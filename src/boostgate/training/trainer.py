@@ -74,9 +74,9 @@ class Trainer(Stepper):
         request = Request.checked(booster, init_model, base_score, seed)
         task = choose_task(data, objective, init_model, positive_label, classes)
         targets = task.targets(data)
-        kept = data.without_zero_weights()
+        kept = data._without_zero_weights()
         targets = _with_unit_weights(targets if kept is data else task.targets(kept))
-        schema = request.schema_for(kept.schema)
+        schema = request.schema_for(kept._schema)
         plan = request.plan(task, schema, kept.n_rows, targets, special_columns(data))
         self._watched = [self._watch(plan, eval_set) for eval_set in named_sets(eval_sets)]
         if plan.objective._wants_calibration() and not self._watched:
@@ -140,11 +140,11 @@ class Trainer(Stepper):
         ours, theirs = self._data, eval_set.dataset
         if ours is theirs:
             return True
-        if ours.matrix.shape != theirs.matrix.shape or not np.array_equal(ours.labels, theirs.labels):  # type: ignore[arg-type]
+        if ours._matrix.shape != theirs._matrix.shape or not np.array_equal(ours.labels, theirs.labels):  # type: ignore[arg-type]
             return False
-        if isinstance(ours.matrix, StreamedMatrix) or isinstance(theirs.matrix, StreamedMatrix):
+        if isinstance(ours._matrix, StreamedMatrix) or isinstance(theirs._matrix, StreamedMatrix):
             return True  # the same labels in the same order are reason enough
-        return np.array_equal(ours.matrix.values, theirs.matrix.values, equal_nan=True)
+        return np.array_equal(ours._matrix.values, theirs._matrix.values, equal_nan=True)
 
 
 def _with_unit_weights(targets: Targets) -> Targets:

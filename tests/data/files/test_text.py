@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from boostgate import DataError, ParameterError
 from boostgate.data.files import ReadOptions, read_batches, read_table
-from boostgate.data.files.writing import spreadsheet_safe, write_csv
+from boostgate.data.files.writing import write_csv
 from boostgate.data.messages import DataWarning
 
 CLEAN = (
@@ -283,4 +283,3 @@ def test_written_text_stays_text_in_a_spreadsheet():
     write_csv(pa.table({"=name": texts, "n": [-0.1] * 8}), file := io.BytesIO())
     rows = list(csv.reader(io.StringIO(file.getvalue().decode())))
     assert rows == [["'=name", "n"], *([text, "-0.1"] for text in safe)]
-    assert list(map(spreadsheet_safe, texts)) == safe

@@ -42,20 +42,20 @@ class StreamedDataset(Dataset):
             raise ParameterError(f"like is a {type(schema).__name__}. Give a model or a Dataset.")
         self._table, self._roles = open_table(path, options, roles.expected_names(schema)), roles
         self._batch_rows = min(BATCH_ROWS, max(1024, _BATCH_VALUES // len(self._table.names)))
-        self.schema = schema or take_census([path], roles, options, self._batch_rows).schema
+        self._schema = schema or take_census([path], roles, options, self._batch_rows).schema
         self._chosen: np.ndarray | None = None  # a mask of the file's labelled rows; None is all
         with about_file(self._table.path):
             self._read_special_columns()
         if schema is None:
-            first = next(self._encoded(self.schema))
+            first = next(self._encoded(self._schema))
             with np.errstate(all="ignore"):
                 warn_about_suspects(
-                    self.schema, first, None if self.labels is None else self.labels[: first.shape[0]]
+                    self._schema, first, None if self.labels is None else self.labels[: first.shape[0]]
                 )
 
     @property
-    def matrix(self) -> StreamedMatrix:  # type: ignore[override]
-        return self._features_for(self.schema)
+    def _matrix(self) -> StreamedMatrix:  # type: ignore[override]
+        return self._features_for(self._schema)
 
     def _features_for(self, schema: Schema) -> StreamedMatrix:
         return StreamedMatrix((self._n_rows, len(schema)), lambda: self._encoded(schema))
@@ -68,7 +68,7 @@ class StreamedDataset(Dataset):
         self._chosen, self._n_rows = chosen, len(rows)
 
     def _drop_unseen_categories(self) -> None:
-        categorical = Schema(tuple(feature for feature in self.schema.features if feature.is_categorical))
+        categorical = Schema(tuple(feature for feature in self._schema.features if feature.is_categorical))
         seen = {feature.name: np.zeros(len(feature.categories), bool) for feature in categorical.features}
         for batch in self._encoded(categorical):
             for codes, marks in zip(batch.values.T, seen.values(), strict=True):
@@ -80,10 +80,10 @@ class StreamedDataset(Dataset):
                 feature, categories=sorted_values(feature.categories[at] for at in kept)
             )
 
-        self.schema = dataclasses.replace(self.schema, features=tuple(map(narrowed, self.schema.features)))
+        self._schema = dataclasses.replace(self._schema, features=tuple(map(narrowed, self._schema.features)))
 
     def _read_special_columns(self) -> None:
-        plan = Plan(self._table, self._roles, self.schema)
+        plan = Plan(self._table, self._roles, self._schema)
         batches = list(self._select(plan, plan.features[:1], all_special=True))
         rows = pa.concat_tables(batch for batch, _ in batches)
         target, weight, group, offset = plan.special_columns()

@@ -75,7 +75,7 @@ def stream(
 def take_census(
     paths: Sequence[PathLike], roles: Roles, options: ReadOptions, batch_rows: int = BATCH_ROWS
 ) -> Census:
-    """One pass for the schema that `Dataset.from_file(...).without_zero_weights()` would have."""
+    """One pass for the schema that the files' rows of positive weight would have in memory."""
     schema: Schema | None = None
     labels: set[Plain] | None = set()
     numeric: set[str] = set()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -13,11 +12,6 @@ from boostgate.data.arrow_columns import is_text
 # A spreadsheet takes these for the start of a formula. A signed number is no formula, and stays as it is.
 _FORMULA = r"^(?:[\t\r]|\s*[-=+@＝＋－＠])"  # noqa: RUF001
 _SIGNED_NUMBER = r"^[-+](?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?$"
-
-
-def spreadsheet_safe(text: str) -> str:
-    """The text, behind an apostrophe if it would be run as a formula."""
-    return f"'{text}" if re.match(_FORMULA, text) and not re.match(_SIGNED_NUMBER, text) else text
 
 
 def write_csv(table: pa.Table, file: BinaryIO, header: bool = True) -> None:

@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from mlflow.types.schema import Array, DataType, Object
 
+from boostgate.data.arrow_columns import is_list, is_text
 from boostgate.replay.models.messages import CastError
-from boostgate.replay.models.nested import is_list, is_text, list_offsets
+from boostgate.replay.models.nested import list_offsets
 
 _ARROW_TYPES = {
     DataType.boolean: pa.bool_(),

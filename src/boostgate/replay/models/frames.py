@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from mlflow.types.schema import DataType, Schema, TensorSpec
 
+from boostgate.data.arrow_columns import is_list
 from boostgate.replay.models.casting import cast_scalars, cast_to_signature
 from boostgate.replay.models.messages import CastError, Layout
-from boostgate.replay.models.nested import is_list, plain_values
+from boostgate.replay.models.nested import plain_values
 
 _WITHOUT_NULLS = (DataType.integer, DataType.long)
 

@@ -8,13 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-
-def is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+from boostgate.data.arrow_columns import is_list
 
 
 def list_offsets(column: pa.Array) -> np.ndarray:

@@ -60,12 +60,6 @@ def decoded(values: pa.Array) -> pa.Array:
     return values.cast(pa.string()) if pa.types.is_string_view(values.type) else values
 
 
-def is_list(kind: pa.DataType) -> bool:
-    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType) and not pa.types.is_map(
-        kind
-    )
-
-
 def flattened(lists: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """All the items, and the row of each. A null list is an empty one."""
     if pa.types.is_null(lists.type):

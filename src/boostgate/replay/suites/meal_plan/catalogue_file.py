@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from boostgate.data.arrow_columns import is_list
 from boostgate.data.files import open_table, read_table
 from boostgate.data.messages import shown
 from boostgate.data.names import match_columns
 from boostgate.data.values import as_number, is_missing
 from boostgate.errors import DataError
-from boostgate.replay.suites.fields import decoded, flattened, is_list, member
+from boostgate.replay.suites.fields import decoded, flattened, member
 from boostgate.replay.suites.meal_plan.catalogue import Catalogue, NameLists
 from boostgate.replay.suites.meal_plan.plans import id_texts
 

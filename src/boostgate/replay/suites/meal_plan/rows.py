@@ -6,11 +6,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from boostgate.data.arrow_columns import is_list
 from boostgate.errors import DataError
 from boostgate.replay.suites.fields import (
     find_path,
     flattened,
-    is_list,
     member,
     require_path,
     type_at,

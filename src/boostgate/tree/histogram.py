@@ -29,16 +29,14 @@ def _add_row(table: np.ndarray, words: np.ndarray, at: int, n_features: int, add
     # All counts are constants, so this unrolls to straight code with fixed offsets, and leaves it early.
     for number in range(TILE_FEATURES // 8):
         word = np.int64(words[np.uint64(at + number)])
-        _add_bytes(table, 8 * number, word, 2, addend)
-        if n_features <= 8 * number + 2:
+        if n_features < 8 * number + 7:
+            _add_bytes(table, 8 * number, word, 2, addend)
+            if n_features > 8 * number + 2:
+                _add_bytes(table, 8 * number + 2, word >> 16, 2, addend)
+            if n_features > 8 * number + 4:
+                _add_bytes(table, 8 * number + 4, word >> 32, 2, addend)
             return
-        _add_bytes(table, 8 * number + 2, word >> 16, 2, addend)
-        if n_features <= 8 * number + 4:
-            return
-        _add_bytes(table, 8 * number + 4, word >> 32, 2, addend)
-        if n_features <= 8 * number + 6:
-            return
-        _add_bytes(table, 8 * number + 6, word >> 48, 2, addend)
+        _add_bytes(table, 8 * number, word, 8, addend)
         if n_features <= 8 * number + 8:
             return
 

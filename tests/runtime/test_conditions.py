@@ -64,7 +64,9 @@ def test_ctrl_c_ends_a_fit_and_the_next_one_works(tmp_path):
     main = """
     import _thread, threading
     before = fit()
-    start = lambda progress: threading.Timer(0.05, _thread.interrupt_main).start() if progress.round == 3 else None
+    def start(progress):
+        if progress.round == 3:
+            threading.Timer(0.05, _thread.interrupt_main).start()
     try:
         fit(10**7, callbacks=[start])
     except KeyboardInterrupt as interrupt:

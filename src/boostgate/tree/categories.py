@@ -68,7 +68,7 @@ def sort_into_buckets(cells: np.ndarray, node: Any, settings: Any, scale: Any, w
 
 @inline
 def chance_gains(category_counts: np.ndarray, out: np.ndarray) -> None:
-    """About what a split after each bucket gains from noise, as the gradients that judge it also set the order.
+    """What a split after each bucket may gain from noise, as the same gradients set the order and judge it.
 
     It follows the entropy of the choice, so a few outstanding categories cost far less than half of all.
     """

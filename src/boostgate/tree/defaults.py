@@ -26,7 +26,7 @@ def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dic
         ),
         "min_samples_leaf": _min_samples_leaf(shape.n_rows, objective),
         "min_child_weight": 1e-3,
-        # Each of many classes has small hessians, and a larger penalty would take thousands of rounds to undo.
+        # Each of many classes has small hessians; a larger penalty would take thousands of rounds to undo.
         "l2": min(0.05 if is_multiclass else 1.0, shape.n_rows / 200),
         # Who sets l2 has said how leaves are to shrink, and who turns sampling off wants no randomness.
         "smoothing": 0.0 if "l2" in given else min(20.0, shape.n_rows / 30),

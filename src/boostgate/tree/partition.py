@@ -48,7 +48,7 @@ def _divide(bins: np.ndarray, goes_left: np.ndarray, rows: np.ndarray, out: np.n
     while done + 16 <= len(rows):
         pattern = 0
         for i in range(8):
-            pattern |= np.int64(goes_left[bins[rows[np.uint64(done + i)]]]) << i
+            pattern |= np.int64(goes_left[bins[rows[np.uint64(done + i)]]]) << i  # type: ignore[assignment]
         store_permuted(out, (left, len(rows) - 8 - done + left), rows, done, _ORDERS, pattern)
         left, done = left + _N_LEFT[np.uint64(pattern)], done + 8
     for i in range(done, len(rows)):

@@ -68,7 +68,7 @@ def _monotone(given: Any, names: Sequence[str], n_categories: np.ndarray) -> np.
                 "Give one for each, or a dict by feature name."
             )
         directions[:] = given
-    for feature in np.flatnonzero((directions != 0) & (n_categories >= 0)):
+    for feature in np.flatnonzero((directions != 0) & (n_categories >= 0)).tolist():
         raise ParameterError(
             f"monotone constrains {names[feature]!r}, whose categories have no order. Encode it as numbers."
         )

@@ -34,7 +34,7 @@ class Terms(NamedTuple):
 
     gradient: float
     hessian: float
-    count: int
+    count: int  # type: ignore[assignment]  # hides tuple.count
     count_bits: int
     gradient_unit: float
     hessian_unit: float

@@ -106,16 +106,17 @@ if hasattr(os, "register_at_fork"):
 
 
 @contextlib.contextmanager
-def helpers(work: Callable[[int], object], n_helpers: int) -> Iterator[None]:
+def helpers(work: Callable[[int], object], n_helpers: int, dismiss: Callable[[], object]) -> Iterator[None]:
     """Let up to `n_helpers` pool threads call `work(1)`, `work(2)`, ... while the block runs. None may come.
 
-    Leaving the block waits for those that came, and raises what they raised.
+    Leaving the block, by Ctrl-C too, calls `dismiss`, waits for those that came, and raises what they raised.
     """
     offer = _Offer(work)
     try:
         _POOL.publish(offer, n_helpers)
         yield
     finally:
+        dismiss()
         offer.withdraw()
     if offer.error is not None:
         raise offer.error
@@ -133,16 +134,18 @@ def run_tasks(task: Callable[[int, int], object], n_tasks: int, n_threads: int) 
     indices = itertools.count()
     stopped = False
 
-    def work(thread: int) -> None:
+    def stop() -> None:
         nonlocal stopped
+        stopped = True
+
+    def work(thread: int) -> None:
         try:
             while not stopped and (index := next(indices)) < n_tasks:
                 task(index, thread)
-        except BaseException:
-            stopped = True
-            raise
+        finally:
+            stop()
 
-    with helpers(work, min(n_threads, n_tasks) - 1):
+    with helpers(work, min(n_threads, n_tasks) - 1, stop):
         work(0)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -132,14 +133,16 @@ class TreeLearner:
             work(w, gradients, margins, 0, first, until)
             return
 
+        close = functools.partial(set_closed, w.board, True)
+
         def join(thread: int) -> None:
             try:
                 work(w, gradients, margins, thread, first, until)
             finally:
-                set_closed(w.board, True)
+                close()
 
         set_closed(w.board, False)
-        with helpers(join, self._team - 1):
+        with helpers(join, self._team - 1, close):
             join(0)
 
     def _refit(self, w: Workspace, nodes: np.ndarray, output: int, quantile: float) -> None:

@@ -41,6 +41,11 @@ def inline(function: Compiled) -> Compiled:
     return numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
 
 
+def spliced(function: Compiled) -> Compiled:
+    """A step that calls large functions. Pasted into its caller, it saves optimising them once more."""
+    return numba.njit(_nrt=False, no_cpython_wrapper=True, inline="always", **_OPTIONS)(function)
+
+
 def _cached(dispatcher: Any) -> Compiled:
     if not numba.config.DISABLE_JIT:
         dispatcher._cache = KernelCache(dispatcher.py_func)

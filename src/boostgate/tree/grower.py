@@ -13,7 +13,7 @@ import numpy as np
 from boostgate.runtime.board import claim, finish, next_ticket, post, task_count, wait_until_finished
 from boostgate.runtime.hashing import derive_key
 from boostgate.runtime.intrinsics import bits_of
-from boostgate.runtime.jit import bare_kernel, inline, inner
+from boostgate.runtime.jit import bare_kernel, inline, inner, spliced
 from boostgate.tree.fixed_point import choose_scale
 from boostgate.tree.histogram import cells_of
 from boostgate.tree.nodes import (
@@ -79,7 +79,7 @@ def plan_histograms(w: Workspace, parent: int, built: int, derived: int) -> None
     job.by_rows = n_shards > 1 and is_large and len(w.tiles.tiles) < 4 * n_shards
 
 
-@inline
+@spliced
 def collect_splits(w: Workspace) -> None:
     job, features = w.state[0], w.columns.features
     for side in range(1 + (job.derived >= 0)):

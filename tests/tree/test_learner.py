@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import boostgate as bg
-from boostgate.tree import grower, workspace
+from boostgate.tree import batches, grower, learner, workspace
 from boostgate.tree.forest import ARRAY_TYPES
 from tests.tree import reference
 from tests.tree.plain import PLAIN, fit
@@ -147,6 +147,16 @@ def test_sparse_and_dense_copies_give_one_model(n_rows, n_features, max_bins):
     settings = {"n_rounds": 4, "max_bins": max_bins, "subsample": 0.8}
     for copy in (sparse.csr_array(X), stored_zeros):
         assert_same_trees(fit(X, y, **settings), fit(copy, y, **settings))
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_keeping_the_bins_of_large_data_once_changes_nothing(monkeypatch, order):
+    X, y = mixed_data(20_003, 9)
+    settings = {"categorical": [0, 1], "max_leaves": 20, "n_rounds": 25, "subsample": 0.8}
+    twice = fit(X, y, **settings)
+    monkeypatch.setattr(learner, "MAX_VALUES_KEPT_TWICE", 0)
+    monkeypatch.setattr(batches, "_BATCH_VALUES", 30_000)
+    assert_same_trees(twice, fit(np.asarray(X, order=order), y, **settings))
 
 
 def test_losing_histograms_to_the_memory_limit_changes_nothing(monkeypatch):

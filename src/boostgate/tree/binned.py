@@ -23,7 +23,7 @@ _BLOCK_ROWS = 256
 _VALUES_PER_TASK = 1 << 17
 
 # In order of storage. `index` is the user's numbering, `column` counts within the storage.
-# The last two find its bins in `Columns.by_row`.
+# If that is -1, the last two find its bins in `Columns.by_row`.
 _FEATURE_FIELDS = "index storage column first_cell n_bins zero_bin categorical first_byte row_bytes"
 FEATURE = np.dtype([(name, "i8") for name in _FEATURE_FIELDS.split()])
 # Neighbouring features whose histograms are built in one pass. `start` locates the tile's rows.
@@ -39,7 +39,7 @@ class Columns(NamedTuple):
     entry_starts: np.ndarray  # compressed sparse columns; other rows are in the feature's `zero_bin`
     entry_rows: np.ndarray
     entry_bins: np.ndarray
-    by_row: np.ndarray  # uint8; if not empty, the tiles' words, which then stand in for `bytes` too
+    by_row: np.ndarray  # uint8; if not empty, the tiles' words, and `bytes` holds only some features
 
 
 class Tiles(NamedTuple):

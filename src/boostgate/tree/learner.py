@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from boostgate.data.matrix import Matrix
+from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.streamed import StreamedMatrix
 from boostgate.errors import DataError
 from boostgate.learning import Problem
@@ -16,7 +16,7 @@ from boostgate.runtime.hashing import make_key
 from boostgate.runtime.threads import helpers, run_tasks
 from boostgate.tree import refit
 from boostgate.tree.assemble import GrownTree, assemble
-from boostgate.tree.batches import bin_by_feature, bin_by_row
+from boostgate.tree.batches import ColumnCache, bin_by_feature, bin_by_row
 from boostgate.tree.binned import Columns, bin_matrix, make_tiles
 from boostgate.tree.binning import Binning, find_bins, sample_rows
 from boostgate.tree.forest import Forest
@@ -29,6 +29,7 @@ from boostgate.tree.workspace import Workspace, new_workspace
 
 _MIN_VALUES_PER_THREAD = 40_000  # below this, waking a thread costs more than it saves
 _MAX_ROWS_FOR_A_TREE_PER_THREAD = 200_000
+MAX_VALUES_KEPT_TWICE = 200_000_000  # beyond, a quarter of the memory is worth a little speed
 _WATCHED_BLOCK = 32_768
 
 
@@ -41,7 +42,9 @@ def bin_problem(problem: Problem, max_bins: int) -> tuple[Binning, list[Columns]
     binning = find_bins(sample, n_rows, problem.n_categories, max_bins, n_threads)
     del sample
     if isinstance(matrix, StreamedMatrix):
-        train = bin_by_row(matrix, binning, n_threads)
+        train = bin_by_row(matrix, binning, 0, n_threads)
+    elif isinstance(matrix, DenseMatrix) and matrix.values.size > MAX_VALUES_KEPT_TWICE:
+        train = bin_by_row(matrix, binning, matrix.shape[1] // 3, n_threads)
     else:
         train = bin_matrix(matrix, binning, n_threads)
     return binning, [train, *(_bin_watched(rows.matrix, binning, n_threads) for rows in problem.watched)]
@@ -86,6 +89,8 @@ class TreeLearner:
         self._workspaces = [
             new_workspace(train, tiles, plan.settings, plan.constraints, self._team) for _ in range(n_growers)
         ]
+        has_cache = len(train.by_row) and len(train.bytes) and n_growers == 1
+        self._cache = ColumnCache(train) if has_cache else None
         max_nodes = len(self._workspaces[0].nodes)
         self._watched_routes = [
             [new_routes(c, self._team, max_nodes) for c in self._watched] for _ in range(n_growers)
@@ -125,6 +130,8 @@ class TreeLearner:
             self._run(w, output, APPLY, DONE)
         for number in range(len(self._watched)):
             self._update_watched(number, grower, nodes, output, float(learning_rate))
+        if self._cache:
+            self._cache.note(nodes)
         return GrownTree.copy_of(nodes, w.sides, self._categorical, learning_rate)
 
     def _run(self, w: Workspace, output: int, first: int, until: int) -> None:

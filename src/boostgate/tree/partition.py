@@ -94,7 +94,7 @@ def split_rows(
         goes_left[i] = left_bins[i >> 5] >> (i & 31) & 1
     if start == stop:
         n_left = 0
-    elif feature.storage == BYTE and len(columns.by_row):
+    elif feature.storage == BYTE and feature.column < 0:
         n_left = _divide(columns.by_row[feature.first_byte :: feature.row_bytes], goes_left, rows, out)
     elif feature.storage == BYTE:
         n_left = _divide(columns.bytes[feature.column], goes_left, rows, out)

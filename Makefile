@@ -9,11 +9,10 @@ export MLFLOW_DISABLE_TELEMETRY := true
 demo: .venv/.ready
 	$(BIN)/boostgate demo
 
-# Three workers on two cores, as many tests wait for servers and other processes.
 test: .venv/.ready
 	tests/install_programs.sh
 	$(BIN)/boostgate compile
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile
 
 test-kernels: .venv/.ready
 	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic $(BIN)/pytest -q -n 2 --dist loadfile $(KERNEL_TESTS)

@@ -13,7 +13,12 @@ def local_client(n_workers):
     # Without stealing, a partition is read on the worker that a test has put it on.
     with (
         dask.config.set(
-            {"distributed.scheduler.work-stealing": False, "distributed.worker.profile.enabled": False}
+            {
+                "distributed.scheduler.work-stealing": False,
+                "distributed.worker.profile.enabled": False,
+                # By default the cluster gives a killed worker up after 15 s, too soon on a busy machine.
+                "distributed.deploy.lost-worker-timeout": "10 minutes",
+            }
         ),
         LocalCluster(
             n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None

@@ -19,3 +19,8 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("no folder of real datasets; set BOOSTGATE_DATA")
     return folder
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Keep bytes out of test ids: archives hold the time, and parallel workers must collect the same ids."""
+    return argname if isinstance(val, bytes) else None

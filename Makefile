@@ -3,19 +3,25 @@ UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 BIN := .venv/bin
 KERNEL_TESTS := tests/tree tests/objectives/test_contract.py tests/metrics/test_contract.py
 export MLFLOW_DISABLE_TELEMETRY := true
+# The tests start many processes, which should not each parse the package.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-kernels lint bench
+.PHONY: demo test programs kernels test-kernels lint bench
 
 demo: .venv/.ready
 	$(BIN)/boostgate demo
 
-test: .venv/.ready
+test: programs kernels
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
+
+programs:
 	tests/install_programs.sh
+
+kernels: .venv/.ready
 	$(BIN)/boostgate compile
-	$(BIN)/pytest -n 2 --dist loadfile
 
 test-kernels: .venv/.ready
-	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic $(BIN)/pytest -q -n 2 --dist loadfile $(KERNEL_TESTS)
+	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic $(BIN)/pytest -q $(KERNEL_TESTS)
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

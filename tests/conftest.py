@@ -11,6 +11,8 @@ settings.register_profile(
 )
 settings.load_profile("quick")
 
+SLOW = ("tests/test_docs.py", "tests/demo", "tests/distributed", "tests/replay/end_to_end")
+
 
 @pytest.fixture(scope="session")
 def real_data():
@@ -24,3 +26,8 @@ def real_data():
 def pytest_make_parametrize_id(val, argname):
     """Keep bytes out of test ids: archives hold the time, and parallel workers must collect the same ids."""
     return argname if isinstance(val, bytes) else None
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that parallel workers end together."""
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOW))

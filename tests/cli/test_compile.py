@@ -2,17 +2,17 @@ import subprocess
 import sys
 
 UNCOMPILED = """
-import importlib, pkgutil, boostgate
+import importlib.util, pkgutil, boostgate
+from pathlib import Path
 from boostgate.cli.group import run
 from boostgate.runtime.cache import KernelCache
 
 assert run(["compile"]) == 0
-for package in ("runtime", "objectives", "metrics", "tree", "linear", "explain"):
-    for found in pkgutil.iter_modules(importlib.import_module(f"boostgate.{package}").__path__):
-        module = importlib.import_module(f"boostgate.{package}.{found.name}")
-        for name, value in vars(module).items():
+for found in pkgutil.walk_packages(boostgate.__path__, "boostgate."):
+    if "kernel" in Path(importlib.util.find_spec(found.name).origin).read_text():
+        for name, value in vars(importlib.import_module(found.name)).items():
             if isinstance(getattr(value, "_cache", None), KernelCache) and not value.signatures:
-                print("not compiled:", module.__name__, name)
+                print("not compiled:", found.name, name)
 """
 
 

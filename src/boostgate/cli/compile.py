@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import time
 
 import click
@@ -15,11 +16,17 @@ def command() -> None:
 
     They are kept in NUMBA_CACHE_DIR if that is set, else beside the package, else in the user's cache folder.
     """
+    from boostgate.replay.statistics import curves
     from boostgate.runtime.cache import cache_folders
     from boostgate.training.warm_up import warm_up
 
     start = time.perf_counter()
     warm_up()
+    curves.warm_up()
+    if importlib.util.find_spec("distributed"):
+        from boostgate.distributed.warm_up import warm_up as warm_up_workers
+
+        warm_up_workers()
     filled = [folder for folder in cache_folders() if any(folder.glob("*.nbc"))]
     if not filled:
         raise BoostgateError(

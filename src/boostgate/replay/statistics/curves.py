@@ -121,3 +121,9 @@ def estimate_curves(
 
 def _subset(truth: Truth, rows: np.ndarray) -> Truth:
     return read_truth("", truth.columns[:, rows].T, truth.weights[rows] if len(truth.weights) else None)
+
+
+def warm_up() -> None:
+    """Compile the kernel."""
+    labels, scratch = np.array([0.0, 1.0]), np.zeros((2, 2), np.float32)
+    _one_level(AUC(), PredictionKind.MARGIN, labels[:, None], read_truth("", labels, None), *scratch)

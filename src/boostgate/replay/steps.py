@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import json
 import platform
 import tempfile
@@ -30,7 +31,7 @@ from boostgate.replay.request import Request
 from boostgate.replay.result import Result, RunInfo
 from boostgate.replay.scores import ScoresWriter
 from boostgate.replay.store.database import Database
-from boostgate.replay.store.runs import recorded_run
+from boostgate.replay.store.runs import abandoned_mlflow_runs, recorded_run
 from boostgate.replay.tracking import SCORES_FILE, tracked_run
 from boostgate.replay.verdict import decide
 from boostgate.runtime.tracking import import_mlflow, tracking_uri
@@ -58,6 +59,7 @@ def carry_out(request: Request) -> Result:
         with contextlib.closing(_replayer(plan, request.scheduler)) as replayer:
             hashes = _hashes(request, location, plan)  # while the models load
             record.update(suite=plan.suite.name, **hashes)
+            tracked.end_abandoned(functools.partial(abandoned_mlflow_runs, database))
             provenance = {
                 "run_id": record.id,
                 "mlflow_run_id": tracked.id,

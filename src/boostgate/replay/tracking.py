@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mlflow import MlflowClient
@@ -33,6 +33,7 @@ class TrackedRun:
             self._client = tracking_client()
             run = self._client.create_run(_experiment_id(self._client), tags=dict(tags), run_name=name).info
         self.id: str = run.run_id
+        self._experiment_id: str = run.experiment_id
         self.scores_uri = without_password(f"{run.artifact_uri}/{SCORES_FILE}")
 
     def log_file(self, path: Path) -> None:
@@ -62,6 +63,15 @@ class TrackedRun:
     def end(self, status: str) -> None:
         with talking_to_mlflow("end the run"):
             self._client.set_terminated(self.id, status)
+
+    def end_abandoned(self, find_abandoned: Callable[[Sequence[str]], list[str]]) -> None:
+        """A killed gate leaves its run RUNNING. Tidying up after it is no reason for this one to fail."""
+        with contextlib.suppress(RunError), talking_to_mlflow("end abandoned runs"):
+            running = self._client.search_runs(
+                [self._experiment_id], "attributes.status = 'RUNNING'", max_results=_MAX_BATCH
+            )
+            for run_id in find_abandoned([run.info.run_id for run in running]):
+                self._client.set_terminated(run_id, "KILLED")
 
 
 @contextlib.contextmanager

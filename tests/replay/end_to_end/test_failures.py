@@ -186,6 +186,9 @@ def test_a_killed_gate_takes_its_models_along(registry, rows, capsys, blow, stat
     ]
     assert registry.stage(name, 2) is None
     wait_until(lambda: is_gone(Path("paused").read_text()))
+    ended = history(capsys)[0]["mlflow_run_id"]
+    assert replay.run(name, 3, rows, 1, config=CONFIG).passed
+    assert registry.client.get_run(ended).info.status == "KILLED"
 
 
 def test_four_gates_at_once_on_one_new_store(registry, rows, db):

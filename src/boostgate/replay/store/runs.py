@@ -6,7 +6,7 @@ import contextlib
 import os
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -87,6 +87,14 @@ def mark_abandoned(database: Database, connection: sa.Connection) -> None:
     for run in connection.execute(runs.select().where(runs.c.status == "running")).mappings().all():
         if is_abandoned(run):
             _update(database, connection, run["id"], {"status": "abandoned", "error_message": ABANDONED})
+
+
+def abandoned_mlflow_runs(database: Database, among: Sequence[str]) -> list[str]:
+    query = sa.select(runs.c.mlflow_run_id).where(
+        runs.c.status == "abandoned", runs.c.mlflow_run_id.in_(among)
+    )
+    with database.transaction(write=False) as connection:
+        return list(connection.scalars(query))
 
 
 def _update(database: Database, connection: sa.Connection, run_id: str, columns: dict[str, Any]) -> list[str]:

@@ -43,7 +43,7 @@ def make_plan(values: Mapping[str, Any], n_rows: int, names: Sequence[str], n_ca
     settings["n_rows"] = n_rows
     is_goss = values["sampling"] == "goss" and values["subsample"] < 1
     if is_goss:
-        settings["subsample"] = 2  # rows come already sampled: keep all that are not marked as left out
+        settings["presampled"], settings["subsample"] = True, 1
     return Plan(settings, constraints, values["subsample"] if is_goss else None)
 
 

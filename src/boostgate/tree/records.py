@@ -10,8 +10,9 @@ def _record(integers: str, floats: str = "") -> np.dtype:
 
 
 # GBTree's settings, and what changes from tree to tree: `learning_rate` and the random `key`.
+# With `presampled`, the rows that are not in the sample come marked as such.
 SETTINGS = _record(
-    "max_leaves max_depth depth_wise min_samples_leaf constrained key n_rows",
+    "max_leaves max_depth depth_wise min_samples_leaf constrained presampled key n_rows",
     "learning_rate min_child_weight min_split_gain l1 l2 smoothing subsample colsample_tree colsample_node "
     "category_smoothing category_penalty split_noise",
 )

@@ -28,7 +28,7 @@ def start_rows(w: Workspace, start: int, stop: int, first_row: int, gradients: n
     settings, scale = w.settings[0], w.scale[0]
     order, own = w.routes.order[0][start:stop], gradients[start:stop]
     n_sampled = len(own)
-    if settings.subsample == 1:
+    if settings.subsample == 1 and not settings.presampled:
         for i in range(len(own)):
             order[i] = start + i
     else:

@@ -33,7 +33,7 @@ def batches_for(
 ) -> Iterator[Batch]:
     """`n_results` is how many numbers the caller makes of each row."""
     batch_rows = min(BATCH_ROWS, max(64, _BATCH_CELLS // (len(model.feature_names) + n_results)))
-    for batch in stream([path], model._schema, roles, reading, batch_rows):
+    for batch in stream(path, model._schema, roles, reading, batch_rows):
         if batch.first_row == 0 and roles.offset and batch.dataset.offsets is None:
             warn(f"{path} lacks the offset column {roles.offset[0]!r} of training, so the offset is 0.")
         if batch.first_row == 0 and roles.weight and batch.dataset.weights is None:

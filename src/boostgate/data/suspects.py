@@ -19,6 +19,8 @@ _SAMPLE = 20_000
 _MAX_SPELLINGS = 500
 _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid|key|index|no)$|[a-z](Id|ID)$|^(?i:id)[\W_]|^Unnamed: 0$")
 _WITH_UNIT = re.compile(r"\s*[-+]?\d[\d.,]* ?([^\d\s.,]{1,6})")
+_DATE_NAME = re.compile(r"(^|[\W_])(?i:date|day|datetime|timestamp|since)($|[\W_])|[a-z]Date|_(at|on)$")
+_SERIAL_DAYS = 15_000, 60_000  # the years 1941 to 2064, as spreadsheets count days
 _CURE = "Leave it out (drop=, --drop)"
 
 
@@ -72,7 +74,7 @@ def warn_about_spellings(feature: Feature) -> None:
 
 
 def warn_about_suspects(schema: Schema, matrix: Matrix, labels: np.ndarray | None) -> None:
-    """Ids, and copies of the target."""
+    """Ids, copies of the target, and dates that have lost their format."""
     if not isinstance(matrix, DenseMatrix) or matrix.shape[0] < _MIN_ROWS:
         return
     values = matrix.values
@@ -83,6 +85,17 @@ def warn_about_suspects(schema: Schema, matrix: Matrix, labels: np.ndarray | Non
     for at, feature in enumerate(schema.features if schema.named else ()):
         if at not in leaks and _is_id(feature, values[:, at], bool(counts_up[at])):
             warn(f"Column {shown(feature.name)} looks like an id: no value repeats. {_CURE} if it is one.")
+        if _are_serial_dates(feature, values[:_SAMPLE, at]):
+            warn(
+                f"Column {shown(feature.name)} looks like a spreadsheet's serial numbers of dates, and is "
+                "used as numbers. If they are dates, format them as dates."
+            )
+
+
+def _are_serial_dates(feature: Feature, column: np.ndarray) -> bool:
+    if feature.kind is not FeatureKind.NUMBER or not _DATE_NAME.search(feature.name):
+        return False
+    return bool(_SERIAL_DAYS[0] < np.fmin.reduce(column) and np.fmax.reduce(column) < _SERIAL_DAYS[1])
 
 
 def _is_id(feature: Feature, column: np.ndarray, counts_up: bool) -> bool:

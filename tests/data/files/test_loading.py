@@ -11,7 +11,8 @@ from numpy.testing import assert_array_equal
 from boostgate import DataError, Dataset
 from boostgate.data.files import ReadOptions
 from boostgate.data.files.roles import Roles
-from boostgate.data.files.streaming import stream, take_census
+from boostgate.data.files.streaming import infer_schema, stream
+from boostgate.data.files.tables import open_table
 from boostgate.data.messages import DataWarning
 
 nan = np.nan
@@ -104,32 +105,27 @@ def test_wrong_names_and_paths_get_a_suggestion(write):
 
 @pytest.mark.parametrize("batch_rows", [1, 7, 1000])
 def test_a_batched_pass_agrees_with_memory(frame, tmp_path, batch_rows):
-    paths = [tmp_path / "0.parquet", tmp_path / "1.parquet"]
-    frame[:15].to_parquet(paths[0])
-    frame[15:][frame.columns[::-1]].to_parquet(paths[1])
+    frame[:15].to_parquet(tmp_path / "0.parquet")
+    frame[15:][frame.columns[::-1]].to_parquet(tmp_path / "1.parquet")
     roles, whole = Roles(target=["y"], weight=["w"], group=["query"]), Dataset(frame, "y", "w", "query")
-    census = take_census(paths, roles, ReadOptions(), batch_rows)
-    assert (census.schema, census.n_rows, census.labels) == (
-        whole._without_zero_weights()._schema,
-        59,
-        ("no", "yes"),
-    )
-    parts = [batch.dataset for batch in stream(paths, census.schema, roles, ReadOptions(), batch_rows)]
-    assert_array_equal(np.vstack([part._matrix.values for part in parts]), census.schema.encode(whole).values)
+    schema = infer_schema(open_table(tmp_path), roles, batch_rows)
+    assert schema == whole._without_zero_weights()._schema
+    parts = [batch.dataset for batch in stream(tmp_path, schema, roles, ReadOptions(), batch_rows)]
+    assert_array_equal(np.vstack([part._matrix.values for part in parts]), schema.encode(whole).values)
     assert_array_equal(np.concatenate([part.groups for part in parts]), pd.factorize(frame["query"])[0])
 
 
 def test_files_that_disagree_on_a_type_are_refused(tmp_path):
-    for name, values in (("a", [1, 2]), ("b", ["x", "y"])):
+    for name, values in (("a.parquet", [1, 2]), ("b.parquet", ["x", "y"])):
         pq.write_table(pa.table({"c": values}), tmp_path / name)
-    with pytest.raises(DataError, match="numbers in some files"):
-        take_census([tmp_path / "a", tmp_path / "b"], Roles(), ReadOptions())
+    with pytest.raises(DataError, match=r"disagree on the type of a column.* c "):
+        Dataset.from_file(tmp_path, stream=True)
 
 
 def test_an_error_in_a_late_batch_names_the_row_of_the_file(write):
     path, schema = write("x,y\n" + "1,0\n" * 9 + "1,\n"), Dataset({"x": [1]})._schema
     with pytest.raises(DataError, match="in row 9"):
-        list(stream([path], schema, Roles(target=["y"]), ReadOptions(), batch_rows=4))
+        list(stream(path, schema, Roles(target=["y"]), ReadOptions(), batch_rows=4))
 
 
 @pytest.mark.parametrize(("text", "columns"), [("a,b\n1,2\n,\n3,4\n", ["a", "b"]), ("a\n1\n\n3\n", ["a"])])
@@ -142,3 +138,17 @@ def test_a_file_without_a_header_may_lack_the_target_at_prediction(write):
     training = Dataset.from_file(write("1,0,a\n2,1,b\n"), "2", header=False)
     for text in ("5,b\n", "5,1,b\n"):
         assert Dataset.from_file(write(text), like=training, header=False)._matrix.values.tolist() == [[5, 1]]
+
+
+@pytest.mark.parametrize("format", ["parquet", "arrow", "folder"])
+def test_a_file_that_unpacks_beyond_memory_is_refused_with_the_way_out(tmp_path, monkeypatch, format):
+    table = pa.table({name: np.zeros(10_000) for name in "abcdy"})
+    (pyarrow.feather.write_feather if format == "arrow" else pq.write_table)(table, tmp_path / "rows.parquet")
+    path = tmp_path if format == "folder" else tmp_path / "rows.parquet"
+    monkeypatch.setattr("boostgate.data.files.columnar.total_memory", lambda: 100_000)
+    with pytest.raises(DataError, match=r"10,000 rows unpack to .* stream=True"):
+        Dataset.from_file(path, "y")
+    assert Dataset.from_file(path, "y", stream=True).n_rows == 10_000
+    monkeypatch.setattr("boostgate.data.files.columnar.total_memory", lambda: 50_000)
+    with pytest.raises(DataError, match="Take a sample"):
+        Dataset.from_file(path, "y", stream=True)

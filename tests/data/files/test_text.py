@@ -200,6 +200,7 @@ def test_headers(read):
         ('a,b\n1,x\n2,"y\n3,z\n', "Line 3 opens a quotation"),
         ('a,b\n1,x\n2,"y\n', "Line 3 opens a quotation"),
         ('a,b\n1,"5 inch\n2,x\n3,"7 inch\n', "Line 2 opens a quotation"),
+        ("a,b,c\n-,,-\n1,x,2\n3,y,4\n", "may be a row of units"),
         ("a,a\n1,2\n", "More than one column is named 'a'"),
         ("a,b\n1,Привет\n".encode("cp1251"), "--encoding"),
         ("a,b\n1,é\n".encode() + b"2,\xe9\n", "--encoding"),
@@ -213,6 +214,11 @@ def test_headers(read):
 def test_a_broken_file_is_refused_with_the_cause(read, content, message):
     with pytest.raises(DataError, match=message):
         read(content)
+
+
+def test_a_first_row_of_dashes_counts_once_that_is_settled(read):
+    assert read("a,b\n-,-\n1,2\n3,4\n", missing=["-"]) == {"a": [None, 1, 3], "b": [None, 2, 4]}
+    assert read("a,b\n-,-\nx,y\n", header=True) == {"a": ["-", "x"], "b": ["-", "y"]}
 
 
 def test_limits(read, monkeypatch):

@@ -64,6 +64,9 @@ class Table(ABC):
                 for start in range(0, max(1, block.num_rows), step):
                     yield block.slice(start, step)
 
+    def require_room(self, row_bytes: int, cure: str) -> None:  # noqa: B027
+        """Refuse at once, if the file states its size, rows that memory could not hold."""
+
     @abstractmethod
     def _blocks(
         self, positions: Sequence[int], kinds: Sequence[str | None], size: int | None

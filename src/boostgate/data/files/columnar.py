@@ -10,10 +10,15 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
+from pyarrow.fs import LocalFileSystem
 
 from boostgate.data.files.base import BATCH_ROWS, Table
 from boostgate.data.files.unpacking import PlainFile
 from boostgate.errors import DataError
+from boostgate.runtime.memory import total_memory
+
+_LEAST_VALUE_BYTES = 4
+_STREAM_IT = "Train on it with stream=True (--stream), or take a sample."
 
 
 class ColumnarTable(Table):
@@ -49,7 +54,28 @@ class ColumnarTable(Table):
         for file, schema in zip(files, schemas, strict=True):
             if differing := set(schema.names) ^ set(schemas[0].names):
                 raise DataError(f"Only one of {files[0]} and {file} has the column {min(differing)!r}.")
-        return found.replace_schema(pa.unify_schemas([found.schema, *schemas], promote_options="permissive"))
+        try:
+            schema = pa.unify_schemas([found.schema, *schemas], promote_options="permissive")
+        except pa.ArrowTypeError as error:
+            raise DataError(f"Its files disagree on the type of a column. Convert it: {error}") from None
+        return found.replace_schema(schema)
+
+    def require_room(self, row_bytes: int, cure: str) -> None:
+        # Constant columns pack without bound, so a ratio of sizes would refuse honest files.
+        with _damage_reported(self._format):
+            n_rows = self._count_rows()
+        if n_rows * row_bytes > total_memory():
+            raise DataError(
+                f"Its {n_rows:,} rows unpack to at least {n_rows * row_bytes / 2**30:,.1f} GiB. "
+                f"The limit is this machine's memory, {total_memory() / 2**30:,.1f} GiB. {cure}"
+            )
+
+    def _count_rows(self) -> int:
+        if isinstance(self._source, Path):
+            return self._folder(self._source).count_rows()
+        return ds.dataset(
+            str(self._source.path), format=self._format, filesystem=LocalFileSystem()
+        ).count_rows()
 
     def _blocks(
         self, positions: Sequence[int], kinds: Sequence[str | None], size: int | None
@@ -57,6 +83,8 @@ class ColumnarTable(Table):
         names = [self.names[at] for at in positions]
         is_empty = True
         with _damage_reported(self._format):
+            if size is None:
+                self.require_room(_LEAST_VALUE_BYTES * len(names), _STREAM_IT)
             for batch in self._read(list(dict.fromkeys(names)), size or 16 * BATCH_ROWS):
                 if batch.num_rows:
                     is_empty = False

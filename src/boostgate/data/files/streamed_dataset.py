@@ -18,7 +18,7 @@ from boostgate.data.files.base import BATCH_ROWS, Request, about_file
 from boostgate.data.files.loading import labelled_rows, report_unlabelled
 from boostgate.data.files.options import ReadOptions
 from boostgate.data.files.roles import Plan, Roles
-from boostgate.data.files.streaming import take_census
+from boostgate.data.files.streaming import infer_schema
 from boostgate.data.files.tables import PathLike, open_table
 from boostgate.data.frames import take_in
 from boostgate.data.matrix import DenseMatrix
@@ -30,6 +30,7 @@ from boostgate.data.values import sorted_values
 from boostgate.errors import DataError, ParameterError
 
 _BATCH_VALUES = 1 << 21
+_LEAST_ROW_BYTES = 8  # a label, or a prediction
 
 
 class StreamedDataset(Dataset):
@@ -41,8 +42,10 @@ class StreamedDataset(Dataset):
         if not isinstance(schema, Schema | None):
             raise ParameterError(f"like is a {type(schema).__name__}. Give a model or a Dataset.")
         self._table, self._roles = open_table(path, options, roles.expected_names(schema)), roles
+        with about_file(self._table.path):
+            self._table.require_room(_LEAST_ROW_BYTES, "Take a sample, or use boostgate.dask.")
         self._batch_rows = min(BATCH_ROWS, max(1024, _BATCH_VALUES // len(self._table.names)))
-        self._schema = schema or take_census([path], roles, options, self._batch_rows).schema
+        self._schema = schema or infer_schema(self._table, roles, self._batch_rows)
         self._chosen: np.ndarray | None = None  # a mask of the file's labelled rows; None is all
         with about_file(self._table.path):
             self._read_special_columns()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +14,12 @@ from boostgate.data.files.column_types import ColumnType, Survey
 from boostgate.data.files.options import ReadOptions
 from boostgate.data.frames import about_column
 from boostgate.data.messages import warn
+from boostgate.errors import DataError
+from boostgate.runtime.threads import available_cores, run_tasks
 
 _PADDING = " \t\n\r\0\x1a\xa0\u200b\u202f\u3000\ufeff"
+_MIN_THREADED_ROWS = 5_000
+_MAX_THREADS = 8
 
 
 class Cells(Protocol):
@@ -35,19 +39,24 @@ class TextTable(Table):
         # Streaming reads the file twice, so that every batch has the types that the whole file has.
         kept = list(self._trimmed()) if size is None else None
         types = self._types(positions, kinds, kept or self._trimmed())
-        for block in kept or self._trimmed():
-            converted = []
-            for at, column_type in zip(positions, types, strict=True):
-                with about_column(self.names[at]):
-                    converted.append(column_type.convert(block[at]))
+        for number, block in enumerate(kept or self._trimmed()):
+            if number == 0:
+                self._refuse_units(
+                    block, [at for at, own in zip(positions, types, strict=True) if own.notation]
+                )
+            converted = _each_column(self._converted, positions, types, [block[at] for at in positions])
             block.clear()
             yield converted
+
+    def _converted(self, at: int, column_type: ColumnType, cells: pa.Array) -> pa.Array:
+        with about_column(self.names[at]):
+            return column_type.convert(cells)
 
     def _trimmed(self) -> Iterator[list[pa.Array]]:
         """At least one block of trimmed cells. Empty rows go, or only those below the last full one."""
         n_rows = n_waiting = 0
         for block in self._cells.blocks():
-            block = [pc.utf8_trim(column, _PADDING) for column in block]
+            block = _each_column(lambda cells: pc.utf8_trim(cells, _PADDING), block)
             filled = _filled_rows(block)
             if not len(filled):
                 n_waiting += len(block[0])
@@ -67,6 +76,16 @@ class TextTable(Table):
         if not n_rows:
             yield self._empty_rows(0)
 
+    def _refuse_units(self, block: list[pa.Array], typed: Sequence[int]) -> None:
+        """Among numbers a dash is a missing value, but a first row of dashes may be no row of data."""
+        first = [column[:1].to_pylist() for column in block]
+        has_dash = "-" not in (self._options.missing or ()) and any(first[at] == ["-"] for at in typed)
+        if has_dash and all(cell in (["-"], [""]) for cell in first):
+            raise DataError(
+                "Its first row holds only dashes, and may be a row of units under the header. Delete it; "
+                "or, if its values are missing, say so with missing=['-'] (--missing)."
+            )
+
     def _empty_rows(self, n_rows: int) -> list[pa.Array]:
         return [pa.repeat("", n_rows)] * len(self.names)
 
@@ -79,8 +98,7 @@ class TextTable(Table):
             if kind != "text"
         }
         for block in blocks if surveys else ():
-            for at, survey in surveys.items():
-                survey.add(block[at])
+            _each_column(Survey.add, list(surveys.values()), [block[at] for at in surveys])
         habits = {survey.habit() for survey in surveys.values()}
         as_written = ColumnType(None, ("", *(self._options.missing or ())), as_written=True)
         types = []
@@ -90,6 +108,18 @@ class TextTable(Table):
                     as_written if kind == "text" else surveys[at].decide(kind, habits, self._cells.separator)
                 )
         return types
+
+
+def _each_column(work: Callable[..., Any], *arguments: Sequence[Any]) -> list[Any]:
+    """`map`, on threads if the last argument's columns are long enough for Arrow to free the GIL for long."""
+    results: list[Any] = [None] * len(arguments[0])
+
+    def run(at: int, _: int) -> None:
+        results[at] = work(*(values[at] for values in arguments))
+
+    is_long = results and len(arguments[-1][0]) >= _MIN_THREADED_ROWS
+    run_tasks(run, len(results), min(available_cores(), _MAX_THREADS) if is_long else 1)
+    return results
 
 
 def _filled_rows(block: list[pa.Array]) -> np.ndarray:

@@ -15,10 +15,12 @@ import numpy as np
 from numba.core import event
 
 from boostgate.runtime.cache import KernelCache
+from boostgate.runtime.linking import ForLinking, one_for_all_constants
 
 Compiled = Callable[..., Any]
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER_OPTIONS = _OPTIONS | {"_nrt": False, "no_cpython_wrapper": True, "pipeline_class": ForLinking}
 
 
 def kernel(function: Compiled) -> Compiled:
@@ -33,17 +35,12 @@ def bare_kernel(function: Compiled) -> Compiled:
 
 def inner(function: Compiled) -> Compiled:
     """A function that allocates nothing and that only compiled code calls. It compiles faster."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, **_OPTIONS)(function)
+    return one_for_all_constants(numba.njit(**_INNER_OPTIONS)(function))
 
 
 def inline(function: Compiled) -> Compiled:
     """A small `inner` function that is always inlined, so that the calling loop can be vectorised."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
-
-
-def spliced(function: Compiled) -> Compiled:
-    """A step that calls large functions. Pasted into its caller, it saves optimising them once more."""
-    return numba.njit(_nrt=False, no_cpython_wrapper=True, inline="always", **_OPTIONS)(function)
+    return one_for_all_constants(numba.njit(forceinline=True, **_INNER_OPTIONS)(function))
 
 
 def _cached(dispatcher: Any) -> Compiled:

@@ -1,7 +1,6 @@
 """Grows one tree, best leaf first, inside a single kernel call.
 
-The leading thread takes the decisions and posts the heavy steps as jobs. The kernel is one loop around one
-call of `run_task`, because Numba optimises a callee again at every level of calls above it.
+The leading thread takes the decisions and posts the heavy steps as jobs.
 """
 
 from __future__ import annotations
@@ -13,7 +12,7 @@ import numpy as np
 from boostgate.runtime.board import claim, finish, next_ticket, post, task_count, wait_until_finished
 from boostgate.runtime.hashing import derive_key
 from boostgate.runtime.intrinsics import bits_of
-from boostgate.runtime.jit import bare_kernel, inline, inner, spliced
+from boostgate.runtime.jit import bare_kernel, inline, inner
 from boostgate.tree.fixed_point import choose_scale
 from boostgate.tree.histogram import cells_of
 from boostgate.tree.nodes import (
@@ -47,7 +46,7 @@ def priority(node: Any, settings: Any) -> int:
 
 @inline
 def _take_slot(w: Workspace, number: int, keep: int) -> None:
-    slot, lowest = 0, np.iinfo(np.int64).max
+    slot, lowest = 0, 2**63 - 1
     for other in range(len(w.owners)):
         owner = w.owners[other]
         worth = -1 if owner < 0 else w.priorities[owner]
@@ -79,7 +78,7 @@ def plan_histograms(w: Workspace, parent: int, built: int, derived: int) -> None
     job.by_rows = n_shards > 1 and is_large and len(w.tiles.tiles) < 4 * n_shards
 
 
-@spliced
+@inline
 def collect_splits(w: Workspace) -> None:
     job, features = w.state[0], w.columns.features
     for side in range(1 + (job.derived >= 0)):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boostgate.runtime.intrinsics import store_permuted
-from boostgate.runtime.jit import bare_kernel, inline, inner, spliced
+from boostgate.runtime.jit import bare_kernel, inline, inner
 from boostgate.tree.binned import BYTE, WIDE, Columns
 from boostgate.tree.source import first_at_least
 
@@ -115,7 +115,7 @@ def add_leaf_values(routes: Routes, shard: int, nodes: np.ndarray, rate: float, 
                 margins[order[np.uint64(i)]] += value
 
 
-@spliced
+@inline
 def route_and_add(
     columns: Columns,
     routes: Routes,

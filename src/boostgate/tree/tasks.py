@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from boostgate.runtime.hashing import derive_key, quick_bits
-from boostgate.runtime.jit import inline, inner, spliced
+from boostgate.runtime.jit import inline, inner
 from boostgate.tree.binned import SPARSE
 from boostgate.tree.fixed_point import LEFT_OUT, count_magnitudes, pack_rows, sum_rows
 from boostgate.tree.histogram import accumulate, add, cells_of, fill_zero_bin, subtract
@@ -42,7 +42,7 @@ def start_rows(w: Workspace, start: int, stop: int, first_row: int, gradients: n
     return n_sampled
 
 
-@spliced
+@inline
 def _start_shard(w: Workspace, shard: int, gradients: np.ndarray) -> None:
     start, order, scale = w.shard_starts[shard], w.routes.order[0][w.shard_starts[shard] :], w.scale[0]
     n_sampled = start_rows(w, start, w.shard_starts[shard + 1], start, gradients)
@@ -50,7 +50,7 @@ def _start_shard(w: Workspace, shard: int, gradients: np.ndarray) -> None:
     w.shard_sums[shard, 0], w.shard_sums[shard, 1] = sum_rows(gradients, order[:n_sampled], scale)
 
 
-@spliced
+@inline
 def apply_to_shard(w: Workspace, shard: int, margins: np.ndarray) -> None:
     nodes, rate, root = w.nodes[: w.state[0].n_nodes], w.settings[0].learning_rate, w.routes.ranges[shard, 0]
     add_leaf_values(w.routes, shard, nodes, rate, margins)
@@ -59,7 +59,7 @@ def apply_to_shard(w: Workspace, shard: int, margins: np.ndarray) -> None:
         route_and_add(w.columns, w.routes, shard, nodes, w.sides, rate, margins)
 
 
-@spliced
+@inline
 def _build(
     w: Workspace, tiles: np.ndarray, shards: range, slot: int, thread: int, gradients: np.ndarray
 ) -> None:
@@ -82,7 +82,7 @@ def outranks(split: np.void, best: np.void, features: np.ndarray) -> bool:
     return split["merit"] > best["merit"]
 
 
-@spliced
+@inline
 def find_split(w: Workspace, node: Any, number: int, jitter: float, thread: int, out: Any) -> bool:
     feature = w.columns.features[number]
     low, high = cells_of(feature)
@@ -93,7 +93,7 @@ def find_split(w: Workspace, node: Any, number: int, jitter: float, thread: int,
     )
 
 
-@spliced
+@inline
 def search_features(w: Workspace, task: int, first: int, stop: int, thread: int) -> None:
     """Complete the two nodes' histograms and search them, one feature at a time while it is in cache."""
     job, found, features = w.state[0], w.found[task], w.columns.features

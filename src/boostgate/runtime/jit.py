@@ -35,7 +35,8 @@ def bare_kernel(function: Compiled) -> Compiled:
 
 def inner(function: Compiled) -> Compiled:
     """A function that allocates nothing and that only compiled code calls. It compiles faster."""
-    return one_for_all_constants(numba.njit(**_INNER_OPTIONS)(function))
+    # Unless it is said, `forceinline` is inherited from the first caller.
+    return one_for_all_constants(numba.njit(forceinline=False, **_INNER_OPTIONS)(function))
 
 
 def inline(function: Compiled) -> Compiled:

@@ -14,8 +14,13 @@ from boostgate.tree.fixed_point import PACKED_ROWS, as_cell, units, unpack
 # BYTE tiles are summed in a table with a fixed stride, so that a feature's place is a constant in the code.
 # The padding keeps the features' first bins from competing for the same cache sets.
 _STRIDE = 256 + 8
-TABLE_WORDS = 2 * (TILE_FEATURES + 1) * _STRIDE
 _AHEAD = 16  # rows between a prefetch and its use
+# A whole tile's table overflows the first-level cache. So the pass that gathers a block of rows sums only
+# the last two words of their bins, and sets the others aside, with the gradients, for a pass each.
+_BLOCKS_PER_TABLE = 4
+_BLOCK_ROWS = PACKED_ROWS // _BLOCKS_PER_TABLE
+_ASIDE = 2 * (TILE_FEATURES + 1) * _STRIDE  # where that is, behind the table
+TABLE_WORDS = _ASIDE + 3 * _BLOCK_ROWS
 
 
 @inline
@@ -25,20 +30,24 @@ def _add_bytes(table: np.ndarray, first: int, word: int, count: int, addend: Any
 
 
 @inline
-def _add_row(table: np.ndarray, words: np.ndarray, at: int, n_features: int, addend: Any) -> None:
-    # All counts are constants, so this unrolls to straight code with fixed offsets, and leaves it early.
-    for number in range(TILE_FEATURES // 8):
-        word = np.int64(words[np.uint64(at + number)])
-        if n_features < 8 * number + 7:
-            _add_bytes(table, 8 * number, word, 2, addend)
-            if n_features > 8 * number + 2:
-                _add_bytes(table, 8 * number + 2, word >> 16, 2, addend)
-            if n_features > 8 * number + 4:
-                _add_bytes(table, 8 * number + 4, word >> 32, 2, addend)
-            return
-        _add_bytes(table, 8 * number, word, 8, addend)
-        if n_features <= 8 * number + 8:
-            return
+def _add_word(table: np.ndarray, first: int, word: int, n_features: int, addend: Any) -> None:
+    # Straight code with fixed offsets, which is left early.
+    _add_bytes(table, first, word, 2, addend)
+    if n_features > 2:
+        _add_bytes(table, first + 2, word >> 16, 2, addend)
+        if n_features > 4:
+            _add_bytes(table, first + 4, word >> 32, 2, addend)
+            if n_features > 6:
+                _add_bytes(table, first + 6, word >> 48, 2, addend)
+
+
+@inline
+def _add_words(table: np.ndarray, words: np.ndarray, at: int, n_features: int, addend: Any) -> None:
+    if n_features > 8:
+        _add_bytes(table, 0, np.int64(words[np.uint64(at)]), 8, addend)
+        _add_word(table, 8, np.int64(words[np.uint64(at + 1)]), n_features - 8, addend)
+    else:
+        _add_word(table, 0, np.int64(words[np.uint64(at)]), n_features, addend)
 
 
 @inline
@@ -46,21 +55,45 @@ def _later(rows: np.ndarray, i: int) -> int:
     return np.int64(rows[np.uint64(min(i + _AHEAD, len(rows) - 1))])  # type: ignore[return-value]
 
 
+@inline
+def _sum_block(
+    table: np.ndarray, words: np.ndarray, tile: Any, gradients: np.ndarray, rows: np.ndarray, row_units: Any
+) -> None:
+    packed, start, step, aside = row_units[0], tile.start, tile.row_words, table[_ASIDE:]
+    n_rows, n_aside, word_cells = min(len(rows), _BLOCK_ROWS), max(step - 2, 0), 8 * _STRIDE * (2 - packed)
+    part, n_features = table[n_aside * word_cells :], tile.stop - tile.first - 8 * n_aside
+    for i in range(n_rows):
+        prefetch(words, start + _later(rows, i) * step)
+        prefetch(gradients, _later(rows, i))
+        at, row = start + rows[i] * step, gradients[rows[i]]
+        if n_aside:
+            aside[3 * i] = row
+            aside[3 * i + 1], aside[3 * i + 2] = words[np.uint64(at)], words[np.uint64(at + 1)]
+        if packed:
+            _add_words(part, words, at + n_aside, n_features, row)
+        else:
+            _add_words(part, words, at + n_aside, n_features, as_cell(row, row_units))
+    coming = rows[n_rows:] if len(rows) >= 2 * n_rows else rows
+    for number in range(n_aside):
+        part, bins = table[number * word_cells :], aside[1 + number :]
+        for i in range(n_rows):
+            prefetch(gradients, np.int64(coming[i]))
+            if packed:
+                _add_bytes(part, 0, bins[3 * i], 8, aside[3 * i])
+            else:
+                _add_bytes(part, 0, bins[3 * i], 8, as_cell(aside[3 * i], row_units))
+
+
 @inner
 def _fill_table(
     table: np.ndarray, words: np.ndarray, tile: Any, gradients: np.ndarray, rows: np.ndarray, scale: Any
 ) -> None:
-    start, step, n_features, row_units = tile.start, tile.row_words, tile.stop - tile.first, units(scale)
-    if scale.packed:
-        for i in range(len(rows)):
-            prefetch(words, start + _later(rows, i) * step)
-            prefetch(gradients, _later(rows, i))
-            _add_row(table, words, start + rows[i] * step, n_features, gradients[rows[i]])
+    """Sum the first block of `rows`. The others are only prefetched."""
+    _, per_gradient, per_hessian, count_bits = units(scale)
+    if scale.packed:  # as a constant, so that each case has loops of its own
+        _sum_block(table, words, tile, gradients, rows, (True, per_gradient, per_hessian, count_bits))
     else:
-        for i in range(len(rows)):
-            prefetch(words, start + _later(rows, i) * step)
-            prefetch(gradients, _later(rows, i))
-            _add_row(table, words, start + rows[i] * step, n_features, as_cell(gradients[rows[i]], row_units))
+        _sum_block(table, words, tile, gradients, rows, (False, per_gradient, per_hessian, count_bits))
 
 
 @inner
@@ -97,13 +130,14 @@ def accumulate(
     table: np.ndarray,
     histogram: np.ndarray,
 ) -> None:
-    """Add `rows` to a tile's cells. `table` is all zeros before and after."""
+    """Add `rows` to a tile's cells. The sums in `table` are all zeros before and after."""
     row_units = units(scale)
     if tile.storage == BYTE:
-        block = PACKED_ROWS if scale.packed else len(rows) + 1
-        for start in range(0, len(rows), block):
-            _fill_table(table, tiles.words, tile, gradients, rows[start : start + block], scale)
-            _empty_table(table, columns.features[tile.first : tile.stop], scale, histogram)
+        n_blocks = -(-len(rows) // _BLOCK_ROWS)
+        for block in range(n_blocks):
+            _fill_table(table, tiles.words, tile, gradients, rows[block * _BLOCK_ROWS :], scale)
+            if block + 1 == n_blocks or (scale.packed and block % _BLOCKS_PER_TABLE == _BLOCKS_PER_TABLE - 1):
+                _empty_table(table, columns.features[tile.first : tile.stop], scale, histogram)
     elif tile.storage == WIDE:
         bins, first_cell = columns.wide[columns.features[tile.first].column], tile.first_cell
         for row in rows:

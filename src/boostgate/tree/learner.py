@@ -56,6 +56,18 @@ def _bin_watched(matrix: Matrix, binning: Binning, n_threads: int) -> Columns:
     return bin_matrix(matrix, binning, n_threads)
 
 
+def _divide_work(n_rows: int, n_features: int, n_outputs: int, n_threads: int) -> tuple[int, int]:
+    """How many threads share a tree, and how many of a round's trees are instead grown by one thread each.
+
+    Threads that share a small tree often wait, so they do that only for a few trees that are left over.
+    """
+    team = max(1, min(n_threads, n_rows * n_features // _MIN_VALUES_PER_THREAD))
+    if n_rows > _MAX_ROWS_FOR_A_TREE_PER_THREAD:
+        return team, 0
+    left_over = n_outputs % n_threads
+    return team, n_outputs - left_over if 2 * left_over <= team else n_outputs
+
+
 class TreeLearner:
     def __init__(
         self, problem: Problem, plan: Plan, binning: Binning, columns: Sequence[Columns], start: Forest | None
@@ -78,23 +90,16 @@ class TreeLearner:
             self._targets = np.array(problem.targets.T, order="C")
             self._weights = refit.whole_weights(problem.weights, n_rows)
 
-        # Small trees are grown side by side, a thread each. Otherwise all threads share one tree.
         n_threads = problem.n_threads
-        keeps_threads_busy = n_outputs % n_threads == 0 or n_outputs >= 2 * n_threads
-        n_growers = n_threads if keeps_threads_busy and n_rows <= _MAX_ROWS_FOR_A_TREE_PER_THREAD else 1
-        self._team = max(
-            1, min(n_threads // n_growers, n_rows * len(train.features) // _MIN_VALUES_PER_THREAD)
-        )
+        team, self._n_solo = _divide_work(n_rows, len(train.features), n_outputs, n_threads)
+        # A workspace for each thread that grows trees alone, and then the team's.
+        sizes = [1] * min(self._n_solo, n_threads) + [team] * (self._n_solo < n_outputs)
         tiles = make_tiles(train, n_threads)
-        self._workspaces = [
-            new_workspace(train, tiles, plan.settings, plan.constraints, self._team) for _ in range(n_growers)
-        ]
-        has_cache = len(train.by_row) and len(train.bytes) and n_growers == 1
+        self._workspaces = [new_workspace(train, tiles, plan.settings, plan.constraints, n) for n in sizes]
+        has_cache = len(train.by_row) and len(train.bytes) and len(sizes) == 1
         self._cache = ColumnCache(train) if has_cache else None
         max_nodes = len(self._workspaces[0].nodes)
-        self._watched_routes = [
-            [new_routes(c, self._team, max_nodes) for c in self._watched] for _ in range(n_growers)
-        ]
+        self._watched_routes = [[new_routes(c, n, max_nodes) for c in self._watched] for n in sizes]
 
     def step(self, learning_rate: float) -> None:
         problem = self._problem
@@ -104,7 +109,9 @@ class TreeLearner:
         def grow(output: int, grower: int) -> None:
             trees[output] = self._add_tree(output, grower, learning_rate)
 
-        run_tasks(grow, len(self._gradients), len(self._workspaces))
+        run_tasks(grow, self._n_solo, problem.n_threads)
+        for output in range(self._n_solo, len(self._gradients)):
+            grow(output, len(self._workspaces) - 1)
         self._rounds.append([trees[output] for output in range(len(trees))])
 
     def checkpoint(self) -> int:
@@ -136,7 +143,7 @@ class TreeLearner:
 
     def _run(self, w: Workspace, output: int, first: int, until: int) -> None:
         gradients, margins = self._gradient_rows[output], self._problem.train.margins[output]
-        if self._team == 1:
+        if _team(w) == 1:
             work(w, gradients, margins, 0, first, until)
             return
 
@@ -149,19 +156,19 @@ class TreeLearner:
                 close()
 
         set_closed(w.board, False)
-        with helpers(join, self._team - 1, close):
+        with helpers(join, _team(w) - 1, close):
             join(0)
 
     def _refit(self, w: Workspace, nodes: np.ndarray, output: int, quantile: float) -> None:
         targets, margins = self._targets[output % len(self._targets)], self._problem.train.margins[output]
         leaves = np.flatnonzero(nodes["left"] == 0)
-        n_tasks = 1 if self._team == 1 else 4 * self._team
+        n_tasks = 1 if _team(w) == 1 else 4 * _team(w)
 
         def refit_some(task: int, _: int) -> None:
             some = leaves[task::n_tasks].copy()
             refit.refit_leaves(nodes, some, w.routes, targets, margins, self._weights, quantile)
 
-        run_tasks(refit_some, n_tasks, self._team)
+        run_tasks(refit_some, n_tasks, _team(w))
         if w.settings["constrained"][0]:
             refit.restore_order(
                 nodes, w.constraints.monotone[self._features["index"][nodes["split"]["feature"]]]
@@ -176,7 +183,11 @@ class TreeLearner:
             stop = min(start + _WATCHED_BLOCK, len(margins))
             add_tree(columns, routes, thread, start, stop, nodes, sides, rate, margins)
 
-        run_tasks(update, -(-len(margins) // _WATCHED_BLOCK), self._team)
+        run_tasks(update, -(-len(margins) // _WATCHED_BLOCK), _team(self._workspaces[grower]))
+
+
+def _team(w: Workspace) -> int:
+    return len(w.shard_sums)
 
 
 def not_finite(round_number: int) -> DataError:

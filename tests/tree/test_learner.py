@@ -125,6 +125,8 @@ def test_the_scale_of_targets_and_weights_hardly_matters(target_scale, weight_sc
         (40_000, 5, "logistic", {"sampling": "goss", "subsample": 0.3}),
         (40_000, 5, "absolute", {"subsample": 0.9}),
         (20_000, 8, "softmax", {}),
+        (34_000, 27, "logistic", {}),
+        (9000, 19, "softmax", {}),
     ],
 )
 def test_the_thread_count_never_changes_the_model(n_rows, n_features, objective, settings):

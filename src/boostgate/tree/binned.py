@@ -175,6 +175,21 @@ def lay_out_tiles(features: np.ndarray, n_rows: int, n_threads: int) -> tuple[np
     return tiles, int(sizes.sum())
 
 
+def cut_tiles(tiles: np.ndarray, features: np.ndarray, n_threads: int) -> np.ndarray:
+    """The tiles, with the BYTE ones cut between words if they are too few to give each thread one."""
+    cell_starts = np.append(features["first_cell"], count_cells(features))
+    n_cuts = n_threads // max(1, np.count_nonzero(tiles["storage"] == BYTE))
+    counts = np.where(tiles["storage"] == BYTE, np.minimum(max(1, n_cuts), tiles["row_words"]), 1)
+    parts = np.repeat(tiles, counts)
+    places = np.arange(len(parts)) - np.repeat(np.cumsum(counts) - counts, counts)
+    skipped_words = places * parts["row_words"] // np.repeat(counts, counts)
+    parts["start"] += skipped_words
+    parts["first"] += 8 * skipped_words
+    parts["stop"] = np.append(parts["first"][1:], len(features))
+    parts["first_cell"], parts["stop_cell"] = cell_starts[parts["first"]], cell_starts[parts["stop"]]
+    return parts
+
+
 def pack_bytes(columns: Columns, tiles: np.ndarray, out: np.ndarray, n_threads: int) -> None:
     block = _BLOCK_ROWS * (1 + 4 * _VALUES_PER_TASK // (_BLOCK_ROWS * len(columns.features)))
     run_blocks(

@@ -83,7 +83,7 @@ def collect_splits(w: Workspace) -> None:
     job, features = w.state[0], w.columns.features
     for side in range(1 + (job.derived >= 0)):
         number, best = job.derived if side else job.built, w.found[0, side]
-        for task in range(1, len(w.shard_sums) if job.by_rows else len(w.tiles.tiles)):
+        for task in range(1, len(w.shard_sums) if job.by_rows else len(w.parts)):
             if outranks(w.found[task, side], best, features):
                 best = w.found[task, side]
         node = w.nodes[number]
@@ -197,7 +197,7 @@ def _size_of_job(w: Workspace) -> tuple[int, int]:
     if job.kind == FEATURES:
         if job.by_rows:
             return n_shards, _CELL_COST * job.n_cells
-        return len(w.tiles.tiles), _CELL_COST * job.n_cells + w.nodes[job.built].count * job.row_cost
+        return len(w.parts), _CELL_COST * job.n_cells + w.nodes[job.built].count * job.row_cost
     if job.kind == ROWS and not job.by_rows:
         return n_shards, 2 * w.nodes[job.parent].count if job.parent >= 0 else 0
     return n_shards, 2 * len(w.routes.order[0]) + _MIN_SHARED_COST * job.by_rows

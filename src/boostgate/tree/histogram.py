@@ -60,7 +60,8 @@ def _sum_block(
     table: np.ndarray, words: np.ndarray, tile: Any, gradients: np.ndarray, rows: np.ndarray, row_units: Any
 ) -> None:
     packed, start, step, aside = row_units[0], tile.start, tile.row_words, table[_ASIDE:]
-    n_rows, n_aside, word_cells = min(len(rows), _BLOCK_ROWS), max(step - 2, 0), 8 * _STRIDE * (2 - packed)
+    n_rows, word_cells = min(len(rows), _BLOCK_ROWS), 8 * _STRIDE * (2 - packed)
+    n_aside = max((tile.stop - tile.first - 9) >> 3, 0)
     part, n_features = table[n_aside * word_cells :], tile.stop - tile.first - 8 * n_aside
     for i in range(n_rows):
         prefetch(words, start + _later(rows, i) * step)

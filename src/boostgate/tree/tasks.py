@@ -124,9 +124,9 @@ def run_task(w: Workspace, task: int, thread: int, gradients: np.ndarray, margin
     """One task of the job in `w.state`.
 
     A large node is summed by rows, each shard into a histogram of its own that FEATURES then adds up.
-    A small one, or one with many tiles, is summed by tiles, straight into its slot.
+    A small one, or one with many tiles, is summed by parts of the tiles, straight into its slot.
     """
-    job, tiles = w.state[0], w.tiles.tiles
+    job = w.state[0]
     if job.kind == MEASURE:
         count_magnitudes(gradients[w.shard_starts[task] : w.shard_starts[task + 1]], w.magnitudes[task])
     elif job.kind == START:
@@ -138,18 +138,11 @@ def run_task(w: Workspace, task: int, thread: int, gradients: np.ndarray, margin
             split_rows(w.columns, w.routes, task, w.nodes, w.sides, job.parent)
         if job.by_rows:
             slot = len(w.owners) + task - 1 if task else w.nodes[job.built].slot
-            _build(w, tiles, range(task, task + 1), slot, thread, gradients)
+            _build(w, w.tiles.tiles, range(task, task + 1), slot, thread, gradients)
     else:
         if job.by_rows:
             first, stop = w.slice_starts[task], w.slice_starts[task + 1]
         else:
-            first, stop = tiles[task].first, tiles[task].stop
-            _build(
-                w,
-                tiles[task : task + 1],
-                range(len(w.shard_sums)),
-                w.nodes[job.built].slot,
-                thread,
-                gradients,
-            )
+            first, stop, slot = w.parts[task].first, w.parts[task].stop, w.nodes[job.built].slot
+            _build(w, w.parts[task : task + 1], range(len(w.shard_sums)), slot, thread, gradients)
         search_features(w, task, first, stop, thread)

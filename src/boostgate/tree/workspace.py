@@ -8,7 +8,7 @@ import numpy as np
 
 from boostgate.runtime.board import new_board
 from boostgate.runtime.memory import aligned_zeros
-from boostgate.tree.binned import SPARSE, Columns, Tiles, count_cells
+from boostgate.tree.binned import SPARSE, Columns, Tiles, count_cells, cut_tiles
 from boostgate.tree.categories import N_BUCKETS, WORK_ROWS
 from boostgate.tree.fixed_point import N_COPIES, N_MAGNITUDES, SCALE
 from boostgate.tree.histogram import TABLE_WORDS
@@ -28,6 +28,7 @@ _STATE = np.dtype([(name, "i8") for name in (*_JOB_FIELDS, "n_nodes", "row_cost"
 class Workspace(NamedTuple):
     columns: Columns
     tiles: Tiles
+    parts: np.ndarray  # of the tiles: the tasks for a node that is too small to share by rows
     routes: Routes
     constraints: Constraints
     settings: np.ndarray  # one record, as are the next two
@@ -61,13 +62,15 @@ def new_workspace(
     )
     # Only as many leaves as there are splits left can still be split, so half of them need a histogram.
     n_slots = max(3, min(max_leaves // 2 + 2, HISTOGRAM_BYTES // (16 * n_cells)))
-    n_tasks = max(n_threads, len(tiles.tiles))
+    parts = cut_tiles(tiles.tiles, features, n_threads)
+    n_tasks = max(n_threads, len(parts))
     state = np.zeros(1, _STATE)
     state["n_cells"] = n_cells
     state["row_cost"] = 2 + (features["storage"] != SPARSE).sum() + 2 * len(tiles.cells) // max(n_rows, 1)
     return Workspace(
         columns=columns,
         tiles=tiles,
+        parts=parts,
         routes=new_routes(columns, n_threads, 2 * max_leaves),
         constraints=constraints,
         settings=settings.copy(),

@@ -30,7 +30,7 @@ from boostgate.tree.workspace import Workspace
 DONE = -1
 MAX_DEPTH = 32_766
 # Costs are in histogram updates, about half a nanosecond each.
-_MIN_SHARED_COST = 6_000
+_MIN_SHARED_COST = 2_000
 _CELL_COST = 6
 _JITTER_SHARE = 0.1  # of the best gain, for each unit of `split_noise`
 

@@ -25,13 +25,17 @@ CONTENDERS["lightgbm quantized"] = partial(CONTENDERS["lightgbm"], use_quantized
 def race(table, contenders, repeats):
     """A frame of fit seconds, prediction seconds and test loss, by contender."""
     train, test = table.split([0.8])
-    rows = {}
-    for name, fit in contenders.items():
+    for fit in contenders.values():
         fit(train, rounds=1)(test.X)
-        predict, fit_seconds = best_time(partial(fit, train, rounds=100), repeats)
+    rows = []
+    # They take turns, so that a slow spell of the machine doesn't fall on all the fits of one.
+    for name, fit in [*contenders.items()] * repeats:
+        predict, fit_seconds = best_time(partial(fit, train, rounds=100))
         predicted, predict_seconds = best_time(partial(predict, test.X), 3)
-        rows[name] = {"fit": fit_seconds, "predict": predict_seconds, "loss": test.loss(predicted)}
-    return pd.DataFrame(rows).T
+        rows.append(
+            {"name": name, "fit": fit_seconds, "predict": predict_seconds, "loss": test.loss(predicted)}
+        )
+    return pd.DataFrame(rows).groupby("name", sort=False).min()
 
 
 def ratios(results):

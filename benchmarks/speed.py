@@ -32,10 +32,8 @@ def race(table, contenders, repeats):
     for name, fit in [*contenders.items()] * repeats:
         predict, fit_seconds = best_time(partial(fit, train, rounds=100))
         predicted, predict_seconds = best_time(partial(predict, test.X), 3)
-        rows.append(
-            {"name": name, "fit": fit_seconds, "predict": predict_seconds, "loss": test.loss(predicted)}
-        )
-    return pd.DataFrame(rows).groupby("name", sort=False).min()
+        rows.append((name, fit_seconds, predict_seconds, test.loss(predicted)))
+    return pd.DataFrame(rows, columns=["name", "fit", "predict", "loss"]).groupby("name", sort=False).min()
 
 
 def ratios(results):

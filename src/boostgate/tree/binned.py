@@ -178,8 +178,9 @@ def lay_out_tiles(features: np.ndarray, n_rows: int, n_threads: int) -> tuple[np
 def cut_tiles(tiles: np.ndarray, features: np.ndarray, n_threads: int) -> np.ndarray:
     """The tiles, with the BYTE ones cut between words if they are too few to give each thread one."""
     cell_starts = np.append(features["first_cell"], count_cells(features))
-    n_cuts = n_threads // max(1, np.count_nonzero(tiles["storage"] == BYTE))
-    counts = np.where(tiles["storage"] == BYTE, np.minimum(max(1, n_cuts), tiles["row_words"]), 1)
+    is_byte = tiles["storage"] == BYTE
+    most_parts = max(1, n_threads // max(1, int(is_byte.sum())))
+    counts = np.where(is_byte, np.minimum(most_parts, tiles["row_words"]), 1)
     parts = np.repeat(tiles, counts)
     places = np.arange(len(parts)) - np.repeat(np.cumsum(counts) - counts, counts)
     skipped_words = places * parts["row_words"] // np.repeat(counts, counts)

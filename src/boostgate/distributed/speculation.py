@@ -72,7 +72,8 @@ class Sapling:
 
     def next_jobs(self, limit: int) -> np.ndarray:
         """What the shards do next, for at most `limit` leaves. Once none sums rows, the tree is whole."""
-        self._n_splits, n_jobs = _plan_jobs(self.w, self._floor, limit, self._order, self._jobs)
+        self._n_splits = _replay(self.w.nodes, self.w.settings, self._order)
+        n_jobs = _plan_jobs(self.w, self._floor, limit, self._order[: self._n_splits], self._jobs)
         return self._jobs[:n_jobs].copy()
 
     def take(self, jobs: np.ndarray, histograms: np.ndarray) -> None:
@@ -132,12 +133,12 @@ def _replay(nodes: np.ndarray, settings: np.ndarray, order: np.ndarray) -> int:
     return n
 
 
-@kernel
-def _plan_jobs(w: Workspace, floor: int, limit: int, order: np.ndarray, jobs: np.ndarray) -> tuple[int, int]:
-    settings, n_splits = w.settings[0], _replay(w.nodes, w.settings, order)
+@bare_kernel
+def _plan_jobs(w: Workspace, floor: int, limit: int, order: np.ndarray, jobs: np.ndarray) -> int:
+    settings = w.settings[0]
     n_jobs = n_awaited = 0
     limit, first = min(limit, len(w.owners) - 2), -1
-    for turn in range(n_splits):
+    for turn in range(len(order)):
         parent = order[turn]
         node = w.nodes[parent]
         if node.left or n_awaited == limit:
@@ -161,7 +162,7 @@ def _plan_jobs(w: Workspace, floor: int, limit: int, order: np.ndarray, jobs: np
         else:
             job, n_jobs = jobs[n_jobs], n_jobs + 1
             job.parent, job.built, job.derived = -1, larger, -1
-    return n_splits, n_jobs
+    return n_jobs
 
 
 @bare_kernel

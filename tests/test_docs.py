@@ -17,6 +17,8 @@ from boostgate.sklearn import BoostgateClassifier
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# Dask's workers would import a script, and so run its earlier examples again, all at once on the same files.
+AS_IN_A_NOTEBOOK = "exec(compile(open('example.py', 'rb').read(), 'example.py', 'exec'))"
 
 
 def script_of(page):
@@ -33,7 +35,7 @@ def test_examples_run(page, tmp_path):
     stores = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "BOOSTGATE_DB")
     environment = {name: value for name, value in os.environ.items() if name not in stores}
     result = subprocess.run(
-        [sys.executable, "example.py"],
+        [sys.executable, "-c", AS_IN_A_NOTEBOOK],
         cwd=tmp_path,
         env=environment | {"MPLBACKEND": "Agg"},
         capture_output=True,

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from boostgate.runtime.parameters import OUR_NAME
 from boostgate.sklearn import BoostgateClassifier
+from boostgate.support.parameters import OUR_NAME
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]

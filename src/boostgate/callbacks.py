@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TextIO
 
 from boostgate.errors import ParameterError
-from boostgate.runtime.parameters import check_integer, check_number
+from boostgate.support.parameters import check_integer, check_number
 from boostgate.training.callback import Callback, Progress
 
 __all__ = [
@@ -104,7 +104,7 @@ class MLflow(Callback):
         return self._last_run_id
 
     def on_start(self, progress: Progress) -> None:
-        from boostgate.runtime.tracking import import_mlflow
+        from boostgate.support.tracking import import_mlflow
 
         import_mlflow()
         import mlflow
@@ -142,7 +142,7 @@ class MLflow(Callback):
             self._own_run.__exit__(*sys.exc_info())
 
     def _note(self, name: str, value: float, step: int) -> None:
-        from boostgate.runtime.tracking import legal_name
+        from boostgate.support.tracking import legal_name
 
         self._pending.append(
             self._mlflow.entities.Metric(legal_name(name), value, int(time.time() * 1000), step)

@@ -14,8 +14,8 @@ from boostgate.evaluation.sets import named_sets
 from boostgate.learning import Booster
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
-from boostgate.runtime.parameters import check_choice, checked_keywords
 from boostgate.runtime.threads import resolve_threads
+from boostgate.support.parameters import check_choice, checked_keywords
 from boostgate.training.callback import AnyCallback
 from boostgate.training.loop import Loop
 from boostgate.training.plan import Request

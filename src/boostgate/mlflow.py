@@ -25,8 +25,8 @@ from boostgate.model.model import Model, load
 from boostgate.model.offsets import as_names
 from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
-from boostgate.runtime.tracking import import_mlflow
-from boostgate.runtime.wheel import write_wheel
+from boostgate.support.tracking import import_mlflow
+from boostgate.support.wheel import write_wheel
 
 import_mlflow()
 

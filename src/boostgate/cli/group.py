@@ -16,7 +16,7 @@ import click
 
 from boostgate import __version__
 from boostgate.errors import BoostgateError
-from boostgate.runtime.parameters import OUR_NAME
+from boostgate.support.parameters import OUR_NAME
 
 BAD_INPUT, BROKE, INTERRUPTED, PIPE_CLOSED = 2, 4, 130, 141
 

@@ -12,7 +12,7 @@ import click
 from boostgate.cli.files import check_writable
 from boostgate.cli.group import say
 from boostgate.cli.reading import reading_options
-from boostgate.runtime.files import atomic_write
+from boostgate.support.files import atomic_write
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -141,7 +141,7 @@ def _tracked(flags: Flags) -> contextlib.AbstractContextManager[Any]:
     """One MLflow run for both the curves and the registered model."""
     if not flags.mlflow:
         return contextlib.nullcontext()
-    from boostgate.runtime.tracking import import_mlflow
+    from boostgate.support.tracking import import_mlflow
 
     import_mlflow()
     import mlflow

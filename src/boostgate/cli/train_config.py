@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from boostgate.errors import ParameterError
-from boostgate.runtime.parameters import refuse_unknown
+from boostgate.support.parameters import refuse_unknown
 
 _PATHS = ("data", "valid", "out", "init_model", "checkpoint", "history", "held_out", "query_file")
 # Tables only group keys. In these, one key is the value of the table's own flag.

@@ -21,7 +21,7 @@ from boostgate.errors import DataError
 from boostgate.evaluation.sets import EvalSet
 from boostgate.linear.booster import GBLinear
 from boostgate.model.model import Model
-from boostgate.runtime.files import atomic_write
+from boostgate.support.files import atomic_write
 from boostgate.training.folds import holdout
 from boostgate.training.task import Task
 

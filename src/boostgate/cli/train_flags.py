@@ -18,7 +18,7 @@ from boostgate.errors import ParameterError
 from boostgate.evaluation.evaluator import EarlyStoppingConfig, Evaluator
 from boostgate.linear.booster import GBLinear
 from boostgate.model.model import Model
-from boostgate.runtime.parameters import check_number, refuse_unknown
+from boostgate.support.parameters import check_number, refuse_unknown
 from boostgate.tree.booster import GBTree
 
 _BOOSTERS: dict[str, Any] = {"tree": GBTree, "linear": GBLinear}

@@ -19,7 +19,7 @@ from boostgate.data.messages import shown
 from boostgate.evaluation.results import History, RoundEvalResults
 from boostgate.evaluation.sets import EvalSet
 from boostgate.model.model import Model
-from boostgate.runtime.files import atomic_write
+from boostgate.support.files import atomic_write
 from boostgate.training.cross_validation import CVResult
 from boostgate.training.task import Task
 

@@ -24,7 +24,7 @@ from boostgate.data.suspects import (
     warn_about_units,
 )
 from boostgate.errors import DataError, ParameterError
-from boostgate.runtime.parameters import checked_keywords
+from boostgate.support.parameters import checked_keywords
 
 Names = str | int | Sequence[str | int] | None
 

@@ -20,7 +20,7 @@ from boostgate.demo.planner import Design, train_planner
 from boostgate.errors import import_extra
 from boostgate.evaluation.evaluator import EarlyStoppingConfig, EvalSet, Evaluator
 from boostgate.mlflow import register
-from boostgate.runtime.files import atomic_write
+from boostgate.support.files import atomic_write
 from boostgate.training.loop import train
 
 Narrator = Callable[[str], None]

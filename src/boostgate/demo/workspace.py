@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from boostgate.errors import ParameterError
-from boostgate.runtime.tracking import import_mlflow
+from boostgate.support.tracking import import_mlflow
 
 _REDIRECTING = ("MLFLOW_EXPERIMENT_ID", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_RUN_ID", "BOOSTGATE_DB")
 _URIS = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI")

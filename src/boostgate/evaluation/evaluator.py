@@ -14,7 +14,7 @@ from boostgate.evaluation.results import EvalResult, History, RoundEvalResults
 from boostgate.evaluation.sets import EvalSet, distinct_names
 from boostgate.metrics.base import Metric
 from boostgate.predictions import Predictions
-from boostgate.runtime.parameters import check_choice, check_integer, check_number, checked_keywords
+from boostgate.support.parameters import check_choice, check_integer, check_number, checked_keywords
 
 __all__ = ["EarlyStoppingConfig", "EvalSet", "Evaluator"]
 

@@ -10,7 +10,7 @@ from boostgate.data.streamed import StreamedMatrix
 from boostgate.errors import ParameterError
 from boostgate.learning import DataShape, Learner, Problem
 from boostgate.objectives.base import Objective
-from boostgate.runtime.parameters import check_choice, check_integer, check_number, checked_keywords
+from boostgate.support.parameters import check_choice, check_integer, check_number, checked_keywords
 
 _DEFAULTS: dict[str, Any] = {
     "learning_rate": 1.0,

@@ -17,9 +17,9 @@ from boostgate.learning import Booster, Ensemble
 from boostgate.model import offsets as offset_rules
 from boostgate.objectives.base import Objective
 from boostgate.predictions import PredictionKind, Predictions, TaskKind
-from boostgate.runtime.files import atomic_write
 from boostgate.runtime.jit import read_only
 from boostgate.runtime.threads import resolve_threads
+from boostgate.support.files import atomic_write
 from boostgate.tree.forest import Forest
 from boostgate.tree.sparse_rule import adapted
 

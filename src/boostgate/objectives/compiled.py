@@ -13,8 +13,8 @@ from boostgate.objectives.base import GradientWriter, Objective
 from boostgate.objectives.targets import Targets, as_columns
 from boostgate.predictions import PredictionKind, Predictions
 from boostgate.runtime.jit import Compiled, inline, read_only
-from boostgate.runtime.parameters import check_integer
 from boostgate.runtime.threads import run_tasks
+from boostgate.support.parameters import check_integer
 
 # A kernel of (margins, targets, weights, interleaved out, *settings), and those settings.
 KernelCall = tuple[Compiled, tuple[float, ...]]

@@ -25,8 +25,8 @@ from boostgate.objectives.targets import Targets, TargetSummary, as_columns, ref
 from boostgate.predictions import PredictionKind, TargetSchema, TaskKind
 from boostgate.runtime.jit import inner, kernel, read_only
 from boostgate.runtime.maths import exp, exp32
-from boostgate.runtime.parameters import check_integer, checked_keywords
 from boostgate.runtime.threads import run_tasks
+from boostgate.support.parameters import check_integer, checked_keywords
 
 _BLOCK_CELLS = 1 << 17
 _MAX_STEP = 8.0

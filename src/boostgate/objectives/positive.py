@@ -21,7 +21,7 @@ from boostgate.objectives.targets import Targets, TargetSummary, refuse_targets
 from boostgate.predictions import PredictionKind, TargetSchema, TaskKind
 from boostgate.runtime.jit import bare_kernel
 from boostgate.runtime.maths import exp
-from boostgate.runtime.parameters import check_number, checked_keywords
+from boostgate.support.parameters import check_number, checked_keywords
 
 _MAX_TERM = 1e30  # keeps a weighted gradient inside float32
 

@@ -22,7 +22,7 @@ from boostgate.objectives.targets import Targets, TargetSummary
 from boostgate.predictions import PredictionKind, TargetSchema, TaskKind
 from boostgate.runtime.jit import bare_kernel
 from boostgate.runtime.maths import clip, log
-from boostgate.runtime.parameters import check_integer, check_number, checked_keywords
+from boostgate.support.parameters import check_integer, check_number, checked_keywords
 
 _LOG_STEPS = 2.0**21  # logarithms are added as integers, so that the order of the rows doesn't matter
 _TINY = 1e-300

@@ -17,8 +17,8 @@ from boostgate.objectives.targets import Targets, refuse_targets
 from boostgate.predictions import PredictionKind, TargetSchema, TaskKind
 from boostgate.runtime.jit import inner, kernel, read_only
 from boostgate.runtime.maths import exp32
-from boostgate.runtime.parameters import check_integer, checked_keywords
 from boostgate.runtime.threads import run_tasks
+from boostgate.support.parameters import check_integer, checked_keywords
 
 _MAX_RELEVANCE = 100
 _BLOCK_ROWS = 4096

@@ -14,7 +14,7 @@ from boostgate.objectives.compiled import KernelCall, OnePerColumn, store
 from boostgate.objectives.targets import Targets, TargetSummary, refuse_targets
 from boostgate.predictions import PredictionKind, TargetSchema, TaskKind
 from boostgate.runtime.jit import bare_kernel
-from boostgate.runtime.parameters import check_number, checked_keywords
+from boostgate.support.parameters import check_number, checked_keywords
 
 _MAX_TARGET = 1e30  # gradients are float32, and weights may enlarge them
 _MAX_CURVATURE = 1000.0  # in typical rows': one that is fitted exactly must not pin the model down

@@ -20,7 +20,7 @@ from boostgate.objectives.base import Objective
 from boostgate.onnx.ensembles import add_forest, add_linear
 from boostgate.onnx.graph import ML_DOMAIN, Graph
 from boostgate.predictions import PredictionKind
-from boostgate.runtime.files import atomic_write
+from boostgate.support.files import atomic_write
 from boostgate.tree.forest import Forest
 
 _LAYOUTS = ("auto", "matrix", "columns")

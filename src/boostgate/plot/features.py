@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from boostgate.explain.blocks import feature_block
 from boostgate.plot.style import BLUE, GREY, axes, label, model_of
-from boostgate.runtime.parameters import check_integer
+from boostgate.support.parameters import check_integer
 from boostgate.tree.forest import Forest
 
 _COLOURS = colormaps["coolwarm"].with_extremes(bad="#3b3f45")

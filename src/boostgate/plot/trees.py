@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from boostgate.data.feature import Feature, FeatureKind
 from boostgate.explain.frames import left_categories
 from boostgate.plot.style import GREY, axes, label, model_of
-from boostgate.runtime.parameters import check_integer
+from boostgate.support.parameters import check_integer
 from boostgate.tree.forest import CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING, Forest
 
 _SPLIT, _RAISES, _LOWERS, _HIDDEN = "#f1f3f5", "#fbdcd3", "#d7e5f7", "white"

@@ -22,7 +22,7 @@ from boostgate.replay.models.messages import Traits
 from boostgate.replay.plan import Contender, Plan
 from boostgate.replay.registry import fetch
 from boostgate.replay.replayer import Replayer, Scored
-from boostgate.runtime.tracking import tracking_uri
+from boostgate.support.tracking import tracking_uri
 
 _TASK_ROWS = 1_000_000  # enough to repay loading the models, few enough to hold their scores
 _TASKS_PER_WORKER = 2

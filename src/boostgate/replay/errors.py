@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from boostgate.errors import BoostgateError
-from boostgate.runtime.urls import without_password
+from boostgate.support.urls import without_password
 
 
 class RunError(BoostgateError):

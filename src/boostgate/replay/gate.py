@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from boostgate.errors import ParameterError
 from boostgate.replay.models.collector import collection_paused
 from boostgate.replay.models.launcher import LAUNCHER
-from boostgate.runtime.parameters import checked_keywords
+from boostgate.support.parameters import checked_keywords
 
 if TYPE_CHECKING:
     from boostgate.replay.result import Result

@@ -11,7 +11,7 @@ from boostgate.replay.request import Outputs, Request
 from boostgate.replay.result import Result
 from boostgate.replay.store.runs import RunRecord
 from boostgate.replay.tracking import SCORES_FILE, TrackedRun
-from boostgate.runtime.files import atomic_write
+from boostgate.support.files import atomic_write
 
 
 def publish(

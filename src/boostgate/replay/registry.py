@@ -18,8 +18,8 @@ from mlflow.types.schema import ParamSpec
 
 from boostgate.errors import BoostgateError, ParameterError, suggest
 from boostgate.replay.errors import RunError, one_line
-from boostgate.runtime.tracking import tracking_client, tracking_uri
-from boostgate.runtime.urls import without_password
+from boostgate.support.tracking import tracking_client, tracking_uri
+from boostgate.support.urls import without_password
 
 STAGE_TAG, CANDIDATE = "stage", "candidate"
 GREEDY_PARAMS = {"temperature": 0.0, "top_p": 1.0}

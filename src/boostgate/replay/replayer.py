@@ -21,7 +21,7 @@ from boostgate.replay.narrowing import narrow_down, row_range
 from boostgate.replay.plan import Contender, Plan
 from boostgate.replay.scores import shared_columns
 from boostgate.replay.suites.base import OutputError, same_scores
-from boostgate.runtime.urls import without_password
+from boostgate.support.urls import without_password
 
 _REPEATED_ROWS = 256
 

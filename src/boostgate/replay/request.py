@@ -13,7 +13,7 @@ from boostgate.errors import ParameterError
 from boostgate.replay.config import Config, load_config
 from boostgate.replay.result import Result
 from boostgate.replay.suites.base import Suite
-from boostgate.runtime.files import atomic_write
+from boostgate.support.files import atomic_write
 
 FilePath = str | os.PathLike[str]
 

@@ -13,7 +13,7 @@ from boostgate.replay import verdict
 from boostgate.replay.config import load_config
 from boostgate.replay.request import FilePath, Outputs
 from boostgate.replay.result import Result
-from boostgate.runtime.parameters import checked_keywords
+from boostgate.support.parameters import checked_keywords
 
 
 @checked_keywords

@@ -25,7 +25,7 @@ from boostgate.replay.rubric import BASELINE, CANDIDATE, CONTEXT, Rubric
 from boostgate.replay.suites.base import OutputError, Suite
 from boostgate.replay.suites.fields import require_path, values_at
 from boostgate.replay.suites.matrices import width_of
-from boostgate.runtime.files import atomic_write
+from boostgate.support.files import atomic_write
 
 FORMAT_VERSION = 1
 _KEY = "boostgate.scores"

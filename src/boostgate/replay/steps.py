@@ -34,8 +34,8 @@ from boostgate.replay.store.database import Database
 from boostgate.replay.store.runs import abandoned_mlflow_runs, recorded_run
 from boostgate.replay.tracking import SCORES_FILE, tracked_run
 from boostgate.replay.verdict import decide
-from boostgate.runtime.tracking import import_mlflow, tracking_uri
-from boostgate.runtime.urls import without_password
+from boostgate.support.tracking import import_mlflow, tracking_uri
+from boostgate.support.urls import without_password
 
 
 def carry_out(request: Request) -> Result:

@@ -16,8 +16,8 @@ from boostgate.errors import ParameterError
 from boostgate.replay.errors import RunError, one_line
 from boostgate.replay.registry import talking_to_mlflow
 from boostgate.replay.result import Result
-from boostgate.runtime.tracking import legal_name, tracking_client
-from boostgate.runtime.urls import without_password
+from boostgate.support.tracking import legal_name, tracking_client
+from boostgate.support.urls import without_password
 
 EXPERIMENT = "boostgate-replay"
 SCORES_FILE = "scores.parquet"

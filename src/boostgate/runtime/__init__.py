@@ -1,1 +1,1 @@
-"""Threads, compilation and other services that every layer shares."""
+"""What kernels need: compilation and its cache, intrinsics, threads and arithmetic."""

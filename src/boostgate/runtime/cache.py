@@ -24,7 +24,7 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import AppDirs
 
-from boostgate.runtime.files import atomic_write
+from boostgate.support.files import atomic_write
 
 _PACKAGE = Path(__file__).parent.parent
 _IMPORT = re.compile(rb"^from boostgate\.([\w.]+) import", re.MULTILINE)

@@ -22,8 +22,8 @@ from boostgate.linear.weights import LinearWeights
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.predictions import Predictions, TaskKind
-from boostgate.runtime.parameters import check_integer
 from boostgate.sklearn.parameters import Parameters, refuse_unknown
+from boostgate.support.parameters import check_integer
 from boostgate.training.folds import holdout
 from boostgate.training.loop import train
 from boostgate.training.task import choose_task

@@ -15,8 +15,8 @@ from boostgate.errors import ParameterError, suggest
 from boostgate.evaluation.evaluator import EarlyStoppingConfig, Evaluator
 from boostgate.linear.booster import GBLinear
 from boostgate.objectives.base import Objective
-from boostgate.runtime.parameters import OUR_NAME
 from boostgate.runtime.threads import available_cores
+from boostgate.support.parameters import OUR_NAME
 from boostgate.tree.booster import GBTree
 
 _BOOSTERS: dict[str, Any] = {"gbtree": GBTree, "gblinear": GBLinear}

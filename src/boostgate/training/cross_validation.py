@@ -17,7 +17,7 @@ from boostgate.learning import Booster
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.predictions import Predictions
-from boostgate.runtime.parameters import check_integer, checked_keywords
+from boostgate.support.parameters import check_integer, checked_keywords
 from boostgate.training.callback import AnyCallback
 from boostgate.training.folds import make_folds
 from boostgate.training.loop import Loop

@@ -14,7 +14,7 @@ from boostgate.errors import DataError, ParameterError
 from boostgate.model.model import CLASS_TASKS
 from boostgate.objectives.base import Objective
 from boostgate.predictions import TaskKind
-from boostgate.runtime.parameters import check_choice, check_integer, check_number
+from boostgate.support.parameters import check_choice, check_integer, check_number
 from boostgate.training.task import are_soft, labels_of
 
 Split = tuple[np.ndarray, np.ndarray]  # the training rows and the held-out rows, each in rising order

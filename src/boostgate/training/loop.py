@@ -15,7 +15,7 @@ from boostgate.evaluation.sets import EvalSet
 from boostgate.learning import Booster
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
-from boostgate.runtime.parameters import check_integer, checked_keywords
+from boostgate.support.parameters import check_integer, checked_keywords
 from boostgate.training.callback import AnyCallback, Callback, FunctionCallback, Progress
 from boostgate.training.stepper import Stepper
 from boostgate.training.trainer import Trainer

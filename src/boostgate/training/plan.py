@@ -16,7 +16,7 @@ from boostgate.linear.booster import GBLinear
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.objectives.targets import TargetSummary
-from boostgate.runtime.parameters import check_integer
+from boostgate.support.parameters import check_integer
 from boostgate.training.task import Task
 from boostgate.training.warm_start import continued_booster, continued_ensemble
 from boostgate.tree.booster import GBTree

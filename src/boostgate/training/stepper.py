@@ -11,7 +11,7 @@ from boostgate.learning import Booster, Learner
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.predictions import Predictions
-from boostgate.runtime.parameters import check_number
+from boostgate.support.parameters import check_number
 from boostgate.training.plan import Plan
 
 

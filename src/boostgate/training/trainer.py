@@ -21,9 +21,9 @@ from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.objectives.targets import Targets
 from boostgate.predictions import Predictions
-from boostgate.runtime.parameters import checked_keywords
 from boostgate.runtime.sums import exact_mean
 from boostgate.runtime.threads import resolve_threads
+from boostgate.support.parameters import checked_keywords
 from boostgate.training.plan import Plan, Request, special_columns
 from boostgate.training.stepper import Stepper
 from boostgate.training.task import choose_task

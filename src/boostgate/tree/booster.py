@@ -12,7 +12,7 @@ from typing import Any, Literal
 from boostgate.errors import ParameterError
 from boostgate.learning import DataShape, Ensemble, Learner, Problem
 from boostgate.objectives.base import Objective
-from boostgate.runtime.parameters import check_choice, check_integer, check_number, checked_keywords
+from boostgate.support.parameters import check_choice, check_integer, check_number, checked_keywords
 from boostgate.tree import defaults
 from boostgate.tree.binning import MAX_BINS
 from boostgate.tree.forest import Forest

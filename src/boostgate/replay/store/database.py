@@ -14,7 +14,7 @@ from boostgate.errors import ParameterError, import_extra
 from boostgate.replay.errors import RunError, one_line
 from boostgate.replay.store import tables
 from boostgate.replay.store.exp import ExpTables
-from boostgate.runtime.urls import without_password
+from boostgate.support.urls import without_password
 
 DEFAULT_FILE = "boostgate.db"
 _WAIT_SECONDS = 60

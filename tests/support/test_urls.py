@@ -1,6 +1,6 @@
 import pytest
 
-from boostgate.runtime.urls import without_password
+from boostgate.support.urls import without_password
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Plumbing that several layers share: atomic files, parameter checks, tracking and URLs."""

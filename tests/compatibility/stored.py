@@ -1,0 +1,130 @@
+"""What users store, and what must stay true of it.
+
+A release stores its own fixtures, once: `python -m tests.compatibility.stored FOLDER`.
+"""
+
+import dataclasses
+import enum
+import json
+import pickle
+import sys
+from pathlib import Path
+
+import mlflow
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+import boostgate as bg
+from boostgate.sklearn import BoostgateClassifier, BoostgateRanker, BoostgateRegressor
+from tests.objectives.own import OwnSquared
+
+N = 60
+_STEPS = np.arange(N)
+X = pd.DataFrame(
+    {
+        "size": np.where(_STEPS % 11, _STEPS * 37 % 101 / 10, np.nan),
+        "plan": np.array(["basic", "plus", "pro"])[_STEPS * 7 % 3],
+        "month": np.array(["2024-01", "2024-02"])[_STEPS // 7 % 2],
+        "since": pd.Timestamp("2020-01-01") + pd.to_timedelta(_STEPS * 13 % 29, "D"),
+        "active": _STEPS % 4 == 0,
+    }
+)
+Y = 1 + X["size"].fillna(3).to_numpy() + 4 * (X.plan == "pro").to_numpy() + _STEPS * 13 % 29 / 8
+GRADES = np.digitize(Y, [7, 11])
+WORDS = np.array(["low", "mid", "high"])[GRADES]
+QUERIES = _STEPS // 6
+
+
+def objects():
+    """An instance of each public class that pickles, and of those that we hand out."""
+    data, valid = bg.Dataset(X, Y), bg.Dataset(X[:20], Y[:20])
+    stopping = bg.EarlyStoppingConfig(enabled=True, patience=2)
+    evaluator, few = bg.Evaluator(["rmse", "mae"], early_stopping=stopping), {"n_rounds": 3}
+    model = bg.train(data, eval_sets=[bg.EvalSet(valid, "held out")], evaluator=evaluator, **few)
+    results, estimator = evaluator.history[0], {"n_estimators": 3}
+    o, c = bg.objectives, bg.callbacks
+    losses = [o.Absolute(), o.Gamma(), o.Hinge(), o.LambdaRank(), o.Logistic(), o.Poisson(), o.PseudoHuber()]
+    losses += [o.Quantile([0.1, 0.9], sort=True), o.Softmax(3), o.Squared(), o.Tweedie(1.3)]
+    metrics = (
+        "rmse mae mape r2 pinball@0.9 poisson_deviance gamma_deviance tweedie_deviance logloss mlogloss "
+        "accuracy multiclass_accuracy f1 auc average_precision ndcg@5 map@5"
+    )
+    named = {
+        "trees": model,
+        "trees_classes": bg.train(bg.Dataset(X, WORDS), **few),
+        "trees_own_objective": bg.train(data, OwnSquared(), **few),
+        "linear": bg.train(data, booster=bg.GBLinear(), **few),
+        "linear_own_objective": bg.train(data, OwnSquared(), booster=bg.GBLinear(), **few),
+        "dataset": bg.Dataset(X, WORDS, weight=Y, group=QUERIES),
+        "dataset_named_columns": bg.Dataset(X.assign(y=Y, o=Y / 9), "y", offset="o"),
+        "dataset_sparse": bg.Dataset(scipy.sparse.csr_array(np.eye(N)[:, :9]), Y),
+        "classifier": BoostgateClassifier(**estimator).fit(X, WORDS, eval_set=[(X[:20], WORDS[:20])]),
+        "regressor": BoostgateRegressor(**estimator).fit(X, Y),
+        "regressor_unfitted": BoostgateRegressor(max_leaves=5, **estimator),
+        "ranker": BoostgateRanker(**estimator).fit(X, GRADES, qid=QUERIES),
+        **{f"metric_{name.partition('@')[0]}": bg.metrics.get(name) for name in metrics.split()},
+    }
+    others = [
+        *losses,
+        *(bg.GBTree(max_leaves=5, monotone={"size": 1}), bg.GBLinear(l1=0.5), model.predict(X)),
+        *(bg.PredictionKind.VALUE, bg.TaskKind.RANKING, bg.TargetSchema.PER_ROW),
+        *(evaluator, stopping, evaluator.history, results, results.results[0], bg.EvalSet(valid, "v")),
+        *(bg.Continue(results), bg.NewBest(results), bg.Stop(results), bg.Skip()),
+        *(c.Checkpoint("m.bgm", 7), c.LearningRateSchedule([0.3, 0.1]), c.Log(2), c.MLflow()),
+        *(c.Callback(), c.ProgressBar(), c.TimeLimit(60), bg.cv(data, n_folds=2, **few)),
+        *(kind("why") for kind in (bg.BoostgateError, bg.DataError, bg.MissingExtraError)),
+        *(kind("why") for kind in (bg.ModelFileError, bg.ParameterError, bg.dask.ClusterError)),
+    ]
+    return named | {type(each).__name__: each for each in others}
+
+
+def facts(value):
+    """What a user sees of an object, as JSON. A later release may add keys."""
+    match value:
+        case enum.Enum() | Exception():
+            return [type(value).__name__, str(value)]
+        case np.ndarray() | np.generic():
+            return facts(value.tolist())
+        case list() | tuple():
+            return list(map(facts, value))
+        case dict():
+            return {str(key): facts(each) for key, each in value.items()}
+        case None | str() | int() | float():
+            return value
+        case bg.Model():
+            seen = _attributes(value, "feature_names classes n_rounds booster")
+            return seen | facts({"predictions": value.predict(X), "shap": value.shap_values(X[:2])})
+        case bg.Dataset():
+            return _attributes(value, "feature_names labels weights groups offsets target_name offset_name")
+        case bg.Evaluator():
+            return _attributes(value, "history best_round best_value early_stopping metrics")
+        case bg.Metric():
+            return _attributes(value, "name higher_is_better")
+        case BoostgateClassifier() | BoostgateRanker() | BoostgateRegressor():
+            fitted = {"predictions": value.predict(X)} if hasattr(value, "n_features_in_") else {}
+            if hasattr(value, "predict_proba"):
+                fitted |= {"probabilities": value.predict_proba(X), "best": value.best_iteration_}
+            return facts(value.get_params() | fitted)
+    fields = dataclasses.fields(value) if dataclasses.is_dataclass(value) else ()
+    return {"class": type(value).__name__} | _attributes(value, " ".join(field.name for field in fields))
+
+
+def _attributes(value, names):
+    return {name: facts(getattr(value, name)) for name in names.split()}
+
+
+def store(folder):
+    folder.mkdir(parents=True)
+    everything = objects()
+    for name, value in everything.items():
+        (folder / f"{name}.pkl").write_bytes(pickle.dumps(value))
+    lines = (f"{json.dumps(name)}: {json.dumps(facts(value))}" for name, value in everything.items())
+    (folder / "facts.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    bg.mlflow.save_model(everything["trees_classes"], folder / "mlflow", pip_requirements=["boostgate"])
+    served = mlflow.pyfunc.load_model(folder / "mlflow").predict(X)
+    (folder / "served.json").write_text(pd.DataFrame(served).to_json(double_precision=15))
+
+
+if __name__ == "__main__":
+    store(Path(sys.argv[1]))

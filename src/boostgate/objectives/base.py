@@ -187,6 +187,10 @@ class Objective(ABC):
         """Per output, the quantile of the residuals that a leaf is refitted to. None: keep Newton's step."""
         return None
 
+    def _has_noisy_targets(self) -> bool:
+        """Whether one row says little, as with counts and costs, whose variance grows with their mean."""
+        return False
+
     def _wants_calibration(self) -> bool:
         """Whether the fitted model is shifted by the base score of held-out rows, given its margins."""
         return False

@@ -9,7 +9,6 @@ import math
 from typing import Any
 
 from boostgate.learning import DataShape
-from boostgate.objectives import Gamma, Poisson, Tweedie
 from boostgate.objectives.base import Objective
 from boostgate.predictions import TaskKind
 
@@ -22,7 +21,7 @@ def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dic
     return {
         "learning_rate": round(_clip(0.035 * thousands**0.2, 0.03, 0.15) * (1.5 if is_multiclass else 1), 3),
         "max_leaves": _max_leaves(
-            given, thousands, 2 if is_multiclass else 0.5 if _is_noisy(objective) else 1
+            given, thousands, 2 if is_multiclass else 0.5 if objective._has_noisy_targets() else 1
         ),
         "min_samples_leaf": _min_samples_leaf(shape.n_rows, objective),
         "min_child_weight": 1e-3,
@@ -44,16 +43,11 @@ def default_rounds(learning_rate: float, shape: DataShape, objective: Objective,
     """Rounds times rate is how far boosting goes. With an eval set, it is a bound that is seldom reached."""
     if has_eval_set:
         distance = 200.0
-    elif _is_noisy(objective):
+    elif objective._has_noisy_targets():
         distance = 5.0
     else:
         distance = _clip(7 * (shape.n_rows / 1000) ** 0.2, 8, 30)
     return int(_clip(math.ceil(distance / learning_rate), 20, 20_000))
-
-
-def _is_noisy(objective: Objective) -> bool:
-    """Counts and costs, whose variance grows with their mean, say little in any one row."""
-    return isinstance(objective, Poisson | Gamma | Tweedie)
 
 
 def _max_leaves(given: dict[str, Any], thousands: float, factor: float) -> int:
@@ -67,7 +61,7 @@ def _min_samples_leaf(n_rows: int, objective: Objective) -> int:
     if (quantiles := objective._leaf_quantiles()) is not None:
         # Smoothing doesn't reach a refitted leaf, so it needs some rows beyond its quantile.
         rows = min(10 / min(quantiles.min(), 1 - quantiles.max()), math.sqrt(n_rows))
-    elif _is_noisy(objective):
+    elif objective._has_noisy_targets():
         rows = math.sqrt(n_rows) / 2
     else:
         rows = min(math.sqrt(n_rows) / 20, 20)

@@ -7,12 +7,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, Self
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
 from boostgate.data.matrix import Matrix
 from boostgate.objectives.base import GradientWriter, Objective
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from boostgate.data.schema import Schema
+    from boostgate.linear.weights import LinearWeights
+    from boostgate.tree.forest import Forest
+
+T = TypeVar("T", covariant=True)
 
 
 @dataclass(frozen=True)
@@ -51,16 +60,55 @@ class Problem:
 
 
 class Ensemble(Protocol):
-    """Fitted trees or weights, without the base score. Immutable."""
+    """Fitted trees or weights, without the base score. Immutable. What a kind lacks, it refuses."""
+
+    kind: ClassVar[str]  # its name in a model file
+    array_types: ClassVar[dict[str, type]]  # the attributes that a model file stores
+    importance_kinds: ClassVar[tuple[str, ...]]  # the default first
 
     @property
     def n_rounds(self) -> int: ...
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray], n_rounds: int) -> Self: ...
+
+    def check(self, n_categories: np.ndarray, n_outputs: int) -> None:
+        """Raise a ModelFileError unless it fits these features and outputs, and is safe for its kernels."""
+
+    def export(self, exporter: Exporter[T]) -> T: ...
+
+    def describe(self, brief: bool) -> str: ...
 
     def add_margins(self, matrix: Matrix, margins: np.ndarray, n_threads: int) -> None:
         """Add every row's contribution to `margins`."""
 
     def add_row_margins(self, row: np.ndarray, margins: np.ndarray) -> None:
         """The same for one encoded float64 row, and margins of shape (outputs,)."""
+
+    def add_shap_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
+        """Add to `shap` (rows, outputs, features + 1), whose last entry gets the mean in training."""
+
+    def importances(self, kind: str, n_features: int) -> np.ndarray: ...
+
+    def leaf_indices(self, matrix: Matrix, n_threads: int) -> np.ndarray:
+        """int32 (rows, trees): the node, counted within its tree, where each row ends."""
+
+    def trees_frame(self, schema: Schema) -> pd.DataFrame: ...
+
+    def coefficients_frame(self, schema: Schema, base_margin: np.ndarray) -> pd.DataFrame: ...
+
+    def first_rounds(self, n_rounds: int) -> Self: ...
+
+    def widened(self, before: np.ndarray, after: np.ndarray) -> Self:
+        """Itself for features whose numbers of categories have grown. The new ones count as missing."""
+
+
+class Exporter(Protocol[T]):
+    """Another format, which has a way to write each kind of ensemble or refuses it."""
+
+    def trees(self, forest: Forest) -> T: ...
+
+    def linear(self, weights: LinearWeights) -> T: ...
 
 
 class Learner(Protocol):

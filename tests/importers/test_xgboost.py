@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import boostgate as bg
-from boostgate.importers.xgboost_trees import float64_thresholds
+from boostgate.importers.xgboost import float64_thresholds
 from tests.model.samples import mixed_frame
 
 X, SIGNAL = mixed_frame()

@@ -22,7 +22,7 @@ import numpy as np
 from boostgate.data.matrix import DenseMatrix
 from boostgate.errors import ModelFileError
 from boostgate.importers import lightgbm, xgboost
-from boostgate.model import container
+from boostgate.model import storage
 from boostgate.model.model import _from_bytes
 from boostgate.tree.forest import Forest
 from tests.model.samples import awkward_rows
@@ -85,7 +85,7 @@ def mutate_document(document, rng):
 
 
 def mutate_ours(content, rng):
-    header, arrays = container.unpack(content)
+    header, arrays = storage.unpack(content)
     choice = rng.random()
     if choice < 0.05:
         return mutate_bytes(content, rng)
@@ -95,13 +95,13 @@ def mutate_ours(content, rng):
         return body + hashlib.sha256(body).digest()
     if choice < 0.6:
         del header["arrays"]
-        return container.pack(mutate_document(header, rng), arrays)
+        return storage.pack(mutate_document(header, rng), arrays)
     for name in rng.sample([name for name in arrays if arrays[name].size], rng.choice([1, 1, 2])):
         array = arrays[name] = arrays[name].copy()
         value = np.array(rng.choice(NUMBERS[:-1] if array.dtype.kind == "f" else INTEGERS))
         array.flat[rng.randrange(array.size)] = value.astype(array.dtype)
         arrays[name] = rng.choice([*[array] * 17, array[1:], array.reshape(1, -1), array.ravel()])
-    return container.pack(header, arrays)
+    return storage.pack(header, arrays)
 
 
 def mutate_json(content, rng):
@@ -134,7 +134,7 @@ def exercise(model):
     np.testing.assert_array_equal(one, margins[:, 0])
     assert np.array_equal(model._margins(DenseMatrix(rows[:4]), None, 1), margins[:, :4], equal_nan=True)
     assert len(model.objective._transform_margins(margins)) == 16
-    assert model._contributions(DenseMatrix(rows[:2]), 1).shape == (2, len(one), rows.shape[1] + 1)
+    assert model._shap_values(DenseMatrix(rows[:2]), None, 1).shape == (2, len(one), rows.shape[1] + 1)
     if isinstance(model._ensemble, Forest):
         assert model._ensemble.leaf_indices(DenseMatrix(rows[:2]), 1).min(initial=0) >= 0
     assert pickle.loads(pickle.dumps(model)).n_rounds == model.n_rounds

@@ -5,10 +5,10 @@ import pandas as pd
 
 from boostgate import objectives
 from boostgate.data.schema import Schema
-from boostgate.importers.trees import Tree, assemble
+from boostgate.importers.parts import ImportedTree, assemble
 from boostgate.model.model import Model
 from boostgate.predictions import PredictionKind, Predictions, TargetSchema, TaskKind
-from boostgate.tree.forest import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING
+from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING
 
 
 def mixed_frame(n_rows=400, seed=0):
@@ -45,7 +45,9 @@ def random_tree(rng, n_features, n_splits, output=0):
         covers[first : first + 2] = covers[node] * share, covers[node] * (1 - share)
     values = np.where(features < 0, rng.normal(size=n_nodes), 0.0)
     thresholds = rng.choice([-1.0, 0.0, 0.5, 1.0, 2.0, np.inf], n_nodes)
-    return Tree(output, features, thresholds, flags, left, right, values, covers, covers / 10, categories)
+    return ImportedTree(
+        output, features, thresholds, flags, left, right, values, covers, covers / 10, categories
+    )
 
 
 def random_model(seed, n_features=4, n_splits=6, n_rounds=3, n_outputs=1):

@@ -11,7 +11,7 @@ import pytest
 
 import boostgate as bg
 from boostgate.importers import open_model
-from boostgate.model import container
+from boostgate.model import storage
 from tests.model.samples import Doubled, mixed_frame
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -66,18 +66,18 @@ def test_a_newer_file_asks_for_an_upgrade(path):
     ],
 )
 def test_a_right_checksum_does_not_excuse_a_wrong_index(path, array, at, value, fault):
-    header, arrays = container.unpack(TREES)
+    header, arrays = storage.unpack(TREES)
     arrays[array] = arrays[array].copy()
     arrays[array][at] = value
-    path.write_bytes(container.pack(header, arrays))
+    path.write_bytes(storage.pack(header, arrays))
     with pytest.raises(bg.ModelFileError, match=fault):
         bg.load(path)
 
 
 def test_settings_may_be_added_and_absent(path):
-    header, arrays = container.unpack(TREES)
+    header, arrays = storage.unpack(TREES)
     header["booster"]["settings"] = {"max_leaves": 9, "a_later_setting": 1}
-    path.write_bytes(container.pack(header | {"a_later_key": 1}, arrays))
+    path.write_bytes(storage.pack(header | {"a_later_key": 1}, arrays))
     assert bg.load(path).booster == bg.GBTree(max_leaves=9)
 
 

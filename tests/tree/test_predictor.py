@@ -5,8 +5,9 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from boostgate.data.matrix import DenseMatrix, SparseMatrix
-from boostgate.tree import blocks
-from boostgate.tree.forest import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING, Forest
+from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING
+from boostgate.tree.forest import Forest
+from boostgate.tree.predict import blocks
 
 ODD_VALUES = [np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-36, -0.5, -1.0, 1e30]
 

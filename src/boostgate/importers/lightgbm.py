@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,16 +13,20 @@ from boostgate import objectives
 from boostgate.data.schema import Schema
 from boostgate.errors import ModelFileError, ParameterError
 from boostgate.importers import parts
-from boostgate.importers.lightgbm_categories import place_categories
-from boostgate.importers.lightgbm_trees import read_tree
-from boostgate.importers.trees import assemble
+from boostgate.importers.parts import ImportedTree, assemble, floats, integers
 from boostgate.model.imported_objective import ImportedObjective
 from boostgate.model.model import Model
-from boostgate.model.reading import read_file, refusing, require, require_at_most
 from boostgate.objectives.base import Objective
 from boostgate.objectives.compiled import MAX_OUTPUTS
 from boostgate.predictions import PredictionKind, TaskKind
+from boostgate.support.model_files import read_file, refusing, require, require_at_most
+from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING
 
+# A decision type holds two flags, and above them what counts as missing.
+_IS_CATEGORICAL, _DEFAULT_LEFT = 1, 2
+_NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING = 0, 1, 2
+
+_MAX_PLACEMENT_STEPS = 2_000_000
 _START = re.compile(rb"(\xef\xbb\xbf)?tree\r?\n")
 _TREE_START = re.compile(r"^Tree=\d+\n", re.MULTILINE)
 _PARAMETER = re.compile(r"^\[(\w+): (.*)\]$", re.MULTILINE)
@@ -61,7 +65,7 @@ def parse(
         objective, scale = _objective(header.get("objective", "custom"), parameters, n_outputs)
         if "average_output" in header:  # a random forest
             scale /= max(1, n_rounds)
-        converted = [read_tree(fields, index % n_outputs, scale) for index, fields in enumerate(trees)]
+        converted = [_read_tree(fields, index % n_outputs, scale) for index, fields in enumerate(trees)]
         forest = assemble(converted, np.arange(n_rounds + 1) * n_outputs)
         schema = _schema(header, parameters, footer, categories)
         return parts.checked_model(forest, objective, np.zeros(n_outputs), schema, labels)
@@ -88,6 +92,81 @@ def _sections(content: bytes) -> tuple[dict[str, str], list[dict[str, str]], str
         "tree_sizes" not in header or len(header["tree_sizes"].split()) == len(trees), "a tree is missing"
     )
     return header, trees, footer
+
+
+def _read_tree(fields: dict[str, str], output: int, scale: float) -> ImportedTree:
+    """Splits keep their numbers, and leaf i follows them as node `splits + i`."""
+    if fields.get("is_linear", "0") != "0":
+        raise ModelFileError(
+            "it has linear models in its leaves (linear_tree), which boostgate can't represent"
+        )
+    n_leaves = int(fields["num_leaves"])
+    leaf_values = _floats(fields, "leaf_value", n_leaves) * scale
+    n_splits = n_leaves - 1
+    decisions = _integers(fields, "decision_type", n_splits)
+    features = _integers(fields, "split_feature", n_splits)
+    require(features >= 0, "a split uses an unknown feature")
+    require((decisions >= 0) & (decisions >> 2 <= _NAN_MISSING), "a split is of an unknown type")
+    thresholds = _floats(fields, "threshold", n_splits)
+    is_categorical = decisions & _IS_CATEGORICAL > 0
+    flags = np.where(is_categorical, CATEGORICAL, _numeric_flags(decisions, thresholds))
+    left, right = (_integers(fields, key, n_splits) for key in ("left_child", "right_child"))
+    require(np.maximum(left, right) < n_splits, "a child lies outside its tree")
+    leaf_counts = _floats(fields, "leaf_count", n_leaves) if n_splits else np.ones(1)
+
+    def with_leaves(splits: np.ndarray, filler: int) -> np.ndarray:
+        return np.concatenate([splits, np.full(n_leaves, filler)])
+
+    return ImportedTree(
+        output=output,
+        features=with_leaves(features, -1),
+        thresholds=with_leaves(np.where(is_categorical, 0.0, _around_zero(thresholds)), 0),
+        flags=with_leaves(flags, 0),
+        left=with_leaves(np.where(left < 0, n_splits + ~left, left), -1),
+        right=with_leaves(np.where(right < 0, n_splits + ~right, right), -1),
+        values=np.concatenate([np.zeros(n_splits), leaf_values]),
+        covers=np.concatenate([_floats(fields, "internal_count", n_splits), leaf_counts]),
+        gains=with_leaves(_floats(fields, "split_gain", n_splits), 0),
+        left_categories=_category_sets(fields, thresholds, is_categorical),
+    )
+
+
+def _numeric_flags(decisions: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    missing = decisions >> 2
+    # A split that met no missing value in training reads NaN as 0.
+    missing_left = np.where(missing == _NOTHING_MISSING, thresholds >= 0, decisions & _DEFAULT_LEFT > 0)
+    return MISSING_LEFT * missing_left | ZERO_IS_MISSING * (missing == _ZERO_MISSING)
+
+
+def _around_zero(thresholds: np.ndarray) -> np.ndarray:
+    """LightGBM reads every value in a band around 0 as 0, so no threshold may divide the band."""
+    outside = np.where(thresholds >= 0, ZERO_BAND, np.nextafter(-ZERO_BAND, -1.0))
+    return np.where(np.abs(thresholds) <= ZERO_BAND, outside, thresholds)
+
+
+def _category_sets(
+    fields: dict[str, str], thresholds: np.ndarray, is_categorical: np.ndarray
+) -> dict[int, np.ndarray]:
+    """A categorical split's threshold is the number of its bit set."""
+    nodes = np.flatnonzero(is_categorical)
+    if not len(nodes):
+        return {}
+    bounds = _integers(fields, "cat_boundaries", len(nodes) + 1)
+    words = np.array(fields["cat_threshold"].split(), "<u4")
+    require(bounds[0] == 0 and bounds[-1] == len(words) and all(np.diff(bounds) >= 0), "a bit set is cut off")
+    require(np.sort(thresholds[nodes]) == np.arange(len(nodes)), "a split has no bit set of its own")
+    bits = [words[bounds[i] : bounds[i + 1]].view(np.uint8) for i in thresholds[nodes].astype(np.int64)]
+    return {
+        int(n): np.flatnonzero(np.unpackbits(b, bitorder="little")) for n, b in zip(nodes, bits, strict=True)
+    }
+
+
+def _integers(fields: dict[str, str], key: str, length: int) -> np.ndarray:
+    return integers(np.array(fields[key].split() if length else [], np.int64), key, length)
+
+
+def _floats(fields: dict[str, str], key: str, length: int) -> np.ndarray:
+    return floats(fields[key].split() if length else [], key, length)
 
 
 def _objective(line: str, parameters: dict[str, str], n_outputs: int) -> tuple[Objective, float]:
@@ -153,4 +232,66 @@ def _schema(
     declared = {
         int(word) for word in parameters.get("categorical_feature", "").split(",") if word.isdecimal()
     }
-    return parts.with_categories(schema, place_categories(lists, ranges, declared))
+    return parts.with_categories(schema, _place_categories(lists, ranges, declared))
+
+
+class _Placement(NamedTuple):
+    score: tuple[int, int]  # lists on categorical features; lists whose last code is the feature's highest
+    features: tuple[int, ...]
+    is_tied: bool
+
+
+def _place_categories(lists: list[list[Any]], ranges: list[str], declared: set[int]) -> dict[int, list[Any]]:
+    """Which features the lists of pandas categories belong to.
+
+    LightGBM stores one list for each column of category type, in order, but not the columns. Those are
+    usually its categorical features; however it treats an ordered category as a number, and integers can be
+    declared categorical. Then each feature's recorded range has to settle it: "[low:high]" for a number,
+    "code:code:..." for a category, "none" for a constant.
+    """
+    require(all(isinstance(values, list) for values in lists), "'pandas_categorical' is not a list of lists")
+    highest = [_highest_code(text) for text in ranges]
+    categorical = [i for i, text in enumerate(ranges) if i in declared or text[:1] not in ("[", "n")]
+    if len(categorical) == len(lists) and all(
+        highest[i] < len(v) for i, v in zip(categorical, lists, strict=True)
+    ):
+        return dict(zip(categorical, lists, strict=True))
+    best = _best_placement([len(values) for values in lists], highest, set(categorical))
+    if best is None or best.is_tied:
+        raise ModelFileError(
+            "it doesn't say which columns its pandas categories belong to. Give them: from_lightgbm(model, "
+            "categories={name: X[name].cat.categories for name in X.select_dtypes('category')})"
+        )
+    return dict(zip(best.features, lists, strict=True))
+
+
+def _highest_code(text: str) -> float:
+    """Infinite for a feature whose values can't be codes."""
+    if text == "none":
+        return -1
+    values = [float(word) for word in text.strip("[]").split(":")]
+    are_codes = all(value.is_integer() and (value >= 0 or text[0] != "[") for value in values)
+    return max(values) if are_codes else float("inf")
+
+
+def _best_placement(sizes: list[int], highest: list[float], categorical: set[int]) -> _Placement | None:
+    if (
+        len(sizes) ** 2 * len(highest) > 50 * _MAX_PLACEMENT_STEPS
+        or len(sizes) * len(highest) > _MAX_PLACEMENT_STEPS
+    ):
+        return None
+    best = {0: _Placement((0, 0), (), False)}  # by the number of lists placed on the features so far
+    for feature, code in enumerate(highest):
+        for n_placed, so_far in sorted(best.items(), reverse=True):
+            if n_placed == len(sizes) or code >= sizes[n_placed]:
+                continue
+            score = (
+                so_far.score[0] + (feature in categorical),
+                so_far.score[1] + (code == sizes[n_placed] - 1),
+            )
+            rival = best.get(n_placed + 1)
+            if rival is None or score > rival.score:
+                best[n_placed + 1] = _Placement(score, (*so_far.features, feature), so_far.is_tied)
+            elif score == rival.score:
+                best[n_placed + 1] = rival._replace(is_tied=True)
+    return best.get(len(sizes))

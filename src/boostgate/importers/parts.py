@@ -1,8 +1,9 @@
-"""The steps that both importers take."""
+"""The steps that both importers take: from their arrays to a forest, a schema and a checked model."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,107 @@ from boostgate.data.values import plain
 from boostgate.errors import ModelFileError
 from boostgate.learning import Ensemble
 from boostgate.model.model import CLASS_TASKS, Model
-from boostgate.model.reading import MAX_IMPORTED_FEATURES, require, require_at_most
 from boostgate.model.storage import check_parts
 from boostgate.objectives.base import Objective
+from boostgate.support.model_files import require, require_at_most
+from boostgate.tree.arrays import ARRAY_TYPES, PER_NODE
+from boostgate.tree.forest import Forest
+
+# A few bytes of another library's file can declare any number of these.
+MAX_IMPORTED_FEATURES = 2**22
+MAX_IMPORTED_CATEGORY_BITS = 2**29  # over all splits, each with a bit for every code up to its highest
 
 # By a column's name or position: its categories, in the order of their codes in training.
 Categories = Mapping[Any, Iterable[Any]]
+
+
+@dataclass(frozen=True)
+class ImportedTree:
+    """One tree in the terms of `TreeArrays`, unchecked, and perhaps with unreachable or misplaced nodes."""
+
+    output: int
+    features: np.ndarray
+    thresholds: np.ndarray
+    flags: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    values: np.ndarray
+    covers: np.ndarray
+    gains: np.ndarray
+    left_categories: dict[int, np.ndarray]  # by node: the codes that go left
+
+
+def integers(values: Any, name: str, length: int | None = None) -> np.ndarray:
+    """A checked flat int64 array whose values also fit int32."""
+    array = np.asarray(values)
+    require(array.size == 0 or array.dtype.kind in "biu", f"{name!r} holds other things than integers")
+    require((array >= -(2**31)) & (array < 2**31), f"{name!r} holds an integer that is too large")
+    return _of_length(array.astype(np.int64), name, length)
+
+
+def floats(values: Any, name: str, length: int | None = None, precision: type = np.float64) -> np.ndarray:
+    """A checked flat float64 array, rounded to the precision in which its source works."""
+    return _of_length(np.asarray(values, precision).astype(np.float64), name, length)
+
+
+def _of_length(array: np.ndarray, name: str, length: int | None) -> np.ndarray:
+    require(array.ndim == 1 and length in (None, len(array)), f"{name!r} has the wrong length")
+    return array
+
+
+def assemble(trees: Sequence[ImportedTree], round_starts: np.ndarray) -> Forest:
+    orders = [_node_order(tree) for tree in trees]
+    parts: dict[str, list[np.ndarray]] = {name: [np.zeros(0, ARRAY_TYPES[name])] for name in PER_NODE}
+    category_sets: dict[int, np.ndarray] = {}
+    tree_starts = np.cumsum([0, *map(len, orders)])
+    for tree, order, start in zip(trees, orders, tree_starts, strict=False):
+        position = np.full(len(tree.features) + 1, -1)  # the last entry maps a leaf's -1 to itself
+        position[order] = np.arange(len(order))
+        for name in PER_NODE:
+            column = getattr(tree, name)[order]
+            parts[name].append(position[column] if name in ("left", "right") else column)
+        for node, codes in tree.left_categories.items():
+            if position[node] >= 0 and len(codes):
+                category_sets[start + position[node]] = codes
+    category_starts, category_words = _bit_sets(category_sets, tree_starts[-1])
+    return Forest(
+        round_starts=round_starts,
+        tree_starts=tree_starts,
+        tree_outputs=np.array([tree.output for tree in trees], np.int32),
+        category_starts=category_starts,
+        category_words=category_words,
+        **{name: np.concatenate(columns) for name, columns in parts.items()},
+    )
+
+
+def _node_order(tree: ImportedTree) -> np.ndarray:
+    """The reachable nodes, parents first. The source's numbers are kept where they allow it."""
+    n_nodes = len(tree.features)
+    splits = np.flatnonzero(tree.features >= 0)
+    children = np.stack([tree.left[splits], tree.right[splits]])
+    require(n_nodes > 0, "a tree has no nodes")
+    require((children > 0) & (children < n_nodes), "a child lies outside its tree")
+    require(np.bincount(children.ravel()) <= 1, "a node has several parents")
+    if children.size == n_nodes - 1 and np.all(children > splits):
+        return np.arange(n_nodes)
+    order = [0]
+    for node in order:  # it ends, as the root is nobody's child and no node is a child twice
+        if tree.features[node] >= 0:
+            order += [tree.left[node], tree.right[node]]
+    return np.array(order)
+
+
+def _bit_sets(category_sets: dict[int, np.ndarray], n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    sizes = np.zeros(n_nodes + 1, np.int64)
+    for node, codes in category_sets.items():
+        require(codes >= 0, "a split has a negative category")
+        sizes[node + 1] = codes.max() // 32 + 1
+    starts = np.cumsum(sizes)
+    require_at_most(32 * int(starts[-1]), MAX_IMPORTED_CATEGORY_BITS, "category bits in its splits")
+    words = np.zeros(starts[-1], np.uint32)
+    for node, codes in category_sets.items():
+        np.bitwise_or.at(words, starts[node] + codes // 32, (1 << codes % 32).astype(np.uint32))
+    return starts, words
 
 
 def feature_count(count: int) -> int:

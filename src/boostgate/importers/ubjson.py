@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from boostgate.model.reading import require
+from boostgate.support.model_files import require
 
 MAX_NESTING = 32
 
@@ -19,13 +19,13 @@ _CONSTANTS = {b"Z": None, b"T": True, b"F": False}
 
 def parse_ubjson(content: bytes) -> Any:
     """Dictionaries, lists and plain values; a typed array of numbers becomes a NumPy array."""
-    reader = _Reader(content)
+    reader = _UbjsonReader(content)
     value = reader.value(reader.take(1), 0)
     require(reader.position == len(content), "data follows the end of the model")
     return value
 
 
-class _Reader:
+class _UbjsonReader:
     """Every value consumes at least a byte, so the time and memory spent follow the size of the file."""
 
     def __init__(self, content: bytes) -> None:

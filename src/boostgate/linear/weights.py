@@ -4,13 +4,22 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
 from boostgate.data.matrix import DenseMatrix, Matrix
+from boostgate.data.schema import Schema
+from boostgate.errors import ParameterError
+from boostgate.learning import Exporter
 from boostgate.runtime.jit import bare_kernel, inline, inner, kernel, read_only
 from boostgate.runtime.threads import run_blocks
+from boostgate.support.model_files import require
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+T = TypeVar("T")
 
 ARRAY_TYPES: dict[str, type] = {
     "coefficients": np.float64,
@@ -166,6 +175,10 @@ class LinearWeights:
     extremes: np.ndarray  # (features, 2) what −inf and +inf count as
     n_rounds: int
 
+    kind: ClassVar[str] = "linear"
+    array_types: ClassVar[dict[str, type]] = ARRAY_TYPES
+    importance_kinds: ClassVar[tuple[str, ...]] = ("weight",)
+
     def __post_init__(self) -> None:
         for name, dtype in ARRAY_TYPES.items():
             object.__setattr__(self, name, read_only(getattr(self, name), dtype))
@@ -182,6 +195,22 @@ class LinearWeights:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return LinearWeights, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
+
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray], n_rounds: int) -> LinearWeights:
+        return cls(**arrays, n_rounds=n_rounds)
+
+    def check(self, n_categories: np.ndarray, n_outputs: int) -> None:
+        fits = len(self.fills) == len(n_categories) and len(self.bias) == n_outputs
+        require(fits, "the weights don't fit the features and outputs")
+        widths = np.where(self.categorical, np.diff(self.column_starts), -1)
+        require(widths == n_categories, "the weights don't fit the categories")
+
+    def describe(self, brief: bool) -> str:
+        return "linear=True" if brief else "linear"
+
+    def export(self, exporter: Exporter[T]) -> T:
+        return exporter.linear(self)
 
     @property
     def _arrays(self) -> tuple[np.ndarray, ...]:
@@ -203,27 +232,42 @@ class LinearWeights:
         row.flags.writeable = False
         _add_dense(row, 0, 1, 0, 1, self._arrays, margins.reshape(-1, 1))
 
-    def contributions(self, matrix: Matrix) -> np.ndarray:
-        """(rows, outputs, features + 1): what each feature adds beyond its training mean, then the rest."""
+    def add_shap_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
+        """A feature's value is what it adds beyond its training mean."""
         values = (matrix if isinstance(matrix, DenseMatrix) else matrix.densified()).values
-        shares = np.empty((len(values), len(self.bias), len(self.fills) + 1))
         expected = self.coefficients * self.means
         for feature, start in enumerate(self.column_starts[:-1]):
             stop, column = self.column_starts[feature + 1], values[:, feature].astype(np.float64)
             if self.categorical[feature]:
                 table = np.vstack([self.coefficients[:, start:stop].T, np.zeros(len(self.bias))])
                 codes = np.where((column >= 0) & (column < stop - start), column, -1).astype(np.intp)
-                shares[:, :, feature] = table[codes] - expected[:, start:stop].sum(axis=1)
+                shap[:, :, feature] += table[codes] - expected[:, start:stop].sum(axis=1)
             else:
                 low, high = self.extremes[feature]
                 column = np.nan_to_num(column, nan=self.fills[feature], neginf=low, posinf=high)
-                shares[:, :, feature] = np.outer(column - self.means[start], self.coefficients[:, start])
-        shares[:, :, -1] = self.bias + expected.sum(axis=1)
-        return shares
+                shap[:, :, feature] += np.outer(column - self.means[start], self.coefficients[:, start])
+        shap[:, :, -1] += self.bias + expected.sum(axis=1)
 
-    def widened(self, n_categories: np.ndarray) -> LinearWeights:
-        """These weights for a schema that has gained categories, whose coefficients start at 0."""
-        starts = column_starts_of(n_categories)
+    def importances(self, kind: str, n_features: int) -> np.ndarray:
+        features = np.repeat(np.arange(n_features), np.diff(self.column_starts))
+        return np.bincount(features, np.abs(self.coefficients).sum(axis=0), n_features)
+
+    def coefficients_frame(self, schema: Schema, base_margin: np.ndarray) -> pd.DataFrame:
+        import pandas as pd
+
+        names = []
+        for f in schema.features:
+            names += [f"{f.name}={category}" for category in f.categories] if f.is_categorical else [f.name]
+        values = np.vstack([self.coefficients.T, self.bias + base_margin])
+        return pd.DataFrame(values, [*names, "(intercept)"]).rename_axis(index="term", columns="output")
+
+    def _needs_trees(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ParameterError("This needs a model of trees, and this one is linear.")
+
+    leaf_indices = trees_frame = first_rounds = _needs_trees
+
+    def widened(self, before: np.ndarray, after: np.ndarray) -> LinearWeights:
+        starts = column_starts_of(after)
         moves = np.repeat(starts[:-1] - self.column_starts[:-1], np.diff(self.column_starts))
         old = np.arange(len(self.means)) + moves
         coefficients, means = np.zeros((len(self.bias), starts[-1])), np.zeros(starts[-1])

@@ -12,21 +12,19 @@ import numpy as np
 from boostgate.data.matrix import Matrix
 from boostgate.data.schema import Schema
 from boostgate.data.streamed import add_by_batch
-from boostgate.errors import ParameterError
+from boostgate.errors import ParameterError, suggest
 from boostgate.learning import Booster, Ensemble
 from boostgate.model import offsets as offset_rules
+from boostgate.model import storage, summary
 from boostgate.objectives.base import Objective
 from boostgate.predictions import PredictionKind, Predictions, TaskKind
 from boostgate.runtime.jit import read_only
 from boostgate.runtime.threads import resolve_threads
 from boostgate.support.files import atomic_write
-from boostgate.tree.forest import Forest
-from boostgate.tree.sparse_rule import adapted
+from boostgate.support.model_files import read_file, refusing
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from boostgate.explain.tree_shap import TreeExplainer
 
 CLASS_TASKS = (TaskKind.BINARY_CLASSIFICATION, TaskKind.MULTICLASS_CLASSIFICATION)
 
@@ -120,10 +118,7 @@ class Model:
         The last entry is the bias, which is the mean margin in training plus the row's offset.
         """
         matrix = self._schema.encode(X)
-        start = self._start(matrix, self._offsets(X, offset, matrix))
-        shap = self._contributions(matrix, n_threads)
-        shap[:, :, -1] += start.T
-        return shap
+        return self._shap_values(matrix, self._offsets(X, offset, matrix), n_threads)
 
     def importances(self, kind: Literal["gain", "split", "weight"] | None = None) -> dict[str, float]:
         """Every feature's importance, in the order of the features.
@@ -131,70 +126,53 @@ class Model:
         Trees have "gain" (the default), the loss that a feature's splits removed, and "split", their number.
         A linear model has "weight": the absolute coefficients, summed over outputs and categories.
         """
-        from boostgate.explain.importance import importances
-
-        values = importances(self._ensemble, len(self._schema), kind)
+        kinds = self._ensemble.importance_kinds
+        if kind not in (None, *kinds):
+            raise ParameterError(
+                f"This model ({self._ensemble.kind}) has no importance {kind!r}. {suggest(kind, kinds)}"
+            )
+        values = self._ensemble.importances(kind or kinds[0], len(self._schema)).astype(np.float64)
         return dict(zip(self.feature_names, values.tolist(), strict=True))
 
     def coefficients(self) -> pd.DataFrame:
         """A linear model's weights in the features' own units: a row for each number or category."""
-        from boostgate.explain.frames import coefficients_frame
-
-        if isinstance(self._ensemble, Forest):
-            raise ParameterError("coefficients needs a linear model, and this one has trees.")
-        return coefficients_frame(self._ensemble, self.base_margin, self._schema)
+        return self._ensemble.coefficients_frame(self._schema, self.base_margin)
 
     def leaf_indices(self, X: Any, n_threads: int | None = None) -> np.ndarray:
         """(rows, trees): the `node` of `trees_frame` at which each row ends."""
-        self._forest("leaf_indices")
-        forest, matrix = self._reading(self._schema.encode(X))
-        return forest.leaf_indices(matrix, resolve_threads(n_threads))
+        return self._ensemble.leaf_indices(self._schema.encode(X), resolve_threads(n_threads))
 
     def trees_frame(self) -> pd.DataFrame:
         """A pandas frame with one row for each node of each tree."""
-        from boostgate.explain.frames import trees_frame
-
-        return trees_frame(self._forest("trees_frame"), self._schema)
+        return self._ensemble.trees_frame(self._schema)
 
     def first_rounds(self, n_rounds: int) -> Model:
         """The model as it was after that many rounds."""
-        forest = self._forest("first_rounds")
         if not isinstance(n_rounds, int | np.integer) or not 0 <= n_rounds <= self.n_rounds:
             raise ParameterError(f"n_rounds is {n_rounds!r}. Give an integer from 0 to {self.n_rounds}.")
-        parts = self._parts()
-        parts["ensemble"] = forest.first_rounds(n_rounds)
-        return Model(**parts)
+        return Model(**self._parts(ensemble=self._ensemble.first_rounds(n_rounds)))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. It replaces an older one only once it is complete."""
-        from boostgate.model.storage import to_bytes
-
-        content = to_bytes(**self._parts())
+        content = storage.to_bytes(**self._parts())
         with atomic_write(path) as file:
             file.write(content)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Through the file format, so that a pickle outlives changes to the private classes.
-        from boostgate.model.storage import needs_its_code, to_bytes
-
-        return _from_bytes, (
-            to_bytes(**self._parts()),
-            self.objective if needs_its_code(self.objective) else None,
-        )
+        code = self.objective if storage.needs_its_code(self.objective) else None
+        return _from_bytes, (storage.to_bytes(**self._parts()), code)
 
     def __repr__(self) -> str:
-        from boostgate.model.summary import as_text
-
-        return as_text(self)
+        return summary.as_text(self)
 
     def _repr_html_(self) -> str:
-        from boostgate.model.summary import as_html
+        return summary.as_html(self)
 
-        return as_html(self)
-
-    def _parts(self) -> dict[str, Any]:
+    def _parts(self, **changes: Any) -> dict[str, Any]:
         public = ("objective", "base_margin", "classes", "booster", "seed", "columns")
-        return {"ensemble": self._ensemble, "schema": self._schema} | {n: getattr(self, n) for n in public}
+        private = {"ensemble": self._ensemble, "schema": self._schema}
+        return private | {name: getattr(self, name) for name in public} | changes
 
     def _base_prediction(self) -> Predictions:
         """One row's worth, which shows the kind and shape of what `predict` gives."""
@@ -203,16 +181,14 @@ class Model:
     def _margins(self, matrix: Matrix, offsets: np.ndarray | None, n_threads: int) -> np.ndarray:
         """(outputs, rows), for offsets of shape (rows,) or (rows, outputs)."""
         margins = self._start(matrix, offsets)
-        ensemble, matrix = self._reading(matrix)
-        add_by_batch(ensemble.add_margins, matrix, margins, n_threads)
+        add_by_batch(self._ensemble.add_margins, matrix, margins, n_threads)
         return margins
 
-    def _contributions(self, matrix: Matrix, n_threads: int | None) -> np.ndarray:
-        """SHAP values without the base margin and the offsets."""
-        ensemble, matrix = self._reading(matrix)
-        if isinstance(ensemble, Forest):
-            return self._explainer(ensemble).shap_values(matrix, resolve_threads(n_threads))
-        return ensemble.contributions(matrix)
+    def _shap_values(self, matrix: Matrix, offsets: np.ndarray | None, n_threads: int | None) -> np.ndarray:
+        shap = np.zeros((matrix.shape[0], len(self.base_margin), matrix.shape[1] + 1))
+        shap[:, :, -1] = self._start(matrix, offsets).T
+        self._ensemble.add_shap_values(matrix, shap, resolve_threads(n_threads))
+        return shap
 
     def _start(self, matrix: Matrix, offsets: np.ndarray | None) -> np.ndarray:
         margins = np.empty((len(self.base_margin), matrix.shape[0]))
@@ -225,10 +201,6 @@ class Model:
         shape = (matrix.shape[0], len(self.base_margin))
         return offset_rules.for_rows(X, offset, self.columns.get("offset"), shape)
 
-    def _reading(self, matrix: Matrix) -> tuple[Any, Matrix]:
-        ensemble = self._ensemble
-        return adapted(ensemble, matrix) if isinstance(ensemble, Forest) else (ensemble, matrix)
-
     @functools.cached_property
     def _labels(self) -> np.ndarray:
         """The classes as an array that keeps each label's type and value."""
@@ -236,19 +208,6 @@ class Model:
         labels = np.array(classes)
         is_exact = labels.dtype.kind != "U" and labels.tolist() == list(classes)
         return labels if is_exact else np.array(classes, object)
-
-    def _explainer(self, forest: Forest) -> TreeExplainer:
-        from boostgate.explain.tree_shap import TreeExplainer
-
-        explainers = vars(self).setdefault("_explainers", {})
-        if forest not in explainers:
-            explainers[forest] = TreeExplainer(forest, len(self.base_margin))
-        return explainers[forest]
-
-    def _forest(self, method: str) -> Forest:
-        if not isinstance(self._ensemble, Forest):
-            raise ParameterError(f"{method} needs a model of trees, and this one is linear.")
-        return self._ensemble
 
 
 def _plain_label(label: Any) -> Any:
@@ -260,15 +219,10 @@ def load(path: str | os.PathLike[str], objective: Objective | None = None) -> Mo
 
     So a model that was trained with an objective of your own needs an instance of it as `objective`.
     """
-    from boostgate.model.reading import read_file
-
     return _from_bytes(read_file(path), objective, repr(os.fspath(path)))
 
 
 def _from_bytes(content: bytes, objective: Objective | None, source: str = "the pickled model") -> Model:
     """Pickles name this function, so it must stay here."""
-    from boostgate.model.reading import refusing
-    from boostgate.model.storage import from_bytes
-
     with refusing(source):
-        return Model(**from_bytes(content, objective))
+        return Model(**storage.from_bytes(content, objective))

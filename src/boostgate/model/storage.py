@@ -1,9 +1,13 @@
-"""A model's parts as the content of a file, and back. See docs/model-file.md."""
+"""The model file: a JSON header and flat arrays under a checksum. See docs/model-file.md."""
 
 from __future__ import annotations
 
 import dataclasses
+import hashlib
 import importlib
+import json
+import math
+import struct
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,20 +17,27 @@ import boostgate
 from boostgate.data.schema import Schema
 from boostgate.errors import ModelFileError
 from boostgate.learning import Ensemble
-from boostgate.linear import weights
-from boostgate.model import container
-from boostgate.model.forest_checks import check_forest
+from boostgate.linear.weights import LinearWeights
 from boostgate.model.imported_objective import ImportedObjective
-from boostgate.model.reading import require, require_at_most
 from boostgate.objectives.base import Objective
 from boostgate.objectives.compiled import MAX_OUTPUTS
 from boostgate.objectives.registry import is_built_in, objective_from_json, objective_to_json
 from boostgate.predictions import TaskKind
-from boostgate.tree import forest
+from boostgate.support.model_files import MAX_FILE_BYTES, require, require_at_most
 from boostgate.tree.forest import Forest
 
+MAGIC = b"\x89BGM\r\n\x1a\n"  # like PNG's, it shows a transfer in text mode
+VERSION = 1
+
+_PREAMBLE = struct.Struct("<8sIIQ")  # magic, version, bytes of the header, bytes of the file
+_CHECKSUM_BYTES = 32
+_ALIGNMENT = 8
+_TYPES = {
+    name: np.dtype(name).newbyteorder("<")
+    for name in ("bool", "uint8", "int32", "uint32", "int64", "float64")
+}
 _BOOSTER_MODULES = {"GBTree": "boostgate.tree.booster", "GBLinear": "boostgate.linear.booster"}
-_ARRAYS = {"trees": forest.ARRAY_TYPES, "linear": weights.ARRAY_TYPES}
+_ENSEMBLES: dict[str, type[Ensemble]] = {Forest.kind: Forest, LinearWeights.kind: LinearWeights}
 
 
 def needs_its_code(objective: Objective) -> bool:
@@ -44,11 +55,10 @@ def to_bytes(
     seed: int,
     columns: Mapping[str, Any],
 ) -> bytes:
-    kind = "trees" if isinstance(ensemble, Forest) else "linear"
     is_imported = isinstance(objective, ImportedObjective)
     header = {
         "written_by": f"boostgate {boostgate.__version__}",
-        "ensemble": kind,
+        "ensemble": ensemble.kind,
         "n_rounds": int(ensemble.n_rounds),
         "objective": {"imported": vars(objective)} if is_imported else objective_to_json(objective),
         "schema": schema.to_json(),
@@ -57,13 +67,13 @@ def to_bytes(
         "seed": seed,
         "columns": columns,
     }
-    arrays = {name: getattr(ensemble, name) for name in _ARRAYS[kind]}
-    return container.pack(header, {"base_margin": base_margin} | arrays)
+    arrays = {name: getattr(ensemble, name) for name in ensemble.array_types}
+    return pack(header, {"base_margin": base_margin} | arrays)
 
 
 def from_bytes(content: bytes, given_objective: Objective | None) -> dict[str, Any]:
     """The arguments of `Model`, checked."""
-    header, arrays = container.unpack(content)
+    header, arrays = unpack(content)
     record = header["objective"]
     if "imported" in record:
         objective: Objective = ImportedObjective.from_json(record["imported"])
@@ -83,7 +93,7 @@ def from_bytes(content: bytes, given_objective: Objective | None) -> dict[str, A
 
 
 def check_parts(
-    *, ensemble: Any, objective: Objective, base_margin: np.ndarray, schema: Schema, classes: Any
+    *, ensemble: Ensemble, objective: Objective, base_margin: np.ndarray, schema: Schema, classes: Any
 ) -> None:
     """Refuse parts from a file, ours or another library's, unless they fit each other and the kernels."""
     n_outputs = objective.n_outputs
@@ -99,27 +109,16 @@ def check_parts(
         require(
             are_plain and len(classes) == len(set(classes)) == n_classes, "the classes don't fit the outputs"
         )
-    if isinstance(ensemble, Forest):
-        check_forest(ensemble, len(schema), n_outputs)
-    else:
-        fits = len(ensemble.fills) == len(schema) and len(ensemble.bias) == n_outputs
-        require(fits, "the weights don't fit the features and outputs")
-        widths = np.where(ensemble.categorical, np.diff(ensemble.column_starts), -1)
-        require(widths == schema.n_categories, "the weights don't fit the categories")
+    ensemble.check(schema.n_categories, n_outputs)
 
 
 def _ensemble(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Ensemble:
     kind, n_rounds = header["ensemble"], header["n_rounds"]
-    if kind not in _ARRAYS:
+    if kind not in _ENSEMBLES:
         raise ModelFileError(f"it holds an unknown kind of model, {str(kind)[:40]!r}")
-    fields = {name: _typed(arrays, name, dtype) for name, dtype in _ARRAYS[kind].items()}
+    fields = {name: _typed(arrays, name, dtype) for name, dtype in _ENSEMBLES[kind].array_types.items()}
     require(type(n_rounds) is int and 0 <= n_rounds < 2**31, "the number of rounds is not valid")
-    if kind == "trees":
-        require(
-            fields["round_starts"].shape == (n_rounds + 1,), "the number of rounds is not that of the trees"
-        )
-        return Forest(**fields)
-    return weights.LinearWeights(**fields, n_rounds=n_rounds)
+    return _ENSEMBLES[kind].from_arrays(fields, n_rounds)
 
 
 def _typed(arrays: dict[str, np.ndarray], name: str, dtype: type) -> np.ndarray:
@@ -152,3 +151,71 @@ def _columns(record: dict[str, Any]) -> dict[str, Any]:
         names = name if isinstance(name, list) else [name]
         require(names != [] and all(isinstance(part, str) for part in names), "a column's name is not text")
     return record
+
+
+def pack(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
+    table = [{"name": name, "type": a.dtype.name, "shape": a.shape} for name, a in arrays.items()]
+    text = json.dumps({**header, "arrays": table}, separators=(",", ":")).encode()
+    parts = [_padded(text, b" ")]
+    parts += [_padded(a.astype(_TYPES[a.dtype.name], copy=False).tobytes(), b"\0") for a in arrays.values()]
+    size = _PREAMBLE.size + sum(map(len, parts)) + _CHECKSUM_BYTES
+    if size > MAX_FILE_BYTES:
+        raise ModelFileError(f"The model would take {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}.")
+    body = b"".join([_PREAMBLE.pack(MAGIC, VERSION, len(parts[0]), size), *parts])
+    return body + hashlib.sha256(body).digest()
+
+
+def unpack(content: bytes) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The header, and read-only arrays that share the memory of `content`."""
+    header_end = _PREAMBLE.size + _check_envelope(content)
+    body = memoryview(content)[:-_CHECKSUM_BYTES]
+    if header_end > len(body):
+        raise ModelFileError("its header is longer than the file")
+    header = json.loads(bytes(body[_PREAMBLE.size : header_end]))
+    arrays = {}
+    start = header_end
+    for entry in header["arrays"]:
+        name, dtype, shape = entry["name"], _TYPES[entry["type"]], entry["shape"]
+        if len(shape) > 2 or not all(type(length) is int and length >= 0 for length in shape):
+            raise ModelFileError(f"the array {name!r} has the shape {shape}")
+        size = math.prod(shape) * dtype.itemsize
+        if start + size > len(body):
+            raise ModelFileError(f"the array {name!r} runs past the end of the file")
+        stored = np.frombuffer(body[start : start + size], dtype).reshape(shape)
+        if dtype.kind == "b" and stored.view(np.uint8).max(initial=0) > 1:
+            raise ModelFileError(f"the array {name!r} holds other values than true and false")
+        arrays[name] = stored.astype(dtype.newbyteorder("="), copy=False)
+        start += size + -size % _ALIGNMENT
+    if start != len(body):
+        raise ModelFileError("it holds more than its header lists")
+    return header, arrays
+
+
+def _check_envelope(content: bytes) -> int:
+    """The header's length, once the file is known to be ours, whole and unaltered."""
+    if not content:
+        raise ModelFileError("it is empty")
+    if not MAGIC.startswith(content[: len(MAGIC)]):
+        raise ModelFileError(
+            "it is not a boostgate model file. For XGBoost's or LightGBM's, use from_xgboost or from_lightgbm"
+        )
+    if len(content) < _PREAMBLE.size + _CHECKSUM_BYTES:
+        raise ModelFileError(f"it is truncated after {len(content)} bytes. Copy or save it again")
+    _, version, header_bytes, size = _PREAMBLE.unpack_from(content)
+    if version > VERSION:
+        raise ModelFileError(
+            f"its format version {version} is newer than version {VERSION}, which this release reads. "
+            "Upgrade boostgate"
+        )
+    if len(content) < size:
+        raise ModelFileError(f"it is truncated to {len(content)} of {size} bytes. Copy or save it again")
+    checksum = hashlib.sha256(memoryview(content)[:-_CHECKSUM_BYTES]).digest()
+    if len(content) > size or version < 1 or checksum != content[-_CHECKSUM_BYTES:]:
+        raise ModelFileError(
+            "it was altered or damaged, as its checksum does not match. Copy or save it again"
+        )
+    return header_bytes
+
+
+def _padded(part: bytes, filler: bytes) -> bytes:
+    return part + filler * (-len(part) % _ALIGNMENT)

@@ -7,7 +7,6 @@ import html
 from typing import TYPE_CHECKING, Any
 
 from boostgate.data.messages import listed, shown
-from boostgate.tree.forest import Forest
 
 if TYPE_CHECKING:
     from boostgate.model.model import Model
@@ -17,8 +16,7 @@ _FEATURES_SHOWN = 5
 
 def as_text(model: Model) -> str:
     facts = [f"objective={model.objective.name!r}", f"rounds={model.n_rounds}"]
-    facts += [f"trees={model._ensemble.n_trees}" if isinstance(model._ensemble, Forest) else "linear=True"]
-    facts += [f"features={len(model.feature_names)}"]
+    facts += [model._ensemble.describe(brief=True), f"features={len(model.feature_names)}"]
     if model.classes is not None:
         facts += [f"classes={model.classes if len(model.classes) <= 4 else len(model.classes)}"]
     return f"Model({', '.join(facts)})"
@@ -31,14 +29,10 @@ def as_html(model: Model) -> str:
 
 
 def _facts(model: Model) -> dict[str, str]:
-    ensemble: Any = model._ensemble
-    size = "linear"
-    if isinstance(ensemble, Forest):
-        size = f"{ensemble.n_trees:,} trees with {(ensemble.features < 0).sum():,} leaves"
     n_categorical = (model._schema.n_categories >= 0).sum()
     facts = {
         "Objective": model.objective.name,
-        "Size": f"{model.n_rounds:,} rounds, {size}",
+        "Size": f"{model.n_rounds:,} rounds, {model._ensemble.describe(brief=False)}",
         "Features": f"{len(model.feature_names):,}, of which {n_categorical:,} categorical",
     }
     if model.classes is not None:

@@ -2,56 +2,89 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from boostgate.explain.frames import left_codes
 from boostgate.linear.weights import LinearWeights
 from boostgate.onnx.graph import ML_DOMAIN, Graph
-from boostgate.tree.forest import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING, Forest
+from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING
+from boostgate.tree.forest import Forest
 
 _BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
 _NO_CODE = 0.5  # stands in for an empty set, which the operator does not allow
 
 
-def add_forest(
-    graph: Graph, forest: Forest, features: str, n_categories: np.ndarray, n_outputs: int
-) -> tuple[str, np.ndarray]:
-    """The sum of the trees that split, and the constant that the others add."""
-    roots = forest.tree_starts[:-1]
-    is_split = forest.features >= 0
-    constant = np.bincount(forest.tree_outputs, forest.values[roots], n_outputs)
-    if not is_split.any():
-        return _zeros(graph, features, n_outputs), constant
-    splits, leaves = np.flatnonzero(is_split), np.flatnonzero(~is_split)
-    position = np.where(is_split, np.cumsum(is_split), np.cumsum(~is_split)) - 1  # splits and leaves apart
-    sizes = np.diff(forest.tree_starts)
-    flags = forest.flags[splits]
-    is_categorical = flags & CATEGORICAL > 0
-    sets, is_mirrored = _shortest_sets(forest, splits[is_categorical], n_categories)
-    children = np.repeat(roots, sizes) + np.stack([forest.left, forest.right])
-    left, right = np.where(is_mirrored, children[::-1], children)[:, splits]
-    matrix, columns = _with_derived_columns(
-        graph, features, len(n_categories), forest.features[splits], flags
-    )
-    margins = graph.add(
-        "TreeEnsemble",
-        matrix,
-        domain=ML_DOMAIN,
-        n_targets=n_outputs,
-        tree_roots=position[roots[is_split[roots]]].tolist(),
-        nodes_featureids=columns.tolist(),
-        nodes_modes=np.where(is_categorical, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
-        nodes_splits=forest.thresholds[splits],
-        nodes_missing_value_tracks_true=(flags & MISSING_LEFT ^ is_mirrored[splits]).tolist(),
-        nodes_truenodeids=position[left].tolist(),
-        nodes_trueleafs=np.where(is_split[left], 0, 1).tolist(),
-        nodes_falsenodeids=position[right].tolist(),
-        nodes_falseleafs=np.where(is_split[right], 0, 1).tolist(),
-        membership_values=np.concatenate(sets) if sets else None,
-        leaf_targetids=np.repeat(forest.tree_outputs, sizes)[leaves].tolist(),
-        leaf_weights=forest.values[leaves],
-    )
-    return margins, constant
+@dataclass(frozen=True)
+class OnnxExporter:
+    """Each method adds an ensemble to the graph, and returns its sum and a constant to add to that."""
+
+    graph: Graph
+    features: str
+    n_categories: np.ndarray
+    n_outputs: int
+
+    def trees(self, forest: Forest) -> tuple[str, np.ndarray]:
+        graph, features, n_categories, n_outputs = (
+            self.graph,
+            self.features,
+            self.n_categories,
+            self.n_outputs,
+        )
+        roots = forest.tree_starts[:-1]
+        is_split = forest.features >= 0
+        constant = np.bincount(forest.tree_outputs, forest.values[roots], n_outputs)  # of lone leaves
+        if not is_split.any():
+            return _zeros(graph, features, n_outputs), constant
+        splits, leaves = np.flatnonzero(is_split), np.flatnonzero(~is_split)
+        position = (
+            np.where(is_split, np.cumsum(is_split), np.cumsum(~is_split)) - 1
+        )  # splits and leaves apart
+        flags = forest.flags[splits]
+        is_categorical = flags & CATEGORICAL > 0
+        sets, is_mirrored = _shortest_sets(forest, splits[is_categorical], n_categories)
+        children = forest.children()
+        left, right = np.where(is_mirrored, children[::-1], children)[:, splits]
+        matrix, columns = _with_derived_columns(
+            graph, features, len(n_categories), forest.features[splits], flags
+        )
+        margins = graph.add(
+            "TreeEnsemble",
+            matrix,
+            domain=ML_DOMAIN,
+            n_targets=n_outputs,
+            tree_roots=position[roots[is_split[roots]]].tolist(),
+            nodes_featureids=columns.tolist(),
+            nodes_modes=np.where(is_categorical, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
+            nodes_splits=forest.thresholds[splits],
+            nodes_missing_value_tracks_true=(flags & MISSING_LEFT ^ is_mirrored[splits]).tolist(),
+            nodes_truenodeids=position[left].tolist(),
+            nodes_trueleafs=np.where(is_split[left], 0, 1).tolist(),
+            nodes_falsenodeids=position[right].tolist(),
+            nodes_falseleafs=np.where(is_split[right], 0, 1).tolist(),
+            membership_values=np.concatenate(sets) if sets else None,
+            leaf_targetids=forest.per_node(forest.tree_outputs)[leaves].tolist(),
+            leaf_weights=forest.values[leaves],
+        )
+        return margins, constant
+
+    def linear(self, weights: LinearWeights) -> tuple[str, np.ndarray]:
+        graph, features = self.graph, self.features
+        is_categorical, starts = weights.categorical, weights.column_starts
+        slopes = np.zeros((len(is_categorical), len(weights.bias)))
+        slopes[~is_categorical] = weights.coefficients[:, starts[:-1][~is_categorical]].T
+        # A missing category picks the row of zeros that ends its table.
+        fills = np.where(is_categorical, np.diff(starts), weights.fills)
+        filled = graph.add("Where", graph.add("IsNaN", features), fills, features)
+        extremes = graph.add("Where", graph.add("Less", filled, 0.0), *weights.extremes.T)
+        margins = graph.add(
+            "MatMul", graph.add("Where", graph.add("IsInf", filled), extremes, filled), slopes
+        )
+        for feature in np.flatnonzero(is_categorical):
+            table = np.pad(weights.coefficients[:, starts[feature] : starts[feature + 1]].T, ((0, 1), (0, 0)))
+            codes = graph.cast(graph.add("Gather", filled, np.int64(feature), axis=1), np.int64)
+            margins = graph.add("Add", margins, graph.add("Gather", table, codes, axis=0))
+        return margins, weights.bias
 
 
 def _shortest_sets(
@@ -60,7 +93,7 @@ def _shortest_sets(
     """Each node's codes, ended by NaN; and which nodes list those that go right, as they are fewer."""
     sets, is_mirrored = [], np.zeros(len(forest.features), bool)
     for node in nodes:
-        codes, n_known = left_codes(forest, node), n_categories[forest.features[node]]
+        codes, n_known = forest.left_codes(node), n_categories[forest.features[node]]
         if 0 < n_known < 2 * len(codes):
             codes, is_mirrored[node] = np.setdiff1d(np.arange(n_known), codes, assume_unique=True), True
         sets.append(np.append(codes if len(codes) else _NO_CODE, np.nan))
@@ -87,23 +120,6 @@ def _with_derived_columns(
         columns[has_flag] = width + place
         width += len(used)
     return graph.add("Concat", *blocks, axis=1), columns
-
-
-def add_linear(graph: Graph, weights: LinearWeights, features: str) -> tuple[str, np.ndarray]:
-    """The weighted sum, and the bias."""
-    is_categorical, starts = weights.categorical, weights.column_starts
-    slopes = np.zeros((len(is_categorical), len(weights.bias)))
-    slopes[~is_categorical] = weights.coefficients[:, starts[:-1][~is_categorical]].T
-    # A missing category picks the row of zeros that ends its table.
-    fills = np.where(is_categorical, np.diff(starts), weights.fills)
-    filled = graph.add("Where", graph.add("IsNaN", features), fills, features)
-    extremes = graph.add("Where", graph.add("Less", filled, 0.0), *weights.extremes.T)
-    margins = graph.add("MatMul", graph.add("Where", graph.add("IsInf", filled), extremes, filled), slopes)
-    for feature in np.flatnonzero(is_categorical):
-        table = np.pad(weights.coefficients[:, starts[feature] : starts[feature + 1]].T, ((0, 1), (0, 0)))
-        codes = graph.cast(graph.add("Gather", filled, np.int64(feature), axis=1), np.int64)
-        margins = graph.add("Add", margins, graph.add("Gather", table, codes, axis=0))
-    return margins, weights.bias
 
 
 def _zeros(graph: Graph, features: str, n_outputs: int) -> str:

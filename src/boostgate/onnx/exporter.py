@@ -17,11 +17,10 @@ from boostgate.model.imported_objective import ImportedObjective
 from boostgate.model.model import Model
 from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
-from boostgate.onnx.ensembles import add_forest, add_linear
+from boostgate.onnx.ensembles import OnnxExporter
 from boostgate.onnx.graph import ML_DOMAIN, Graph
 from boostgate.predictions import PredictionKind
 from boostgate.support.files import atomic_write
-from boostgate.tree.forest import Forest
 
 _LAYOUTS = ("auto", "matrix", "columns")
 _LINKS = {"logistic": "sigmoid", "softmax": "softmax", "poisson": "exp", "gamma": "exp", "tweedie": "exp"}
@@ -50,11 +49,7 @@ def export(
     by_column = inputs == "columns" or (inputs == "auto" and any(map(_is_text, schema.features)))
     graph = Graph(schema.names if by_column else ["X"])
     features = (_encode_columns if by_column else _encode_matrix)(graph, schema, dtype)
-    ensemble: Any = model._ensemble
-    if isinstance(ensemble, Forest):
-        margins, constant = add_forest(graph, ensemble, features, schema.n_categories, n_outputs)
-    else:
-        margins, constant = add_linear(graph, ensemble, features)
+    margins, constant = model._ensemble.export(OnnxExporter(graph, features, schema.n_categories, n_outputs))
     margins = graph.add("Add", margins, model.base_margin + constant)
     if "offset" in model.columns if offset is None else offset:
         offsets = graph.input(graph.fresh_name("offset"), dtype, n_outputs)

@@ -8,10 +8,9 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from boostgate.explain.blocks import feature_block
+from boostgate.data.matrix import feature_block
 from boostgate.plot.style import BLUE, GREY, axes, label, model_of
 from boostgate.support.parameters import check_integer
-from boostgate.tree.forest import Forest
 
 _COLOURS = colormaps["coolwarm"].with_extremes(bad="#3b3f45")
 
@@ -25,8 +24,8 @@ def importances(model: Any, kind: Any = None, top: int = 20, ax: Axes | None = N
     ax = axes(ax, 6.4, 1.0 + 0.3 * len(ranked))
     ax.barh(range(len(ranked)), [value for _, value in ranked], color=BLUE)
     _name_rows(ax, [name for name, _ in ranked])
-    default = "gain" if isinstance(model._ensemble, Forest) else "weight"
-    ax.set_xlabel({"gain": "total gain", "split": "splits", "weight": "absolute weight"}[kind or default])
+    kind = kind or model._ensemble.importance_kinds[0]
+    ax.set_xlabel({"gain": "total gain", "split": "splits", "weight": "absolute weight"}[kind])
     return ax
 
 
@@ -43,7 +42,7 @@ def shap_summary(
     matrix = model._schema.encode(X)
     n_rows = check_integer("The number of rows", matrix.shape[0], 1)
     matrix = matrix.take(rng.permutation(n_rows)[: check_integer("max_rows", max_rows, 1)])
-    shap = model._contributions(matrix, None)[:, output, :-1]
+    shap = model._shap_values(matrix, None, None)[:, output, :-1]
     features = np.argsort(-np.abs(shap).mean(axis=0), kind="stable")[: check_integer("top", top, 1)]
     ax = axes(ax, 7.2, 1.4 + 0.38 * len(features))
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)

@@ -11,7 +11,6 @@ import numpy as np
 
 from boostgate import metrics
 from boostgate.data.dataset import Dataset
-from boostgate.data.matrix import Matrix
 from boostgate.data.streamed import StreamedMatrix, add_by_batch
 from boostgate.errors import DataError, ParameterError
 from boostgate.evaluation.sets import EvalSet, Scorer, bound_scorer, named_sets
@@ -114,13 +113,8 @@ class Trainer(Stepper):
         matrix, margins = plan.schema.encode(data), targets.margins(plan.base_margin)
         if plan.start is None:
             return Rows(matrix, margins)
-        origin, start = margins.copy(), plan.model(plan.start)
-
-        def add_start(batch: Matrix, batch_margins: np.ndarray, n_threads: int) -> None:
-            ensemble, batch = start._reading(batch)
-            ensemble.add_margins(batch, batch_margins, n_threads)
-
-        add_by_batch(add_start, matrix, margins, self._n_threads)
+        origin = margins.copy()
+        add_by_batch(plan.start.add_margins, matrix, margins, self._n_threads)
         return Rows(matrix, margins, origin)
 
     def _watch(self, plan: Plan, eval_set: EvalSet) -> tuple[Rows, EvalSet]:

@@ -1,119 +1,173 @@
-"""Fitted trees as flat arrays."""
+"""Fitted trees as an `Ensemble`."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
 
-from boostgate.data.matrix import Matrix
+from boostgate.data.matrix import Matrix, SparseMatrix
+from boostgate.data.schema import Schema
+from boostgate.errors import DataError, ParameterError
+from boostgate.learning import Exporter
+from boostgate.support.model_files import require
+from boostgate.tree.arrays import (
+    ABSENT_IS_MISSING,
+    ARRAY_TYPES,
+    CATEGORICAL,
+    MISSING_LEFT,
+    ZERO_BAND,
+    ZERO_IS_MISSING,
+    TreeArrays,
+)
+from boostgate.tree.predict.predictor import Predictor
+from boostgate.tree.shap import TreeShap
 
 if TYPE_CHECKING:
-    from boostgate.tree.predictor import Predictor
+    import pandas as pd
 
-# Bits of `Forest.flags`.
-MISSING_LEFT = 1
-CATEGORICAL = 2
-ZERO_IS_MISSING = 4  # LightGBM's rule, on numeric nodes: |x| <= ZERO_BAND goes where NaN goes
-ZERO_BAND = float(np.float32(1e-35))
+T = TypeVar("T")
 
-ARRAY_TYPES: dict[str, type] = {
-    "round_starts": np.int64,
-    "tree_starts": np.int64,
-    "tree_outputs": np.int32,
-    "features": np.int32,
-    "thresholds": np.float64,
-    "flags": np.uint8,
-    "left": np.int32,
-    "right": np.int32,
-    "values": np.float64,
-    "covers": np.float64,
-    "gains": np.float64,
-    "category_starts": np.int64,
-    "category_words": np.uint32,
-}
-_STARTS = ("round_starts", "tree_starts", "category_starts")
+_STORED_ZERO = float(np.nextafter(ZERO_BAND, 1.0))
 
 
-@dataclass(frozen=True, eq=False)
-class Forest:
-    """Trees in the order that they are added up. A tree's first node is its root.
+class Forest(TreeArrays):
+    kind: ClassVar[str] = "trees"
+    array_types: ClassVar[dict[str, type]] = ARRAY_TYPES
+    importance_kinds: ClassVar[tuple[str, ...]] = ("gain", "split")
 
-    At a node, NaN follows MISSING_LEFT. Otherwise a number goes left if it is at most the threshold, and a
-    category code `int(x)` goes left if x > -1 and that bit is set in the node's words (past them: right).
-    """
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray], n_rounds: int) -> Forest:
+        fits = arrays["round_starts"].shape == (n_rounds + 1,)
+        require(fits, "the number of rounds is not that of the trees")
+        return cls(**arrays)
 
-    round_starts: np.ndarray  # (rounds + 1,) each round's first tree
-    tree_starts: np.ndarray  # (trees + 1,) each tree's first node
-    tree_outputs: np.ndarray  # (trees,) the output that each tree adds to
-    features: np.ndarray  # per node from here on; -1 marks a leaf
-    thresholds: np.ndarray  # never NaN
-    flags: np.ndarray
-    left: np.ndarray  # counted within the tree, and after their parent; -1 at a leaf
-    right: np.ndarray
-    values: np.ndarray  # a leaf's addition to the margin, learning rate included; 0 elsewhere
-    covers: np.ndarray  # how much training data reached the node: rows, or hessians in XGBoost's trees
-    gains: np.ndarray
-    category_starts: np.ndarray  # (nodes + 1,) each node's first word
-    category_words: np.ndarray
+    def describe(self, brief: bool) -> str:
+        n_leaves = (self.features < 0).sum()
+        return f"trees={self.n_trees}" if brief else f"{self.n_trees:,} trees with {n_leaves:,} leaves"
 
-    def __post_init__(self) -> None:
-        for name, dtype in ARRAY_TYPES.items():
-            view = np.require(getattr(self, name), dtype, ["C", "A"]).view()
-            view.flags.writeable = False
-            object.__setattr__(self, name, view)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Forest, tuple(getattr(self, field.name) for field in dataclasses.fields(self))
-
-    @property
-    def n_rounds(self) -> int:
-        return len(self.round_starts) - 1
-
-    @property
-    def n_trees(self) -> int:
-        return len(self.tree_outputs)
-
-    @staticmethod
-    def join(forests: Sequence[Forest]) -> Forest:
-        """The rounds of all the forests, in order."""
-        arrays = {}
-        for name, dtype in ARRAY_TYPES.items():
-            parts = [getattr(forest, name) for forest in forests]
-            if name in _STARTS:
-                arrays[name] = np.cumsum(np.concatenate([[0], *map(np.diff, parts)]))
-            else:
-                arrays[name] = np.concatenate([np.zeros(0, dtype), *parts])
-        return Forest(**arrays)
-
-    def first_rounds(self, n_rounds: int) -> Forest:
-        n_trees = self.round_starts[n_rounds]
-        n_nodes = self.tree_starts[n_trees]
-        lengths = dict.fromkeys(ARRAY_TYPES, n_nodes) | {
-            "round_starts": n_rounds + 1,
-            "tree_starts": n_trees + 1,
-            "tree_outputs": n_trees,
-            "category_starts": n_nodes + 1,
-            "category_words": self.category_starts[n_nodes],
-        }
-        return Forest(**{name: getattr(self, name)[:length] for name, length in lengths.items()})
-
-    @functools.cached_property
-    def _predictor(self) -> Predictor:
-        from boostgate.tree.predictor import Predictor
-
-        return Predictor(self)
+    def export(self, exporter: Exporter[T]) -> T:
+        return exporter.trees(self)
 
     def add_margins(self, matrix: Matrix, margins: np.ndarray, n_threads: int) -> None:
-        self._predictor.add_margins(matrix, margins, n_threads)
+        forest, matrix = self._reading(matrix)
+        forest._predictor.add_margins(matrix, margins, n_threads)
 
     def add_row_margins(self, row: np.ndarray, margins: np.ndarray) -> None:
         self._predictor.add_row_margins(row, margins)
 
     def leaf_indices(self, matrix: Matrix, n_threads: int) -> np.ndarray:
-        """int32 (rows, trees): the node, counted within its tree, where each row ends."""
-        return self._predictor.leaf_indices(matrix, n_threads)
+        forest, matrix = self._reading(matrix)
+        return forest._predictor.leaf_indices(matrix, n_threads)
+
+    def add_shap_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
+        forest, matrix = self._reading(matrix)
+        forest._shap.add_values(matrix, shap, n_threads)
+
+    def importances(self, kind: str, n_features: int) -> np.ndarray:
+        splits = self.features >= 0
+        return np.bincount(self.features[splits], self.gains[splits] if kind == "gain" else None, n_features)
+
+    def coefficients_frame(self, schema: Schema, base_margin: np.ndarray) -> NoReturn:
+        raise ParameterError("coefficients needs a linear model, and this one has trees.")
+
+    def trees_frame(self, schema: Schema) -> pd.DataFrame:
+        import pandas as pd
+
+        trees = self.per_node(np.arange(self.n_trees))
+        is_split = self.features >= 0
+        is_categorical = is_split & (self.flags & CATEGORICAL > 0)
+        categories = np.full(len(trees), None)
+        for node in np.flatnonzero(is_categorical).tolist():
+            feature, codes = schema.features[self.features[node]], self.left_codes(node).tolist()
+            known = feature.categories
+            categories[node] = tuple(
+                [known[c] for c in codes if c < len(known)] if feature.is_categorical else codes
+            )
+
+        def at_splits(values: np.ndarray, dtype: Any) -> pd.Series:
+            return pd.Series(values, dtype=dtype).where(is_split)
+
+        return pd.DataFrame(
+            {
+                "tree": trees,
+                "round": np.repeat(np.arange(self.n_rounds), np.diff(self.round_starts))[trees],
+                "output": self.tree_outputs[trees],
+                "node": np.arange(len(trees)) - self.tree_starts[trees],
+                "depth": self._depths(),
+                "feature": np.array([*schema.names, None], object)[self.features],
+                "threshold": np.where(is_split & ~is_categorical, self.thresholds, np.nan),
+                "categories": categories,
+                "missing_left": at_splits(self.flags & MISSING_LEFT > 0, "boolean"),
+                "zero_is_missing": at_splits(self.flags & ZERO_IS_MISSING > 0, "boolean"),
+                "left": at_splits(self.left, "Int64"),
+                "right": at_splits(self.right, "Int64"),
+                "value": np.where(is_split, np.nan, self.values),
+                "cover": self.covers,
+                "gain": np.where(is_split, self.gains, np.nan),
+            }
+        )
+
+    def _depths(self) -> np.ndarray:
+        children, depths = self.children(), np.zeros(len(self.features), np.int64)
+        level = self.tree_starts[:-1]
+        while len(splits := level[self.features[level] >= 0]):
+            level = children[:, splits].ravel()
+            depths[level] = depths[splits[0]] + 1
+        return depths
+
+    def widened(self, before: np.ndarray, after: np.ndarray) -> Forest:
+        """A code without a bit goes right, so only the nodes that send missing values left need new bits."""
+        flags, features = self.flags, self.features
+        needs_bits = (flags & CATEGORICAL > 0) & (flags & MISSING_LEFT > 0) & (after > before)[features]
+        old_sizes = np.diff(self.category_starts)
+        sizes = np.where(needs_bits, np.maximum(old_sizes, (after[features] + 31) // 32), old_sizes)
+        starts = np.concatenate(([0], np.cumsum(sizes)))
+        words = np.zeros(starts[-1], np.uint32)
+        moves = np.repeat(starts[:-1] - self.category_starts[:-1], old_sizes)
+        words[np.arange(len(moves)) + moves] = self.category_words
+        for feature in np.unique(features[needs_bits]):
+            is_new = np.zeros((after[feature] + 31) // 32 * 32, bool)
+            is_new[before[feature] : after[feature]] = True
+            bits = np.packbits(is_new, bitorder="little").view("<u4")
+            words[starts[:-1][needs_bits & (features == feature), None] + np.arange(len(bits))] |= bits
+        return dataclasses.replace(self, category_starts=starts, category_words=words)
+
+    @functools.cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self)
+
+    @functools.cached_property
+    def _shap(self) -> TreeShap:
+        return TreeShap(self)
+
+    def _reading(self, matrix: Matrix) -> tuple[Forest, Matrix]:
+        """What the kernels are to get: these two themselves, unless XGBoost's trees meet sparse input.
+
+        There an absent entry is missing and a stored zero is not, while the kernels read both as zero. So
+        the trees treat zero as missing, and stored zeros move just outside the band that counts as zero.
+        """
+        if not isinstance(matrix, SparseMatrix) or self._with_zero_missing is None:
+            return self, matrix
+        if (is_zero := np.abs(matrix.values) <= ZERO_BAND).any():
+            marks = np.where(matrix.values < 0, -_STORED_ZERO, _STORED_ZERO)
+            matrix = dataclasses.replace(matrix, values=np.where(is_zero, marks, matrix.values))
+        return self._with_zero_missing, matrix
+
+    @functools.cached_property
+    def _with_zero_missing(self) -> Forest | None:
+        follows_rule = self.flags & ABSENT_IS_MISSING > 0
+        if not follows_rule.any():
+            return None
+        if np.any(self.flags[follows_rule] & CATEGORICAL):
+            raise DataError(
+                "A model with XGBoost's categorical splits can't take sparse input. Pass a dense array."
+            )
+        crossed = (self.thresholds >= 0) & (self.thresholds < _STORED_ZERO)  # by a moved zero
+        return dataclasses.replace(
+            self,
+            flags=np.where(follows_rule, self.flags ^ ABSENT_IS_MISSING | ZERO_IS_MISSING, self.flags),
+            thresholds=np.where(crossed, _STORED_ZERO, self.thresholds),
+        )

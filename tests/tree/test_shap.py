@@ -9,7 +9,7 @@ from scipy import sparse
 
 import boostgate as bg
 from boostgate.data.schema import Schema
-from boostgate.importers.trees import Tree, assemble
+from boostgate.importers.parts import ImportedTree, assemble
 from tests.model.samples import awkward_rows, goes_left, random_model
 
 
@@ -78,7 +78,9 @@ def chain(depth):
     is_split = (nodes % 2 == 0) & (nodes < 2 * depth)
     features, left, right = np.where(is_split, [nodes // 2, nodes + 1, nodes + 2], -1)
     covers = 0.99 ** (nodes // 2) * np.where(nodes % 2, 0.01, 1)
-    tree = Tree(0, features, 0.0 * nodes, 0 * nodes, left, right, nodes == 2 * depth, covers, covers, {})
+    tree = ImportedTree(
+        0, features, 0.0 * nodes, 0 * nodes, left, right, nodes == 2 * depth, covers, covers, {}
+    )
     parts = {"objective": bg.objectives.Squared(), "base_margin": [0], "schema": Schema.numeric(depth)}
     return bg.Model(ensemble=assemble([tree], np.arange(2)), **parts)
 

@@ -9,9 +9,9 @@ import numpy as np
 from boostgate.data.matrix import Matrix
 from boostgate.runtime.intrinsics import LANES
 from boostgate.runtime.threads import run_blocks, run_tasks
-from boostgate.tree import blocks, traversal
-from boostgate.tree.forest import Forest
-from boostgate.tree.program import Program, translate
+from boostgate.tree.arrays import TreeArrays
+from boostgate.tree.predict import blocks, traversal
+from boostgate.tree.predict.program import Program, translate
 from boostgate.tree.source import as_source
 
 # A block costs a step per node, however few of its lanes hold rows; a walk costs a step per level and row.
@@ -26,7 +26,7 @@ _NO_MARGINS, _NO_LEAVES = np.zeros((0, 0)), np.zeros((0, 0), np.int32)
 class Predictor:
     """Safe to share among threads: each call has its own scratch space."""
 
-    def __init__(self, forest: Forest) -> None:
+    def __init__(self, forest: TreeArrays) -> None:
         self._forest = forest
         self._suits_blocks = np.diff(forest.tree_starts).max(initial=0) <= _MAX_BLOCK_TREE_NODES
         self._layout = traversal.lay_out(forest)
@@ -57,7 +57,7 @@ class Predictor:
         program, source, n_rows = self._program, as_source(matrix), matrix.shape[0]
         steps_per_block = 1 + len(program.steps) + 30 * len(program.pieces) + 200 * len(program.columns)
         task_rows = LANES * (1 + _STEPS_PER_TASK // steps_per_block)
-        scratches: dict[int, blocks.Scratch] = {}
+        scratches: dict[int, blocks.BlockScratch] = {}
 
         def add(task: int, thread: int) -> None:
             if thread not in scratches:

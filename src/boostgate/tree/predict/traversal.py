@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from boostgate.runtime.jit import bare_kernel, inline
-from boostgate.tree.forest import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING, Forest
+from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING, TreeArrays
 from boostgate.tree.source import Source, value_at
 
 # `number` is a threshold or a leaf's value; `children` count from the forest's first node.
@@ -24,13 +24,12 @@ _STEP = np.dtype(
 )
 
 
-def lay_out(forest: Forest) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def lay_out(forest: TreeArrays) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The first arguments of this module's kernels. A node takes half a cache line."""
-    roots = np.repeat(forest.tree_starts[:-1], np.diff(forest.tree_starts))
     steps = np.empty(len(forest.features), _STEP)
     steps["number"] = np.where(forest.features < 0, forest.values, forest.thresholds)
     steps["feature"], steps["flags"] = forest.features, forest.flags
-    steps["left"], steps["right"] = roots + forest.left, roots + forest.right
+    steps["left"], steps["right"] = forest.children()
     steps["first_word"], steps["n_words"] = forest.category_starts[:-1], np.diff(forest.category_starts)
     return steps, forest.category_words, forest.tree_starts, forest.tree_outputs
 

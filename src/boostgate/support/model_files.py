@@ -12,10 +12,6 @@ import numpy as np
 from boostgate.errors import BoostgateError, ModelFileError, ParameterError
 
 MAX_FILE_BYTES = 2**32
-MAX_NODES = 2**31 - 1
-# A few bytes of another library's file can declare any number of these.
-MAX_IMPORTED_FEATURES = 2**22
-MAX_IMPORTED_CATEGORY_BITS = 2**29  # over all splits, each with a bit for every code up to its highest
 
 # What Python raises when parsed content has the wrong shape, type or size.
 _MALFORMED = (ValueError, TypeError, IndexError, AttributeError, ArithmeticError, RecursionError)

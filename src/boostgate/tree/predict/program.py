@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boostgate.runtime.jit import kernel
-from boostgate.tree.forest import CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING, Forest
+from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING, TreeArrays
 
 # A byte can name 255 leaves and "none of these", so a larger tree is cut into pieces.
 PIECE_LEAVES = 255
@@ -47,7 +47,7 @@ class Program(NamedTuple):
     feature_starts: np.ndarray  # into `by_feature`, up to the last feature that is used
 
 
-def translate(forest: Forest) -> Program:
+def translate(forest: TreeArrays) -> Program:
     is_split = forest.features >= 0
     is_categorical = is_split & (forest.flags & CATEGORICAL != 0)
     tests = np.zeros(len(is_split), STEP)
@@ -85,7 +85,7 @@ def _rank_within_runs(keys: np.ndarray) -> np.ndarray:
 
 
 def _numeric_columns(
-    forest: Forest, nodes: np.ndarray, tests: np.ndarray, category_features: np.ndarray
+    forest: TreeArrays, nodes: np.ndarray, tests: np.ndarray, category_features: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """All columns and their cuts, with the `tests` of the numeric `nodes` filled in."""
     keys = forest.features[nodes].astype(np.int64) * 2 + (forest.flags[nodes] & ZERO_IS_MISSING != 0)
@@ -113,7 +113,7 @@ def _numeric_columns(
 
 
 def _category_tables(
-    forest: Forest, nodes: np.ndarray, categorical: np.ndarray, steps: np.ndarray
+    forest: TreeArrays, nodes: np.ndarray, categorical: np.ndarray, steps: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """One table for every eight steps on a feature, with those `categorical` steps filled in."""
     categorical = categorical[np.argsort(steps["column"][categorical], kind="stable")]

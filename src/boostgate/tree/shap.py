@@ -9,7 +9,7 @@ That is a polynomial of degree under d, the number of distinct features on the p
 Gauss-Legendre points integrate it exactly. Products are passed down the tree and their sums back up, at a
 cost of O(nodes * d) a row. A later split on a feature replaces the earlier one's g and takes back its share.
 
-An edge is named by the node that it leads to. The forest has passed `check_forest` or came from a learner.
+An edge is named by the node that it leads to. The forest has passed its `check` or came from a learner.
 """
 
 from __future__ import annotations
@@ -17,15 +17,24 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial.legendre import leggauss
 
-from boostgate.runtime.jit import bare_kernel, inline, inner
-from boostgate.tree.forest import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING
+from boostgate.data.matrix import Matrix, feature_block
+from boostgate.errors import ParameterError
+from boostgate.runtime.jit import bare_kernel, inline, inner, read_only
+from boostgate.runtime.threads import run_blocks
+from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING, TreeArrays
 
+MAX_PATH_FEATURES = 1000
+
+_BLOCK_ROWS = 128
+_BLOCK_FLOATS = 2**23  # very deep trees get fewer rows in a block instead of more memory
+_TREES_PER_CALL = 512  # so that Ctrl-C is seen soon
 # How a row stands with the splits on an edge's feature, from the root down to that edge.
 _LOST_EARLIER, _LOST_HERE, _THROUGH = 0.0, 1.0, 2.0
 
 
-class Nodes(NamedTuple):
+class LinkedNodes(NamedTuple):
     """A forest's nodes, with children counted through the whole forest."""
 
     slots: np.ndarray  # the split's feature, counted among those in use; -1 at a leaf
@@ -48,7 +57,7 @@ class Edges(NamedTuple):
     reach: np.ndarray  # the share of all training data
 
 
-class Scratch(NamedTuple):
+class PathScratch(NamedTuple):
     """One entry for each depth of the current path."""
 
     goes_left: np.ndarray  # (depths, rows)
@@ -57,8 +66,77 @@ class Scratch(NamedTuple):
     sums: np.ndarray  # (depths, points, rows)
 
 
+class TreeShap:
+    """What TreeSHAP needs of a forest, worked out once."""
+
+    def __init__(self, forest: TreeArrays) -> None:
+        is_split = forest.features >= 0
+        self._features = np.unique(forest.features[is_split])
+        self._nodes = _linked_nodes(forest, self._features)
+        self._edges = _edges(self._nodes, forest.covers)
+        roots = forest.tree_starts[:-1]
+        self._expected = np.bincount(forest.per_node(forest.tree_outputs), self._edges.reach * forest.values)
+        n_distinct = np.maximum.reduceat(self._edges.n_distinct, roots)
+        if n_distinct.max(initial=0) > MAX_PATH_FEATURES:
+            raise ParameterError(
+                f"SHAP values need trees with at most {MAX_PATH_FEATURES} features on a path."
+            )
+        n_points = (n_distinct + 1) // 2
+        self._quadrature, firsts = _quadrature(n_points)
+        self._trees = np.column_stack([roots, forest.tree_outputs, firsts, firsts + n_points])[
+            is_split[roots]
+        ]
+        self._path_shape = (int(self._edges.depths.max(initial=0)) + 1, int(n_points.max(initial=1)))
+
+    def add_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
+        n_rows, n_outputs, _ = shap.shape
+        n_depths, n_points = self._path_shape
+
+        def explain_block(start: int, stop: int) -> None:
+            rows = stop - start
+            columns = feature_block(matrix, self._features, start, stop)
+            scratch = PathScratch(*np.empty((2, n_depths, rows)), *np.zeros((2, n_depths, n_points, rows)))
+            block = np.zeros((n_outputs, *columns.shape))
+            for first in range(0, len(self._trees), _TREES_PER_CALL):
+                trees = self._trees[first : first + _TREES_PER_CALL]
+                _add_tree_shap(self._nodes, self._edges, trees, self._quadrature, columns, scratch, block)
+            shap[start:stop, :, self._features] += block.transpose(2, 0, 1)
+
+        shap[:, : len(self._expected), -1] += self._expected
+        block_rows = max(1, min(_BLOCK_ROWS, _BLOCK_FLOATS // (n_depths * n_points)))
+        run_blocks(explain_block, n_rows, block_rows, n_threads)
+
+
+def _linked_nodes(forest: TreeArrays, features: np.ndarray) -> LinkedNodes:
+    left, right = read_only(forest.children())
+    return LinkedNodes(
+        slots=read_only(np.where(forest.features >= 0, np.searchsorted(features, forest.features), -1)),
+        thresholds=forest.thresholds,
+        flags=forest.flags,
+        left=left,
+        right=right,
+        values=forest.values,
+        category_starts=forest.category_starts,
+        category_words=forest.category_words,
+    )
+
+
+def _edges(nodes: LinkedNodes, covers: np.ndarray) -> Edges:
+    n_nodes = len(covers)
+    edges = Edges(np.full(n_nodes, -1, np.int64), *np.zeros((3, n_nodes), np.int64), *np.ones((3, n_nodes)))
+    _describe_edges(nodes, covers, edges)
+    return edges
+
+
+def _quadrature(n_points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Points on [0, 1] with their weights for every size in use, and where each tree's rule starts."""
+    sizes, size_of_tree = np.unique(np.maximum(n_points, 1), return_inverse=True)
+    rules = [np.column_stack(leggauss(size)) / 2 + (0.5, 0.0) for size in sizes]
+    return np.concatenate([np.zeros((0, 2)), *rules]), (np.cumsum(sizes) - sizes)[size_of_tree]
+
+
 @bare_kernel
-def describe_edges(nodes: Nodes, covers: np.ndarray, edges: Edges) -> None:
+def _describe_edges(nodes: LinkedNodes, covers: np.ndarray, edges: Edges) -> None:
     """Fill in `edges`, which arrives with the values of a root everywhere."""
     for node in range(len(covers)):
         if nodes.slots[node] < 0:
@@ -79,13 +157,13 @@ def describe_edges(nodes: Nodes, covers: np.ndarray, edges: Edges) -> None:
 
 
 @bare_kernel
-def add_tree_shap(
-    nodes: Nodes,
+def _add_tree_shap(
+    nodes: LinkedNodes,
     edges: Edges,
     trees: np.ndarray,
     quadrature: np.ndarray,
     columns: np.ndarray,
-    scratch: Scratch,
+    scratch: PathScratch,
     shap: np.ndarray,
 ) -> None:
     """Add to `shap` (outputs, slots, rows) for `columns` (slots, rows).
@@ -117,7 +195,7 @@ def add_tree_shap(
 
 
 @inner
-def _decide(nodes: Nodes, node: int, column: np.ndarray, goes_left: np.ndarray) -> None:
+def _decide(nodes: LinkedNodes, node: int, column: np.ndarray, goes_left: np.ndarray) -> None:
     flags = nodes.flags[node]
     missing_left = 1.0 if flags & MISSING_LEFT else 0.0
     if flags & CATEGORICAL:
@@ -142,7 +220,7 @@ def _by_standing(standing: float, through: float, lost_here: float, lost_earlier
 
 
 @inner
-def _descend(nodes: Nodes, edges: Edges, node: int, points: np.ndarray, scratch: Scratch) -> None:
+def _descend(nodes: LinkedNodes, edges: Edges, node: int, points: np.ndarray, scratch: PathScratch) -> None:
     depth, earlier = edges.depths[node], edges.earlier[node]
     standing, before = scratch.standing[depth], scratch.standing[edges.depths[earlier]]
     goes_left = scratch.goes_left[depth - 1]
@@ -165,7 +243,7 @@ def _descend(nodes: Nodes, edges: Edges, node: int, points: np.ndarray, scratch:
 
 
 @inner
-def _ascend(edges: Edges, node: int, points: np.ndarray, scratch: Scratch, shap: np.ndarray) -> None:
+def _ascend(edges: Edges, node: int, points: np.ndarray, scratch: PathScratch, shap: np.ndarray) -> None:
     depth = edges.depths[node]
     standing = scratch.standing[depth]
     z, z_before = edges.feature_shares[node], edges.feature_shares[edges.earlier[node]]

@@ -9,14 +9,14 @@ import numpy as np
 from boostgate.runtime.intrinsics import LANES, select_bytes
 from boostgate.runtime.jit import bare_kernel, inline, inner
 from boostgate.runtime.memory import aligned_zeros
-from boostgate.tree.forest import ZERO_BAND
-from boostgate.tree.program import FIRST_COLUMN, FIRST_REGISTER, MISSING_CODE, Program
+from boostgate.tree.arrays import ZERO_BAND
+from boostgate.tree.predict.program import FIRST_COLUMN, FIRST_REGISTER, MISSING_CODE, Program
 from boostgate.tree.source import Source, count_cuts_below, first_at_least, load_feature
 
 _BEYOND = 2**31 - 1
 
 
-class Scratch(NamedTuple):
+class BlockScratch(NamedTuple):
     """One thread's working memory."""
 
     lanes: np.ndarray
@@ -25,11 +25,11 @@ class Scratch(NamedTuple):
     counts: np.ndarray
 
 
-def new_scratch(program: Program) -> Scratch:
+def new_scratch(program: Program) -> BlockScratch:
     lanes = aligned_zeros((FIRST_COLUMN + len(program.columns), LANES), np.uint8)
     lanes[:FIRST_REGISTER] = np.arange(FIRST_REGISTER, dtype=np.uint8)[:, None]
     slots = np.zeros((program.n_categorical, LANES), np.uint32)
-    return Scratch(lanes, slots, np.zeros(LANES), np.zeros(LANES, np.int64))
+    return BlockScratch(lanes, slots, np.zeros(LANES), np.zeros(LANES, np.int64))
 
 
 @inline
@@ -50,7 +50,7 @@ def _code(column: Any, cuts: np.ndarray, x: float) -> int:
 
 
 @inner
-def _encode_dense(program: Program, source: Source, first_row: int, n: int, scratch: Scratch) -> None:
+def _encode_dense(program: Program, source: Source, first_row: int, n: int, scratch: BlockScratch) -> None:
     values = scratch.values[:n]
     for number in range(len(program.columns)):
         column = program.columns[number]
@@ -66,7 +66,7 @@ def _encode_dense(program: Program, source: Source, first_row: int, n: int, scra
 
 
 @inner
-def _encode_sparse(program: Program, source: Source, first_row: int, n: int, scratch: Scratch) -> None:
+def _encode_sparse(program: Program, source: Source, first_row: int, n: int, scratch: BlockScratch) -> None:
     for number in range(len(program.columns)):
         if number < program.n_categorical:
             scratch.slots[number] = _table_slot(0.0)
@@ -94,7 +94,7 @@ def _look_up(table: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
 
 @bare_kernel
 def add_blocks(
-    program: Program, source: Source, start: int, stop: int, scratch: Scratch, margins: np.ndarray
+    program: Program, source: Source, start: int, stop: int, scratch: BlockScratch, margins: np.ndarray
 ) -> None:
     lanes = scratch.lanes
     for first_row in range(start, stop, LANES):

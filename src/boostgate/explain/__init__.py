@@ -1,1 +1,0 @@
-"""What a model's predictions are made of."""

@@ -16,14 +16,14 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
-from boostgate.replay.checks import check_rule, rules_of
+from boostgate.replay.columns import Codes
 from boostgate.replay.config import Config, Criterion
-from boostgate.replay.measures import measure_of
-from boostgate.replay.result import Verdict
-from boostgate.replay.rubric import Reading, Rubric
-from boostgate.replay.scores import Record
-from boostgate.replay.slices import judge_slices
-from boostgate.replay.statistics.grouping import Codes, Grouping
+from boostgate.replay.judge.criteria import check_rule, rules_of
+from boostgate.replay.judge.jackknife import Grouping
+from boostgate.replay.judge.measures import measure_of
+from boostgate.replay.judge.slices import judge_slices
+from boostgate.replay.outcome import Verdict
+from boostgate.replay.scores import Rubric, ScoresFile, TabularTask
 
 Columns = dict[str, np.ndarray]
 # Draws a standard normal for each item, of which a part is shared within its cluster.
@@ -80,7 +80,9 @@ def ranking(noise: Noise, rng: np.random.Generator) -> Columns:
 
 
 def _tabular(task: str, metric: str, kind: str, **extra: str) -> Rubric:
-    reading = Reading(task=task, default_metric=metric, kinds={"candidate": kind, "baseline": kind}, **extra)
+    reading = TabularTask(
+        task=task, default_metric=metric, kinds={"candidate": kind, "baseline": kind}, **extra
+    )
     return Rubric(suite="tabular", criteria={}, reading=reading)
 
 
@@ -97,7 +99,7 @@ SCENARIOS = {
 }
 
 
-class Sample(Record):
+class Sample(ScoresFile):
     """A record that was never saved."""
 
     roles = ("candidate", "baseline")

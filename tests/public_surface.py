@@ -17,7 +17,7 @@ import boostgate as bg
 from boostgate.cli import group as cli
 from boostgate.data.files import ReadOptions
 from boostgate.evaluation.results import History
-from boostgate.replay import result
+from boostgate.replay import outcome
 from boostgate.training.cross_validation import CVResult
 
 PACKAGE = Path(bg.__file__).parent
@@ -28,7 +28,7 @@ BASES = (bg.Objective, bg.Metric, bg.callbacks.Callback, bg.BoostgateError, Valu
 RETURNED = (
     History,
     CVResult,
-    *(result.RunInfo, result.Comparison, result.Check, result.Slice, result.Violations, result.Example),
+    *(outcome.RunInfo, outcome.Comparison, outcome.Check, outcome.Slice, outcome.Violations, outcome.Example),
 )
 # These are exported for annotations and `isinstance`, and only we build them.
 BUILT_BY_US = ("Model", "Progress", "Result")
@@ -100,8 +100,8 @@ def _commands():
     yield from _command("boostgate", cli.group)
     for name in ("BAD_INPUT", "BROKE", "INTERRUPTED", "PIPE_CLOSED"):
         yield f"exit code {getattr(cli, name)}: {name.lower().replace('_', ' ')}"
-    for verdict in result.Verdict:
-        yield f"exit code {result.EXIT_CODES[verdict]}: {verdict}"
+    for verdict in outcome.Verdict:
+        yield f"exit code {outcome.EXIT_CODES[verdict]}: {verdict}"
 
 
 def _command(path, command):

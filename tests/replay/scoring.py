@@ -7,16 +7,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from boostgate.replay.config import load_config
-from boostgate.replay.result import RunInfo
-from boostgate.replay.scores import ScoresWriter, shared_columns
-from boostgate.replay.suites import ModelInfo, Source, prepare_suite
-from boostgate.replay.verdict import decide
+from boostgate.replay.judge.verdict import decide
+from boostgate.replay.outcome import RunInfo
+from boostgate.replay.scores import ScoresWriter
+from boostgate.replay.sources.base import ModelInfo, ModelOutputs
+from boostgate.replay.suites.base import RowSource
+from boostgate.replay.suites.choice import prepare_suite
 
 RUN = RunInfo("planner_model", "4", "/datasets/planner/2025-01-03", baseline_version="3")
 
 
 def source_of(table, name="data"):
-    return Source(table.schema, lambda columns: iter(table.select(list(columns)).to_batches()), name)
+    return RowSource(table.schema, lambda columns: iter(table.select(list(columns)).to_batches()), name)
 
 
 def judge(
@@ -40,12 +42,15 @@ def judge(
     suite = prepare_suite(suite, config, source_of(table, str(folder)), *models)
     run = run if baseline is not None else dataclasses.replace(run, baseline_version=None)
     path = folder / "scores.parquet"
-    with ScoresWriter(path, suite, config, run) as writer:
+    with ScoresWriter(path, suite._finish, config, run) as writer:
         for index, batch in enumerate(table.combine_chunks().to_batches(batch_size)):
             rows = slice(index * batch_size, (index + 1) * batch_size)
             given = [each if len(batch) == len(table) else each[rows] for each in outputs]
-            scores = [suite._score(batch, *pair) for pair in zip(given, models, strict=True)]
-            writer.write(shared_columns(suite, config, batch, rows.start), *scores)
+            scores = [
+                suite._score(batch, ModelOutputs(each, each), info)
+                for each, info in zip(given, models, strict=True)
+            ]
+            writer.write(suite._saved_of_rows(config, batch, rows.start), *scores)
     return decide(path)
 
 

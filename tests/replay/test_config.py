@@ -3,7 +3,8 @@ import pytest
 
 from boostgate.errors import BoostgateError, ParameterError
 from boostgate.replay.config import load_config
-from boostgate.replay.suites import ModelInfo, prepare_suite
+from boostgate.replay.sources.base import ModelInfo
+from boostgate.replay.suites.choice import prepare_suite
 from tests.replay.scoring import source_of
 
 TOML = 'evidence = "interval"\nslices = ["no"]\n[criteria."ndcg@10"]\nworse_by = 1e-3\n'
@@ -89,6 +90,4 @@ def test_a_missing_file_is_refused(tmp_path):
 def test_settings_that_do_not_fit_are_refused_before_any_model_runs(settings, has_baseline, message):
     source = source_of(pa.table({"target": range(1001), "region": ["a"] * 1001, "tags": [[1]] * 1001}))
     with pytest.raises(BoostgateError, match=message):
-        prepare_suite(
-            None, load_config(settings), source, ModelInfo("a"), ModelInfo("b") if has_baseline else None
-        )
+        prepare_suite(None, load_config(settings), source, *[ModelInfo("a")] * (1 + has_baseline))

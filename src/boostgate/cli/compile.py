@@ -16,7 +16,7 @@ def command() -> None:
 
     They are kept in NUMBA_CACHE_DIR if that is set, else beside the package, else in the user's cache folder.
     """
-    from boostgate.replay.statistics import curves
+    from boostgate.replay.judge import curves
     from boostgate.runtime.cache import cache_folders
     from boostgate.training.warm_up import warm_up
 

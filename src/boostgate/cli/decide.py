@@ -28,7 +28,7 @@ def command(as_json: bool, **options: Any) -> int:
 
     SCORES is a file written by `replay --scores`, or a run's id as `history` shows it.
     """
-    from boostgate.replay.saved import decide
+    from boostgate.replay.gate import decide
 
     result = decide(**options)
     print_result(result, as_json)

@@ -10,7 +10,7 @@ import click
 
 from boostgate.cli.gate_output import echo
 from boostgate.replay.gate import run
-from boostgate.replay.models.launcher import LAUNCHER
+from boostgate.replay.sources.fork_server import FORK_SERVER
 
 if TYPE_CHECKING:
     from boostgate.demo.stories import Story
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @click.argument("folder", metavar="[DIR]", default="boostgate-demo")
 def command(folder: str) -> None:
     """Train, register and gate example models. Everything is kept in DIR, by default boostgate-demo."""
-    LAUNCHER.start()
+    FORK_SERVER.start()
     from boostgate.demo.workspace import workspace
 
     with workspace(folder):

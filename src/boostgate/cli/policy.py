@@ -44,7 +44,7 @@ def add(
     config_defaults = None if defaults is None else _json_object(defaults)
     if not name.strip():
         raise click.UsageError("The policy needs a name.")
-    from boostgate.replay.registry import pin
+    from boostgate.replay.sources.registry import pin
     from boostgate.replay.store.database import Database
     from boostgate.replay.store.policies import add_policy_version
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from boostgate.replay.errors import RunError
-    from boostgate.replay.gate import run
-    from boostgate.replay.result import Result, Verdict
-    from boostgate.replay.saved import decide
+    from boostgate.replay.gate import decide, run
+    from boostgate.replay.outcome import Verdict
+    from boostgate.replay.result import Result
     from boostgate.replay.suites.base import Suite
 
 __all__ = ["Result", "RunError", "Suite", "Verdict", "decide", "run"]
@@ -19,8 +19,8 @@ _HOMES = {
     "Result": "result",
     "RunError": "errors",
     "Suite": "suites.base",
-    "Verdict": "result",
-    "decide": "saved",
+    "Verdict": "outcome",
+    "decide": "gate",
     "run": "gate",
 }
 

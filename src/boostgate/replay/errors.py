@@ -18,3 +18,13 @@ def one_line(error: BaseException | str, limit: int = 600) -> str:
     text = text.encode(errors="replace").decode()
     # MLflow puts the cause last, after a dump of the data.
     return text if len(text) <= limit else f"{text[: limit // 2]} ... {text[-limit // 2 :]}"
+
+
+class OutputError(BoostgateError):
+    """A model's output can't be scored. `row` counts within the batch."""
+
+    exit_code = 4
+
+    def __init__(self, message: str, row: int | None = None) -> None:
+        super().__init__(message)
+        self.row = row

@@ -1,21 +1,23 @@
-"""One run of the gate, from its arguments to its stored verdict."""
+"""The gate's public functions. Imports wait until a call, so that the models' side can start first."""
 
 from __future__ import annotations
 
+import dataclasses
 import os
+import re
+import tempfile
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from boostgate.errors import ParameterError
-from boostgate.replay.models.collector import collection_paused
-from boostgate.replay.models.launcher import LAUNCHER
+from boostgate.replay.sources.fork_server import FORK_SERVER, collection_paused
 from boostgate.support.parameters import checked_keywords
+
+FilePath = str | os.PathLike[str]
 
 if TYPE_CHECKING:
     from boostgate.replay.result import Result
     from boostgate.replay.suites.base import Suite
-
-FilePath = str | os.PathLike[str]
 
 
 @checked_keywords
@@ -54,28 +56,30 @@ def run(
     """
     _check_baseline(baseline_version, baseline_model_name, no_baseline)
     if scheduler is None:
-        LAUNCHER.start()
+        FORK_SERVER.start()
     # Imported only now, so that the models' side imports MLflow at the same time as ours.
     with collection_paused():
         from boostgate.data.files import ReadOptions
-        from boostgate.replay.request import Outputs, Request, merged_config
-        from boostgate.replay.steps import carry_out
+        from boostgate.replay.runner.registered import run_registered
+        from boostgate.replay.runner.request import OutputFiles, ReplayRequest, merged_config
 
-    request = Request(
-        candidate=(model_name, model_version),
-        baseline=None if baseline_version is None else (baseline_model_name or model_name, baseline_version),
+    flags = {
+        "target": target,
+        "recipes": recipes and os.fspath(recipes),
+        "batch_size": batch_size,
+        "timeout": timeout,
+    }
+    request = ReplayRequest(
         dataset=dataset,
         suite=suite,
-        recipes=recipes,
-        config=merged_config(config, params, target=target, batch_size=batch_size, timeout=timeout),
-        tag=tag,
-        db=db,
-        outputs=Outputs.checked(report, markdown, scores),
+        config=merged_config(config, params, **flags),
+        outputs=OutputFiles.checked(report, markdown, scores),
         scheduler=scheduler,
         progress=progress,
         reading=None if reading is None else ReadOptions.from_keywords(reading),
     )
-    return carry_out(request)
+    baseline = [] if baseline_version is None else [(baseline_model_name or model_name, baseline_version)]
+    return run_registered(request, [(model_name, model_version), *baseline], db, tag)
 
 
 def _check_baseline(version: str | int | None, name: str | None, no_baseline: bool) -> None:
@@ -86,3 +90,45 @@ def _check_baseline(version: str | int | None, name: str | None, no_baseline: bo
             "Give --baseline_version. For a first model, --no-baseline (no_baseline=True in Python) "
             "judges by the absolute criteria alone."
         )
+
+
+@checked_keywords
+def decide(
+    scores: FilePath,
+    config: FilePath | Mapping[str, Any] | None = None,
+    *,
+    db: FilePath | None = None,
+    report: FilePath | None = None,
+    markdown: FilePath | None = None,
+) -> Result:
+    """Judge a run's per-row scores under other criteria. No model runs, and nothing is stored or tagged.
+
+    `scores` is a file written by `run(scores=...)`, or the id of a run in the history, or the start of one.
+    """
+    from boostgate.replay.config import load_config
+    from boostgate.replay.judge import verdict
+    from boostgate.replay.runner.request import OutputFiles
+
+    given = os.fspath(scores)
+    outputs = OutputFiles.checked(report, markdown)
+    outputs.spare([scores])
+    criteria = None if config is None else load_config(config)
+    with tempfile.TemporaryDirectory(prefix="boostgate-") as folder:
+        is_run_id = not os.path.exists(given) and re.fullmatch(r"[0-9a-f-]+", given)
+        result = verdict.decide(_download(given, db, folder) if is_run_id else given, criteria)
+    result = dataclasses.replace(result, scores_path=given)._with_run(
+        action="None, as deciding again never tags"
+    )
+    outputs.write(result)
+    return result
+
+
+def _download(run_id: str, db: FilePath | None, folder: str) -> str:
+    # Imported here, as deciding from a file needs neither MLflow nor a database.
+    from boostgate.replay.store.database import Database
+    from boostgate.replay.store.history import mlflow_run_of
+
+    mlflow_run = mlflow_run_of(Database(db), run_id)
+    from boostgate.replay.runner.tracking import download_scores
+
+    return download_scores(mlflow_run, folder)

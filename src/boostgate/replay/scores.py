@@ -1,4 +1,4 @@
-"""The scores of every row, as one versioned Parquet file. Deciding needs nothing else."""
+"""The scores of every row and how to read them, as one versioned Parquet file. Judging needs nothing else."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import itertools
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
@@ -17,37 +17,73 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pydantic
 
+from boostgate import metrics
 from boostgate.data.names import match_columns
 from boostgate.errors import BoostgateError, DataError, ParameterError, suggest
-from boostgate.replay.config import Config
-from boostgate.replay.result import RunInfo
-from boostgate.replay.rubric import BASELINE, CANDIDATE, CONTEXT, Rubric
-from boostgate.replay.suites.base import OutputError, Suite
-from boostgate.replay.suites.fields import require_path, values_at
-from boostgate.replay.suites.matrices import width_of
+from boostgate.predictions import PredictionKind
+from boostgate.replay.columns import Codes, to_matrix, width_of
+from boostgate.replay.config import Config, Criterion, Task
+from boostgate.replay.errors import OutputError
+from boostgate.replay.outcome import RunInfo
 from boostgate.support.files import atomic_write
+
+ROLES = CANDIDATE, BASELINE = "candidate", "baseline"
+CONTEXT = "by_"  # the prefix of a column copied from the dataset
+VIOLATION = "violation_"  # the prefix of a text column that is null unless the row breaks that constraint
 
 FORMAT_VERSION = 1
 _KEY = "boostgate.scores"
 _CHUNK_ROWS, _CHUNK_CELLS = 1 << 16, 1 << 20
 
 
-def shared_columns(suite: Suite, config: Config, batch: pa.RecordBatch, first_row: int = 0) -> pa.RecordBatch:
-    """What is saved of each row, whichever the model."""
-    columns = {"row": pa.array(np.arange(first_row, first_row + len(batch)))}
-    for name in (suite._rubric.cluster, config.cluster, *config.slices, *suite._rubric.keep, *config.keep):
-        if name is not None:
-            path = require_path(batch.schema, name, "column")
-            columns[CONTEXT + ".".join(path)] = values_at(batch, path)
-    return pa.record_batch(columns | suite._shared(batch, first_row))
+class TabularTask(pydantic.BaseModel):
+    """What the predictions of a tabular run turned out to be."""
+
+    model_config = pydantic.ConfigDict(frozen=True)
+
+    task: Task
+    default_metric: str
+    kinds: dict[str, PredictionKind]  # by role
+    classes: tuple[bool | int | float | str | None, ...] | None = None  # binary: negative, positive
+    weight: str | None = None
+    group: str | None = None
+
+    def metric(self, name: str | None = None) -> metrics.Metric:
+        """The default metric, or the named one; a bare "pinball" has the run's own quantiles."""
+        default = metrics.get(self.default_metric)
+        if self.task != "ranking":
+            default.name = default.name.partition("@")[0]
+        return default if name is None else metrics.get(name, like=default)
+
+
+class Rubric(pydantic.BaseModel):
+    """A suite as plain data. It has `scores` that are means over rows, or a `reading` for the metrics."""
+
+    model_config = pydantic.ConfigDict(frozen=True)
+
+    suite: str
+    criteria: dict[str, Criterion]
+    scores: dict[str, bool] = {}  # whether higher is better
+    reading: TabularTask | None = None
+    perfect: str | None = None  # a score that must be 1 in every row
+    counts: tuple[str, ...] = ()  # columns whose means are shown, and never judged
+    cluster: str | None = None
+    keep: tuple[str, ...] = ()  # columns of the dataset that are always saved
+    notes: tuple[str, ...] = ()
+
+
+# Reads a run's rows from the start, as often as it is called.
+Rows = Callable[[], Iterator[pa.RecordBatch]]
+# A suite's last step, once all rows have been seen: see `Suite._finish`.
+Finish = Callable[[Rows, Mapping[str, Any]], tuple[Rubric, Iterator[pa.RecordBatch]]]
 
 
 class ScoresWriter:
     """Takes batches in the dataset's order. The file appears, whole, when the block ends without an error."""
 
-    def __init__(self, path: str | os.PathLike[str], suite: Suite, config: Config, run: RunInfo) -> None:
+    def __init__(self, path: str | os.PathLike[str], finish: Finish, config: Config, run: RunInfo) -> None:
         self.run = run
-        self._path, self._suite, self._config = Path(path), suite, config
+        self._path, self._finish, self._config = Path(path), finish, config
         self._stream: Any = None
         self._pending: list[pa.RecordBatch] = []
         self._n_rows = self._n_pending = 0
@@ -105,7 +141,7 @@ class ScoresWriter:
         self._flush(self._n_pending)
         self._stream.close()
         described = {role: schema.metadata for role, schema in self._first.items()}
-        rubric, batches = self._suite._finish(self._spooled, described)
+        rubric, batches = self._finish(self._spooled, described)
         header = {
             "version": FORMAT_VERSION,
             "roles": list(self._first),
@@ -137,7 +173,7 @@ class _Header(pydantic.BaseModel):
     run: RunInfo
 
 
-class Record:
+class ScoresFile:
     """A scores file, open for reading."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -170,6 +206,18 @@ class Record:
         """The rows in order, cut at the same places whichever the columns."""
         for index in range(self._file.num_row_groups):
             yield self._chunk(index, columns)
+
+    def matrix(self, name: str) -> np.ndarray:
+        """All rows of a column of numbers."""
+        matrix, start = np.empty((self.n_rows, width_of(self.schema.field(name).type))), 0
+        for chunk in self.chunks([name]):
+            matrix[start : start + len(chunk)] = to_matrix(chunk.column(0))
+            start += len(chunk)
+        return matrix
+
+    def codes(self, name: str) -> Codes:
+        """The caller closes them."""
+        return Codes(chunk.column(0) for chunk in self.chunks([name]))
 
     def rows(self, numbers: Sequence[int]) -> list[dict[str, Any]]:
         """Every column of a few rows, by position."""

@@ -12,7 +12,8 @@ import pytest
 from distributed import Client, LocalCluster
 
 from boostgate import ParameterError, replay
-from boostgate.replay import RunError, cluster
+from boostgate.replay import RunError
+from boostgate.replay.runner import cluster
 from tests.replay.registries import pausing_model, wait_until, write_rows
 
 CONFIG = {"target": "y", "task": "regression", "slices": ["shop"]}
@@ -71,12 +72,12 @@ def test_a_models_failure_on_a_worker_names_the_row(registry, rows, address):
         replay.run(name, 2, "rows.csv", 1, config=CONFIG, scheduler=address)
 
 
-def test_a_worker_without_the_gates_files_fetches_the_pinned_model(registry, tmp_path):
-    from boostgate.replay.plan import Contender
-    from boostgate.replay.registry import pin
+def test_a_worker_without_the_gates_files_fetches_the_pinned_model(registry, tmp_path, monkeypatch):
+    from boostgate.replay.sources.registry import pin
 
-    far = Contender("candidate", pin(registry.versions(len), 1), "/absent", None, {})
-    near = cluster._within_reach(far, tmp_path, registry.uri, registry.uri)
+    far = dataclasses.replace(pin(registry.versions(len), 1), path="/absent")
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
+    near = far.fetched(tmp_path / "candidate")
     assert (Path(near.path, "MLmodel").exists(), dataclasses.replace(near, path="/absent")) == (True, far)
 
 

@@ -14,7 +14,7 @@ import pytest
 from boostgate import DataError, replay
 from boostgate.cli.group import run as command
 from boostgate.replay import RunError
-from boostgate.replay.models import process
+from boostgate.replay.sources import process
 from boostgate.replay.store.database import Database
 from boostgate.replay.store.history import past_runs
 from tests.replay.postgres import PASSWORD

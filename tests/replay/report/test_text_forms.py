@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import pytest
@@ -46,9 +47,8 @@ def test_a_name_cannot_forge_a_line_of_the_text(tmp_path):
 
 @pytest.mark.parametrize("example", [passing, failing, inconclusive])
 def test_every_form_carries_the_verdict_and_its_reasons(tmp_path, example):
-    result = example(tmp_path)._with_run(
-        action="Nothing was tagged", provenance={"run": "abc"}, warnings=["Mind"]
-    )
+    result = example(tmp_path)._with_run(action="Nothing was tagged", warnings=["Mind"])
+    result = dataclasses.replace(result, run=result.run._extended({"run": "abc"}))
     document = json.loads(result.to_json(), parse_constant=pytest.fail)
     assert document == result.to_dict()
     assert (document["verdict"], document["metrics"]) == (result.verdict, result.metrics)

@@ -9,10 +9,11 @@ import pytest
 
 from boostgate.errors import DataError, ParameterError
 from boostgate.replay.config import Config
-from boostgate.replay.suites import ModelInfo, prepare_suite
-from boostgate.replay.suites.base import OutputError
+from boostgate.replay.errors import OutputError
+from boostgate.replay.sources.base import ModelInfo
+from boostgate.replay.suites.choice import prepare_suite
+from boostgate.replay.suites.meal_plan.catalogue import WordIndex
 from boostgate.replay.suites.meal_plan.suite import SCORES
-from boostgate.replay.suites.meal_plan.words import WordIndex
 from tests.replay.scoring import RECIPES, judge, judge_meals, meal_row, plan, saved, source_of
 
 

@@ -7,8 +7,10 @@ import pytest
 from boostgate.errors import ParameterError
 from boostgate.replay import Suite
 from boostgate.replay.config import Config
-from boostgate.replay.suites import ModelInfo, prepare_suite
-from boostgate.replay.suites.base import OutputError, same_scores
+from boostgate.replay.errors import OutputError
+from boostgate.replay.runner.replayer import same_scores
+from boostgate.replay.sources.base import ModelInfo, ModelOutputs
+from boostgate.replay.suites.choice import prepare_suite
 from tests.replay.scoring import judge, source_of
 
 TABLE = pa.table({"question": list("abcd"), "answer": list("wxyz")})
@@ -44,7 +46,10 @@ def test_the_target_is_hidden_and_a_prepared_suite_travels():
         cloudpickle.dumps(prepare_suite(ExactMatch, Config(), source_of(TABLE), info, info))
     )
     assert suite._inputs(batch, info).schema.names == ["question"]
-    assert not same_scores(suite._score(batch, list("wxyz"), info), suite._score(batch, list("wxyy"), info))
+    assert not same_scores(
+        suite._score(batch, ModelOutputs(list("wxyz")), info),
+        suite._score(batch, ModelOutputs(list("wxyy")), info),
+    )
 
 
 def test_a_suite_loads_from_a_file(tmp_path):

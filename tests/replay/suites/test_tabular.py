@@ -9,8 +9,9 @@ from boostgate import metrics
 from boostgate.errors import DataError, ParameterError
 from boostgate.predictions import Predictions
 from boostgate.replay.config import load_config
-from boostgate.replay.suites import ModelInfo, prepare_suite
-from boostgate.replay.suites.base import OutputError
+from boostgate.replay.errors import OutputError
+from boostgate.replay.sources.base import ModelInfo
+from boostgate.replay.suites.choice import prepare_suite
 from tests.metrics.references import CASES, sample
 from tests.replay.scoring import judge, regression, saved, source_of
 
@@ -193,9 +194,8 @@ def test_what_cannot_be_read_is_refused(tmp_path, target, output, settings, erro
 
 def prepared(info, **settings):
     table = pa.table({"a": [1], "B": [2], "y": [0]})
-    return prepare_suite(
-        None, load_config(settings), source_of(table), info, info, target="y"
-    ), table.to_batches()[0]
+    config = load_config(settings | {"target": "y"})
+    return prepare_suite(None, config, source_of(table), info, info), table.to_batches()[0]
 
 
 @pytest.mark.parametrize(

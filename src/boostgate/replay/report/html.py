@@ -5,19 +5,21 @@ from __future__ import annotations
 import json
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import jinja2
 
 from boostgate import __version__
+from boostgate.replay.outcome import Check, Interval, Outcome, Slice
 from boostgate.replay.report import wording
-from boostgate.replay.result import Check, Example, Interval, Result, Slice
 
+_HERE = Path(__file__).parent
 _MOST_OPEN_SLICES = 25
 
 
 @dataclass(frozen=True)
-class Plot:
+class IntervalPlot:
     """An interval against its limit. Positions are in percent of the width."""
 
     low: float
@@ -27,9 +29,9 @@ class Plot:
     is_floor: bool
 
 
-def render(result: Result) -> str:
+def render(result: Outcome) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "templates"),
+        loader=jinja2.FileSystemLoader([_HERE / "templates", _HERE.parent / "suites"]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -41,7 +43,6 @@ def render(result: Result) -> str:
         version=__version__,
         check_plot=_check_plot,
         slice_tables=_slice_tables(result),
-        meals=_meals,
         provenance=_provenance(result),
     )
     return page.encode(errors="replace").decode()
@@ -49,7 +50,7 @@ def render(result: Result) -> str:
 
 def _plot(
     point: float, interval: Interval | None, limit: float, is_floor: bool, span: Interval | None = None
-) -> Plot | None:
+) -> IntervalPlot | None:
     low, high = interval or (point, point)
     if not math.isfinite(point + low + high + limit):
         return None
@@ -59,17 +60,17 @@ def _plot(
         for value in (low, high, point, limit)
     )
     low, high, point, limit = (round(place, 1) for place in places)
-    return Plot(low, high, point, limit, is_floor)
+    return IntervalPlot(low, high, point, limit, is_floor)
 
 
-def _check_plot(check: Check, higher_is_better: bool) -> Plot | None:
+def _check_plot(check: Check, higher_is_better: bool) -> IntervalPlot | None:
     if check.kind == "zero_violations":
         return None
     is_floor = higher_is_better if check.kind == "baseline" else check.kind == "min"
     return _plot(check.estimate, check.interval, check.limit, is_floor)
 
 
-def _slice_tables(result: Result) -> list[dict[str, Any]]:
+def _slice_tables(result: Outcome) -> list[dict[str, Any]]:
     """One for each column and metric, worst first, drawn on one scale."""
     directions = {each.metric: each.higher_is_better for each in result.comparisons}
     grouped: dict[tuple[str, str], list[Slice]] = {}
@@ -92,21 +93,7 @@ def _slice_tables(result: Result) -> list[dict[str, Any]]:
     return tables
 
 
-def _meals(example: Example) -> list[dict[str, Any]]:
-    """A meal plan's days, with each model's recipes and whether the accepted plan has them."""
-    plans = {"accepted": example.context["accepted_plan"], "candidate": example.candidate["plan"]}
-    if example.baseline is not None:
-        plans["baseline"] = example.baseline["plan"]
-    accepted = {(meal["day"].casefold(), meal["recipe_id"]) for meal in plans["accepted"]}
-    days: dict[str, dict[str, Any]] = {}
-    for role, plan in plans.items():
-        for meal in plan[:100]:
-            day = days.setdefault(meal["day"].casefold(), {"day": meal["day"]} | {name: [] for name in plans})
-            day[role].append((meal["recipe_id"], (meal["day"].casefold(), meal["recipe_id"]) in accepted))
-    return list(days.values())
-
-
-def _provenance(result: Result) -> dict[str, str]:
+def _provenance(result: Outcome) -> dict[str, str]:
     facts = {"suite": result.suite, **(result.task or {}), **result.run.provenance}
     return {
         str(name): value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)

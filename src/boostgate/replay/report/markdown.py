@@ -6,9 +6,9 @@ import html
 import re
 from collections.abc import Iterable, Sequence
 
+from boostgate.replay.outcome import Outcome
 from boostgate.replay.report import wording
 from boostgate.replay.report.wording import MARKS, number
-from boostgate.replay.result import Result
 
 _MOST_ROWS = 30  # a comment on a pull request has a limit on its size
 
@@ -22,7 +22,7 @@ def escape(text: object) -> str:
     return re.sub(r"@(?=[^\W\d])", "@\u2060", escaped)
 
 
-def render(result: Result) -> str:
+def render(result: Outcome) -> str:
     baseline = wording.baseline_name(result)
     title = wording.candidate_name(result) + (f" against {baseline}" if baseline else "")
     basis = "intervals" if result.evidence == "interval" else "point values"
@@ -61,7 +61,7 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) + more
 
 
-def _metrics(result: Result) -> list[list[str]]:
+def _metrics(result: Outcome) -> list[list[str]]:
     rows = []
     for each in result.comparisons:
         values = [each.metric, number(each.candidate), number(each.baseline)]
@@ -72,7 +72,7 @@ def _metrics(result: Result) -> list[list[str]]:
     return rows
 
 
-def _slices(result: Result) -> list[list[str]]:
+def _slices(result: Outcome) -> list[list[str]]:
     return [
         [
             f"{s.column} = {s.value}",
@@ -86,7 +86,7 @@ def _slices(result: Result) -> list[list[str]]:
     ]
 
 
-def _violations(result: Result) -> list[list[str]]:
+def _violations(result: Outcome) -> list[list[str]]:
     return [
         [
             v.kind.replace("_", " "),

@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 
+from boostgate.replay.outcome import Outcome, worst
 from boostgate.replay.report import wording
 from boostgate.replay.report.wording import MARKS, number
-from boostgate.replay.result import Result, worst
 
 _MOST_SLICES = 12
 
 
-def render(result: Result) -> str:
+def render(result: Outcome) -> str:
     title = "Offline Evaluation Results"
     sections = [
         [
@@ -35,13 +34,14 @@ def _headed(heading: str, lines: list[str]) -> list[str]:
     return [heading, *(f"  {line}" for line in lines)] if lines else []
 
 
-def _label(name: str, result: Result) -> str:
+def _label(name: str, result: Outcome) -> str:
     return f"{name}:".ljust(max(map(len, result.metrics)) + 3)
 
 
-def _metrics(result: Result) -> list[str]:
+def _metrics(result: Outcome) -> list[str]:
     def shown(value: float) -> str:
-        return f"{value:.3f}" if result.suite == "meal_plan" and math.isfinite(value) else number(value)
+        is_share = result.task is None and (value == 0 or 0.01 <= value <= 1)
+        return f"{value:.3f}" if is_share else number(value)
 
     lines = []
     for each in result.comparisons:
@@ -52,7 +52,7 @@ def _metrics(result: Result) -> list[str]:
     return lines
 
 
-def _evidence(result: Result) -> list[str]:
+def _evidence(result: Outcome) -> list[str]:
     lines = []
     for each in result.comparisons:
         checks = [check for check in result.checks if check.metric == each.metric]
@@ -66,7 +66,7 @@ def _evidence(result: Result) -> list[str]:
     return _headed(heading, [*lines, *filter(None, [wording.counts_line(result)])])
 
 
-def _slices(result: Result) -> list[str]:
+def _slices(result: Outcome) -> list[str]:
     tally = Counter(each.status for each in result.slices)
     lines = (
         [", ".join(f"{count} {wording.SLICE_STATUS[status]}" for status, count in tally.items())]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from boostgate.replay.result import Check, Comparison, Interval, Result, Slice, Verdict
+from boostgate.replay.outcome import Check, Comparison, Interval, Outcome, Slice, Verdict
 
 MARKS = {Verdict.PASS: "✓", Verdict.FAIL: "✗", Verdict.INCONCLUSIVE: "?"}
 SLICE_STATUS = {
@@ -58,21 +58,21 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def candidate_name(result: Result) -> str:
+def candidate_name(result: Outcome) -> str:
     return f"{result.run.model_name} v{result.run.model_version}"
 
 
-def baseline_name(result: Result) -> str | None:
+def baseline_name(result: Outcome) -> str | None:
     run = result.run
     return run.baseline_version and f"{run.baseline_model_name or run.model_name} v{run.baseline_version}"
 
 
-def sample(result: Result) -> str:
+def sample(result: Outcome) -> str:
     clusters = f" in {plural(result.n_clusters, 'cluster')} by {result.cluster}" if result.n_clusters else ""
     return plural(result.n_rows, "row") + clusters
 
 
-def level(result: Result) -> str:
+def level(result: Outcome) -> str:
     return f"{result.confidence * 100:g}%"
 
 
@@ -91,7 +91,7 @@ def difference(found: Comparison | Slice) -> str:
     return f"{signed(found.candidate - found.baseline)} ({signed_range(found.interval)})"
 
 
-def counts_line(result: Result) -> str | None:
+def counts_line(result: Outcome) -> str | None:
     parts = [f"{name.replace('_', ' ')} {value:.2f}" for name, value in result.counts.items()]
     return "Mean a row: " + ", ".join(parts) if parts else None
 

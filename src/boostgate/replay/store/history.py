@@ -13,8 +13,7 @@ import sqlalchemy as sa
 from boostgate.errors import ParameterError
 from boostgate.replay.errors import RunError
 from boostgate.replay.store.database import Database
-from boostgate.replay.store.liveness import as_utc, is_abandoned
-from boostgate.replay.store.runs import ABANDONED, mark_abandoned
+from boostgate.replay.store.runs import ABANDONED, as_utc, is_abandoned, mark_abandoned
 from boostgate.replay.store.tables import MEAL_PLAN_SCORES, runs
 
 _PRIVATE = ("result", "host", "pid", "heartbeat_at")

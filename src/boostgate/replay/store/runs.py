@@ -1,13 +1,15 @@
-"""Recording a run from its start to its end."""
+"""Recording a run from its start to its end, and telling when its process is gone."""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import socket
 import threading
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
@@ -15,10 +17,42 @@ import sqlalchemy as sa
 from boostgate.errors import BoostgateError
 from boostgate.replay.errors import RunError, one_line
 from boostgate.replay.store.database import Database
-from boostgate.replay.store.liveness import HEARTBEAT_SECONDS, is_abandoned, this_host
 from boostgate.replay.store.tables import runs
 
+HEARTBEAT_SECONDS = 20
+SILENT_SECONDS = 180
+
 ABANDONED = "Abandoned: the gate's process ended, or lost the database, before it stored a result."
+
+
+def this_host() -> str:
+    """A name for the space in which our process id means something; containers may share a host name."""
+    with contextlib.suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
+        return f"{socket.gethostname()}/{boot}/{os.stat('/proc/self/ns/pid').st_ino}"
+    return socket.gethostname()
+
+
+def as_utc(moment: datetime) -> datetime:
+    return moment.replace(tzinfo=UTC) if moment.tzinfo is None else moment.astimezone(UTC)
+
+
+def is_abandoned(run: Mapping[Any, Any]) -> bool:
+    if run["status"] != "running":
+        return False
+    if run["host"] == this_host() and not _is_alive(run["pid"]):
+        return True
+    return (datetime.now(UTC) - as_utc(run["heartbeat_at"])).total_seconds() > SILENT_SECONDS
+
+
+def _is_alive(pid: int) -> bool:
+    if os.name != "posix":  # there, signal 0 is Ctrl-C
+        return True
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True
 
 
 class RunRecord:

@@ -1,6 +1,1 @@
-"""Suites, and choosing the one for a run."""
-
-from boostgate.replay.suites.base import ModelInfo, Source
-from boostgate.replay.suites.choice import prepare_suite
-
-__all__ = ["ModelInfo", "Source", "prepare_suite"]
+"""All that is particular to a kind of task: what a model sees, and how its outputs are scored."""

@@ -3,28 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from boostgate.data.messages import shown
 from boostgate.data.names import find_columns, match_columns
 from boostgate.errors import DataError, ParameterError
+from boostgate.replay.columns import require_path, values_at
 from boostgate.replay.config import Config, load_config
-from boostgate.replay.rubric import Rubric
-from boostgate.replay.suites.outputs import OutputError, rows_of
-
-__all__ = ["ModelInfo", "OutputError", "Setup", "Source", "Suite", "same_scores"]
-
-# Reads a run's rows from the start, as often as it is called.
-Rows = Callable[[], Iterator[pa.RecordBatch]]
+from boostgate.replay.errors import OutputError
+from boostgate.replay.scores import CONTEXT, Rows, Rubric
+from boostgate.replay.sources.base import ModelInfo, ModelOutputs
+from boostgate.replay.suites.outputs import rows_of
 
 
 @dataclass(frozen=True)
-class Source:
+class RowSource:
     """A dataset. `scan` reads the named top-level columns."""
 
     schema: pa.Schema
@@ -33,22 +33,11 @@ class Source:
 
 
 @dataclass(frozen=True)
-class ModelInfo:
-    """What is known of a model. The last two fields are known only once it has loaded."""
-
-    label: str
-    columns: Sequence[str] | None = None
-    metadata: Mapping[str, Any] = field(default_factory=dict)
-    probabilities: bool = False
-    classes: Sequence[Any] | None = None
-
-
-@dataclass(frozen=True)
-class Setup:
+class SuiteSetup:
     """Everything that a suite may look at before the models load."""
 
     config: Config
-    source: Source
+    source: RowSource
     models: Mapping[str, ModelInfo]  # by role
 
 
@@ -67,6 +56,7 @@ class Suite:
     cluster: str | None = None
 
     _wants_probabilities = False
+    _files: Mapping[str, Path] = MappingProxyType({})  # what it reads besides the dataset, for the provenance
     _rubric: Rubric
     _hidden: tuple[str, ...]
     _features: tuple[str, ...] | None
@@ -78,7 +68,12 @@ class Suite:
         """
         raise NotImplementedError
 
-    def _prepare(self, setup: Setup) -> None:
+    @classmethod
+    def _is_for(cls, schema: pa.Schema) -> bool:
+        """Whether to choose it for such a dataset, when no suite is named."""
+        return False
+
+    def _prepare(self, setup: SuiteSetup) -> None:
         """Check the dataset and the settings, and set `_rubric`."""
         self.name = self.name or type(self).__name__
         scores = self.higher_is_better
@@ -99,7 +94,7 @@ class Suite:
         self._rubric = Rubric(suite=self.name, scores=dict(scores), criteria=criteria, cluster=self.cluster)
         self._hide(setup, as_names(self.target) + as_names(setup.config.target or ()))
 
-    def _hide(self, setup: Setup, targets: Sequence[str]) -> None:
+    def _hide(self, setup: SuiteSetup, targets: Sequence[str]) -> None:
         """Keep the targets from the models, and refuse a model whose inputs the dataset lacks."""
         names = setup.source.schema.names
         self._hidden = tuple(dict.fromkeys(names[at] for at in find_columns(targets, names, "target column")))
@@ -125,13 +120,22 @@ class Suite:
         columns = self._input_columns(batch.schema.names, info)
         return batch.select(list(columns.values())).rename_columns(list(columns))
 
+    def _saved_of_rows(self, config: Config, batch: pa.RecordBatch, first_row: int) -> pa.RecordBatch:
+        """The row's number, the columns that the settings name, and the suite's own."""
+        columns = {"row": pa.array(np.arange(first_row, first_row + len(batch)))}
+        for name in (self._rubric.cluster, config.cluster, *config.slices, *self._rubric.keep, *config.keep):
+            if name is not None:
+                path = require_path(batch.schema, name, "column")
+                columns[CONTEXT + ".".join(path)] = values_at(batch, path)
+        return pa.record_batch(columns | self._shared(batch, first_row))
+
     def _shared(self, batch: pa.RecordBatch, first_row: int) -> dict[str, pa.Array]:
         """What is saved of each row, whichever the model."""
         return {}
 
-    def _score(self, batch: pa.RecordBatch, outputs: Any, info: ModelInfo) -> pa.RecordBatch:
+    def _score(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
         """What is saved of one model's outputs, with the same schema for every batch."""
-        rows = rows_of(outputs, len(batch))
+        rows = rows_of(outputs.served, len(batch))
         try:
             given = dict(self.score(batch, rows))
         except Exception as error:
@@ -162,8 +166,3 @@ class Suite:
 
 def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
-
-
-def same_scores(first: pa.RecordBatch, second: pa.RecordBatch) -> bool:
-    """Whether two replays of the same rows agree. NaN equals NaN."""
-    return first.equals(second) or repr(first.to_pydict()) == repr(second.to_pydict())

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import copy
-import os
 import pkgutil
 import runpy
-from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from boostgate.errors import DataError, ParameterError, suggest
+from boostgate.replay.columns import require_path, type_at, values_at
 from boostgate.replay.config import Config
-from boostgate.replay.criteria import applied_criteria
-from boostgate.replay.rubric import BASELINE, CANDIDATE
-from boostgate.replay.suites.base import ModelInfo, Setup, Source, Suite, as_names
-from boostgate.replay.suites.fields import find_path, require_path, type_at, values_at
+from boostgate.replay.judge.criteria import applied_criteria
+from boostgate.replay.scores import ROLES
+from boostgate.replay.sources.base import ModelInfo
+from boostgate.replay.suites.base import RowSource, Suite, SuiteSetup
 from boostgate.replay.suites.meal_plan.suite import MealPlan
 from boostgate.replay.suites.tabular.suite import Tabular
 
@@ -26,30 +25,15 @@ _BUILT_IN = {suite.name: suite for suite in (MealPlan, Tabular)}
 
 
 def prepare_suite(
-    suite: str | Suite | type[Suite] | None,
-    config: Config,
-    source: Source,
-    candidate: ModelInfo,
-    baseline: ModelInfo | None = None,
-    target: str | Sequence[str] | None = None,
-    recipes: str | os.PathLike[str] | None = None,
+    suite: str | Suite | type[Suite] | None, config: Config, source: RowSource, *models: ModelInfo
 ) -> Suite:
-    """A suite that is ready to score this dataset. `suite`, `target` and `recipes` win over `config`."""
-    if target:
-        config = config.model_copy(update={"target": as_names(target)})
-    if recipes is not None:
-        config = config.model_copy(update={"recipes": os.fspath(recipes)})
-    chosen = _instance(suite or config.suite or _inferred(source.schema))
-    models = {CANDIDATE: candidate} | ({} if baseline is None else {BASELINE: baseline})
-    chosen._prepare(Setup(config, source, models))
-    applied_criteria(chosen._rubric, config, baseline is not None)
+    """A suite that is ready to score the candidate, and the baseline if one follows."""
+    fitting = (each for each in _BUILT_IN.values() if each._is_for(source.schema))
+    chosen = _instance(suite or config.suite or next(fitting, Tabular))
+    chosen._prepare(SuiteSetup(config, source, dict(zip(ROLES, models, strict=False))))
+    applied_criteria(chosen._rubric, config, len(models) > 1)
     _check_context(config, chosen._rubric.cluster, source)
     return chosen
-
-
-def _inferred(schema: pa.Schema) -> str:
-    is_nested = find_path(schema, "target.accepted_plan") and find_path(schema, "input")
-    return MealPlan.name if is_nested else Tabular.name
 
 
 def _instance(choice: object) -> Suite:
@@ -76,7 +60,7 @@ def _imported(reference: str) -> object:
         ) from error
 
 
-def _check_context(config: Config, default_cluster: str | None, source: Source) -> None:
+def _check_context(config: Config, default_cluster: str | None, source: RowSource) -> None:
     cluster = config.cluster or default_cluster
     named = {"cluster": [cluster] if cluster else [], "slice": config.slices, "kept": config.keep}
     for role, names in named.items():
@@ -90,7 +74,7 @@ def _check_context(config: Config, default_cluster: str | None, source: Source) 
         _check_few_values(name, source)
 
 
-def _check_few_values(name: str, source: Source) -> None:
+def _check_few_values(name: str, source: RowSource) -> None:
     path = require_path(source.schema, name, "slice column")
     seen: list[pa.Array] = []
     for batch in source.scan([path[0]]):

@@ -11,17 +11,7 @@ import numpy as np
 import pandas as pd
 
 from boostgate.data.messages import shown
-from boostgate.errors import BoostgateError
-
-
-class OutputError(BoostgateError):
-    """A model's output can't be scored. `row` counts within the batch."""
-
-    exit_code = 4
-
-    def __init__(self, message: str, row: int | None = None) -> None:
-        super().__init__(message)
-        self.row = row
+from boostgate.replay.errors import OutputError
 
 
 def unwrapped(outputs: Any) -> Any:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -12,10 +14,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from boostgate.data.values import is_missing
-from boostgate.replay.suites.fields import levels_of
-from boostgate.replay.suites.meal_plan.words import WordIndex
+from boostgate.replay.columns import levels_of
 
 _CACHE_BYTES = 1 << 25
+
+_UNSPACED = (
+    "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese mark no words, so each character counts as one
+)
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+|\d+")
+_ACCENT = re.compile("[\u0300-\u036f\u00ad\u200b]")
+
+# (singular, plural). An ending may be the whole word.
+_ENDINGS = (
+    ("", "s"),
+    ("y", "ies"),
+    ("f", "ves"),
+    ("fe", "ves"),
+    ("goose", "geese"),
+    *((ending, ending + "es") for ending in ("s", "x", "z", "ch", "sh", "o", "i")),
+)
 
 
 @dataclass(frozen=True)
@@ -48,7 +65,7 @@ def distinct(keys: np.ndarray) -> np.ndarray:
     return keys[np.diff(keys, prepend=-1) != 0]
 
 
-class Property:
+class RecipeProperty:
     """Something that recipes have by name, such as an ingredient. Each name caches one bit a recipe."""
 
     def __init__(self, lists: NameLists, n_recipes: int, by_words: bool = False) -> None:
@@ -108,11 +125,57 @@ class Catalogue:
     ) -> None:
         self.ids = ids
         self._id_array = pa.array(ids, pa.string())
-        self.ingredients = Property(ingredients, len(ids))
-        self.ingredient_words = Property(ingredients, len(ids), by_words=True)
-        self.diets = None if diets is None else Property(diets, len(ids))
+        self.ingredients = RecipeProperty(ingredients, len(ids))
+        self.ingredient_words = RecipeProperty(ingredients, len(ids), by_words=True)
+        self.diets = None if diets is None else RecipeProperty(diets, len(ids))
         self.prep_times = prep_times  # NaN where the catalogue doesn't say
 
     def positions(self, ids: pa.Array) -> np.ndarray:
         """-1 for a recipe that is not here."""
         return pc.index_in(ids, self._id_array).fill_null(-1).to_numpy()
+
+
+def words_of(name: str) -> list[str]:
+    """Lower-case words without accents."""
+    if not name.isascii():
+        name = _ACCENT.sub("", unicodedata.normalize("NFKD", name))
+    return _WORD.findall(name.casefold())
+
+
+def forms_of(word: str) -> set[str]:
+    """The word, and what its singular or plural might be."""
+    forms = {word}
+    for one, many in _ENDINGS:
+        for old, new in ((one, many), (many, one)):
+            if word.endswith(old):
+                forms.add(word.removesuffix(old) + new)
+    return forms
+
+
+class WordIndex:
+    """Names, searchable by their words."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._names = names
+        self._places: dict[str, list[int]] = defaultdict(list)
+        for at, name in enumerate(names):
+            for word in words_of(name):
+                self._places[word].append(at)
+
+    def containing(self, phrase: str) -> list[int]:
+        """The positions of the names in which the words of `phrase` follow one another."""
+        wanted = [forms_of(word) for word in words_of(phrase)]
+        if not wanted:
+            return []
+        places = ({at for form in forms for at in self._places.get(form, ())} for forms in wanted)
+        found = sorted(set.intersection(*places))
+        return (
+            found if len(wanted) == 1 else [at for at in found if _has_run(words_of(self._names[at]), wanted)]
+        )
+
+
+def _has_run(words: list[str], wanted: list[set[str]]) -> bool:
+    return any(
+        all(word in forms for word, forms in zip(words[start:], wanted, strict=False))
+        for start in range(len(words) - len(wanted) + 1)
+    )

@@ -17,7 +17,7 @@ from boostgate.data.messages import shown
 from boostgate.data.names import match_columns
 from boostgate.data.values import as_number, is_missing
 from boostgate.errors import DataError
-from boostgate.replay.suites.fields import decoded, flattened, member
+from boostgate.replay.columns import decoded, flattened, member
 from boostgate.replay.suites.meal_plan.catalogue import Catalogue, NameLists
 from boostgate.replay.suites.meal_plan.plans import id_texts
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from boostgate.data.messages import shown
-from boostgate.replay.suites.meal_plan.catalogue import Catalogue, NameLists, Property, distinct
+from boostgate.replay.suites.meal_plan.catalogue import Catalogue, NameLists, RecipeProperty, distinct
 from boostgate.replay.suites.meal_plan.plans import Meals
 
 
@@ -67,7 +67,9 @@ def look_up(meals: Meals, catalogue: Catalogue) -> tuple[KnownMeals, dict[int, s
     return KnownMeals(meals.rows[positions >= 0], positions[positions >= 0]), unknown
 
 
-def _pairs(lists: NameLists, meals: KnownMeals, of: Property) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _pairs(
+    lists: NameLists, meals: KnownMeals, of: RecipeProperty
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every name with every meal of its row: (name's entry, meal's entry, whether the recipe has it)."""
     starts = np.searchsorted(meals.rows, lists.rows)
     sizes = np.searchsorted(meals.rows, lists.rows, side="right") - starts
@@ -88,7 +90,7 @@ def _first_of_each_row(rows: np.ndarray, *columns: np.ndarray) -> Iterator[tuple
     return zip(*(column[first].tolist() for column in (rows, *columns)), strict=True)
 
 
-def _offences(lists: NameLists, meals: KnownMeals, of: Property, when: bool) -> Iterator[tuple]:
+def _offences(lists: NameLists, meals: KnownMeals, of: RecipeProperty, when: bool) -> Iterator[tuple]:
     entries, partners, holds = _pairs(lists, meals, of)
     entries, partners = entries[holds == when], partners[holds == when]
     return _first_of_each_row(lists.rows[entries], lists.codes[entries], meals.recipes[partners])

@@ -4,22 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from boostgate.data.messages import listed, shown
 from boostgate.errors import DataError, ParameterError
+from boostgate.replay.columns import find_path, require_path, type_at
 from boostgate.replay.config import Criterion
-from boostgate.replay.rubric import VIOLATION, Rubric
-from boostgate.replay.suites.base import ModelInfo, Setup, Source, Suite
-from boostgate.replay.suites.fields import find_path, require_path, type_at
+from boostgate.replay.scores import VIOLATION, Rubric
+from boostgate.replay.sources.base import ModelInfo, ModelOutputs
+from boostgate.replay.suites.base import RowSource, Suite, SuiteSetup
 from boostgate.replay.suites.meal_plan import scoring
 from boostgate.replay.suites.meal_plan.catalogue import Catalogue
 from boostgate.replay.suites.meal_plan.catalogue_file import read_catalogue
-from boostgate.replay.suites.meal_plan.plans import read_plans
-from boostgate.replay.suites.meal_plan.rows import EXCLUSIONS, HOUSEHOLD, PANTRY, RESTRICTIONS, MealRows
+from boostgate.replay.suites.meal_plan.plans import (
+    EXCLUSIONS,
+    HOUSEHOLD,
+    PANTRY,
+    RESTRICTIONS,
+    MealRows,
+    read_plans,
+)
 from boostgate.replay.suites.meal_plan.scoring import KnownMeals, share
 
 SCORES = (
@@ -43,14 +49,19 @@ _KEPT = ("metadata.event_id", "input.workflow_type", "input.mode")
 class MealPlan(Suite):
     name = "meal_plan"
 
-    def _prepare(self, setup: Setup) -> None:
+    @classmethod
+    def _is_for(cls, schema: pa.Schema) -> bool:
+        return bool(find_path(schema, "target.accepted_plan") and find_path(schema, "input"))
+
+    def _prepare(self, setup: SuiteSetup) -> None:
         schema = setup.source.schema
         self._rows = MealRows(schema)
         self._input = require_path(schema, "input", "column")[0]
         self._hidden, self._features = (), setup.config.features
         for info in setup.models.values():
             self._input_columns([field.name for field in schema.field(self._input).type], info)
-        self._catalogue = read_catalogue(_catalogue_path(setup))
+        self._files = {"catalogue": Path(path := _catalogue_path(setup))}
+        self._catalogue = read_catalogue(path)
         self._rubric = Rubric(
             suite=self.name,
             scores=dict.fromkeys(SCORES, True),
@@ -62,7 +73,7 @@ class MealPlan(Suite):
             notes=tuple(_untested(self._catalogue, *self._constraints(setup.source))),
         )
 
-    def _constraints(self, source: Source) -> tuple[set[str], set[str], bool]:
+    def _constraints(self, source: RowSource) -> tuple[set[str], set[str], bool]:
         """Every exclusion and restriction, and whether any row limits the prep time. Checks each row too."""
         exclusions: set[str] = set()
         restrictions: set[str] = set()
@@ -86,9 +97,9 @@ class MealPlan(Suite):
             "actual_edits": self._rows.edit_counts(batch),
         }
 
-    def _score(self, batch: pa.RecordBatch, outputs: Any, info: ModelInfo) -> pa.RecordBatch:
+    def _score(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
         n_rows = len(batch)
-        meals, malformed = read_plans(outputs, n_rows)
+        meals, malformed = read_plans(outputs.served, n_rows)
         sizes = np.bincount(meals.rows, minlength=n_rows)
         jaccard, edits = scoring.overlap(meals, self._rows.accepted(batch), n_rows)
         known, unknown = scoring.look_up(meals, self._catalogue)
@@ -157,12 +168,12 @@ def _sparse_text(texts: dict[int, str], n_rows: int) -> pa.Array:
     return pa.array(map(texts.get, range(n_rows)), pa.string()) if texts else pa.nulls(n_rows, pa.string())
 
 
-def _catalogue_path(setup: Setup) -> str:
+def _catalogue_path(setup: SuiteSetup) -> str:
     if setup.config.recipes is not None:
         return setup.config.recipes
-    dataset = Path(setup.source.name)
+    dataset = Path(setup.source.name).expanduser()
     beside = (dataset if dataset.is_dir() else dataset.parent) / "recipes.parquet"
-    if not beside.is_file():
+    if not beside.exists():
         raise ParameterError(
             "The meal_plan suite needs a catalogue. "
             "Pass --recipes, or put recipes.parquet in the dataset's folder."

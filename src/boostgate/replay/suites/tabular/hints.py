@@ -12,8 +12,9 @@ from boostgate.errors import ParameterError
 from boostgate.metrics.classification import ClassMetric
 from boostgate.predictions import PredictionKind
 from boostgate.replay.config import Config
-from boostgate.replay.rubric import BASELINE
-from boostgate.replay.suites.base import ModelInfo, Setup, as_names
+from boostgate.replay.scores import BASELINE
+from boostgate.replay.sources.base import ModelInfo
+from boostgate.replay.suites.base import SuiteSetup, as_names
 
 CLASSIFICATION = ("classification", "binary", "multiclass", "multilabel")
 _KINDS = ("label", *(kind.value for kind in PredictionKind))
@@ -29,7 +30,7 @@ class ModelHints:
 
 
 @dataclass(frozen=True)
-class Hints:
+class TaskHints:
     targets: tuple[str, ...]
     weight: str | None
     group: str | None
@@ -53,7 +54,7 @@ class Hints:
         return not self.asked or any(PredictionKind.CLASS_INDEX not in m.accepted_kinds for m in self.asked)
 
 
-def gather_hints(setup: Setup) -> Hints:
+def gather_hints(setup: SuiteSetup) -> TaskHints:
     config, names = setup.config, setup.source.schema.names
     asked = tuple(metrics.get(name) for name in (*(config.criteria or ()), *config.metrics))
     models = {role: _model_hints(info, config, role) for role, info in setup.models.items()}
@@ -74,7 +75,7 @@ def gather_hints(setup: Setup) -> Hints:
     if is_ranking and not group:
         raise ParameterError('Ranking needs the column of query ids. Add group = "..." to the criteria file.')
     weight = _column(setup, "weight", ())
-    return Hints(
+    return TaskHints(
         tuple(names[find_column(name, names, "target column")] for name in targets),
         names[find_column(weight[0], names, "weight column")] if weight else None,
         names[find_column(group[0], names, "group column")] if group else None,
@@ -92,7 +93,7 @@ def _metadata(info: ModelInfo) -> Mapping[str, Any]:
     return nested if isinstance(nested, Mapping) else info.metadata or {}
 
 
-def _column(setup: Setup, role: str, usual: Sequence[str]) -> tuple[str, ...]:
+def _column(setup: SuiteSetup, role: str, usual: Sequence[str]) -> tuple[str, ...]:
     """From the settings, else as the models were trained, else by a usual name."""
     if given := getattr(setup.config, role):
         return as_names(given)
@@ -135,7 +136,7 @@ def _quantile_metric(
     return next(iter(specs), None) or next(listed, None)
 
 
-def _stated_task(setup: Setup) -> str | None:
+def _stated_task(setup: SuiteSetup) -> str | None:
     stated = {
         str(_metadata(info).get("task_kind")).removesuffix("_classification")
         for info in setup.models.values()

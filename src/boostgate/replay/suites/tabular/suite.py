@@ -6,6 +6,7 @@ it never depends on the batch size.
 
 from __future__ import annotations
 
+import contextlib
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -14,26 +15,31 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from boostgate import metrics
 from boostgate.data.messages import name_rows, shown
 from boostgate.data.values import is_number, plain
 from boostgate.data.vectors import label_values, read_weights
-from boostgate.errors import DataError
+from boostgate.errors import BoostgateError, DataError
+from boostgate.metrics.ranking import RankingMetric
+from boostgate.metrics.summed import SummedMetric
+from boostgate.metrics.truth import read_truth
+from boostgate.replay.columns import Codes, decoded, from_matrix
 from boostgate.replay.config import Criterion
-from boostgate.replay.rubric import Rubric
-from boostgate.replay.suites.base import ModelInfo, Rows, Setup, Suite
-from boostgate.replay.suites.fields import decoded
-from boostgate.replay.suites.matrices import from_matrix
-from boostgate.replay.suites.outputs import OutputError, counted
-from boostgate.replay.suites.tabular.hints import Hints, gather_hints
-from boostgate.replay.suites.tabular.reading import settle
-from boostgate.replay.suites.tabular.rows import finished_rows
+from boostgate.replay.errors import OutputError
+from boostgate.replay.scores import CONTEXT, Rows, Rubric, TabularTask
+from boostgate.replay.sources.base import ModelInfo, ModelOutputs
+from boostgate.replay.suites.base import Suite, SuiteSetup
+from boostgate.replay.suites.outputs import counted
+from boostgate.replay.suites.tabular.coders import Coder
+from boostgate.replay.suites.tabular.hints import TaskHints, gather_hints
+from boostgate.replay.suites.tabular.meaning import settle
 
 
 class Tabular(Suite):
     name = "tabular"
 
-    def _prepare(self, setup: Setup) -> None:
-        self._hints: Hints = gather_hints(setup)
+    def _prepare(self, setup: SuiteSetup) -> None:
+        self._hints: TaskHints = gather_hints(setup)
         self._hide(setup, self._hints.targets)
         self._wants_probabilities = self._hints.wants_probabilities
         # The default metric is not known yet; any one lets the criteria be checked.
@@ -67,10 +73,11 @@ class Tabular(Suite):
             _present(batch, hints.group, "query id", first_row)
         return columns
 
-    def _score(self, batch: pa.RecordBatch, outputs: Any, info: ModelInfo) -> pa.RecordBatch:
+    def _score(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
         classes = None if info.classes is None else _plain_classes(info.classes)
         described = json.dumps({"probabilities": info.probabilities, "classes": classes})
-        output = _read_outputs(outputs, len(batch), info.probabilities)
+        given = outputs.probabilities if info.probabilities else outputs.served
+        output = _read_outputs(given, len(batch), info.probabilities)
         return pa.record_batch({"output": output}, metadata={"model": described})
 
     def _finish(self, rows: Rows, described: Mapping[str, Any]) -> tuple[Rubric, Iterator[pa.RecordBatch]]:
@@ -138,3 +145,71 @@ def _read_cells(matrix: np.ndarray) -> pa.Array:
         return pa.array(map(str, cells), pa.string())
     numbers = [float(cell) if is_number(cell) else np.nan for cell in cells]
     return from_matrix(np.reshape(numbers, matrix.shape))
+
+
+def finished_rows(rows: Rows, reading: TabularTask, coders: Mapping[str, Coder]) -> Iterator[pa.RecordBatch]:
+    metric = reading.metric()
+    query_losses = _query_losses(metric, rows, reading, coders) if isinstance(metric, RankingMetric) else None
+    start = 0
+    for batch in rows():
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        targets = coders["label"](batch.column("label"))
+        if reading.classes is None:
+            del columns["label"]
+        columns["target"] = from_matrix(targets)
+        for role in reading.kinds:
+            output = coders[role](columns.pop(f"{role}_output"))
+            columns[f"{role}_prediction"] = from_matrix(output)
+            if query_losses is None:
+                columns[f"{role}_loss"] = _row_losses(metric, reading, role, output, targets)
+            else:
+                first_rows, losses = query_losses
+                columns[f"{role}_loss"] = _scattered(first_rows, losses[role], start, len(batch))
+        start += len(batch)
+        yield pa.record_batch(columns)
+
+
+def _row_losses(
+    metric: metrics.Metric, reading: TabularTask, role: str, output: np.ndarray, targets: np.ndarray
+) -> pa.Array:
+    """The default metric's term, lower being better. Null where that metric doesn't apply."""
+    try:
+        truth = read_truth(metric.name, targets)
+        metric._check(reading.kinds[role], output.shape[1], False, truth.n_targets)
+        if isinstance(metric, SummedMetric):
+            metric._check_targets(truth)
+            term = metric._terms(reading.kinds[role], output, truth, slice(None))[0]
+            return pa.array(1 - term if metric.higher_is_better else term)
+    except BoostgateError:
+        pass
+    return pa.nulls(len(output), pa.float64())
+
+
+def _query_losses(
+    metric: RankingMetric, rows: Rows, reading: TabularTask, coders: Mapping[str, Coder]
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Each query's first row, which is where its loss is saved, and by role 1 minus its score."""
+
+    def whole(name: str, coder: Coder) -> np.ndarray:
+        return np.concatenate([coder(batch.column(name)) for batch in rows()])
+
+    with contextlib.closing(Codes(batch.column(f"{CONTEXT}{reading.group}") for batch in rows())) as ids:
+        truth = metric._truth(whole("label", coders["label"]), None, ids.whole())
+    queries = metric._queries(truth)
+    first_rows = queries.bounds[:-1] if queries.order is None else queries.order[queries.bounds[:-1]]
+    order = np.argsort(first_rows)
+    losses = {}
+    for role, kind in reading.kinds.items():
+        output = whole(f"{role}_output", coders[role])
+        metric._check(kind, output.shape[1], True, truth.n_targets)
+        losses[role] = 1 - metric._query_values(output, truth, 1)[order]
+        del output
+    return first_rows[order], losses
+
+
+def _scattered(rows: np.ndarray, values: np.ndarray, start: int, n_rows: int) -> pa.Array:
+    """The values of the ascending `rows` that lie in this batch, and null elsewhere."""
+    within = slice(*rows.searchsorted([start, start + n_rows]))
+    column, is_null = np.zeros(n_rows), np.ones(n_rows, bool)
+    column[rows[within] - start], is_null[rows[within] - start] = values[within], False
+    return pa.array(column, mask=is_null)

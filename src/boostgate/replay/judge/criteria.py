@@ -1,0 +1,185 @@
+"""Which rules apply, and holding a metric to them. When in doubt, nothing passes."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from boostgate import metrics
+from boostgate.errors import ParameterError, suggest
+from boostgate.replay.config import Config, Criterion
+from boostgate.replay.judge.intervals import (
+    MIN_UNITS,
+    Estimate,
+    Evidence,
+    of_candidate,
+    of_difference,
+    rows_needed,
+)
+from boostgate.replay.judge.measures import Measure
+from boostgate.replay.outcome import Check, Interval, Verdict
+from boostgate.replay.report.wording import apart, plural, signed_range
+from boostgate.replay.scores import Rubric
+
+
+def canonical_name(name: str, rubric: Rubric) -> str:
+    """The suite's own spelling of a metric. An unknown one is an error."""
+    if not rubric.scores:
+        return metrics.get(name).name
+    spellings = {score.casefold(): score for score in rubric.scores} | {
+        score: score for score in rubric.scores
+    }
+    if (score := spellings.get(name, spellings.get(name.strip().casefold()))) is None:
+        raise ParameterError(
+            f"The {rubric.suite} suite has no score {name!r}. {suggest(name, rubric.scores)}"
+        )
+    return score
+
+
+def applied_criteria(rubric: Rubric, config: Config, has_baseline: bool) -> dict[str, Criterion]:
+    """The rules by metric. Listed ones replace a tabular default, and override other suites' by name."""
+    for name in config.metrics:
+        canonical_name(name, rubric)
+    listed: dict[str, Criterion] = {}
+    for name, criterion in (config.criteria or {}).items():
+        if (name := canonical_name(name, rubric)) in listed:
+            raise ParameterError(f"The criteria list {name!r} twice. Put its rules under one name.")
+        if criterion.skip and name == rubric.perfect:
+            raise ParameterError(f"{name!r} can't be skipped: zero violations is always required.")
+        listed[name] = criterion
+    criteria = {**rubric.criteria, **listed} if rubric.scores else listed or rubric.criteria
+    criteria = {name: rule for name, rule in criteria.items() if rule.is_absolute or rule.is_relative}
+    if not has_baseline:
+        criteria = {name: Criterion(min=c.min, max=c.max) for name, c in criteria.items() if c.is_absolute}
+    if not criteria and rubric.perfect is None:
+        cause = "Every criterion is skipped" if has_baseline else "Without a baseline only min and max apply"
+        raise ParameterError(f"{cause}, so there is no rule to decide by. Add one to the criteria file.")
+    if config.slices and has_baseline and not any(rule.is_relative for rule in criteria.values()):
+        raise ParameterError(
+            "Slices are judged against the baseline. Add worse_by or worse_by_percent to a metric."
+        )
+    return criteria
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A limit on the candidate's value, or on its difference from the baseline's."""
+
+    kind: Literal["baseline", "min", "max"]
+    text: str
+    is_floor: bool
+    fixed: float = 0.0
+    fraction: float = 0.0  # of the baseline's size
+
+    def limit(self, estimate: Estimate) -> float:
+        # No division, so a baseline of 0 simply leaves no room.
+        return self.fixed + (self.fraction * abs(estimate.baseline) if self.fraction else 0.0) + 0.0
+
+    def value(self, estimate: Estimate) -> float:
+        return estimate.candidate - (estimate.baseline if self.kind == "baseline" else 0.0)
+
+    def evidence(self, estimate: Estimate) -> Evidence | None:
+        if self.kind != "baseline":
+            return of_candidate(estimate)
+        return of_difference(estimate, self.fraction * math.copysign(1, estimate.baseline))
+
+    def admits(self, value: float, estimate: Estimate) -> bool:
+        """Equal scores pass, whatever the order of summation."""
+        room = value - self.limit(estimate)
+        return (room if self.is_floor else -room) >= -estimate.tolerance
+
+
+def rules_of(criterion: Criterion, higher_is_better: bool) -> list[Rule]:
+    rules = []
+    if criterion.is_relative:
+        margin, percent = criterion.worse_by or 0.0, criterion.worse_by_percent or 0.0
+        amount = f"{abs(percent):g}%" if percent else f"{abs(margin):g}"
+        text = (
+            "no worse than the baseline"
+            if margin + percent == 0
+            else f"at most {amount} worse than the baseline"
+            if margin + percent > 0
+            else f"at least {amount} better than the baseline"
+        )
+        worse = -1 if higher_is_better else 1
+        rules.append(Rule("baseline", text, higher_is_better, worse * margin, worse * percent / 100))
+    if criterion.min is not None:
+        rules.append(Rule("min", f"at least {criterion.min:.12g}", True, criterion.min))
+    if criterion.max is not None:
+        rules.append(Rule("max", f"at most {criterion.max:.12g}", False, criterion.max))
+    return rules
+
+
+def check_rule(
+    measure: Measure, rule: Rule, estimate: Estimate, config: Config, cluster: str | None
+) -> Check:
+    """For an estimate whose values are finite."""
+    value, limit, evidence = rule.value(estimate), rule.limit(estimate), rule.evidence(estimate)
+    interval = None if evidence is None else evidence.interval(config.confidence)
+    needed, reason = None, None
+    verdict = Verdict.PASS if rule.admits(value, estimate) else Verdict.FAIL
+    if config.evidence == "interval":
+        ends = {rule.admits(end, estimate) for end in interval or ()}
+        verdict = Verdict.INCONCLUSIVE if len(ends) != 1 else Verdict.PASS if ends.pop() else Verdict.FAIL
+    if verdict is Verdict.INCONCLUSIVE and interval is None:
+        needed, reason = _too_few(estimate, cluster)
+    elif verdict is Verdict.INCONCLUSIVE and interval is not None:
+        needed, reason = _straddling(rule, estimate, interval, config.confidence)
+    elif verdict is Verdict.FAIL:
+        reason = _failure(rule, estimate)
+    return Check(
+        measure.name,
+        rule.kind,
+        rule.text,
+        verdict,
+        value,
+        limit,
+        interval,
+        needed,
+        reason and f"{measure.name} {reason}",
+    )
+
+
+def _failure(rule: Rule, estimate: Estimate) -> str:
+    if rule.kind != "baseline":
+        return f"is {apart(estimate.candidate, rule.fixed)[0]}, and must be {rule.text}."
+    ours, needed, theirs = apart(
+        estimate.candidate, estimate.baseline + rule.limit(estimate), estimate.baseline
+    )
+    bound = "" if needed == theirs else f" ({'at least' if rule.is_floor else 'at most'} {needed})"
+    return f"is {ours} against the baseline's {theirs}, and must be {rule.text}{bound}."
+
+
+def _too_few(estimate: Estimate, cluster: str | None) -> tuple[int | None, str]:
+    n = estimate.n_independent
+    if n >= MIN_UNITS:
+        return None, "varies too widely for an interval to be computed."
+    if n < estimate.variation.n_units:
+        counted = f"{plural(n, 'row')} of the rarest class"
+    else:
+        counted = f"{plural(n, 'value')} of {cluster}" if cluster else plural(n, "row")
+    needed = math.ceil(estimate.n_rows * MIN_UNITS / max(n, 1))
+    return (
+        needed,
+        f"rests on {counted}, and an interval takes {MIN_UNITS}: at least {needed:,} rows are needed.",
+    )
+
+
+def _straddling(
+    rule: Rule, estimate: Estimate, interval: Interval, confidence: float
+) -> tuple[int | None, str]:
+    value, limit = rule.value(estimate), rule.limit(estimate)
+    reach = abs(interval[value < limit] - value)
+    needed = rows_needed(estimate.n_rows, reach, abs(value - limit), confidence)
+    if needed is None:
+        outlook = "It sits on the limit, so more rows are unlikely to settle it; allow a margin."
+    else:
+        leaning = "PASS" if rule.admits(value, estimate) else "FAIL"
+        outlook = f"About {needed:,} rows would be needed to settle it; it leans to {leaning}."
+    subject = "difference" if rule.kind == "baseline" else "value"
+    shown = signed_range(interval, signs=rule.kind == "baseline")
+    return needed, (
+        f"must be {rule.text}, but the {confidence * 100:g}% interval of its {subject}, {shown}, "
+        f"includes the limit of {limit:.4g}. {outlook}"
+    )

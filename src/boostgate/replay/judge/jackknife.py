@@ -1,0 +1,135 @@
+"""The jackknife over independent units, from each row's first-order influence on a metric.
+
+A level is a slice, and a unit a cluster or a single row. Leaving a unit out of a weighted mean moves it by
+exactly influence / (1 - the unit's share of the weight). Other metrics are treated alike.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from boostgate.replay.columns import Codes
+
+_MOST_PAIRS = 1 << 22  # of a cluster and a level; beyond this, only those that occur get a number
+
+_BLOCK = 1 << 16
+
+
+class Grouping:
+    """Without `levels` all rows are one level, and without `clusters` each row is a unit of its own.
+
+    With both, a unit is the part of a cluster that lies in one level.
+    """
+
+    def __init__(self, levels: Codes | None, clusters: Codes | None) -> None:
+        self._levels, self._clusters = levels, clusters
+        self.n_levels = 1 if levels is None else len(levels.values)
+        self.n_units = None if clusters is None else len(clusters.values) * self.n_levels
+        self._occurring: Codes | None = None
+        if levels is not None and self.n_units is not None and self.n_units > _MOST_PAIRS:
+            self._occurring = Codes(pa.array(units) for _, units in self.chunks())
+            self.n_units = len(self._occurring.values)
+
+    def chunks(self) -> Iterator[tuple[np.ndarray | None, np.ndarray | None]]:
+        """(levels, units) of each chunk of rows; endless if there are neither."""
+        sources = (
+            codes or itertools.repeat(None) for codes in (self._levels, self._occurring or self._clusters)
+        )
+        return itertools.starmap(self._paired, zip(*sources, strict=False))
+
+    def whole(self) -> tuple[np.ndarray | None, np.ndarray | None]:
+        return self._paired(
+            *(codes and codes.whole() for codes in (self._levels, self._occurring or self._clusters))
+        )
+
+    def unit_levels(self) -> np.ndarray | None:
+        if self._levels is None or self.n_units is None:
+            return None
+        pairs = np.arange(self.n_units) if self._occurring is None else self._occurring.values.to_numpy()
+        return pairs % self.n_levels
+
+    def close(self) -> None:
+        """Closes what it made, not what it was given."""
+        if self._occurring is not None:
+            self._occurring.close()
+
+    def _paired(self, levels: Any, units: Any) -> tuple[np.ndarray | None, np.ndarray | None]:
+        if levels is None or units is None or self._occurring is not None:
+            return levels, units
+        return levels, units * np.int64(self.n_levels) + levels
+
+
+def level_sums(values: np.ndarray, levels: np.ndarray | None, n_levels: int) -> np.ndarray:
+    """From (quantities, rows) to (quantities, levels)."""
+    if levels is None:
+        return values.sum(axis=1, keepdims=True)
+    return np.array([np.bincount(levels, row, n_levels) for row in values])
+
+
+def picked(codes: np.ndarray | None, rows: np.ndarray | slice | None) -> np.ndarray | None:
+    return codes if codes is None or rows is None else codes[rows]
+
+
+@dataclass(frozen=True)
+class Variances:
+    """How one level's metric varies: in the candidate, in the baseline, and in their difference."""
+
+    n_units: int
+    effective_units: float  # fewer than n_units when their weights differ
+    candidate: float
+    baseline: float
+    difference: float
+    covariance: float  # of the difference with the baseline
+
+    def of_difference(self, slope: float) -> float:
+        """The variance of the difference minus `slope` times the baseline."""
+        return max(0.0, self.difference - 2 * slope * self.covariance + slope**2 * self.baseline)
+
+
+class Jackknife:
+    """Adds up influences by unit, and their squares by level."""
+
+    def __init__(self, grouping: Grouping) -> None:
+        self._grouping = grouping
+        self._by_unit = None if grouping.n_units is None else np.zeros((3, grouping.n_units))
+        self._moments = np.zeros((6, grouping.n_levels))
+
+    def add(
+        self, levels: np.ndarray | None, units: np.ndarray | None, shares: np.ndarray, influences: np.ndarray
+    ) -> None:
+        """`influences` has a row for the candidate and, if there is one, for the baseline."""
+        columns = (shares, influences[0], influences[-1])
+        if self._by_unit is None or units is None:
+            self._add_units(levels, *columns)
+            return
+        for totals, values in zip(self._by_unit, columns, strict=True):
+            np.add.at(totals, units, values.astype(np.float64, copy=False))
+
+    def variations(self) -> list[Variances]:
+        """One for each level. Call it once, after the last `add`."""
+        if self._by_unit is not None:
+            self._add_units(self._grouping.unit_levels(), *self._by_unit)
+        counts, squared_shares = self._moments[:2]
+        variances = self._moments[2:] * (counts - 1) / counts
+        return [
+            Variances(int(count), float(1 / squares), *column)
+            for count, squares, column in zip(counts, squared_shares, variances.T.tolist(), strict=True)
+        ]
+
+    def _add_units(
+        self, levels: np.ndarray | None, shares: np.ndarray, candidate: np.ndarray, baseline: np.ndarray
+    ) -> None:
+        for start in range(0, len(shares), _BLOCK):
+            rows = slice(start, start + _BLOCK)
+            share = shares[rows].astype(np.float64, copy=False)
+            rest = np.maximum(1 - share, 1e-12)
+            ours, theirs = candidate[rows] / rest, baseline[rows] / rest
+            gap = ours - theirs
+            products = np.array([share > 0, share**2, ours**2, theirs**2, gap**2, gap * theirs])
+            self._moments += level_sums(products, picked(levels, rows), self._grouping.n_levels)

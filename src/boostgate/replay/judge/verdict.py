@@ -1,0 +1,237 @@
+"""From saved scores and criteria to a verdict. No model is called."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from boostgate.errors import ParameterError
+from boostgate.replay.columns import Codes
+from boostgate.replay.config import Config, Criterion, load_config
+from boostgate.replay.judge import findings
+from boostgate.replay.judge.criteria import Rule, applied_criteria, canonical_name, check_rule, rules_of
+from boostgate.replay.judge.intervals import MIN_UNITS, Estimate, of_difference
+from boostgate.replay.judge.jackknife import Grouping
+from boostgate.replay.judge.measures import Measure, measure_of
+from boostgate.replay.judge.slices import MIN_ROWS, judge_slices, slice_reason
+from boostgate.replay.outcome import Check, Comparison, Slice, Verdict, Violations, worst
+from boostgate.replay.report.wording import plural
+from boostgate.replay.result import Result
+from boostgate.replay.scores import BASELINE, CANDIDATE, CONTEXT, ScoresFile
+
+# Shown beside the criteria, where the outputs allow.
+_ALSO_SHOWN = {
+    "regression": ("rmse", "mae", "r2"),
+    "binary": ("logloss", "auc", "accuracy"),
+    "multiclass": ("mlogloss", "multiclass_accuracy"),
+    "multilabel": ("logloss", "accuracy"),
+}
+_MOST_ROWS_HELD_UNASKED = 1 << 20
+_MOST_SLICE_REASONS = 10
+_FIXED_BY_THE_RUN = (
+    "weight",
+    "group",
+    "quantiles",
+    "task",
+    "positive_label",
+    "prediction_kind",
+    "baseline_prediction_kind",
+)
+
+
+def decide(scores_path: str | os.PathLike[str], config: Config | Mapping[str, Any] | None = None) -> Result:
+    """The verdict under `config`, or else under the criteria of the run that saved the scores."""
+    with (
+        contextlib.ExitStack() as stack,
+        np.errstate(all="ignore"),
+    ):  # what is not finite is dealt with by name
+        record = stack.enter_context(contextlib.closing(ScoresFile(scores_path)))
+        config = record.config if config is None else _compatible(load_config(config), record)
+        criteria = applied_criteria(record.rubric, config, BASELINE in record.roles)
+        cluster, clusters = config.cluster or record.rubric.cluster, None
+        if cluster is not None:
+            column = record.context_column(cluster, "cluster")
+            cluster = column.removeprefix(CONTEXT)
+            clusters = stack.enter_context(contextlib.closing(record.codes(column)))
+        return _Judge(record, config, criteria, cluster, clusters).result()
+
+
+def _compatible(config: Config, record: ScoresFile) -> Config:
+    for key in _FIXED_BY_THE_RUN:
+        settled = getattr(record.rubric.reading, key, None)
+        if getattr(config, key) not in (None, getattr(record.config, key), settled):
+            raise ParameterError(
+                f"{key!r} differs from the run's, and was applied before the scores were saved. "
+                "Replay again to change it."
+            )
+    # Forgetting the run's clusters would narrow every interval.
+    return config if config.cluster else config.model_copy(update={"cluster": record.config.cluster})
+
+
+@dataclasses.dataclass
+class _Judge:
+    record: ScoresFile
+    config: Config
+    criteria: dict[str, Criterion]
+    cluster: str | None
+    clusters: Codes | None
+
+    def result(self) -> Result:
+        record, config = self.record, self.config
+        measures = self._measures()
+        whole = Grouping(None, self.clusters)
+        estimates = {name: measure.estimates(whole)[0] for name, measure in measures.items()}
+        violations = findings.find_violations(record)
+        checks = [c for name in measures for c in self._checks(measures[name], estimates[name], violations)]
+        slices = self._slices(measures)
+        worse = [each for each in slices if each.status == "worse"]
+        verdicts = (
+            [c.verdict for c in checks]
+            + [Verdict.FAIL] * len(worse)
+            + [Verdict.INCONCLUSIVE] * len(record.run.doubts)
+        )
+        warnings = (*record.run.warnings, *record.rubric.notes, *self._notes(slices))
+        reading = record.rubric.reading
+        return Result(
+            verdict=worst(verdicts),
+            reasons=(*_reasons(checks, worse), *record.run.doubts),
+            run=dataclasses.replace(record.run, warnings=warnings),
+            suite=record.rubric.suite,
+            n_rows=record.n_rows,
+            evidence=config.evidence,
+            confidence=config.confidence,
+            cluster=self.cluster,
+            n_clusters=None if self.clusters is None else len(self.clusters.values),
+            comparisons=tuple(self._comparison(measures[name], estimates[name]) for name in measures),
+            checks=tuple(checks),
+            slices=slices,
+            violations=violations,
+            counts=findings.mean_counts(record),
+            regressions=findings.worst_regressions(record),
+            task=None if reading is None else reading.model_dump(mode="json", exclude_none=True),
+            scores_path=record.path,
+        )
+
+    def _measures(self) -> dict[str, Measure]:
+        record, reading = self.record, self.record.rubric.reading
+        asked = (
+            *record.rubric.scores,
+            *self.criteria,
+            *(canonical_name(n, record.rubric) for n in self.config.metrics),
+        )
+        measures = {name: measure_of(name, record) for name in asked}
+        if reading is None:
+            return measures
+        for name in (reading.metric().name, *_ALSO_SHOWN.get(reading.task, ())):
+            with contextlib.suppress(ParameterError):
+                extra = measure_of(name, record)
+                if not extra.keeps_rows or record.n_rows <= _MOST_ROWS_HELD_UNASKED:
+                    measures.setdefault(name, extra)
+        return measures
+
+    def _comparison(self, measure: Measure, estimate: Estimate) -> Comparison:
+        if BASELINE not in self.record.roles:
+            return Comparison(measure.name, measure.higher_is_better, estimate.candidate, None, None)
+        evidence = of_difference(estimate)
+        interval = None if evidence is None else evidence.interval(self.config.confidence)
+        return Comparison(
+            measure.name, measure.higher_is_better, estimate.candidate, estimate.baseline, interval
+        )
+
+    def _rules(self, measure: Measure) -> list[Rule]:
+        criterion = self.criteria.get(measure.name)
+        return [] if criterion is None else rules_of(criterion, measure.higher_is_better)
+
+    def _checks(
+        self, measure: Measure, estimate: Estimate, violations: tuple[Violations, ...]
+    ) -> list[Check]:
+        checks = (
+            [self._zero_violations(measure, violations)] if measure.name == self.record.rubric.perfect else []
+        )
+        rules = self._rules(measure)
+        if math.isfinite(estimate.candidate) and math.isfinite(estimate.baseline):
+            return checks + [check_rule(measure, rule, estimate, self.config, self.cluster) for rule in rules]
+        verdict, reason = self._undefined(measure, estimate) if rules else (Verdict.FAIL, "")
+        return checks + [
+            Check(measure.name, r.kind, r.text, verdict, r.value(estimate), r.limit(estimate), reason=reason)
+            for r in rules
+        ]
+
+    def _undefined(self, measure: Measure, estimate: Estimate) -> tuple[Verdict, str]:
+        """The candidate's own fault fails it; one of the baseline or the data leaves the matter open."""
+        values = zip(self.record.roles, (estimate.candidate, estimate.baseline), strict=False)
+        broken = {role: value for role, value in values if not math.isfinite(value)}
+        role, value = next(iter(broken.items()))
+        count, examples = findings.rows_where(
+            self.record, measure.source_column(role), findings.is_not_finite
+        )
+        why = f"it gives NaN or infinity in {_rows(count, examples)}" if count else measure.why_undefined()
+        is_at_fault = role == CANDIDATE and (count or BASELINE in set(self.record.roles) - set(broken))
+        reason = (
+            f"{measure.name} is undefined ({'NaN' if math.isnan(value) else value}) for the {role}: {why}."
+        )
+        return Verdict.FAIL if is_at_fault else Verdict.INCONCLUSIVE, reason
+
+    def _zero_violations(self, measure: Measure, violations: tuple[Violations, ...]) -> Check:
+        """Counted as an integer: one row in millions rounds away in a mean."""
+        count, examples = findings.rows_where(
+            self.record, measure.source_column(CANDIDATE), lambda v: np.asarray(v) != 1
+        )
+        reason = None
+        if count:
+            kinds = "; ".join(
+                f"{v.kind.replace('_', ' ')} in {plural(v.candidate, 'row')} "
+                f"(row {v.examples[0][0]}: {v.examples[0][1]})"
+                for v in violations
+                if v.candidate
+            )
+            reason = (
+                f"{measure.name} allows no violation, but there is one in {_rows(count, examples)}: {kinds}."
+            )
+        verdict = Verdict.FAIL if count else Verdict.PASS
+        return Check(
+            measure.name, "zero_violations", "no row with a violation", verdict, count, 0, reason=reason
+        )
+
+    def _slices(self, measures: Mapping[str, Measure]) -> tuple[Slice, ...]:
+        rules = [(m, rule) for m in measures.values() for rule in self._rules(m) if rule.kind == "baseline"]
+        return judge_slices(self.record, self.config, rules, self.clusters) if rules else ()
+
+    def _notes(self, slices: tuple[Slice, ...]) -> list[str]:
+        notes = []
+        if BASELINE not in self.record.roles:
+            notes.append("There is no baseline, so only the absolute criteria were applied.")
+        if self.clusters is not None and self.clusters.values.null_count:
+            notes.append(f"Some rows have no {self.cluster}; they count as one cluster.")
+        if self.config.slices and slices and all(each.p_value is None for each in slices):
+            notes.append(f"No slice could be judged: each needs {MIN_ROWS} rows in {MIN_UNITS} clusters.")
+        return notes
+
+
+def _rows(count: int, examples: list[tuple[int, Any]]) -> str:
+    first = [str(row) for row, _ in examples[:5]]
+    return (
+        f"row {first[0]}"
+        if count == 1
+        else f"{count:,} rows ({', '.join(first)}{', ...' if count > 5 else ''})"
+    )
+
+
+def _reasons(checks: list[Check], worse: list[Slice]) -> list[str]:
+    def of(verdict: Verdict) -> list[str]:
+        ordered = sorted(checks, key=lambda check: check.kind != "zero_violations")
+        return list(dict.fromkeys(c.reason for c in ordered if c.verdict is verdict and c.reason))
+
+    worse = sorted(worse, key=lambda each: each.p_value or 0)
+    more = len(worse) - _MOST_SLICE_REASONS
+    slices = [
+        *map(slice_reason, worse[:_MOST_SLICE_REASONS]),
+        *([f"{plural(more, 'more slice')} too."] if more > 0 else []),
+    ]
+    return [*of(Verdict.FAIL), *slices, *of(Verdict.INCONCLUSIVE)]

@@ -1,1 +1,0 @@
-"""Running MLflow models, each in a process of its own."""

@@ -1,0 +1,199 @@
+"""What a replay found, as plain values."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, Self
+
+Interval = tuple[float, float]
+
+
+class Verdict(StrEnum):
+    PASS = "PASS"
+    FAIL = "FAIL"
+    INCONCLUSIVE = "INCONCLUSIVE"
+
+
+EXIT_CODES = {Verdict.PASS: 0, Verdict.FAIL: 1, Verdict.INCONCLUSIVE: 3}
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    """No verdicts at all prove nothing."""
+    given = set(verdicts)
+    if Verdict.FAIL in given:
+        return Verdict.FAIL
+    return Verdict.PASS if given == {Verdict.PASS} else Verdict.INCONCLUSIVE
+
+
+@dataclass(frozen=True)
+class RunInfo:
+    """What was replayed. `doubts` are reasons that rule out a PASS, whatever the scores."""
+
+    model_name: str
+    model_version: str
+    dataset: str
+    baseline_model_name: str | None = None
+    baseline_version: str | None = None
+    provenance: dict[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    action: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("model_version", "baseline_version", "dataset"):
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, str(value))
+
+    def _extended(self, provenance: Mapping[str, Any] | None = None, warnings: Iterable[str] = ()) -> RunInfo:
+        warnings = tuple(dict.fromkeys([*self.warnings, *warnings]))
+        return dataclasses.replace(
+            self, provenance={**self.provenance, **(provenance or {})}, warnings=warnings
+        )
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One metric of both models. The interval is for the candidate minus the baseline."""
+
+    metric: str
+    higher_is_better: bool
+    candidate: float
+    baseline: float | None
+    interval: Interval | None
+
+
+@dataclass(frozen=True)
+class Check:
+    """One rule. For the kind "baseline", `estimate`, `interval` and `limit` are differences from it."""
+
+    metric: str
+    kind: Literal["baseline", "min", "max", "zero_violations"]
+    rule: str
+    verdict: Verdict
+    estimate: float
+    limit: float
+    interval: Interval | None = None
+    rows_needed: int | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Slice:
+    """One metric on the rows that share a value. `p_value` has Holm's correction; the interval has none."""
+
+    column: str
+    value: str
+    metric: str
+    n_rows: int
+    candidate: float
+    baseline: float
+    limit: float
+    status: Literal["ok", "worse", "too_small", "undefined"]
+    interval: Interval | None = None
+    p_value: float | None = None
+
+
+@dataclass(frozen=True)
+class Violations:
+    """The rows that break one kind of constraint. `examples` are the candidate's first, as (row, what)."""
+
+    kind: str
+    candidate: int
+    baseline: int | None
+    examples: tuple[tuple[int, str], ...]
+
+
+@dataclass(frozen=True)
+class Example:
+    """One row: what is known of it, and what each model made of it."""
+
+    row: int
+    context: dict[str, Any]
+    candidate: dict[str, Any]
+    baseline: dict[str, Any] | None
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Outcome:
+    """The values of a result."""
+
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    run: RunInfo
+    suite: str
+    n_rows: int
+    evidence: str
+    confidence: float
+    cluster: str | None
+    n_clusters: int | None
+    comparisons: tuple[Comparison, ...]
+    checks: tuple[Check, ...]
+    slices: tuple[Slice, ...]
+    violations: tuple[Violations, ...]
+    counts: dict[str, float]
+    regressions: tuple[Example, ...]
+    task: dict[str, Any] | None
+    scores_path: str
+
+    @property
+    def passed(self) -> bool:
+        return self.verdict is Verdict.PASS
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return self.run.warnings
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return {each.metric: each.candidate for each in self.comparisons}
+
+    @property
+    def baseline_metrics(self) -> dict[str, float]:
+        """Empty without a baseline."""
+        return {each.metric: each.baseline for each in self.comparisons if each.baseline is not None}
+
+    def __bool__(self) -> bool:
+        """So that `if run(...):` never takes a FAIL for success."""
+        return self.passed
+
+    def _with_run(self, action: str | None = None, warnings: Iterable[str] = ()) -> Self:
+        """The same verdict, with what was done about it and more to know of the run."""
+        run = dataclasses.replace(self.run._extended(warnings=warnings), action=action or self.run.action)
+        return dataclasses.replace(self, run=run)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON values: a number that is not finite is None."""
+        fields = dataclasses.asdict(self)
+        run = fields.pop("run")
+        del run["doubts"]  # they are among the reasons
+        head = {"verdict": self.verdict, "passed": self.passed, "reasons": self.reasons}
+        return _json_value(
+            head | run | {"metrics": self.metrics, "baseline_metrics": self.baseline_metrics} | fields
+        )
+
+    def to_json(self) -> str:
+        return json.dumps(self.to_dict(), indent=2)
+
+    def __repr__(self) -> str:
+        values = ", ".join(f"{name} {value:.4g}" for name, value in self.metrics.items())
+        model = f"{self.run.model_name} v{self.run.model_version}"
+        return f"<{self.verdict}: {model} on {self.n_rows:,} rows; {values}>"
+
+
+def _json_value(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _json_value(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_json_value(item) for item in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    return value if value is None or isinstance(value, int) else str(value)

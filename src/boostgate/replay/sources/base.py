@@ -1,0 +1,118 @@
+"""What the gate asks of a model, wherever it comes from."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, Self
+
+import pyarrow as pa
+
+from boostgate.errors import ParameterError
+
+SEED = 42
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What is known of a model. The last two fields are known only once it has loaded."""
+
+    label: str
+    columns: Sequence[str] | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    probabilities: bool = False
+    classes: Sequence[Any] | None = None
+
+
+@dataclass(frozen=True)
+class ModelTraits:
+    """What only the loaded model can tell."""
+
+    classes: tuple[Any, ...] | None = None
+    has_probabilities: bool = False
+    feature_names: tuple[str, ...] | None = None  # as it was fitted
+    text_is_categorical: bool = False
+    categorical: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class InputLayout:
+    """What must be known of the whole dataset, so that a column has the same type in every batch."""
+
+    categories: Mapping[str, pa.Array] = field(default_factory=dict)
+    with_nulls: frozenset[str] = frozenset()
+    probabilities: bool = False
+
+
+class ModelOutputs(NamedTuple):
+    """What a model returned for a batch."""
+
+    served: Any  # what its users get
+    probabilities: Any = None  # of its estimator's `predict_proba`, if the layout asks for them
+
+
+class CastError(Exception):
+    def __init__(self, column: str, row: int | None, problem: str) -> None:
+        super().__init__(column, row, problem)
+        self.column, self.row, self.problem = column, row, problem
+
+
+class ModelFailure(Exception):
+    """The text completes a sentence that begins with the model's name."""
+
+    def __init__(self, what: str, detail: str = "", traceback: str = "") -> None:
+        super().__init__(what)
+        self.what, self.detail, self.traceback = what, detail, traceback
+
+
+class ModelDied(ModelFailure):
+    pass
+
+
+class ModelHung(ModelFailure):
+    pass
+
+
+class RunningModel(Protocol):
+    """Requests are answered in order, while the caller goes on. A future raises ModelFailure or CastError."""
+
+    loaded: Future[ModelTraits]
+
+    def arrange(self, layout: InputLayout) -> object:
+        """Comes before the first rows."""
+
+    def predict(self, rows: pa.RecordBatch, seed: int | None) -> Future[ModelOutputs]: ...
+
+    def close(self) -> None: ...
+
+
+class ModelSource(ABC):
+    """Where a model comes from: a value that can be sent to another machine. Only `start` runs its code."""
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """What messages call it."""
+
+    def fetched(self, folder: Path) -> Self:
+        """The source with its files on this machine. `folder` doesn't exist yet, and lasts for the run."""
+        return self
+
+    def column_kinds(self) -> dict[str, str]:
+        """The columns that it takes as "text", "number" or "time", which a text file doesn't state."""
+        return {}
+
+    def info(self, schema: pa.Schema) -> ModelInfo:
+        return ModelInfo(self.label)
+
+    def applicable_params(self, asked: Mapping[str, Any]) -> dict[str, Any]:
+        if asked:
+            raise ParameterError(f"{self.label} takes no parameters, and would ignore {min(asked)!r}.")
+        return {}
+
+    @abstractmethod
+    def start(self, params: Mapping[str, Any], timeout: float) -> RunningModel:
+        """Returns at once, while the model loads."""

@@ -1,0 +1,96 @@
+"""Inside a model's process: load it, then answer the gate's requests."""
+
+from __future__ import annotations
+
+import gc
+import os
+import random
+import sys
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any
+
+import mlflow.pyfunc
+import numpy as np
+import pyarrow as pa
+from mlflow.models import ModelSignature
+from mlflow.types.schema import AnyType, Map, Object
+
+from boostgate.replay.sources.base import CastError, InputLayout, ModelOutputs, ModelTraits
+from boostgate.replay.sources.fork_server import collection_paused
+from boostgate.replay.sources.frames import model_input, plain_values
+from boostgate.replay.sources.messages import Raised, receive, send, unpack_rows
+from boostgate.replay.sources.traits import estimator_of, traits_of
+
+
+def host_model(channel_fd: int) -> None:
+    """A request is the name of a method of `_Host`, and its arguments."""
+    channel, host = Connection(channel_fd), _Host()
+    while True:
+        try:
+            method, *arguments = receive(channel)
+        except (EOFError, OSError):
+            return
+        try:
+            send(channel, getattr(host, method)(*arguments))
+        except CastError as error:
+            send(channel, error)
+        except BaseException as error:  # sys.exit() in a model is a failure like any other
+            send(channel, Raised(f"{type(error).__name__}: {error}", traceback.format_exc()))
+
+
+class _Host:
+    def enter(self, environment: dict[str, str], folder: str, import_path: list[str]) -> None:
+        """Take on the gate's surroundings of now, which may not be those that the fork server started in."""
+        os.environ.clear()
+        os.environ.update(environment)
+        os.chdir(folder)
+        sys.path[:] = import_path
+
+    def load(self, path: str, params: dict[str, Any], seed: int) -> ModelTraits:
+        _seed(seed)
+        with collection_paused():
+            self._model = mlflow.pyfunc.load_model(path, suppress_warnings=True)
+        gc.freeze()  # or every collection walks the whole model
+        self._params = params
+        self._estimator = estimator_of(self._model)
+        self._signature = self._model.metadata.get_input_schema()
+        self._takes_records = _takes_records(self._model.metadata.signature)
+        return traits_of(self._estimator)
+
+    def arrange(self, layout: InputLayout) -> None:
+        self._layout = layout
+        if self._signature is None or self._signature.is_tensor_spec():
+            return
+        # MLflow's own check refuses categories, and goes through `any` value by value.
+        if layout.categories or all(isinstance(kind, AnyType) for kind in self._signature.input_types()):
+            self._model.metadata.signature.inputs = None
+
+    def predict(self, packed_rows: pa.Buffer, seed: int | None) -> ModelOutputs:
+        with collection_paused():
+            rows = unpack_rows(packed_rows)
+            if self._takes_records:
+                data = plain_values(rows.to_struct_array())
+            else:
+                data = model_input(rows, self._signature, self._layout)
+        if seed is not None:
+            _seed(seed)
+        if self._layout.probabilities:
+            return ModelOutputs(None, self._estimator.predict_proba(data))
+        return ModelOutputs(self._model.predict(data, params=dict(self._params) or None))
+
+
+def _takes_records(signature: ModelSignature | None) -> bool:
+    """Whether `predict` has a hint such as list[dict] or list[Request], which describes a whole row."""
+    if signature is None or not getattr(signature, "_is_signature_from_type_hint", False):
+        return False
+    return not signature.inputs.has_input_names() and isinstance(
+        signature.inputs.inputs[0].type, Map | Object
+    )
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002 - the global generator is the one that models use unasked
+    if (torch := sys.modules.get("torch")) is not None:
+        torch.manual_seed(seed)

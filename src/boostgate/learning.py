@@ -99,6 +99,9 @@ class Ensemble(Protocol):
 
     def first_rounds(self, n_rounds: int) -> Self: ...
 
+    def monotone_directions(self, n_features: int, min_trees: int) -> np.ndarray:
+        """1 or -1 for each feature that so many trees split on, and only ever in that direction; else 0."""
+
     def widened(self, before: np.ndarray, after: np.ndarray) -> Self:
         """Itself for features whose numbers of categories have grown. The new ones count as missing."""
 

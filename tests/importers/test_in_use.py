@@ -83,3 +83,42 @@ def test_training_goes_on_from_the_sources_margins(source, data, parameters):
 def test_an_objective_that_we_lack_must_be_replaced_by_name():
     with pytest.raises(bg.ParameterError, match=r"'huber'.*objective="):
         bg.train(bg.Dataset(X, SIGNAL), init_model=from_lightgbm(X, objective="huber"), n_rounds=1)
+
+
+WAVY = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 2)), columns=["a b", "c"])
+WAVY_Y = WAVY["a b"] + np.sin(4 * WAVY["a b"]) + WAVY["a b"] * WAVY["c"] / 9 - WAVY["c"]
+CONSTRAINED = {"n_estimators": 15, "n_jobs": 1, "monotone_constraints": (1, 0)}
+
+
+def is_rising(model):
+    line = np.column_stack([np.linspace(-3, 3, 200), np.zeros(200)])
+    return np.diff(model.predict(line).values).min() >= -1e-12
+
+
+@pytest.mark.parametrize("booster", [None, bg.GBTree(learning_rate=0.3)])
+@pytest.mark.parametrize("peer", ["lightgbm", "xgboost", "xgboost's booster"])
+def test_constraints_hold_in_further_training(tmp_path, peer, booster):
+    if peer == "lightgbm":
+        theirs = lgb.LGBMRegressor(**CONSTRAINED, interaction_constraints=[[0], [1]], verbose=-1)
+        start = bg.from_lightgbm(theirs.fit(WAVY, WAVY_Y))
+    else:
+        theirs = xgb.XGBRegressor(**CONSTRAINED, interaction_constraints=[["a b"], ["c"]]).fit(WAVY, WAVY_Y)
+        start = bg.from_xgboost(theirs if peer == "xgboost" else theirs.get_booster())
+    start.save(tmp_path / "start.bgm")
+    model = bg.train(
+        bg.Dataset(WAVY, WAVY_Y), booster=booster, init_model=bg.load(tmp_path / "start.bgm"), n_rounds=30
+    )
+    assert is_rising(model)
+    assert model.trees_frame().groupby("tree")["feature"].nunique().max() == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_constraint_that_the_file_lost_is_pointed_out(tmp_path):
+    xgb.XGBRegressor(**CONSTRAINED).fit(WAVY, WAVY_Y).save_model(tmp_path / "model.json")
+    data, start = bg.Dataset(WAVY, WAVY_Y), bg.from_xgboost(tmp_path / "model.json")
+    with pytest.warns(UserWarning, match=r"GBTree\(monotone=\{'a b': 1\}\)"):
+        assert not is_rising(bg.train(data, init_model=start, n_rounds=30))
+    assert is_rising(bg.train(data, booster=bg.GBTree(monotone={"a b": 1}), init_model=start, n_rounds=30))
+    free = bg.from_xgboost(xgb.XGBRegressor(n_estimators=15, n_jobs=1).fit(WAVY, WAVY_Y))
+    assert free.booster is None
+    bg.train(data, init_model=free, n_rounds=1)

@@ -230,3 +230,14 @@ def test_refuses_another_missing_value_and_other_objects():
         bg.from_xgboost(xgb.XGBRegressor(n_estimators=1, missing=-999, n_jobs=1).fit(NUMBERS, SIGNAL))
     with pytest.raises(bg.ParameterError, match="not dict"):
         bg.from_xgboost({})
+
+
+def test_zero_can_mark_missing(tmp_path):
+    estimator = xgb.XGBRegressor(n_estimators=5, missing=0, n_jobs=1).fit(NUMBERS.fillna(0), SIGNAL)
+    estimator.save_model(tmp_path / "model.json")
+    expected = estimator.predict(NUMBERS.fillna(0))
+    for model in (bg.from_xgboost(estimator), bg.from_xgboost(tmp_path / "model.json", missing=0)):
+        assert_same(model.predict(NUMBERS.fillna(0)), expected)
+        assert_same(model.predict(sparse.csr_array(NUMBERS.fillna(0).to_numpy())), expected)
+    with pytest.raises(bg.ParameterError, match="Give 0 or NaN"):
+        bg.from_xgboost(estimator, missing=-1)

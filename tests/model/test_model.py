@@ -115,6 +115,21 @@ class TestOffsets:
         with pytest.warns(UserWarning, match="offset 'exposure'"):
             assert poisson.predict(X) == poisson.predict(self.frame, offset=0)
 
+    @pytest.mark.filterwarnings("error")
+    def test_one_that_was_given_as_values_is_missed_too(self):
+        y, offsets = np.exp(SIGNAL / 3), self.frame["exposure"].to_numpy()
+        model = bg.train(bg.Dataset(X, y, offset=offsets), "poisson", n_rounds=2)
+        model = pickle.loads(pickle.dumps(model.first_rounds(1)))
+        for forgetful in (
+            lambda: model.predict(X),
+            lambda: model.predict_row(X.iloc[0]),
+            lambda: model.shap_values(bg.Dataset(X)),
+            lambda: bg.train(bg.Dataset(X, y), init_model=model, n_rounds=1),
+        ):
+            with pytest.warns(UserWarning, match="trained with an offset"):
+                forgetful()
+        assert model.predict(X, offset=offsets) == model.predict(bg.Dataset(X, offset=offsets))
+
     @pytest.mark.parametrize("offset", [np.nan, [1.0, 2.0], np.zeros((1, 3)), "much"])
     def test_bad_ones_are_refused(self, poisson, offset):
         with pytest.raises(bg.DataError, match="offset"):

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boostgate import objectives
+from boostgate.data.messages import warn
 from boostgate.data.schema import Schema
 from boostgate.errors import ModelFileError, ParameterError
 from boostgate.importers import parts
 from boostgate.importers.parts import ImportedTree, assemble, floats, integers
 from boostgate.model.imported_objective import ImportedObjective
+from boostgate.model.links import link_of
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.objectives.compiled import MAX_OUTPUTS
@@ -29,6 +31,8 @@ _NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING = 0, 1, 2
 _MAX_PLACEMENT_STEPS = 2_000_000
 _START = re.compile(rb"(\xef\xbb\xbf)?tree\r?\n")
 _TREE_START = re.compile(r"^Tree=\d+\n", re.MULTILINE)
+_END_OF_TREES = "end of trees"
+_FOOTER_START = re.compile(rf"^({_END_OF_TREES}|feature importances:)$", re.MULTILINE)
 _PARAMETER = re.compile(r"^\[(\w+): (.*)\]$", re.MULTILINE)
 _VERSIONS = ("v2", "v3", "v4")
 
@@ -65,10 +69,13 @@ def parse(
         objective, scale = _objective(header.get("objective", "custom"), parameters, n_outputs)
         if "average_output" in header:  # a random forest
             scale /= max(1, n_rounds)
+            if header.get("version", "v2") == "v2" and link_of(objective) != "identity":
+                objective = _early_forest_objective(objective, trees, footer)
         converted = [_read_tree(fields, index % n_outputs, scale) for index, fields in enumerate(trees)]
         forest = assemble(converted, np.arange(n_rounds + 1) * n_outputs)
         schema = _schema(header, parameters, footer, categories)
-        return parts.checked_model(forest, objective, np.zeros(n_outputs), schema, labels)
+        constraints = parts.constraints(parameters | header, schema)
+        return parts.checked_model(forest, objective, np.zeros(n_outputs), schema, labels, constraints)
 
 
 def _sections(content: bytes) -> tuple[dict[str, str], list[dict[str, str]], str]:
@@ -77,21 +84,51 @@ def _sections(content: bytes) -> tuple[dict[str, str], list[dict[str, str]], str
         raise ModelFileError(
             "it is not the text that LightGBM's save_model writes; a JSON dump is not enough"
         )
-    body, end, footer = content.decode("utf-8-sig").replace("\r\n", "\n").partition("\nend of trees\n")
-    # Only the Python package adds the line of categories after the parameters.
-    last_line = footer.rstrip().rpartition("\n")[2]
-    if not end or not (last_line == "end of parameters" or last_line.startswith("pandas_categorical:")):
+    text = content.decode("utf-8-sig").replace("\r\n", "\n")
+    end = _FOOTER_START.search(text)
+    if not end or not _is_complete(footer := text[end.start() :]):
         raise ModelFileError("it is truncated. Copy or save it again")
     header, *trees = (
         {key: value for key, _, value in (line.partition("=") for line in block.split("\n"))}
-        for block in _TREE_START.split(body)
+        for block in _TREE_START.split(text[: end.start()])
     )
-    if header["version"] not in _VERSIONS:
+    if "version" not in header and not all("num_cat" in fields for fields in trees):
+        raise ModelFileError(
+            "it is from a LightGBM of early 2017, whose splits follow other rules. Train it again"
+        )
+    if header.get("version", "v2") not in _VERSIONS:
         raise ModelFileError(f"version {header['version'][:20]!r} of LightGBM's format is not supported")
     require(
         "tree_sizes" not in header or len(header["tree_sizes"].split()) == len(trees), "a tree is missing"
     )
     return header, trees, footer
+
+
+def _is_complete(footer: str) -> bool:
+    last_line = footer.rstrip().rpartition("\n")[2]
+    if last_line.startswith("pandas_categorical:"):  # which only the Python package adds
+        return True
+    if footer.startswith(_END_OF_TREES):
+        return last_line in ("end of parameters", "end of parser")
+    return footer.endswith("\n")  # before LightGBM 2.2, the importances come last
+
+
+def _early_forest_objective(objective: Objective, trees: list[dict[str, str]], footer: str) -> Objective:
+    """Up to LightGBM 2.2.2 a random forest's leaves hold predictions, and from 2.2.3 on margins.
+
+    A file of 2.2 doesn't say which it is, so the leaves have to.
+    """
+    kind = objective._transform_margins(np.zeros((objective.n_outputs, 1))).kind
+    if footer.startswith(_END_OF_TREES):
+        leaves = np.array([word for fields in trees for word in fields["leaf_value"].split()], float)
+        if np.any(leaves < 0) or (kind is PredictionKind.PROBABILITY and np.any(leaves > 1)):
+            return objective
+        if kind is not PredictionKind.PROBABILITY:
+            warn("This random forest is read as LightGBM 2.2.3 does. If it is older, use predict_raw.")
+            return objective
+    metric = getattr(objective.default_metric, "name", objective.default_metric)
+    name = f"averaged {objective.name}"
+    return ImportedObjective(name, "identity", objective.n_outputs, objective.task_kind, kind, str(metric))
 
 
 def _read_tree(fields: dict[str, str], output: int, scale: float) -> ImportedTree:
@@ -190,11 +227,13 @@ def _named_objective(name: str, parameters: dict[str, str], n_outputs: int) -> O
             return objectives.Poisson()
         case "gamma":
             return objectives.Gamma()
-        case "tweedie":
-            return objectives.Tweedie(float(parameters.get("tweedie_variance_power", 1.5)))
-        case "quantile":
-            return objectives.Quantile([float(parameters.get("alpha", 0.9))])
-        case "binary" | "cross_entropy":
+        case "tweedie" if "tweedie_variance_power" in parameters:
+            return objectives.Tweedie(float(parameters["tweedie_variance_power"]))
+        case "quantile" if "alpha" in parameters:
+            return objectives.Quantile([float(parameters["alpha"])])
+        case "tweedie":  # enough to predict, but training would have to guess the power or the level
+            return ImportedObjective(name, "exp")
+        case "binary" | "cross_entropy" | "xentropy":
             return objectives.Logistic()
         case "multiclass":
             return objectives.Softmax(n_outputs)
@@ -203,9 +242,9 @@ def _named_objective(name: str, parameters: dict[str, str], n_outputs: int) -> O
         case "multiclassova":
             task, kind = TaskKind.MULTICLASS_CLASSIFICATION, PredictionKind.PROBABILITY
             return ImportedObjective(name, "sigmoid", n_outputs, task, kind, "multiclass_accuracy")
-        case "huber" | "fair" | "mape":
+        case "huber" | "fair" | "mape" | "quantile":
             return ImportedObjective(name, default_metric="mape" if name == "mape" else "mae")
-        case "cross_entropy_lambda":
+        case "cross_entropy_lambda" | "xentlambda":
             return ImportedObjective(name, "softplus")
         case "custom":
             return ImportedObjective(name, n_outputs=n_outputs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,7 @@ from boostgate.model.storage import check_parts
 from boostgate.objectives.base import Objective
 from boostgate.support.model_files import require, require_at_most
 from boostgate.tree.arrays import ARRAY_TYPES, PER_NODE
+from boostgate.tree.booster import GBTree
 from boostgate.tree.forest import Forest
 
 # A few bytes of another library's file can declare any number of these.
@@ -152,10 +154,28 @@ def with_categories(schema: Schema, categories: Mapping[int, Sequence[Any]]) -> 
     return Schema(tuple(features), schema.named)
 
 
+def constraints(settings: Mapping[str, Any], schema: Schema) -> GBTree | None:
+    """The source's constraints, if it has any, as settings that further training keeps to."""
+    directions, groups = (settings.get(f"{kind}_constraints") for kind in ("monotone", "interaction"))
+    if isinstance(directions, str):  # "(1,0,-1)", "1,0,-1" or "1 0 -1"
+        directions = list(map(int, re.findall(r"-?\d+", directions)))
+    if isinstance(groups, str):  # "[[0,1],[2]]" or "[0,1],[2]"
+        groups = [list(map(int, re.findall(r"\d+", group))) for group in re.findall(r"\[([\d, ]+)\]", groups)]
+    if not isinstance(directions, Mapping):
+        directions = dict(zip(schema.names, directions or (), strict=False))
+    monotone = {name: direction for name, direction in directions.items() if direction}
+    return GBTree(monotone=monotone or None, interactions=groups or None) if monotone or groups else None
+
+
 def checked_model(
-    ensemble: Ensemble, objective: Objective, base_margin: np.ndarray, schema: Schema, labels: Any
+    ensemble: Ensemble,
+    objective: Objective,
+    base_margin: np.ndarray,
+    schema: Schema,
+    labels: Any,
+    booster: GBTree | None,
 ) -> Model:
-    """`labels` are a scikit-learn estimator's classes. A file has none, and its classes are 0, 1, ..."""
+    """`labels` are a scikit-learn estimator's classes. Without them, the classes are 0, 1, ..."""
     classes = None
     if objective.task_kind in CLASS_TASKS:
         classes = list(range(max(2, objective.n_outputs)))
@@ -169,4 +189,4 @@ def checked_model(
         "classes": classes,
     }
     check_parts(**parts)
-    return Model(**parts)
+    return Model(**parts, booster=booster)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import json
+import numbers
 import os
 import re
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -21,13 +22,17 @@ from boostgate.importers.ubjson import parse_ubjson
 from boostgate.learning import Ensemble
 from boostgate.linear.weights import LinearWeights
 from boostgate.model.imported_objective import ImportedObjective
+from boostgate.model.links import MIN_STEP
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.objectives.compiled import MAX_OUTPUTS
 from boostgate.predictions import PredictionKind, TaskKind
 from boostgate.support.model_files import read_file, refusing, require, require_at_most
-from boostgate.tree.arrays import ABSENT_IS_MISSING, CATEGORICAL, MISSING_LEFT
+from boostgate.tree.arrays import ABSENT_IS_MISSING, CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING
 from boostgate.tree.forest import Forest
+
+# What is known of the training beside the model itself, under the names of XGBoost's estimators.
+_Settings = dict[str, Any]
 
 _CATEGORY_CODES = 2**24
 _PAST_FLOAT32 = 2.0**128  # where infinity stands when a number is rounded to float32
@@ -37,28 +42,33 @@ _UBJSON_START = re.compile(rb"\{[iUIlL#]")
 _OLD_BINARY_START = re.compile(rb"binf|.{136,148}(reg|binary|multi|count|rank|survival):", re.DOTALL)
 
 
-def from_xgboost(source: Any, *, categories: parts.Categories | None = None) -> Model:
+def from_xgboost(
+    source: Any, *, categories: parts.Categories | None = None, missing: float | None = None
+) -> Model:
     """Import a Booster, a scikit-learn estimator of XGBoost's, or the path of a `.json` or `.ubj` file.
 
     It predicts with the rounds that the source would: all of a Booster's, and up to the best of an estimator
-    that stopped early, saved or not. `categories` gives columns' categories in the order of their codes, for
-    a model that doesn't record them (before XGBoost 3.1); without it such columns take the codes.
+    that stopped early, saved or not.
+
+    categories: columns' categories in the order of their codes, for a model that doesn't record them (before
+        XGBoost 3.1); without it such columns take the codes.
+    missing: what marks a missing value in the data that the model will get: NaN, or 0 (NaN then does too).
+        By default what the estimator was told.
     """
+    if missing is not None and not (isinstance(missing, numbers.Real) and _is_supported_marker(missing)):
+        raise ParameterError(f"missing is {missing!r}. Give 0 or NaN, and replace any other marker with NaN.")
+    given: _Settings = {} if missing is None else {"missing": missing}
     if isinstance(source, str | os.PathLike):
-        return parse(read_file(source), repr(os.fspath(source)), categories)
+        return parse(read_file(source), repr(os.fspath(source)), categories, given)
     is_estimator = hasattr(source, "get_booster")
     booster = source.get_booster() if is_estimator else source
     if not hasattr(booster, "save_raw"):
         raise ParameterError(f"from_xgboost takes an XGBoost model or a path, not {type(source).__name__}.")
-    missing = getattr(source, "missing", None)
-    if missing is not None and not np.isnan(missing):
-        raise ModelFileError(
-            f"Can't load an XGBoost estimator with missing={missing}, as only NaN is missing here. "
-            "Import its get_booster(), and replace that value with NaN in the data."
-        )
-    return parse(
-        bytes(booster.save_raw("ubj")), "the XGBoost model", categories, source if is_estimator else None
-    )
+    settings = _constraint_settings(json.loads(booster.save_config()))
+    if is_estimator:
+        settings |= {"is_estimator": True, "classes_": getattr(source, "classes_", None)}
+        settings["missing"] = getattr(source, "missing", None)
+    return parse(bytes(booster.save_raw("ubj")), "the XGBoost model", categories, settings | given)
 
 
 def is_xgboost(content: bytes) -> bool:
@@ -66,45 +76,52 @@ def is_xgboost(content: bytes) -> bool:
 
 
 def parse(
-    content: bytes, source: str, categories: parts.Categories | None = None, estimator: Any = None
+    content: bytes, source: str, categories: parts.Categories | None = None, settings: _Settings | None = None
 ) -> Model:
     with refusing(source):
-        learner = _learner(content)
+        document, saved_settings = _document(content)
+        learner, settings = document["learner"], saved_settings | (settings or {})
+        version = tuple(integers(document.get("version", []), "version").tolist())
         sizes = learner["learner_model_param"]
         n_features = parts.feature_count(int(sizes["num_feature"]))
         n_outputs = max(int(sizes["num_class"]), int(sizes.get("num_target", 1)), 1)
         require_at_most(n_outputs, MAX_OUTPUTS, "outputs")
-        objective = _objective(learner["objective"], n_outputs)
-        base_margin = _base_margin(sizes["base_score"], objective)
-        ensemble, model = _ensemble(learner["gradient_booster"], n_features, n_outputs)
-        has_trees = "trees" in model
-        if not has_trees:  # gblinear starts every output from the first base score
-            base_margin = np.full_like(base_margin, base_margin[0])
-        attributes = learner.get("attributes", {})
-        stops_at_best = estimator is not None or "scikit_learn" in attributes
-        if stops_at_best and "best_iteration" in attributes and has_trees:
-            n_rounds = int(attributes["best_iteration"]) + 1
-            require(0 < n_rounds <= ensemble.n_rounds, "its best iteration is not among its rounds")
-            ensemble = ensemble.first_rounds(n_rounds)
+        objective = _objective(learner["objective"], n_outputs, version)
+        base_margin = _base_margin(sizes["base_score"], objective, version)
+        booster = learner["gradient_booster"]
+        model = booster.get("gbtree", booster).get("model", {})
         schema = _schema(learner.get("feature_names"), n_features, model, categories or {})
-        labels = getattr(estimator, "classes_", None)
-        imported = parts.checked_model(ensemble, objective, base_margin, schema, labels)
-    if schema.named and has_trees:
-        _warn_about_codes(cast(Forest, ensemble), schema)
-    return imported
+        ensemble: Ensemble
+        constraints = None
+        match booster["name"]:
+            case "gbtree" | "dart":
+                forest = _forest(model, booster.get("weight_drop"), n_outputs, settings)
+                ensemble = _with_marker(_up_to_best(forest, settings), settings.get("missing"))
+                constraints = parts.constraints(settings, schema)
+                _warn_about_codes(forest, schema)
+            case "gblinear":  # a missing value adds nothing, just as 0 does
+                _check_marker(settings.get("missing"))
+                ensemble = _linear_weights(model, n_features, n_outputs)
+                base_margin = np.full_like(base_margin, base_margin[0])  # it knows only the first
+            case name:
+                raise ModelFileError(f"XGBoost's booster {str(name)[:40]!r} is not supported")
+        labels = settings.get("classes_")
+        return parts.checked_model(ensemble, objective, base_margin, schema, labels, constraints)
 
 
 def _warn_about_codes(forest: Forest, schema: Schema) -> None:
     """XGBoost would read a category column's codes, and we read its values."""
-    used = np.unique(forest.features[forest.flags & CATEGORICAL > 0])
-    if names := [shown(schema.names[at]) for at in used if schema.n_categories[at] < 0]:
+    used = np.intersect1d(
+        forest.features[forest.flags & CATEGORICAL > 0], np.flatnonzero(schema.n_categories < 0)
+    )
+    if schema.named and (names := [shown(schema.names[at]) for at in used]):
         warn(
             f"This XGBoost model doesn't record the categories of {listed(names)}, so it needs their codes "
             "as numbers. To match them by value, import it with categories={name: X[name].cat.categories}."
         )
 
 
-def _learner(content: bytes) -> dict[str, Any]:
+def _document(content: bytes) -> tuple[dict[str, Any], _Settings]:
     if _JSON_START.match(content):
         document = json.loads(content)
     elif _UBJSON_START.match(content):
@@ -115,37 +132,81 @@ def _learner(content: bytes) -> dict[str, Any]:
         )
     else:
         raise ModelFileError("it is not an XGBoost model in JSON or UBJSON")
+    settings: _Settings = {}
     if isinstance(document, dict) and "Model" in document:  # a checkpoint, which also holds the configuration
-        document = document["Model"]
+        document, settings = document["Model"], _constraint_settings(document.get("Config"))
     if not isinstance(document, dict) or "learner" not in document:
         raise ModelFileError("it is not what XGBoost's or LightGBM's save_model writes; a dump is not enough")
-    return document["learner"]
+    attributes = document["learner"].get("attributes", {})
+    if "scikit_learn" in attributes:  # before XGBoost 2.0, it holds all the estimator's parameters
+        settings |= json.loads(attributes["scikit_learn"]) | {"is_estimator": True}
+    return document, settings | attributes
 
 
-def _ensemble(booster: dict[str, Any], n_features: int, n_outputs: int) -> tuple[Ensemble, dict[str, Any]]:
-    """The ensemble, and the "model" object that it came from."""
-    match booster["name"]:
-        case "gbtree" | "dart":
-            model = booster.get("gbtree", booster)["model"]
-            tree_weights = booster["weight_drop"] if booster["name"] == "dart" else None
-            return _forest(model, model.get("weight_drop", tree_weights), n_outputs), model
-        case "gblinear":
-            return _linear_weights(booster["model"], n_features, n_outputs), booster["model"]
-        case name:
-            raise ModelFileError(f"XGBoost's booster {str(name)[:40]!r} is not supported")
+def _constraint_settings(configuration: Any) -> _Settings:
+    """Each version keeps them at another depth of its configuration."""
+    found: _Settings = {}
+    for key, value in configuration.items() if isinstance(configuration, dict) else ():
+        found |= {key: value} if key.endswith("_constraints") else _constraint_settings(value)
+    return found
 
 
-def _forest(model: dict[str, Any], tree_weights: Any, n_outputs: int) -> Forest:
+def _is_supported_marker(missing: Any) -> bool:
+    return missing is None or missing == 0 or bool(np.isnan(missing))
+
+
+def _check_marker(missing: Any) -> None:
+    if not _is_supported_marker(missing):
+        raise ModelFileError(
+            f"it was trained with missing={missing}, and only NaN or 0 can be missing here. Replace "
+            f"{missing} with NaN in the data, and say so: from_xgboost(model, missing=float('nan'))"
+        )
+
+
+def _with_marker(forest: Forest, missing: Any) -> Forest:
+    _check_marker(missing)
+    if missing != 0:
+        return forest
+    if np.any(forest.flags & CATEGORICAL):
+        raise ModelFileError(
+            "it has categorical splits and missing=0. Replace 0, and each column's first category, with NaN "
+            "in the data, and say so: from_xgboost(model, missing=float('nan'))"
+        )
+    flags = np.where(forest.features >= 0, forest.flags & MISSING_LEFT | ZERO_IS_MISSING, 0)
+    return dataclasses.replace(forest, flags=flags)
+
+
+def _up_to_best(forest: Forest, settings: _Settings) -> Forest:
+    if not (settings.get("is_estimator") and settings.get("best_iteration") is not None):
+        return forest
+    n_rounds = int(settings["best_iteration"]) + 1
+    require(0 < n_rounds <= forest.n_rounds, "its best iteration is not among its rounds")
+    return forest.first_rounds(n_rounds)
+
+
+def _parallel_trees(model: dict[str, Any], outputs: np.ndarray, settings: _Settings) -> int:
+    """How many trees each output gets in a round, which XGBoost 1.0 to 1.5 record only indirectly."""
+    if "num_parallel_tree" in model["gbtree_model_param"]:
+        return int(model["gbtree_model_param"]["num_parallel_tree"])
+    if outputs.any():
+        return int(np.argmax(outputs > 0))
+    if settings.get("best_ntree_limit") and settings.get("best_iteration") is not None:
+        return int(settings["best_ntree_limit"]) // (int(settings["best_iteration"]) + 1)
+    return int(settings.get("num_parallel_tree") or 1)
+
+
+def _forest(model: dict[str, Any], tree_weights: Any, n_outputs: int, settings: _Settings) -> Forest:
     """`model` is the booster's "model" object, and `tree_weights` are DART's, or None."""
     n_trees = len(model["trees"])
     require(int(model["gbtree_model_param"]["num_trees"]) == n_trees, "'num_trees' does not match the trees")
     outputs = integers(model["tree_info"], "tree_info", n_trees)
+    tree_weights = model.get("weight_drop", tree_weights)  # where they are from XGBoost 3.4 on
     weights = np.ones(n_trees) if tree_weights is None else floats(tree_weights, "weight_drop", n_trees)
     groups = [_read_trees(*entry, n_outputs) for entry in zip(model["trees"], outputs, weights, strict=True)]
     if "iteration_indptr" in model:
         round_starts = integers(model["iteration_indptr"], "iteration_indptr")
     else:  # before XGBoost 2.0
-        per_round = n_outputs * int(model["gbtree_model_param"].get("num_parallel_tree", 1))
+        per_round = n_outputs * _parallel_trees(model, outputs, settings)
         round_starts = np.append(np.arange(0, n_trees, per_round), n_trees)
     require((round_starts >= 0) & (round_starts <= n_trees), "a round starts outside the trees")
     group_starts = np.cumsum([0, *map(len, groups)])
@@ -241,7 +302,7 @@ def _linear_weights(model: dict[str, Any], n_features: int, n_outputs: int) -> L
     )
 
 
-def _objective(record: dict[str, Any], n_outputs: int) -> Objective:
+def _objective(record: dict[str, Any], n_outputs: int, version: tuple[int, ...]) -> Objective:
     match name := record["name"]:
         case "reg:squarederror" | "reg:linear":
             return objectives.Squared(n_outputs)
@@ -251,7 +312,10 @@ def _objective(record: dict[str, Any], n_outputs: int) -> Objective:
             slope = record.get("pseudo_huber_param", {}).get("huber_slope", 1)
             return objectives.PseudoHuber(_numbers(slope)[0], n_outputs)
         case "reg:quantileerror":
-            return objectives.Quantile(_numbers(record["quantile_loss_param"]["quantile_alpha"]))
+            levels = _numbers(record["quantile_loss_param"]["quantile_alpha"])
+            return objectives.Quantile(levels, sort=len(levels) > 1 and version >= (3, 4))
+        case "reg:expectileerror":
+            return ImportedObjective(name, "steps" if n_outputs > 1 else "identity", n_outputs)
         case "binary:logistic" | "reg:logistic":
             return objectives.Logistic(n_outputs)
         case "multi:softprob" | "multi:softmax":
@@ -278,14 +342,18 @@ def _objective(record: dict[str, Any], n_outputs: int) -> Objective:
     raise ModelFileError(f"XGBoost's objective {str(name)[:40]!r} is not supported")
 
 
-def _base_margin(text: str, objective: Objective) -> np.ndarray:
+def _base_margin(text: str, objective: Objective, version: tuple[int, ...]) -> np.ndarray:
     """XGBoost stores its intercept as a prediction, but for softmax as margins."""
     scores = np.broadcast_to(floats(_numbers(text), "base_score", None, np.float32), objective.n_outputs)
-    if isinstance(objective, ImportedObjective):
-        return np.log(scores) if objective.link == "exp" else scores
-    if isinstance(objective, objectives.Logistic):
+    is_probability = objective.name == "binary:logitraw" and () < version < (1, 3)
+    if is_probability or isinstance(objective, objectives.Logistic):
         # In float32 as XGBoost does, whose rounding shows near a probability of 1.
         return -np.log(1 / scores.astype(np.float32) - 1, dtype=np.float64)
+    if isinstance(objective, ImportedObjective) and objective.link == "steps":
+        steps = np.maximum(np.diff(scores) - MIN_STEP, MIN_STEP)
+        return np.append(scores[0], steps + np.log(-np.expm1(-steps)))
+    if isinstance(objective, ImportedObjective):
+        return np.log(scores) if objective.link == "exp" else scores
     is_margin = objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION
     return scores if is_margin else objective.base_score_to_margin(scores)
 

@@ -264,7 +264,7 @@ class LinearWeights:
     def _needs_trees(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ParameterError("This needs a model of trees, and this one is linear.")
 
-    leaf_indices = trees_frame = first_rounds = _needs_trees
+    leaf_indices = trees_frame = first_rounds = monotone_directions = _needs_trees
 
     def widened(self, before: np.ndarray, after: np.ndarray) -> LinearWeights:
         starts = column_starts_of(after)

@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 
 from boostgate.errors import ModelFileError, ParameterError
+from boostgate.model.links import LINKS
 from boostgate.objectives.base import Objective
 from boostgate.predictions import PredictionKind, Predictions, TargetSchema, TaskKind
-
-_LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-    "identity": np.copy,
-    "exp": np.exp,
-    "sigmoid": lambda margins: 1 / (1 + np.exp(-margins)),
-    "softplus": lambda margins: np.logaddexp(0, margins),
-    "signed_square": lambda margins: margins * np.abs(margins),
-}
 
 
 @dataclass(frozen=True)
@@ -39,7 +31,7 @@ class ImportedObjective(Objective):
         objective = cls(**fields | kinds)
         texts = (objective.source_name, objective.default_metric)
         is_typed = all(type(text) is str for text in texts) and type(objective.n_outputs) is int
-        if not is_typed or objective.link not in _LINKS:
+        if not is_typed or objective.link not in LINKS:
             raise ModelFileError("its imported objective is damaged")
         return objective
 
@@ -53,7 +45,7 @@ class ImportedObjective(Objective):
 
     def transform_prediction(self, raw: Predictions) -> Predictions:
         with np.errstate(over="ignore"):
-            return Predictions(self.output_kind, _LINKS[self.link](raw.output))
+            return Predictions(self.output_kind, LINKS[self.link](raw.output))
 
     def check_targets(self, targets: np.ndarray) -> NoReturn:
         raise ParameterError(

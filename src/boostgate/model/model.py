@@ -38,7 +38,8 @@ class Model:
     Attributes:
         objective: the loss and its link.
         classes: the user's labels, sorted; for two, (negative, positive). None unless it classifies.
-        booster: the settings of training, with the automatic ones filled in. None if it was imported.
+        booster: the settings of training, with the automatic ones filled in. Of an imported model, just
+            its constraints, or None.
         base_margin: the margin of each output before the first round.
         columns: the names of the target, weight, group and offset columns, where training knew them.
     """
@@ -54,6 +55,7 @@ class Model:
         booster: Booster | None = None,
         seed: int = 0,
         columns: Mapping[str, Any] | None = None,
+        has_offset: bool = False,
     ) -> None:
         self._ensemble = ensemble
         self._schema = schema
@@ -67,6 +69,7 @@ class Model:
             for role, name in (columns or {}).items()
             if name is not None
         }
+        self._has_offset = has_offset or "offset" in self.columns  # as values, or as a column
 
     @property
     def n_rounds(self) -> int:
@@ -107,8 +110,8 @@ class Model:
     def predict_row(self, row: Any, offset: Any = None) -> np.ndarray:
         """What `predict` gives for one row, a dict or a 1-D array, in a few microseconds."""
         margins = self.base_margin.copy()
-        if offset is not None or "offset" in self.columns:
-            margins += offset_rules.for_row(row, offset, self.columns.get("offset"), len(margins))
+        if offset is not None or self._has_offset:
+            margins += offset_rules.for_row(row, offset, self._offset_columns, len(margins))
         self._ensemble.add_row_margins(self._schema.encode_row(row), margins)
         return self.objective._transform_row(margins)
 
@@ -171,7 +174,7 @@ class Model:
 
     def _parts(self, **changes: Any) -> dict[str, Any]:
         public = ("objective", "base_margin", "classes", "booster", "seed", "columns")
-        private = {"ensemble": self._ensemble, "schema": self._schema}
+        private = {"ensemble": self._ensemble, "schema": self._schema, "has_offset": self._has_offset}
         return private | {name: getattr(self, name) for name in public} | changes
 
     def _base_prediction(self) -> Predictions:
@@ -199,7 +202,11 @@ class Model:
 
     def _offsets(self, X: Any, offset: Any, matrix: Matrix) -> np.ndarray | None:
         shape = (matrix.shape[0], len(self.base_margin))
-        return offset_rules.for_rows(X, offset, self.columns.get("offset"), shape)
+        return offset_rules.for_rows(X, offset, self._offset_columns, shape)
+
+    @property
+    def _offset_columns(self) -> offset_rules.Names:
+        return self.columns.get("offset", () if self._has_offset else None)
 
     @functools.cached_property
     def _labels(self) -> np.ndarray:

@@ -16,7 +16,9 @@ from boostgate.data.names import find_columns, match_columns
 from boostgate.data.vectors import read_offsets
 from boostgate.errors import DataError
 
-Names = str | tuple[str, ...] | None  # several if each output has an offset of its own
+# The offset columns of training: several if each output has its own, none if it was given as values, and None
+# if there was no offset.
+Names = str | tuple[str, ...] | None
 
 
 def as_names(columns: Names) -> tuple[str, ...]:
@@ -71,4 +73,9 @@ def _warn_if_forgotten(columns: Names) -> None:
         warn(
             f"The model was trained with the offset {columns!r}, which this data lacks, so it counts as 0. "
             "Include that column, or pass offset= (0 if that is what you mean)."
+        )
+    elif columns is not None:
+        warn(
+            "The model was trained with an offset, and this data has none, so it counts as 0. "
+            "Pass offset= (0 if that is what you mean)."
         )

@@ -54,6 +54,7 @@ def to_bytes(
     booster: Any,
     seed: int,
     columns: Mapping[str, Any],
+    has_offset: bool,
 ) -> bytes:
     is_imported = isinstance(objective, ImportedObjective)
     header = {
@@ -67,6 +68,8 @@ def to_bytes(
         "seed": seed,
         "columns": columns,
     }
+    if has_offset:
+        header["has_offset"] = True
     arrays = {name: getattr(ensemble, name) for name in ensemble.array_types}
     return pack(header, {"base_margin": base_margin} | arrays)
 
@@ -89,7 +92,8 @@ def from_bytes(content: bytes, given_objective: Objective | None) -> dict[str, A
     check_parts(**parts)
     require(type(header["seed"]) is int, "the seed is not an integer")
     booster = None if header["booster"] is None else _booster(**header["booster"])
-    return parts | {"booster": booster, "seed": header["seed"], "columns": _columns(header["columns"])}
+    parts |= {"booster": booster, "seed": header["seed"], "columns": _columns(header["columns"])}
+    return parts | {"has_offset": header.get("has_offset") is True}
 
 
 def check_parts(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from boostgate.data.dataset import Dataset
+from boostgate.data.messages import warn
 from boostgate.data.schema import Schema
 from boostgate.errors import ParameterError
 from boostgate.learning import Booster, DataShape, Ensemble
@@ -59,7 +60,12 @@ class Request:
         start = None if self.init_model is None else continued_ensemble(self.init_model, schema)
         unit = objective._hessian_unit(summary, base_margin)
         task = Task(objective, task.classes)
-        return Plan(task, schema, shape, booster, base_margin, unit, start, self.seed, dict(columns))
+        has_offset = summary.has_offsets
+        if self.init_model is not None and self.init_model._has_offset and not has_offset:
+            warn("init_model was trained with an offset, and this data has none. Give the Dataset offset=.")
+        return Plan(
+            task, schema, shape, booster, base_margin, unit, start, self.seed, dict(columns), has_offset
+        )
 
     def _base_margin(self, objective: Objective, summary: TargetSummary) -> np.ndarray:
         if self.init_model is not None:
@@ -81,6 +87,7 @@ class Plan:
     start: Ensemble | None
     seed: int
     columns: dict[str, Any]
+    has_offset: bool
 
     @property
     def objective(self) -> Objective:
@@ -96,6 +103,7 @@ class Plan:
             booster=self.booster,
             seed=self.seed,
             columns=self.columns,
+            has_offset=self.has_offset,
         )
 
 

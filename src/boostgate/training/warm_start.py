@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from boostgate.data.messages import warn
 from boostgate.data.schema import Schema
 from boostgate.errors import ParameterError
 from boostgate.learning import Ensemble
@@ -14,18 +15,31 @@ from boostgate.linear.booster import GBLinear
 from boostgate.model.model import Model
 from boostgate.tree.booster import GBTree
 
+_TELLING_TREES = 10
+
 
 def continued_booster(given: Any, start: Model) -> Any:
     """The given settings, where those left at None are the ones that the model recorded."""
     kind: Any = {"trees": GBTree, "linear": GBLinear}[start._ensemble.kind]
-    if given is None:
-        return start.booster or kind()
+    given = (start.booster or kind()) if given is None else given
     if not isinstance(given, kind):
         raise ParameterError(f"init_model is a {kind.__name__} model. Go on with that, or leave booster out.")
     if start.booster is None:
+        if kind is GBTree and given.monotone is None:
+            _warn_if_monotone(start)
         return given
     unset = (field.name for field in dataclasses.fields(given) if getattr(given, field.name) is None)
     return dataclasses.replace(given, **{name: getattr(start.booster, name) for name in unset})
+
+
+def _warn_if_monotone(start: Model) -> None:
+    """XGBoost's files don't record constraints, but many trees that all keep to one betray it."""
+    directions = start._ensemble.monotone_directions(len(start.feature_names), _TELLING_TREES).tolist()
+    if found := {name: way for name, way in zip(start.feature_names, directions, strict=True) if way}:
+        warn(
+            "init_model records no constraints, yet its trees are monotone, which further ones won't be. "
+            f"To keep it so, pass booster=GBTree(monotone={found}); otherwise monotone={{}}."
+        )
 
 
 def continued_ensemble(start: Model, schema: Schema) -> Ensemble:

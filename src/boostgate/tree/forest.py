@@ -118,6 +118,20 @@ class Forest(TreeArrays):
             depths[level] = depths[splits[0]] + 1
         return depths
 
+    def monotone_directions(self, n_features: int, min_trees: int) -> np.ndarray:
+        lowest, highest, (left, right) = self.values.copy(), self.values.copy(), self.children()
+        splits, depths = np.flatnonzero(self.features >= 0), self._depths()
+        for depth in range(depths.max(initial=0) - 1, -1, -1):
+            level = splits[depths[splits] == depth]
+            lowest[level] = np.minimum(lowest[left[level]], lowest[right[level]])
+            highest[level] = np.maximum(highest[left[level]], highest[right[level]])
+        features, left, right = self.features[splits], left[splits], right[splits]
+        is_free = self.flags[splits] & CATEGORICAL > 0
+        rises = np.bincount(features, is_free | (highest[left] > lowest[right]), n_features) == 0
+        falls = np.bincount(features, is_free | (lowest[left] < highest[right]), n_features) == 0
+        uses = np.unique(self.per_node(np.arange(self.n_trees))[splits] * n_features + features) % n_features
+        return (rises.astype(int) - falls) * (np.bincount(uses, minlength=n_features) >= min_trees)
+
     def widened(self, before: np.ndarray, after: np.ndarray) -> Forest:
         """A code without a bit goes right, so only the nodes that send missing values left need new bits."""
         flags, features = self.flags, self.features

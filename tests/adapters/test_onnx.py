@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import lightgbm as lgb
 import numpy as np
@@ -58,6 +59,36 @@ def test_every_kind_of_node(seed, dtype, n_splits):
     np.testing.assert_allclose(
         run(export(model, dtype=dtype), {"X": rows}), model.predict(rows).output, atol=1e-12
     )
+
+
+@given(st.integers(0, 10**6))
+def test_avoids_what_onnxruntime_1_21_to_1_23_get_wrong(seed):
+    """A root whose children have one number is taken for a leaf, and sets are unrolled beyond any memory."""
+    nodes = export(random_model(seed, n_splits=3, n_rounds=6)).graph.node
+    (trees,) = (node for node in nodes if node.op_type == "TreeEnsemble")
+    fields = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in trees.attribute}
+    for root in fields["tree_roots"]:
+        assert fields["nodes_truenodeids"][root] != fields["nodes_falsenodeids"][root]
+    assert "membership_values" not in fields
+
+
+def test_many_categorical_splits_are_looked_up_in_groups():
+    model, rows = random_model(0, n_splits=60, n_rounds=30, n_outputs=2), awkward_rows(0, 200, 4)
+    exported = export(model, dtype=np.float64)
+    assert sum(node.op_type == "TreeEnsemble" for node in exported.graph.node) > 2
+    np.testing.assert_allclose(run(exported, {"X": rows}), model.predict(rows).output, atol=1e-12)
+
+
+def test_expectiles_keep_their_order():
+    model = bg.from_xgboost(Path(__file__).parents[1] / "importers/versions/xgboost-3.4.1-expectiles.json")
+    rows = np.random.default_rng(0).normal(size=(50, 3)).astype(np.float32)
+    np.testing.assert_allclose(run(export(model), {"X": rows}), model.predict(rows).output, 1e-9)
+
+
+def test_an_offset_that_was_given_as_values_is_asked_about():
+    model = bg.train(bg.Dataset(X, SIGNAL, offset=CLASSES), n_rounds=1)
+    with pytest.warns(UserWarning, match="offset=True"):
+        export(model)
 
 
 def test_a_matrix_holds_text_as_positions_in_the_metadata(tmp_path):

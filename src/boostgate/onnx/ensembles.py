@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,8 +12,8 @@ from boostgate.onnx.graph import ML_DOMAIN, Graph
 from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING
 from boostgate.tree.forest import Forest
 
-_BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
-_NO_CODE = 0.5  # stands in for an empty set, which the operator does not allow
+_BRANCH_LEQ = 0
+_GROUP_COLUMNS = 128  # about how many categorical splits are looked up at once, which bounds a row's memory
 
 
 @dataclass(frozen=True)
@@ -21,52 +22,77 @@ class OnnxExporter:
 
     graph: Graph
     features: str
-    n_categories: np.ndarray
     n_outputs: int
 
     def trees(self, forest: Forest) -> tuple[str, np.ndarray]:
-        graph, features, n_categories, n_outputs = (
-            self.graph,
-            self.features,
-            self.n_categories,
-            self.n_outputs,
-        )
-        roots = forest.tree_starts[:-1]
+        graph, roots = self.graph, forest.tree_starts[:-1]
+        constant = np.bincount(forest.tree_outputs, forest.values[roots], self.n_outputs)  # of lone leaves
+        is_categorical = (forest.features >= 0) & (forest.flags & CATEGORICAL > 0)
+        lookups = {
+            feature: _CategoryLookup(graph, self.features, forest, is_categorical, feature)
+            for feature in np.unique(forest.features[is_categorical]).tolist()
+        }
+        groups = forest.per_node(np.append(0, np.cumsum(is_categorical))[roots] // _GROUP_COLUMNS)
+        groups[roots[forest.features[roots] < 0]] = -1
+        total = None
+        for group in np.unique(groups[groups >= 0]):
+            margins = self._tree_group(forest, np.flatnonzero(groups == group), lookups)
+            total = margins if total is None else graph.add("Add", total, margins)
+        return total or _zeros(graph, self.features, self.n_outputs), constant
+
+    def _tree_group(self, forest: Forest, nodes: np.ndarray, lookups: dict[int, _CategoryLookup]) -> str:
         is_split = forest.features >= 0
-        constant = np.bincount(forest.tree_outputs, forest.values[roots], n_outputs)  # of lone leaves
-        if not is_split.any():
-            return _zeros(graph, features, n_outputs), constant
-        splits, leaves = np.flatnonzero(is_split), np.flatnonzero(~is_split)
-        position = (
-            np.where(is_split, np.cumsum(is_split), np.cumsum(~is_split)) - 1
-        )  # splits and leaves apart
-        flags = forest.flags[splits]
-        is_categorical = flags & CATEGORICAL > 0
-        sets, is_mirrored = _shortest_sets(forest, splits[is_categorical], n_categories)
-        children = forest.children()
-        left, right = np.where(is_mirrored, children[::-1], children)[:, splits]
-        matrix, columns = _with_derived_columns(
-            graph, features, len(n_categories), forest.features[splits], flags
-        )
-        margins = graph.add(
+        splits, leaves = nodes[is_split[nodes]], nodes[~is_split[nodes]]
+        roots, children = np.intersect1d(splits, forest.tree_starts), forest.children()
+        # onnxruntime 1.21 to 1.23 take a root for a leaf if its children have one number, though leaves and
+        # splits are numbered apart. The last leaves have numbers that no split has.
+        is_lopsided = is_split[children[0, roots]] != is_split[children[1, roots]]
+        leaves = leaves[np.argsort(np.isin(leaves, children[:, roots[is_lopsided]]), kind="stable")]
+        number = np.zeros(len(is_split), np.int64)
+        number[splits], number[leaves] = np.arange(len(splits)), np.arange(len(leaves))
+        left, right = children[:, splits]
+        matrix, columns = self._columns(forest, splits, lookups)
+        return self.graph.add(
             "TreeEnsemble",
             matrix,
             domain=ML_DOMAIN,
-            n_targets=n_outputs,
-            tree_roots=position[roots[is_split[roots]]].tolist(),
+            n_targets=self.n_outputs,
+            tree_roots=number[roots].tolist(),
             nodes_featureids=columns.tolist(),
-            nodes_modes=np.where(is_categorical, _BRANCH_MEMBER, _BRANCH_LEQ).astype(np.uint8),
-            nodes_splits=forest.thresholds[splits],
-            nodes_missing_value_tracks_true=(flags & MISSING_LEFT ^ is_mirrored[splits]).tolist(),
-            nodes_truenodeids=position[left].tolist(),
+            nodes_modes=np.full(len(splits), _BRANCH_LEQ, np.uint8),
+            nodes_splits=np.where(forest.flags[splits] & CATEGORICAL, 0.5, forest.thresholds[splits]),
+            nodes_missing_value_tracks_true=(forest.flags[splits] & MISSING_LEFT).tolist(),
+            nodes_truenodeids=number[left].tolist(),
             nodes_trueleafs=np.where(is_split[left], 0, 1).tolist(),
-            nodes_falsenodeids=position[right].tolist(),
+            nodes_falsenodeids=number[right].tolist(),
             nodes_falseleafs=np.where(is_split[right], 0, 1).tolist(),
-            membership_values=np.concatenate(sets) if sets else None,
             leaf_targetids=forest.per_node(forest.tree_outputs)[leaves].tolist(),
             leaf_weights=forest.values[leaves],
         )
-        return margins, constant
+
+    def _columns(
+        self, forest: Forest, splits: np.ndarray, lookups: dict[int, _CategoryLookup]
+    ) -> tuple[str, np.ndarray]:
+        """A matrix on which all these splits are plain comparisons, and each one's column in it."""
+        graph, features = self.graph, forest.features[splits]
+        rules = forest.flags[splits] & (ZERO_IS_MISSING | CATEGORICAL)
+        if not rules.any():
+            return self.features, features
+        blocks, columns, width = [], np.zeros(len(splits), np.int64), 0
+        for rule in np.unique(rules[rules != CATEGORICAL]):
+            used, places = np.unique(features[rules == rule], return_inverse=True)
+            values = graph.columns(self.features, used)
+            if rule == ZERO_IS_MISSING:
+                is_zero = graph.add("LessOrEqual", graph.add("Abs", values), ZERO_BAND)
+                values = graph.add("Where", is_zero, np.nan, values)
+            blocks.append(values)
+            columns[rules == rule], width = width + places, width + len(used)
+        for feature in np.unique(features[rules == CATEGORICAL]).tolist():
+            own = np.flatnonzero((rules == CATEGORICAL) & (features == feature))
+            block, places = lookups[feature].goes_right(splits[own])
+            blocks.append(block)
+            columns[own], width = width + places, width + places.max() + 1
+        return graph.add("Concat", *blocks, axis=1), columns
 
     def linear(self, weights: LinearWeights) -> tuple[str, np.ndarray]:
         graph, features = self.graph, self.features
@@ -87,39 +113,38 @@ class OnnxExporter:
         return margins, weights.bias
 
 
-def _shortest_sets(
-    forest: Forest, nodes: np.ndarray, n_categories: np.ndarray
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each node's codes, ended by NaN; and which nodes list those that go right, as they are fewer."""
-    sets, is_mirrored = [], np.zeros(len(forest.features), bool)
-    for node in nodes:
-        codes, n_known = forest.left_codes(node), n_categories[forest.features[node]]
-        if 0 < n_known < 2 * len(codes):
-            codes, is_mirrored[node] = np.setdiff1d(np.arange(n_known), codes, assume_unique=True), True
-        sets.append(np.append(codes if len(codes) else _NO_CODE, np.nan))
-    return sets, is_mirrored
+class _CategoryLookup:
+    """The categorical splits on one feature, as a table with a row for each way that a value can go.
 
+    The operator's own sets would do, but onnxruntime 1.21 and 1.22 copy a subtree for each member of a set,
+    and so run out of memory on ordinary models.
+    """
 
-def _with_derived_columns(
-    graph: Graph, matrix: str, n_features: int, features: np.ndarray, flags: np.ndarray
-) -> tuple[str, np.ndarray]:
-    """Add columns for the rules that the operator lacks. Returns the matrix, and each split's column."""
-    blocks, columns, width = [matrix], features.astype(np.int64), n_features
-    for flag in (ZERO_IS_MISSING, CATEGORICAL):
-        has_flag = flags & flag > 0
-        used, place = np.unique(features[has_flag], return_inverse=True)
-        if not len(used):
-            continue
-        values = graph.columns(matrix, used)
-        if flag == ZERO_IS_MISSING:
-            is_zero = graph.add("LessOrEqual", graph.add("Abs", values), ZERO_BAND)
-            blocks.append(graph.add("Where", is_zero, np.nan, values))
-        else:  # a code is the value without its fraction
-            blocks.append(graph.add("Sub", values, graph.add("Mod", values, 1.0, fmod=1)))
-            blocks[-1] = graph.add("Where", graph.add("IsInf", values), -1.0, blocks[-1])
-        columns[has_flag] = width + place
-        width += len(used)
-    return graph.add("Concat", *blocks, axis=1), columns
+    def __init__(
+        self, graph: Graph, matrix: str, forest: Forest, is_categorical: np.ndarray, feature: int
+    ) -> None:
+        self._graph, self._nodes = graph, np.flatnonzero(is_categorical & (forest.features == feature))
+        codes = functools.reduce(np.union1d, map(forest.left_codes, self._nodes), np.zeros(1))
+        # A bit for each node, in a row for each code, one for all other codes, and one for missing values.
+        left_bits = np.zeros((len(codes) + 2, -(-len(self._nodes) // 8)), np.uint8)
+        for place, node in enumerate(self._nodes):
+            left_bits[np.searchsorted(codes, forest.left_codes(node)), place >> 3] |= 1 << (place & 7)
+        left_bits[-1] = np.packbits(forest.flags[self._nodes] & MISSING_LEFT, bitorder="little")
+        self._left_bits, rows = np.unique(left_bits, axis=0, return_inverse=True)
+        rows = rows.ravel().astype(np.int64)
+        values = graph.add("Gather", matrix, np.int64(feature), axis=1)
+        # A code is the value without its fraction. Infinity turns into NaN here, which is no code.
+        whole = graph.add("Sub", values, graph.add("Mod", values, 1.0, fmod=1))
+        tensors = {"keys_tensor": codes, "values_tensor": rows[:-2], "default_tensor": rows[-2:-1]}
+        found = graph.add("LabelEncoder", whole, domain=ML_DOMAIN, **tensors)
+        self._rows = graph.add("Where", graph.add("IsNaN", values), rows[-1], found)
+
+    def goes_right(self, nodes: np.ndarray) -> tuple[str, np.ndarray]:
+        """A matrix of 0 and 1, and each node's column in it."""
+        places = np.searchsorted(self._nodes, nodes)
+        is_right = self._left_bits[:, places >> 3] >> (places & 7) & 1 == 0
+        table, columns = np.unique(is_right, axis=1, return_inverse=True)
+        return self._graph.add("Gather", self._graph.cast(table, np.float64), self._rows), columns.ravel()
 
 
 def _zeros(graph: Graph, features: str, n_outputs: int) -> str:

@@ -11,9 +11,10 @@ from onnx import ModelProto, helper
 
 from boostgate import objectives
 from boostgate.data.feature import Feature
+from boostgate.data.messages import warn
 from boostgate.data.schema import Schema
 from boostgate.errors import ParameterError, suggest
-from boostgate.model.imported_objective import ImportedObjective
+from boostgate.model.links import MIN_STEP, link_of
 from boostgate.model.model import Model
 from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
@@ -23,7 +24,6 @@ from boostgate.predictions import PredictionKind
 from boostgate.support.files import atomic_write
 
 _LAYOUTS = ("auto", "matrix", "columns")
-_LINKS = {"logistic": "sigmoid", "softmax": "softmax", "poisson": "exp", "gamma": "exp", "tweedie": "exp"}
 
 
 def export(
@@ -49,8 +49,10 @@ def export(
     by_column = inputs == "columns" or (inputs == "auto" and any(map(_is_text, schema.features)))
     graph = Graph(schema.names if by_column else ["X"])
     features = (_encode_columns if by_column else _encode_matrix)(graph, schema, dtype)
-    margins, constant = model._ensemble.export(OnnxExporter(graph, features, schema.n_categories, n_outputs))
+    margins, constant = model._ensemble.export(OnnxExporter(graph, features, n_outputs))
     margins = graph.add("Add", margins, model.base_margin + constant)
+    if offset is None and model._has_offset and "offset" not in model.columns:
+        warn("The model was trained with an offset. Give offset=True for such an input, or offset=False.")
     if "offset" in model.columns if offset is None else offset:
         offsets = graph.input(graph.fresh_name("offset"), dtype, n_outputs)
         margins = graph.add("Add", margins, graph.cast(offsets, np.float64))
@@ -128,7 +130,9 @@ def _link(graph: Graph, objective: Objective, margins: str) -> str:
     if isinstance(objective, objectives.Quantile) and objective.sort:
         rising = graph.add("TopK", margins, np.array([objective.n_outputs], np.int64), largest=0)
         return graph.columns(rising, np.argsort(np.argsort(objective.quantiles)))
-    match objective.link if isinstance(objective, ImportedObjective) else _LINKS.get(objective.name):
+    match link_of(objective):
+        case "identity":
+            return margins
         case "exp":
             return graph.add("Exp", margins)
         case "softmax":
@@ -136,13 +140,21 @@ def _link(graph: Graph, objective: Objective, margins: str) -> str:
         case "sigmoid":
             return graph.add("Div", 1.0, graph.add("Add", graph.add("Exp", graph.add("Neg", margins)), 1.0))
         case "softplus":
-            tail = graph.add("Exp", graph.add("Neg", graph.add("Abs", margins)))
-            return graph.add(
-                "Add", graph.add("Max", margins, 0.0), graph.add("Log", graph.add("Add", tail, 1.0))
+            return _softplus(graph, margins)
+        case "steps":
+            is_first = np.arange(objective.n_outputs) == 0
+            steps = graph.add(
+                "Where", is_first, margins, graph.add("Add", _softplus(graph, margins), MIN_STEP)
             )
+            return graph.add("CumSum", steps, np.int64(1))
         case "signed_square":
             return graph.add("Mul", margins, graph.add("Abs", margins))
-    return margins
+    raise ParameterError(f"ONNX lacks the link of {objective.name!r}. Export its margins with raw=True.")
+
+
+def _softplus(graph: Graph, margins: str) -> str:
+    tail = graph.add("Exp", graph.add("Neg", graph.add("Abs", margins)))
+    return graph.add("Add", graph.add("Max", margins, 0.0), graph.add("Log", graph.add("Add", tail, 1.0)))
 
 
 def _metadata(model: Model, raw: bool) -> dict[str, str]:

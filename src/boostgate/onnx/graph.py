@@ -37,7 +37,7 @@ class Graph:
         self._nodes.append(helper.make_node(operator, names, results, **attributes | tensors))
         return results[0]
 
-    def cast(self, value: str, dtype: Any) -> str:
+    def cast(self, value: str | np.ndarray, dtype: Any) -> str:
         return self.add("Cast", value, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
     def columns(self, matrix: str, positions: Sequence[int] | np.ndarray) -> str:

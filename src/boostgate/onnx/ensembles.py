@@ -124,10 +124,10 @@ class _CategoryLookup:
         self, graph: Graph, matrix: str, forest: Forest, is_categorical: np.ndarray, feature: int
     ) -> None:
         self._graph, self._nodes = graph, np.flatnonzero(is_categorical & (forest.features == feature))
-        codes = functools.reduce(np.union1d, map(forest.left_codes, self._nodes), np.zeros(1))
+        codes = functools.reduce(np.union1d, map(forest.left_codes, self._nodes.tolist()), np.zeros(1))
         # A bit for each node, in a row for each code, one for all other codes, and one for missing values.
-        left_bits = np.zeros((len(codes) + 2, -(-len(self._nodes) // 8)), np.uint8)
-        for place, node in enumerate(self._nodes):
+        left_bits: np.ndarray = np.zeros((len(codes) + 2, -(-len(self._nodes) // 8)), np.uint8)
+        for place, node in enumerate(self._nodes.tolist()):
             left_bits[np.searchsorted(codes, forest.left_codes(node)), place >> 3] |= 1 << (place & 7)
         left_bits[-1] = np.packbits(forest.flags[self._nodes] & MISSING_LEFT, bitorder="little")
         self._left_bits, rows = np.unique(left_bits, axis=0, return_inverse=True)

@@ -6,7 +6,7 @@ export MLFLOW_DISABLE_TELEMETRY := true
 # The tests start many processes, which should not each parse the package.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test programs kernels test-kernels lint bench
+.PHONY: demo test programs kernels test-kernels test-versions lint bench
 
 demo: .venv/.ready
 	$(BIN)/boostgate demo
@@ -22,6 +22,14 @@ kernels: .venv/.ready
 
 test-kernels: .venv/.ready
 	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic $(BIN)/pytest -q $(KERNEL_TESTS)
+
+# The README's Python examples, in new environments with the lowest and the newest dependencies allowed.
+test-versions: | $(UV)
+	for resolution in lowest-direct highest; do \
+		$(UV) venv --quiet --clear .tools/$$resolution && \
+		$(UV) pip install --quiet --python .tools/$$resolution --resolution $$resolution --editable . "pytest>=8" "pytest-timeout>=2" "hypothesis>=6.100" && \
+		.tools/$$resolution/bin/pytest -q tests/test_docs.py -k README || exit 1; \
+	done
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

@@ -2,7 +2,7 @@
 
     python -m benchmarks.distributed [--rows N] [--workers N] [--repeats N] [--only NAME]...
 
-The rows are on the workers before the clock starts. Intake and binning are timed; compilation is not.
+The rows are on the workers before the clock starts. Reading and binning are timed; compilation is not.
 """
 
 import argparse
@@ -96,20 +96,20 @@ def count_traffic(client, rows):
     """Round trips and bytes for each tree, on one link between two workers."""
 
     def listen():
-        from boostgate.distributed import relay
+        from boostgate.distributed.transport import relay
 
         pass_up, relay.traffic = relay.Branch.pass_up, np.zeros(2)
 
         def counted(self, calls, merge):
             answer = pass_up(self, calls, merge)
-            if calls[-1].method.startswith("trees."):
+            if calls[-1].method == "trees":
                 relay.traffic += 1, getattr(answer, "nbytes", 0)
             return answer
 
         relay.Branch.pass_up = counted
 
     def totals():
-        from boostgate.distributed import relay
+        from boostgate.distributed.transport import relay
 
         return relay.traffic
 

@@ -1,4 +1,4 @@
-"""GBLinear beside XGBoost's gblinear on synthetic data, intake included: python -m benchmarks.linear"""
+"""GBLinear beside XGBoost's gblinear on synthetic data, reading included: python -m benchmarks.linear"""
 
 import functools
 

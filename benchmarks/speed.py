@@ -2,7 +2,7 @@
 
     python -m benchmarks.speed [WORKLOAD ...] [--repeats N] [--chart FILE]
 
-A fit is 100 rounds, with intake and binning and without compilation. A ratio is the fastest peer's time over
+A fit is 100 rounds, with reading and binning and without compilation. A ratio is the fastest peer's time over
 ours. A peer whose loss is over 1% worse than both plain peers' sets no pace.
 """
 

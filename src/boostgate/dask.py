@@ -18,7 +18,7 @@ from boostgate.runtime.threads import resolve_threads
 from boostgate.support.parameters import check_choice, checked_keywords
 from boostgate.training.callback import AnyCallback
 from boostgate.training.loop import Loop
-from boostgate.training.plan import Request
+from boostgate.training.plan import FitRequest
 from boostgate.training.task import choose_task
 from boostgate.tree.booster import GBTree
 
@@ -64,14 +64,14 @@ def train(
     """
     _check_cluster(client, frame)
     from boostgate.distributed.learner import ClusterLearner
-    from boostgate.distributed.placement import Source
+    from boostgate.distributed.placement import DaskRows
     from boostgate.distributed.trainer import ClusterTrainer
 
     loop = Loop(n_rounds, evaluator, callbacks, restore_best)
-    request = Request.checked(booster, init_model, base_score, seed)
+    request = FitRequest.checked(booster, init_model, base_score, seed)
     if not isinstance(request.booster, GBTree):
         raise ParameterError("GBLinear can't be distributed. Use GBTree, or boostgate.train.")
-    source = Source.checked(frame, (target, weight, group, offset), categorical, drop)
+    source = DaskRows.checked(frame, (target, weight, group, offset), categorical, drop)
     watched = named_sets(eval_sets)
     learner = ClusterLearner(
         client,

@@ -10,7 +10,7 @@ from scipy import sparse
 
 import boostgate as bg
 import boostgate.dask as bgd
-from boostgate.distributed import team
+from boostgate.distributed.transport import team
 from tests.distributed.clusters import local_client, spread, workers_of
 from tests.distributed.rows import FEATURES, LABELS, assert_same_model, fit_locally, make_rows, only
 
@@ -89,12 +89,11 @@ def test_large_data_with_sampled_bins_rounded_gradients_and_threads(client):
     fit_both(client, frame, "y", layout, booster=bg.GBTree(subsample=0.8), n_rounds=3, n_threads=2)
 
 
-def test_histograms_too_large_to_keep_and_outputs_in_several_waves(client):
+def test_histograms_too_large_to_keep_and_outputs_in_several_groups(client):
     def shrink(size):
-        from boostgate.distributed import coordinator
-        from boostgate.tree import workspace
+        from boostgate.tree.grow import nodes
 
-        old, coordinator.HISTOGRAM_BYTES, workspace.HISTOGRAM_BYTES = workspace.HISTOGRAM_BYTES, size, size
+        old, nodes.HISTOGRAM_BYTES = nodes.HISTOGRAM_BYTES, size
         return old
 
     usual = next(iter(client.run(shrink, 1).values()))
@@ -102,6 +101,22 @@ def test_histograms_too_large_to_keep_and_outputs_in_several_waves(client):
         fit_both(client, only(ROWS, "plan"), "plan", n_rounds=2)
     finally:
         client.run(shrink, usual)
+
+
+def test_an_adaptive_cluster_is_offered_no_worker_that_holds_a_shard(client):
+    def idle():
+        return set(client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.workers_to_close(n=3)))
+
+    seen = []
+    watch = [lambda progress: seen.append(idle() == set(client.nthreads()) - set(workers_of(progress)))]
+    bgd.train(
+        client, spread(client, only(ROWS, "amount"), n_workers=2), "amount", n_rounds=1, callbacks=watch
+    )
+    assert seen == [True]
+    deadline = time.monotonic() + 60
+    while len(idle()) < 3 and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert len(idle()) == 3
 
 
 def test_relays_pass_requests_on(client, monkeypatch):

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from boostgate.distributed.wire import HistogramSum, Shrinker
+from boostgate.distributed.transport.wire import HistogramSum, Shrinker
 
 
 @given(st.lists(st.tuples(st.integers(0, 61), st.integers(0, 62)), max_size=5), st.integers(0, 99))

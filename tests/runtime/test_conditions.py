@@ -7,10 +7,13 @@ import sys
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
 
+import joblib
+import numba
 import numpy as np
 import pytest
 
 import boostgate as bg
+from boostgate.runtime import threads
 from boostgate.runtime.threads import run_tasks
 
 FIT = """
@@ -90,6 +93,37 @@ def test_importing_and_fitting_load_nothing_heavy(tmp_path):
     )
     code = f"import sys, boostgate\nprint('numba' in sys.modules)\n{FIT}\nfit()\n{heavy}"
     assert run_script(tmp_path, code) == "False\n[]"
+
+
+def test_the_package_imports_without_the_compiler(tmp_path):
+    code = "import boostgate as bg\nprint(bg.train.__name__, bg.GBTree().growth, bg.load.__name__)"
+    assert run_script(tmp_path, code, NUMBA_DISABLE_JIT="1") == "train leaf load"
+
+
+def test_other_peoples_numba_code_still_compiles():
+    bg.train(bg.Dataset([[0.0], [1.0]], [0.5, 1.5]), "squared", n_rounds=1)
+
+    @numba.experimental.jitclass([("value", numba.float64)])
+    class Box:
+        def __init__(self):
+            self.value = 1.0
+
+    assert Box().value == 1
+
+
+@pytest.mark.parametrize(
+    ("limit", "expected"), [("1", 1), ("3,2", 3), ("99", 8), ("", 8), ("0", 8), ("x", 8)]
+)
+def test_the_default_number_of_threads_honours_omp_num_threads(monkeypatch, limit, expected):
+    monkeypatch.setattr(threads, "_usable_cores", lambda: 8)
+    monkeypatch.setenv("OMP_NUM_THREADS", limit)
+    assert (threads.resolve_threads(None), threads.resolve_threads(5)) == (expected, 5)
+
+
+def test_joblibs_workers_share_the_cores():
+    assert joblib.Parallel(2)([joblib.delayed(threads.resolve_threads)(None)]) == [
+        max(1, joblib.cpu_count() // 2)
+    ]
 
 
 class TestCompileCache:

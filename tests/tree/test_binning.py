@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from boostgate.data.matrix import DenseMatrix
-from boostgate.tree.binned import bin_matrix
-from boostgate.tree.binning import find_bins, sample_rows
+from boostgate.tree.binning.columns import bin_matrix
+from boostgate.tree.binning.cuts import find_bins, sample_rows
 
 
 def binned(x, max_bins):

@@ -8,8 +8,10 @@ from scipy import sparse
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import boostgate as bg
-from boostgate.tree import batches, grower, learner, workspace
+from boostgate.tree import learner
+from boostgate.tree.binning import tiles
 from boostgate.tree.forest import ARRAY_TYPES
+from boostgate.tree.grow import gain, grower, nodes
 from tests.tree import reference
 from tests.tree.plain import PLAIN, fit
 
@@ -157,14 +159,14 @@ def test_keeping_the_bins_of_large_data_once_changes_nothing(monkeypatch, order)
     settings = {"categorical": [0, 1], "max_leaves": 20, "n_rounds": 25, "subsample": 0.8}
     twice = fit(X, y, **settings)
     monkeypatch.setattr(learner, "MAX_VALUES_KEPT_TWICE", 0)
-    monkeypatch.setattr(batches, "_BATCH_VALUES", 30_000)
+    monkeypatch.setattr(tiles, "_BATCH_VALUES", 30_000)
     assert_same_trees(twice, fit(np.asarray(X, order=order), y, **settings))
 
 
 def test_losing_histograms_to_the_memory_limit_changes_nothing(monkeypatch):
     X, y = mixed_data(20_000)
     roomy = fit(X, y, max_leaves=60, n_rounds=2)
-    monkeypatch.setattr(workspace, "HISTOGRAM_BYTES", 0)
+    monkeypatch.setattr(nodes, "HISTOGRAM_BYTES", 0)
     assert_same_trees(roomy, fit(X, y, max_leaves=60, n_rounds=2))
 
 
@@ -242,10 +244,24 @@ def test_many_categories_are_learnt_when_they_matter_and_do_no_harm_otherwise(ef
     assert np.std(model.predict(X[20_000:]).values - truth[20_000:]) < (0.3 if effect else 0.18)
 
 
-def test_gradients_that_overflow_are_an_error():
-    X, y = mixed_data(100)
-    with pytest.raises(bg.DataError):
-        fit(X, y * 1e60)
+@pytest.mark.parametrize("sampling", ["uniform", "goss"])
+def test_gradients_that_overflow_are_an_error(sampling):
+    """The targets are ordinary, so that no check of the data comes first. The margins run away."""
+    with pytest.raises(bg.DataError, match="Round 2: the gradients are not all finite"):
+        fit(*mixed_data(100), n_rounds=5, learning_rate=1e25, sampling=sampling, subsample=0.9)
+
+
+@given(st.lists(st.floats(0.1, 100), min_size=2, max_size=2), st.integers(-99, 99), st.floats(0, 20))
+def test_the_scan_ranks_splits_by_the_score_that_defines_the_gain(curvatures, gradient, l1):
+    sides = list(zip((gradient, 7.0 - gradient), curvatures, strict=True))
+
+    def least_loss(g, h):
+        return min(g * w + h * w * w / 2 + l1 * abs(w) for w in (0, -(g + l1) / h, -(g - l1) / h))
+
+    terms = [term for g, h in sides for term in (gain.shrunk.py_func(g, l1), h)]
+    assert gain.unbounded_score.py_func(*terms) == pytest.approx(
+        -2 * sum(least_loss(*side) for side in sides)
+    )
 
 
 def test_no_shape_or_type_of_data_compiles_the_grower_again():
@@ -254,4 +270,4 @@ def test_no_shape_or_type_of_data_compiles_the_grower_again():
         fit(features, y)
     fit(X[:1], y[:1])
     fit(X, np.digitize(y, [0, 1]), objective="softmax")
-    assert len(grower.work.signatures) == 1
+    assert len(grower.grow_tree.signatures) == 1

@@ -1,113 +1,121 @@
-"""Runs a round of trees over all shards. It lives on a worker, so its round trips stay in the cluster."""
+"""The rows of all shards, as a round of trees sees them. It lives on a worker, to keep its trips short."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from boostgate.data.matrix import DenseMatrix
-from boostgate.distributed.calls import Shards, add
-from boostgate.distributed.selection import find_quantiles
-from boostgate.distributed.speculation import ROOT_JOB, Pruned, Sapling
-from boostgate.distributed.wire import HistogramSum
-from boostgate.runtime.hashing import make_key
+from boostgate.distributed.speculation import ROOT_EXPANSION, SpeculativeTree
+from boostgate.distributed.transport.calls import Merge, Shards, add
+from boostgate.distributed.transport.wire import HistogramSum
 from boostgate.runtime.jit import read_only
-from boostgate.training.plan import Plan
-from boostgate.tree import refit
+from boostgate.training.plan import FitPlan
 from boostgate.tree.assemble import GrownTree
-from boostgate.tree.binned import empty_columns, lay_out_features
-from boostgate.tree.binning import Binning, find_bins
-from boostgate.tree.learner import not_finite
-from boostgate.tree.plan import Plan as TreePlan
-from boostgate.tree.sampling import plan_sample
-from boostgate.tree.workspace import HISTOGRAM_BYTES
+from boostgate.tree.binning.columns import lay_out_features
+from boostgate.tree.binning.cuts import Binning, find_bins
+from boostgate.tree.grow import nodes
+from boostgate.tree.grow.refit import merge_tallies
+from boostgate.tree.grow.sampling import GossRule
+from boostgate.tree.round import TreeGroup, TreeNodes, grow_round
+from boostgate.tree.settings import TreeSettings
 
 _TRIP_BYTES = 32 << 20  # of histograms, unless each tree asks for just one
 
 
-def choose_bins(shards: Shards, plan: Plan, max_bins: int, n_threads: int) -> Binning:
-    sample = np.concatenate(shards.ask("sketch", plan.shape.n_rows, merge=add), axis=1)
-    return find_bins(DenseMatrix(sample.T), plan.shape.n_rows, plan.schema.n_categories, max_bins, n_threads)
-
-
 class Coordinator:
-    def __init__(self, shards: Shards, plan: Plan, trees: TreePlan, binning: Binning) -> None:
-        self._shards, self._seed, self._goss_share = shards, plan.seed, trees.goss_share
-        self._quantiles = plan.objective._leaf_quantiles()
-        nothing = np.zeros((plan.objective.n_outputs, 0))
-        self._has_round_sums = plan.objective._round_sums(nothing, read_only(nothing)) is not None
-        self._floors = [0] * plan.objective.n_outputs
-        no_rows = empty_columns(lay_out_features(binning, sparse=False), 0)
-        self._categorical = no_rows.features["categorical"] != 0
-        self._saplings = [Sapling(no_rows, trees)]
-        histograms = self._saplings[0].w.histograms
-        wave_size = min(len(self._floors), max(1, HISTOGRAM_BYTES // histograms.nbytes))
-        self._saplings += [Sapling(no_rows, trees) for _ in range(wave_size - 1)]
-        self._limit = max(1, _TRIP_BYTES // (wave_size * histograms[0].nbytes))
-        shards.ask("begin", plan, trees, binning, wave_size)
+    """`TrainingRows` over shards. The client calls the first three methods."""
 
-    def grow_round(self, round_number: int, learning_rate: float) -> list[GrownTree]:
+    def __init__(self, shards: Shards, n_threads: int) -> None:
+        self._shards, self._n_threads = shards, n_threads
+
+    def choose_bins(self, plan: FitPlan, max_bins: int) -> Binning:
+        n_rows = plan.shape.n_rows
+        sample = np.concatenate(self._shards.ask("sketch", n_rows, merge=add), axis=1)
+        return find_bins(DenseMatrix(sample.T), n_rows, plan.schema.n_categories, max_bins, self._n_threads)
+
+    def begin(self, plan: FitPlan, settings: TreeSettings, binning: Binning) -> None:
+        self.features, self._settings = lay_out_features(binning, sparse=False), settings
+        self._outputs, nothing = range(plan.objective.n_outputs), np.zeros((plan.objective.n_outputs, 0))
+        self._has_round_sums = plan.objective._round_sums(nothing, read_only(nothing)) is not None
+        self._group = _ClusterTrees(self._shards, self.features, settings, len(self._outputs))
+        self._shards.ask("begin", plan, settings, binning, self._group.size)
+
+    def grow_round(self, number: int, learning_rate: float) -> list[GrownTree]:
+        return grow_round(self, self._settings, number, learning_rate)
+
+    def write_gradients(self) -> None:
         round_sums = [self._shards.ask("round_sums", merge=add)] if self._has_round_sums else []
         self._shards.tell("write_gradients", *round_sums)
-        outputs, size = range(len(self._floors)), len(self._saplings)
-        waves = (outputs[first : first + size] for first in outputs[::size])
-        return [tree for wave in waves for tree in self._grow_wave(wave, round_number, learning_rate)]
 
-    def _grow_wave(self, wave: range, round_number: int, learning_rate: float) -> list[GrownTree]:
-        saplings = self._saplings[: len(wave)]
-        keys = [make_key(self._seed, round_number, output) for output in wave]
-        self._shards.tell("trees.choose_wave", wave.start, wave.stop)
-        if self._goss_share is not None:
-            self._sample_by_gradient(keys, self._goss_share)
-        magnitudes = self._shards.ask("trees.measure", merge=add)
-        for at, sapling in enumerate(saplings):
-            sapling.start(keys[at], learning_rate, magnitudes[at], self._floors[wave[at]])
-            if sapling.w.scale["n_invalid"][0]:
-                raise not_finite(round_number)
-        self._split_leaves(saplings)
-        trees = []
-        for output, sapling in zip(wave, saplings, strict=True):
-            tree, self._floors[output] = sapling.pruned()
-            trees.append(tree)
-        if self._quantiles is not None:
-            self._refit(trees, self._quantiles[wave.start : wave.stop], wave.start)
-        for at, tree in enumerate(trees):
-            self._shards.tell("trees.apply", at, tree.nodes["value"][tree.places])
-        return [GrownTree.copy_of(tree.nodes, tree.sides, self._categorical, learning_rate) for tree in trees]
+    def by_group(self, add_trees: Callable[[TreeGroup], list[GrownTree]]) -> list[GrownTree]:
+        trees, group = [], self._group
+        for first in self._outputs[:: group.size]:
+            group.outputs = self._outputs[first : first + group.size]
+            self._shards.tell("trees", "choose", group.outputs)
+            trees += add_trees(group)
+        return trees
 
-    def _sample_by_gradient(self, keys: Sequence[int], share: float) -> None:
-        counts = self._shards.ask("trees.count_gradients", merge=add)
-        samples = [
-            (make_key(key, "goss"), *plan_sample(own, share)) for key, own in zip(keys, counts, strict=True)
-        ]
-        self._shards.tell("trees.thin_out", samples)
 
-    def _split_leaves(self, saplings: Sequence[Sapling]) -> None:
-        states = [(sapling.w.settings.tobytes(), sapling.w.scale.tobytes()) for sapling in saplings]
-        histograms = self._shards.ask("trees.start", states, merge=HistogramSum())
-        awaited = [(at, ROOT_JOB, 1) for at in range(len(saplings))]
+class _ClusterTrees:
+    """A `TreeGroup` of as many trees as memory allows, since they share their round trips."""
+
+    outputs = range(0)
+
+    def __init__(self, shards: Shards, features: np.ndarray, settings: TreeSettings, n_outputs: int) -> None:
+        self._shards, self._floors, first = shards, [0] * n_outputs, SpeculativeTree(features, settings)
+        self.size = min(n_outputs, max(1, nodes.HISTOGRAM_BYTES // first.tried.histograms.nbytes))
+        self._growing = [first, *(SpeculativeTree(features, settings) for _ in range(self.size - 1))]
+        self._limit = max(1, _TRIP_BYTES // (self.size * first.tried.histograms[0].nbytes))
+
+    def count_magnitudes(self) -> np.ndarray:
+        return self._ask("count_magnitudes", merge=add)
+
+    def thin_out(self, rules: Sequence[GossRule]) -> None:
+        self._tell("thin_out", rules)
+
+    def grow(self, keys: Sequence[int], scales: np.ndarray) -> Sequence[TreeNodes]:
+        growing = self._growing[: len(keys)]
+        for tree, key, scale, output in zip(growing, keys, scales, self.outputs, strict=True):
+            tree.start(key, scale, self._floors[output])
+        self._expand(self._ask("start", keys, scales.tobytes(), merge=HistogramSum()))
+        self._trees, self._places = zip(*(tree.pruned() for tree in growing), strict=True)
+        self._floors[self.outputs.start : self.outputs.stop] = [tree.floor for tree in growing]
+        self._tell("finish", list(map(len, self._places)))
+        return self._trees
+
+    def gather_residuals(self) -> None:
+        self._tell("gather_residuals", self._places)
+
+    def tally(self, brackets: np.ndarray, n_buckets: int) -> np.ndarray:
+        return self._ask("tally", brackets, n_buckets, merge=merge_tallies)
+
+    def apply(self, learning_rate: float) -> None:
+        values = [tree.nodes["value"][places] for tree, places in zip(self._trees, self._places, strict=True)]
+        self._tell("set_values", values)
+        self._tell("apply", learning_rate)
+
+    def _expand(self, histograms: np.ndarray) -> None:
+        """From the roots' histograms on, a round trip for all that the trees can ask for at once."""
+        awaited = [(at, ROOT_EXPANSION, 1) for at in range(len(self.outputs))]
         while awaited:
             answered, awaited, steps = awaited, [], []
-            for at, jobs, n_built in answered:
-                saplings[at].take(jobs, histograms[:n_built])
-                histograms, jobs = histograms[n_built:], saplings[at].next_jobs(self._limit)
-                steps.append((at, jobs.tobytes(), saplings[at].w.sides[jobs["parent"]].tobytes()))
-                if n_built := int(np.count_nonzero(jobs["built"] >= 0)):
-                    awaited.append((at, jobs, n_built))
+            for at, expansions, n_built in answered:
+                tree = self._growing[at]
+                tree.take(expansions, histograms[:n_built])
+                histograms, expansions = histograms[n_built:], tree.next_expansions(self._limit)
+                steps.append((at, expansions.tobytes(), tree.tried.sides[expansions["parent"]].tobytes()))
+                if n_built := int(np.count_nonzero(expansions["built"] != nodes.NO_NODE)):
+                    awaited.append((at, expansions, n_built))
             if awaited:
-                histograms = self._shards.ask("trees.expand", steps, merge=HistogramSum())
+                histograms = self._ask("expand", steps, merge=HistogramSum())
             else:
-                self._shards.tell("trees.expand", steps)
+                self._tell("expand", steps)
 
-    def _refit(self, trees: Sequence[Pruned], levels: np.ndarray, first_output: int) -> None:
-        self._shards.tell("offer_residuals", first_output, [tree.places for tree in trees])
-        sizes = [len(tree.nodes) for tree in trees]
-        values, following = find_quantiles(self._shards, np.repeat(levels, sizes))
-        values = np.where(following < np.inf, values / 2 + following / 2, values)
-        w = self._saplings[0].w
-        for (nodes, _, _), own in zip(trees, np.split(values, np.cumsum(sizes)), strict=False):
-            nodes["value"] = np.where(nodes["left"] == 0, own, nodes["value"])
-            if w.settings["constrained"][0]:
-                features = w.columns.features["index"][nodes["split"]["feature"]]
-                refit.restore_order(nodes, w.constraints.monotone[features])
+    def _ask(self, *call: Any, merge: Merge) -> Any:
+        return self._shards.ask("trees", *call, merge=merge)
+
+    def _tell(self, *call: Any) -> None:
+        self._shards.tell("trees", *call)

@@ -27,7 +27,7 @@ _STAND_IN_ROWS = 100  # no rule for choosing an objective or classes tells large
 
 
 @dataclass(frozen=True)
-class Part:
+class Partition:
     title: str
     data: Dataset
     queries: np.ndarray | None  # the id for each of the dataset's group codes
@@ -37,7 +37,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Survey:
+class PartitionSummary:
     """A partition's rows of positive weight, of which there is at least one."""
 
     n_rows: int
@@ -60,7 +60,7 @@ def _about(title: str) -> Iterator[None]:
 
 def read_part(
     title: str, rows: Any, roles: Sequence[Any], options: dict[str, Any], schema: Schema | None
-) -> Part:
+) -> Partition:
     """`roles` holds the target, weight, group and offset, each as names or as values."""
     with _about(title):
         if isinstance(rows, Dataset):
@@ -75,14 +75,14 @@ def read_part(
         if not isinstance(data._matrix, DenseMatrix):
             raise DataError("Sparse matrices can't be distributed. Make it dense, or use boostgate.train.")
     if data.groups is None:
-        return Part(title, data, None)
+        return Partition(title, data, None)
     _, firsts, codes = np.unique(data.groups, return_index=True, return_inverse=True)
     data = data.take(slice(None)) if data is rows else data
     data.groups = codes
-    return Part(title, data, label_values(ids)[0][firsts])
+    return Partition(title, data, label_values(ids)[0][firsts])
 
 
-def survey(part: Part) -> Survey | None:
+def summarise(part: Partition) -> PartitionSummary | None:
     if not part.data.n_rows or (part.data.weights is not None and not part.data.weights.any()):
         return None
     data = part.data._without_zero_weights()
@@ -90,7 +90,7 @@ def survey(part: Part) -> Survey | None:
     distinct: Any = distinct_labels(labels) if labels.dtype == object else np.unique(labels)
     if len(distinct) > 2 * MAX_CLASSES:
         distinct = [*distinct[:MAX_CLASSES], *distinct[-MAX_CLASSES:]]
-    return Survey(
+    return PartitionSummary(
         n_rows=data.n_rows,
         schema=data._schema,
         labels=np.array(distinct, labels.dtype),
@@ -102,10 +102,10 @@ def survey(part: Part) -> Survey | None:
     )
 
 
-def stand_in(surveys: Sequence[Survey]) -> Dataset:
+def stand_in(summaries: Sequence[PartitionSummary]) -> Dataset:
     """A few rows from which the same objective and classes follow as from all of them."""
-    first, labels = surveys[0], np.concatenate([each.labels for each in surveys])
-    n_rows = max(len(labels), min(sum(each.n_rows for each in surveys), _STAND_IN_ROWS))
+    first, labels = summaries[0], np.concatenate([each.labels for each in summaries])
+    n_rows = max(len(labels), min(sum(each.n_rows for each in summaries), _STAND_IN_ROWS))
     labels, zeros = np.resize(labels, n_rows), np.zeros(n_rows)
     return Dataset(
         zeros[:, None],
@@ -115,22 +115,24 @@ def stand_in(surveys: Sequence[Survey]) -> Dataset:
     )
 
 
-def mean_weight(surveys: Sequence[Survey]) -> float | None:
+def mean_weight(summaries: Sequence[PartitionSummary]) -> float | None:
     """What training divides the weights by; None if they are all the same."""
-    weights = [each.weights for each in surveys if each.weights is not None]
+    weights = [each.weights for each in summaries if each.weights is not None]
     if not weights or min(least for least, _, _ in weights) == max(greatest for _, greatest, _ in weights):
         return None
-    return float(sum(total for _, _, total in weights) / sum(each.n_rows for each in surveys))
+    return float(sum(total for _, _, total in weights) / sum(each.n_rows for each in summaries))
 
 
 @dataclass(frozen=True)
-class Encoding:
+class BlockEncoding:
     task: Task
     schema: Schema
     weight_unit: float | None  # None drops the weights
 
 
-def make_block(part: Part, encoding: Encoding, first_row: int, query_codes: np.ndarray | None) -> Block:
+def make_block(
+    part: Partition, encoding: BlockEncoding, first_row: int, query_codes: np.ndarray | None
+) -> Block:
     """`query_codes` numbers the partition's queries among all. Without it, the groups are dropped."""
     data = part.data
     with _about(part.title):

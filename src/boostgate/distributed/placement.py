@@ -17,15 +17,15 @@ from boostgate.data.schema import Schema
 from boostgate.data.vectors import read_groups
 from boostgate.distributed.errors import WorkerLost
 from boostgate.distributed.partitions import (
-    Encoding,
-    Part,
-    Survey,
+    BlockEncoding,
+    Partition,
+    PartitionSummary,
     make_block,
     read_part,
-    survey,
+    summarise,
     take_queries,
 )
-from boostgate.distributed.team import finish
+from boostgate.distributed.transport.team import finish
 from boostgate.errors import DataError, ParameterError
 from boostgate.evaluation.sets import EvalSet
 
@@ -33,7 +33,7 @@ ROLES = ("target", "weight", "group", "offset")
 
 
 @dataclass(frozen=True)
-class Source:
+class DaskRows:
     """Rows that Dask can compute again and again."""
 
     title: str
@@ -42,7 +42,7 @@ class Source:
     options: dict[str, Any]
 
     @classmethod
-    def checked(cls, rows: Any, roles: Sequence[Any], categorical: Names, drop: Names) -> Source:
+    def checked(cls, rows: Any, roles: Sequence[Any], categorical: Names, drop: Names) -> DaskRows:
         if roles[0] is None:
             raise ParameterError("Name the column of labels: target=.")
         roles = [_checked_role(role, given) for role, given in zip(ROLES, roles, strict=True)]
@@ -51,7 +51,7 @@ class Source:
             Dataset(rows._meta, *no_rows, categorical=categorical, drop=drop)  # type: ignore[misc]
         return cls("The data", rows, roles, {"categorical": categorical, "drop": drop})
 
-    def for_eval_set(self, eval_set: EvalSet) -> Source:
+    def for_eval_set(self, eval_set: EvalSet) -> DaskRows:
         """The same columns in other rows, which may do without the weights."""
         title, roles, rows = f"Eval set {eval_set.name!r}", list(self.roles), eval_set.dataset
         if not isinstance(rows, Dataset):
@@ -61,16 +61,16 @@ class Source:
                 )
             if roles[1] is not None and match_columns([roles[1]], list(map(str, rows.columns))) == [None]:
                 roles[1] = None
-        return Source(title, rows, roles, {})
+        return DaskRows(title, rows, roles, {})
 
     def parts(self, client: Client, schema: Schema | None) -> list[Future]:
         if not dask.is_dask_collection(self.rows):
             rows = client.scatter([self.rows], hash=False)[0]
-            return [client.submit(_Reader(self, schema), None, rows, pure=False)]
+            return [client.submit(_PartitionReader(self, schema), None, rows, pure=False)]
         columns = [_pieces(each) for each in (self.rows, *self.roles) if dask.is_dask_collection(each)]
         if len(set(map(len, columns))) > 1:
             raise DataError("The rows and their target, weight, group or offset are not partitioned alike.")
-        read = dask.delayed(_Reader(self, schema), name="boostgate-read", pure=False)
+        read = dask.delayed(_PartitionReader(self, schema), name="boostgate-read", pure=False)
         return client.compute(
             [read(number, *pieces) for number, pieces in enumerate(zip(*columns, strict=True))]
         )
@@ -82,14 +82,14 @@ def _pieces(collection: Any) -> list[Any]:
     return list(collection.to_delayed())
 
 
-class _Reader:
+class _PartitionReader:
     """Keeps column names out of the graph, where Dask would look into them for keys."""
 
-    def __init__(self, source: Source, schema: Schema | None) -> None:
+    def __init__(self, source: DaskRows, schema: Schema | None) -> None:
         self._title, self._options, self._schema = source.title, source.options, schema
         self._roles = [... if dask.is_dask_collection(role) else role for role in source.roles]
 
-    def __call__(self, number: int | None, rows: Any, *vectors: Any) -> Part:
+    def __call__(self, number: int | None, rows: Any, *vectors: Any) -> Partition:
         given = iter(vectors)
         roles = [next(given) if role is ... else role for role in self._roles]
         title = self._title if number is None else f"{self._title}, partition {number}"
@@ -107,29 +107,31 @@ def _checked_role(role: str, given: Any) -> Any:
     )
 
 
-class Surveyed:
+class PlacedPartitions:
     """The partitions of a source that have rows of positive weight, and where they are."""
 
-    def __init__(self, client: Client, source: Source, schema: Schema | None = None) -> None:
+    def __init__(self, client: Client, source: DaskRows, schema: Schema | None = None) -> None:
         self._client = client
         parts = source.parts(client, schema)
-        asked = client.map(survey, parts, pure=False)
+        asked = client.map(summarise, parts, pure=False)
         finish(client, asked)
         found = [pair for pair in zip(parts, client.gather(asked), strict=True) if pair[1] is not None]
         if not found:
             raise DataError(f"{source.title} has no rows, or none of positive weight.")
         self._parts = [part for part, _ in found]
-        self.surveys: list[Survey] = [each for _, each in found]
+        self.summaries: list[PartitionSummary] = [each for _, each in found]
         self._holders = self._find_holders()
 
     @property
     def sizes(self) -> list[int]:
-        return [each.n_rows for each in self.surveys]
+        return [each.n_rows for each in self.summaries]
 
-    def blocks(self, encoding: Encoding, by_query: bool) -> Iterator[tuple[str, Future]]:
+    def blocks(self, encoding: BlockEncoding, by_query: bool) -> Iterator[tuple[str, Future]]:
         """Blocks in the order of their rows, each with its worker. The partitions are let go."""
         first_rows = np.cumsum([0, *self.sizes]).tolist()
-        codes, owners = self._queries() if by_query and self.surveys[0].queries is not None else (None, None)
+        codes, owners = (
+            self._queries() if by_query and self.summaries[0].queries is not None else (None, None)
+        )
         workers = np.array(self._holders)
         parts, self._parts = self._parts, []
         for at, (part, holder) in enumerate(zip(parts, self._holders, strict=True)):
@@ -145,7 +147,7 @@ class Surveyed:
 
     def _queries(self) -> tuple[list[np.ndarray], np.ndarray]:
         """Each partition's queries, numbered among all; and for each query, the first partition with it."""
-        ids: Any = [each.queries for each in self.surveys]
+        ids: Any = [each.queries for each in self.summaries]
         counts = list(map(len, ids))
         codes = read_groups(np.concatenate(ids), sum(counts))
         owners = np.repeat(np.arange(len(ids)), counts)[np.unique(codes, return_index=True)[1]]

@@ -12,16 +12,17 @@ import numpy as np
 
 from boostgate.data.matrix import DenseMatrix
 from boostgate.data.streamed import StreamedMatrix, add_by_batch
-from boostgate.distributed.selection import Candidates
-from boostgate.distributed.tree_rows import BinnedRows, TreeRows
+from boostgate.distributed.shard_trees import ShardTrees
 from boostgate.metrics.base import Metric
 from boostgate.objectives.targets import WEIGHT_STEPS, Targets, Terms
+from boostgate.runtime.board import helpers_at, new_board
 from boostgate.runtime.jit import read_only
-from boostgate.training.plan import Plan
-from boostgate.tree import refit
-from boostgate.tree.batches import bin_by_feature
-from boostgate.tree.binning import Binning, sample_rows
-from boostgate.tree.plan import Plan as TreePlan
+from boostgate.training.plan import FitPlan
+from boostgate.tree.binning.columns import bin_matrix
+from boostgate.tree.binning.cuts import Binning, sample_rows
+from boostgate.tree.grow import refit
+from boostgate.tree.rows import BinnedRows, HeldRows
+from boostgate.tree.settings import TreeSettings
 
 
 @dataclass(frozen=True)
@@ -44,9 +45,6 @@ class Block:
 class Shard:
     """`sets` has the blocks of the training rows and then of each eval set: at least one, maybe empty."""
 
-    trees: TreeRows
-    candidates: Candidates
-
     def __init__(self, sets: Sequence[Sequence[Block]], n_threads: int) -> None:
         self.n_threads = n_threads
         self._blocks = [list(blocks) for blocks in sets]
@@ -68,7 +66,12 @@ class Shard:
         whole = (
             np.ones(n_rows, np.int64) if weights is None else np.rint(weights * WEIGHT_STEPS).astype(np.int64)
         )
-        self.candidates = Candidates(columns.ravel(), np.tile(whole, n_levels), np.full(n_levels, n_rows))
+        self._terms = refit.as_candidates(
+            columns.ravel(), np.tile(whole, n_levels), np.full(n_levels, n_rows)
+        )
+
+    def tally_terms(self, brackets: np.ndarray, n_buckets: int) -> np.ndarray:
+        return refit.tally(new_board(1), self._terms, brackets, n_buckets)
 
     def sketch(self, n_rows: int) -> list[np.ndarray]:
         """Each feature's values in the sample that bins are chosen from. Sorting them leaves no row whole."""
@@ -81,57 +84,46 @@ class Shard:
                 pieces[-1].sort()
         return pieces
 
-    def begin(self, plan: Plan, trees: TreePlan, binning: Binning, wave_size: int) -> None:
+    def begin(self, plan: FitPlan, settings: TreeSettings, binning: Binning, group_size: int) -> None:
         """Keep only the bins of the rows from here on."""
-        row_numbers = np.concatenate([block.row_numbers for block in self._blocks[0]])
-        every = zip(self._blocks, (self._targets, *self._watched_targets), strict=True)
-        train, *self._watched = (self._binned(blocks, targets, plan, binning) for blocks, targets in every)
-        self._objective, self._margins, self._n_rows = plan.objective, train.margins, plan.shape.n_rows
-        self._columns = read_only(self._targets.values.T)
+        targets, row_numbers = self._targets, np.concatenate([block.row_numbers for block in self._blocks[0]])
+        every = zip(self._blocks, (targets, *self._watched_targets), strict=True)
+        sets = [self._binned(blocks, own, plan, binning) for blocks, own in every]
+        self._held = HeldRows(sets, targets.values, targets.weights, settings, self.n_threads, row_numbers)
+        self._trees = ShardTrees(self._held, group_size, self.n_threads)
+        self._objective, self._columns = plan.objective, read_only(targets.values.T)
         if len(row_numbers):
-            self._write_gradients = plan.objective._gradient_writer(self._targets, plan.hessian_unit)
-        self.trees = TreeRows(train, row_numbers, self._watched, trees, wave_size, self.n_threads)
+            self._write_gradients = plan.objective._gradient_writer(targets, plan.hessian_unit)
 
     def round_sums(self) -> np.ndarray | None:
-        return self._objective._round_sums(self._margins, self._columns)
+        return self._objective._round_sums(self._held.margins, self._columns)
 
     def write_gradients(self, *round_sums: np.ndarray) -> None:
-        if self._margins.size:
-            self._write_gradients(self._margins, self.trees.gradients, self.n_threads, *round_sums)
+        if self._held.margins.size:
+            self._write_gradients(self._held.margins, self._held.gradient_pairs, self.n_threads, *round_sums)
 
-    def offer_residuals(self, first_output: int, places: Sequence[np.ndarray]) -> None:
-        """A segment for each node of each tree of the wave."""
-        targets, weights = self._columns, self._targets.weights
-        rows, sizes = zip(*(self.trees.rows_by_leaf(at, own) for at, own in enumerate(places)), strict=True)
-        residuals = np.concatenate(
-            [
-                (targets[output % len(targets)] - self._margins[output]).take(own)
-                for output, own in enumerate(rows, first_output)
-            ]
-        )
-        whole = np.ones(len(residuals), np.int64)
-        if weights is not None:
-            whole = refit.whole_weights(weights.take(np.concatenate(rows)), self._n_rows)
-        self.candidates = Candidates(residuals, whole, np.concatenate(sizes))
+    def trees(self, method: str, *arguments: Any) -> Any:
+        with helpers_at(self._trees.board):
+            return getattr(self._trees, method)(*arguments)
 
     def score(self, wanted: Sequence[Sequence[Metric]]) -> list[tuple[int, list[Any]]]:
         """For each eval set with rows here: its number, and a part of each of its metrics."""
         parts = []
-        for number, (rows, targets) in enumerate(zip(self._watched, self._watched_targets, strict=True)):
+        for number, (rows, targets) in enumerate(zip(self._held.watched, self._watched_targets, strict=True)):
             if len(values := targets.values):
                 predictions = self._objective._transform_margins(rows.margins.copy())
                 truth = values[:, 0] if values.shape[1] == 1 else values, targets.weights, targets.groups
                 parts.append((number, [metric._part(predictions, *truth) for metric in wanted[number]]))
         return parts
 
-    def _binned(self, blocks: list[Block], targets: Targets, plan: Plan, binning: Binning) -> BinnedRows:
+    def _binned(self, blocks: list[Block], targets: Targets, plan: FitPlan, binning: Binning) -> BinnedRows:
         margins = targets.margins(plan.base_margin)
         matrix = StreamedMatrix(
             (margins.shape[1], len(plan.schema)), lambda: (each.matrix for each in blocks)
         )
         if plan.start is not None:
             add_by_batch(plan.start.add_margins, matrix, margins, self.n_threads)
-        columns = bin_by_feature(matrix, binning, self.n_threads)
+        columns = bin_matrix(matrix, binning, self.n_threads)
         blocks.clear()
         return BinnedRows(columns, margins)
 

@@ -1,192 +1,150 @@
 """Grows the best-first tree in few round trips, by splitting many leaves before their turn has come.
 
 A node's split depends only on its rows and its path, so the order of growth only decides which nodes the tree
-has. That order is replayed over the gains known so far, and the nodes that it never reaches are pruned.
+has. The grower's order is replayed over the gains known so far, and the nodes it never reaches are pruned.
 """
 
 from __future__ import annotations
 
-import heapq
 from typing import NamedTuple
 
 import numpy as np
 
-from boostgate.runtime.jit import bare_kernel, kernel
-from boostgate.tree.binned import Columns, Tiles, make_tiles
-from boostgate.tree.fixed_point import choose_scale
-from boostgate.tree.grower import (
-    children_by_size,
-    collect_splits,
-    hand_down_slot,
-    open_leaf,
-    open_tree,
-    plan_histograms,
+from boostgate.runtime.jit import bare_kernel
+from boostgate.tree.grow.histogram import cells_of, total
+from boostgate.tree.grow.nodes import (
+    NO_NODE,
+    PINNED,
+    ROOT,
+    GrowingTree,
+    is_full,
+    may_split,
+    new_tree,
+    next_leaf,
+    open_root,
     priority,
+    split_leaf,
 )
-from boostgate.tree.histogram import cells_of
-from boostgate.tree.nodes import may_split
-from boostgate.tree.plan import Plan
-from boostgate.tree.tasks import search_features
-from boostgate.tree.workspace import Workspace, new_workspace
+from boostgate.tree.grow.search import SplitSearch, begin_search, end_search, new_search, search_features
+from boostgate.tree.round import TreeNodes
+from boostgate.tree.settings import TreeSettings
 
 # Divide the rows of `parent` by `feature` between `left` and the next node, then sum those of `built`.
-# `derived` gets what is left of the parent's histogram. Any of the three nodes may be -1.
-JOB = np.dtype([(name, "i8") for name in ("parent", "feature", "left", "built", "derived")])
-ROOT_JOB = np.array([(-1, -1, -1, 0, -1)], JOB)
+# `derived` gets what is left of the parent's histogram. Any of the three may be NO_NODE.
+EXPANSION = np.dtype([(name, "i8") for name in ("parent", "feature", "left", "built", "derived")])
+ROOT_EXPANSION = np.array([(NO_NODE, -1, NO_NODE, ROOT, NO_NODE)], EXPANSION)
 
-_ROOM = 3  # splits that may be tried, for each that the tree keeps
-_AWAITED = np.iinfo(np.int64).max - 1  # the priority that keeps a parent's histogram until its child's comes
+ROOM = 3  # splits that may be tried, for each that the tree keeps
 # A leaf is split early if its gain is within about 20% of the least that the last tree kept.
 _LEEWAY = int(0.3 * 2**37)
 
 
-def roomy_workspace(columns: Columns, tiles: Tiles, plan: Plan, n_threads: int) -> Workspace:
-    """A workspace with room for the nodes that will be pruned."""
-    settings = plan.settings.copy()
-    settings["max_leaves"] *= _ROOM
-    w = new_workspace(columns, tiles, settings, plan.constraints, n_threads)
-    w.settings[:] = plan.settings
-    return w
+class _Replay(NamedTuple):
+    """The best-first tree as far as it is known, numbered as one machine would."""
+
+    tried: np.ndarray  # per node, its number among those that were tried; NO_NODE if it doesn't exist yet
+    priorities: np.ndarray
+    order: np.ndarray  # the nodes in the order that they are split
 
 
-class Pruned(NamedTuple):
-    nodes: np.ndarray  # as one machine would have numbered them
-    sides: np.ndarray
-    places: np.ndarray  # for each node that was tried, its own among `nodes`, or the leaf that holds its rows
-
-
-class Sapling:
+class SpeculativeTree:
     """The decisions about one tree. It holds histograms, and no rows."""
 
-    def __init__(self, no_rows: Columns, plan: Plan) -> None:
-        self.w = roomy_workspace(no_rows, make_tiles(no_rows, 1), plan, 1)
-        max_leaves = int(plan.settings["max_leaves"][0])
-        self._order, self._jobs = np.zeros(max_leaves, np.int64), np.zeros(2 * max_leaves, JOB)
-        self._n_splits = self._floor = 0
+    def __init__(self, features: np.ndarray, settings: TreeSettings) -> None:
+        max_leaves = settings.max_leaves
+        self.tried = new_tree(features, settings.record, settings.constraints, ROOM * max_leaves)
+        self._search, self._replay = (
+            new_search(features, 1, 1),
+            _Replay(*np.zeros((3, 2 * max_leaves), np.int64)),
+        )
+        self._expansions = np.zeros(2 * max_leaves, EXPANSION)
 
-    def start(self, key: int, learning_rate: float, magnitudes: np.ndarray, floor: int) -> None:
+    def start(self, key: int, scale: np.void, floor: int) -> None:
         """`floor` is that of the last tree for this output."""
-        self.w.settings["key"], self.w.settings["learning_rate"] = key, learning_rate
-        _set_scale(magnitudes, self.w.settings, self.w.scale)
-        self._floor = floor
+        self.tried.scale[0], self._key, self.floor, self._n_tried = scale, key, floor, 1
 
-    def next_jobs(self, limit: int) -> np.ndarray:
+    def take(self, expansions: np.ndarray, histograms: np.ndarray) -> None:
+        """`histograms` has a row for each expansion that sums rows."""
+        _search(self.tried, self._search, self._key, expansions[expansions["built"] != NO_NODE], histograms)
+
+    def next_expansions(self, limit: int) -> np.ndarray:
         """What the shards do next, for at most `limit` leaves. Once none sums rows, the tree is whole."""
-        self._n_splits = _replay(self.w.nodes, self.w.settings, self._order)
-        n_jobs = _plan_jobs(self.w, self._floor, limit, self._order[: self._n_splits], self._jobs)
-        return self._jobs[:n_jobs].copy()
+        n, self._n_tried = _plan(self.tried, self._n_tried, self._replay, self.floor, limit, self._expansions)
+        return self._expansions[:n].copy()
 
-    def take(self, jobs: np.ndarray, histograms: np.ndarray) -> None:
-        """`histograms` has a row for each job that sums rows."""
-        _search_histograms(self.w, jobs, histograms)
-
-    def pruned(self) -> tuple[Pruned, int]:
-        """The finished tree, and the floor for the next."""
-        tried = self.w.nodes[: self.w.state["n_nodes"][0]]
-        nodes = np.empty(2 * self._n_splits + 1, tried.dtype)
-        kept, places = np.empty(len(nodes), np.int64), np.empty(len(tried), np.int64)
-        least = _prune(tried, self._order[: self._n_splits], self.w.settings, nodes, kept, places)
-        is_full = self._n_splits + 1 == len(self._order)
-        return Pruned(nodes, self.w.sides[kept], places), least - _LEEWAY if is_full else 0
+    def pruned(self) -> tuple[TreeNodes, np.ndarray]:
+        """The finished tree; and for each node that was tried, its own there or the leaf with its rows."""
+        n_nodes, least = _replay(self.tried.nodes, self.tried.settings, self._replay)
+        kept, order = self._replay.tried[:n_nodes], self._replay.order[: n_nodes // 2]
+        nodes, places = self.tried.nodes[kept], np.full(self._n_tried, NO_NODE)
+        nodes["left"] = 0
+        nodes["left"][order], places[kept] = np.arange(1, n_nodes, 2), np.arange(n_nodes)
+        for number in np.flatnonzero(places == NO_NODE):
+            places[number] = places[self.tried.nodes["parent"][number]]
+        self.floor = least - _LEEWAY if n_nodes + 1 == len(self._expansions) else 0
+        return TreeNodes(nodes, self.tried.sides[kept]), places
 
 
 @bare_kernel
-def _set_scale(magnitudes: np.ndarray, settings: np.ndarray, scale: np.ndarray) -> None:
-    choose_scale(magnitudes, settings[0].n_rows, scale[0])
+def _search(
+    tree: GrowingTree, search: SplitSearch, key: int, expansions: np.ndarray, histograms: np.ndarray
+) -> None:
+    for at in range(len(expansions)):
+        pair = expansions[at].built, expansions[at].derived
+        if pair[0] == ROOT:  # every row is in one of the first feature's bins
+            open_root(tree, key, total(cells_of(histograms[at], tree.features[0])))
+        begin_search(tree, search, pair)
+        tree.histograms[tree.nodes[pair[0]].slot][:] = 0
+        search_features(tree, search, pair, range(len(tree.features)), histograms[at : at + 1], 0, 0)
+        end_search(tree, search, pair, 1)
 
 
 @bare_kernel
-def _search_histograms(w: Workspace, jobs: np.ndarray, histograms: np.ndarray) -> None:
-    at = 0
-    for job in jobs:
-        if job.built < 0:
-            continue
-        histogram, at = histograms[at], at + 1
-        if job.built == 0:  # every row is in one of the first feature's bins
-            w.shard_sums[0, 0] = w.shard_sums[0, 1] = 0
-            low, high = cells_of(w.columns.features[0])
-            for i in range(low, high):
-                w.shard_sums[0, i & 1] += histogram[i]
-            open_tree(w)
-        if job.derived >= 0:
-            hand_down_slot(w, job.parent, job.derived)
-        plan_histograms(w, job.parent, job.built, job.derived)
-        w.state[0].by_rows = True  # as if one shard had summed its rows
-        slot = w.histograms[w.nodes[job.built].slot]
-        for i in range(len(slot)):
-            slot[i] = histogram[i]
-        search_features(w, 0, 0, len(w.columns.features), 0)
-        collect_splits(w)
-
-
-@kernel
-def _replay(nodes: np.ndarray, settings: np.ndarray, order: np.ndarray) -> int:
-    """List and count the nodes in the order that they are split, as if no unknown child would be."""
-    queue, n = [(-priority(nodes[0], settings[0]), np.int64(0), np.int64(0))], 0
-    while len(queue) and queue[0][0] < 0 and n < settings[0].max_leaves - 1:
-        order[n] = heapq.heappop(queue)[2]
-        left = nodes[order[n]].left
-        for side in range(2 if left else 0):  # ties go to the lower number in the final tree
-            entry = -priority(nodes[left + side], settings[0]), np.int64(2 * n + 1 + side), left + side
-            heapq.heappush(queue, entry)
-        n += 1
-    return n
+def _replay(nodes: np.ndarray, settings: np.ndarray, replay: _Replay) -> tuple[int, int]:
+    """As if no child that is still unknown would be split. Returns its size and least priority."""
+    tried, priorities, n_nodes, least = replay.tried, replay.priorities, 1, PINNED
+    tried[ROOT], priorities[ROOT] = ROOT, priority(nodes[ROOT], settings[0])
+    while True:
+        parent = next_leaf(priorities[:n_nodes], settings[0])
+        if parent == NO_NODE:
+            return n_nodes, least
+        replay.order[n_nodes // 2], least = parent, min(least, priorities[parent])
+        left, priorities[parent] = nodes[tried[parent]].left, 0
+        for side in range(2):
+            tried[n_nodes + side] = left + side if left else NO_NODE
+            priorities[n_nodes + side] = priority(nodes[left + side], settings[0]) if left else 0
+        n_nodes += 2
 
 
 @bare_kernel
-def _plan_jobs(w: Workspace, floor: int, limit: int, order: np.ndarray, jobs: np.ndarray) -> int:
-    settings = w.settings[0]
-    n_jobs = n_awaited = 0
-    limit, first = min(limit, len(w.owners) - 2), -1
-    for turn in range(len(order)):
-        parent = order[turn]
-        node = w.nodes[parent]
+def _plan(
+    tree: GrowingTree, n_tried: int, replay: _Replay, floor: int, limit: int, out: np.ndarray
+) -> tuple[int, int]:
+    """Returns the number of expansions, and that of the nodes tried."""
+    settings, n_splits = tree.settings[0], _replay(tree.nodes, tree.settings, replay)[0] // 2
+    n = n_awaited = 0
+    limit, first = min(limit, len(tree.owners) - 2), -1
+    for turn in range(n_splits):
+        parent = replay.tried[replay.order[turn]]
+        node = tree.nodes[parent]
         if node.left or n_awaited == limit:
             continue
         if n_awaited == 0:  # its turn has surely come
             first, floor = turn, floor if priority(node, settings) >= floor else 0
         elif priority(node, settings) < floor:
             continue
-        elif w.state[0].n_nodes + 2 * (settings.max_leaves - first) >= len(w.nodes):
+        elif n_tried + 2 * (settings.max_leaves - first) >= len(tree.nodes):
             break  # the room that is left may be needed for sure splits
-        open_leaf(w, parent)
-        smaller, larger = children_by_size(w, parent)
-        job, n_jobs = jobs[n_jobs], n_jobs + 1
-        job.parent, job.feature, job.left = parent, node.split.feature, node.left
-        job.built = job.derived = -1
-        if turn == settings.max_leaves - 2 or not may_split(w.nodes[larger], settings):
+        smaller, larger = split_leaf(tree, parent, n_tried)
+        step, n, n_tried = out[n], n + 1, n_tried + 2
+        step.parent, step.feature, step.left = parent, node.split.feature, node.left
+        step.built = step.derived = NO_NODE
+        if is_full(2 * turn + 3, settings) or not may_split(tree.nodes[larger], settings):
             continue  # a turn can only come later, so the children of the last stay leaves
-        job.built, n_awaited = smaller, n_awaited + 1
+        step.built, n_awaited = smaller, n_awaited + 1
         if node.slot >= 0:
-            job.derived, w.priorities[parent] = larger, _AWAITED
+            step.derived, tree.priorities[parent] = larger, PINNED
         else:
-            job, n_jobs = jobs[n_jobs], n_jobs + 1
-            job.parent, job.built, job.derived = -1, larger, -1
-    return n_jobs
-
-
-@bare_kernel
-def _prune(
-    tried: np.ndarray,
-    order: np.ndarray,
-    settings: np.ndarray,
-    nodes: np.ndarray,
-    kept: np.ndarray,
-    places: np.ndarray,
-) -> int:
-    """Returns the least priority of a split."""
-    places[:] = -1
-    kept[0] = places[0] = 0
-    nodes[0] = tried[0]
-    nodes[0].left, least = 0, _AWAITED
-    for turn in range(len(order)):
-        parent = places[order[turn]]
-        nodes[parent].left, least = 2 * turn + 1, min(least, priority(nodes[parent], settings[0]))
-        for side in range(2):
-            place, child = 2 * turn + 1 + side, tried[order[turn]].left + side
-            kept[place], places[child], nodes[place] = child, place, tried[child]
-            nodes[place].parent, nodes[place].left = parent, 0
-    for number in range(len(tried)):
-        if places[number] < 0:
-            places[number] = places[tried[number].parent]
-    return least
+            step, n = out[n], n + 1
+            step.parent, step.built, step.derived = NO_NODE, larger, NO_NODE
+    return n, n_tried

@@ -26,8 +26,8 @@ class _Scores:
         return metrics.get(self._learner.plan.objective.default_metric)
 
     def scorer(self, number: int, metric: Metric, like: Predictions) -> Scorer:
-        survey, wanted = self._learner.watched[number], self._wanted[number]
-        metric._check(like.kind, like.output.shape[1], survey.queries is not None, survey.n_targets)
+        summary, wanted = self._learner.watched[number], self._wanted[number]
+        metric._check(like.kind, like.output.shape[1], summary.queries is not None, summary.n_targets)
         if metric not in wanted:
             wanted.append(metric)
             self._round = -1

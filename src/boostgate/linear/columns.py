@@ -24,7 +24,7 @@ _BLOCK_CELLS = 1 << 23
 _COUNT, _SUM, _LOW, _HIGH, _UNKNOWN = range(5)  # per column; _UNKNOWN is the weight of non-finite entries
 
 
-class Columns(NamedTuple):
+class LinearColumns(NamedTuple):
     starts: np.ndarray  # int64 (columns + 1,) into `rows` and `values`; empty for a dense column
     rows: np.ndarray  # uint32
     values: np.ndarray  # float32
@@ -111,7 +111,7 @@ def _visit_sparse(
                 _note(statistics, column, value, weights[row])
 
 
-def read_columns(problem: Problem, start: LinearWeights | None) -> tuple[Columns, LinearWeights]:
+def read_columns(problem: Problem, start: LinearWeights | None) -> tuple[LinearColumns, LinearWeights]:
     """The columns, and the weights to begin with: `start`, or zeros that know the data's means."""
     matrix = problem.train.matrix
     n_rows = matrix.shape[0]
@@ -140,7 +140,7 @@ def _visit(
     model: LinearWeights,
     weights: np.ndarray,
     statistics: np.ndarray,
-    columns: Columns,
+    columns: LinearColumns,
     ends: np.ndarray,
 ) -> None:
     if isinstance(matrix, DenseMatrix):
@@ -170,7 +170,7 @@ def _zero_weights(problem: Problem, summary: np.ndarray) -> LinearWeights:
     return LinearWeights(zeros, bias, starts, ~numeric, per_feature[0], summary[0], per_feature[1:].T, 0)
 
 
-def _allocate(counts: np.ndarray, n_rows: int, summary: np.ndarray) -> Columns:
+def _allocate(counts: np.ndarray, n_rows: int, summary: np.ndarray) -> LinearColumns:
     mean, low, high = summary
     is_dense = counts > _SPARSE_SHARE * n_rows
     centres, scales = np.where(is_dense, mean, 0.0), np.where(high > low, high - low, np.inf)
@@ -179,4 +179,4 @@ def _allocate(counts: np.ndarray, n_rows: int, summary: np.ndarray) -> Columns:
     dense[:] = (-centres / scales)[is_dense, None]
     slots = np.where(is_dense, np.cumsum(is_dense) - 1, -1)
     rows, values = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
-    return Columns(starts, rows, values, slots, dense, centres, scales)
+    return LinearColumns(starts, rows, values, slots, dense, centres, scales)

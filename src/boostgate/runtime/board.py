@@ -1,77 +1,108 @@
 """A job board, through which compiled code shares tasks of a few microseconds among threads.
 
-One leader posts jobs and works on them. Helpers claim tasks if they happen to be running. Unlike at a
-barrier, nobody waits for a thread that holds no task, so absent, failed or descheduled helpers cost little.
+    @task
+    def _clear(index, thread, blocks):
+        blocks[index][:] = 0
+
+    share(board, len(blocks), blocks.size, _clear(blocks))  # in a kernel, called under `helpers_at(board)`
+
+The leading thread posts a job and works on it. Helpers claim tasks if they happen to be running. Unlike at a
+barrier, nobody waits for a thread that holds no task, so absent or descheduled helpers cost little.
 """
 
 from __future__ import annotations
 
+import contextlib
+import functools
+from collections.abc import Iterator
+
 import numpy as np
 
-from boostgate.runtime.intrinsics import atomic_add, atomic_load, atomic_max, yield_core
-from boostgate.runtime.jit import inline
+from boostgate.runtime.intrinsics import atomic_add, atomic_load, atomic_max, call_bound, yield_core
+from boostgate.runtime.jit import bare_kernel, inline, inner
+from boostgate.runtime.threads import offer_work
+
+MIN_SHARED_COST = 2_000  # costs count simple operations, such as histogram updates
 
 _LINE = 16  # words between counters, so that no two share a cache line
-_TICKET, _CLOSED, _FINISHED, _CLAIMS = 0, 1, _LINE, 2 * _LINE
+_TICKET, _CODE, _ARGUMENTS, _SESSION, _THREADS = range(5)
+_FINISHED, _FAILED, _CLAIMS = _LINE, _LINE + 1, 2 * _LINE
 # A ticket holds a job's number and its task count, so a late helper can't mix up two jobs.
 _TASK_BITS = 24
 _LEADER_SPINS = 2_000_000
 _HELPER_SPINS = 200_000
 
 
-def new_board(max_tasks: int) -> np.ndarray:
-    return np.zeros(_CLAIMS + max_tasks * _LINE, np.int64)
+def new_board(n_threads: int, max_tasks: int = 0) -> np.ndarray:
+    board = np.zeros(_CLAIMS + max(n_threads, max_tasks) * _LINE, np.int64)
+    board[_THREADS] = n_threads
+    _serve(board, -1, 0)  # returns at once; it is compiled here, where Ctrl-C is seen
+    return board
 
 
-def set_closed(board: np.ndarray, closed: bool) -> None:
-    board[_CLOSED] = closed
-
-
-@inline
-def post(board: np.ndarray, n_tasks: int) -> int:
-    """Publish all that the leader has written, as a new job. Returns its ticket."""
-    board[_FINISHED] = 0
-    ticket = ((board[_TICKET] >> _TASK_BITS) + 1) << _TASK_BITS | n_tasks
-    atomic_max(board, _TICKET, ticket)
-    return ticket
-
-
-@inline
-def task_count(ticket: int) -> int:
-    return ticket & ((1 << _TASK_BITS) - 1)
+@contextlib.contextmanager
+def helpers_at(board: np.ndarray) -> Iterator[None]:
+    """Let pool threads take the board's tasks while the block runs. They spin: keep it to kernels."""
+    try:
+        if board[_THREADS] > 1:
+            offer_work(functools.partial(_serve, board, int(board[_SESSION])), int(board[_THREADS]) - 1)
+        yield
+    finally:
+        board[_SESSION] += 1
 
 
 @inline
-def claim(board: np.ndarray, ticket: int, task: int) -> bool:
-    slot = _CLAIMS + task * _LINE
-    return atomic_load(board, slot) < ticket and atomic_max(board, slot, ticket) < ticket
+def thread_count(board: np.ndarray) -> int:
+    return board[_THREADS]
+
+
+@inner
+def share(board: np.ndarray, n_tasks: int, cost: int, job: tuple[int, int]) -> None:
+    """Run a `task` function's job for each index under `n_tasks`, and return when all have ended."""
+    if board[_THREADS] == 1 or n_tasks == 1 or cost < MIN_SHARED_COST:
+        for index in range(n_tasks):
+            if not call_bound(job, index, 0):
+                board[_FAILED] = True
+    else:
+        board[_CODE], board[_ARGUMENTS], board[_FINISHED] = job[0], job[1], 0
+        ticket = ((board[_TICKET] >> _TASK_BITS) + 1) << _TASK_BITS | n_tasks
+        atomic_max(board, _TICKET, ticket)  # publishes all that was written before
+        _take_tasks(board, ticket, 0)
+        spins = 0
+        while atomic_load(board, _FINISHED) < n_tasks:
+            spins += 1
+            if spins > _LEADER_SPINS:
+                yield_core()
+    if board[_FAILED]:
+        raise IndexError("A task failed its bounds check.")
 
 
 @inline
-def finish(board: np.ndarray, n_tasks: int) -> None:
-    atomic_add(board, _FINISHED, n_tasks)
+def _take_tasks(board: np.ndarray, ticket: int, thread: int) -> None:
+    n_tasks, n_done = ticket & ((1 << _TASK_BITS) - 1), 0
+    own = thread * n_tasks // board[_THREADS]  # a thread starts with its own tasks, whose data it has cached
+    for turn in range(n_tasks):
+        index = own + turn - n_tasks * (own + turn >= n_tasks)
+        claim = _CLAIMS + index * _LINE
+        if atomic_load(board, claim) < ticket and atomic_max(board, claim, ticket) < ticket:
+            if not call_bound((board[_CODE], board[_ARGUMENTS]), index, thread):
+                board[_FAILED] = True
+            n_done += 1
+    if n_done:
+        atomic_add(board, _FINISHED, n_done)
 
 
-@inline
-def wait_until_finished(board: np.ndarray, ticket: int) -> None:
-    spins = 0
-    while atomic_load(board, _FINISHED) < task_count(ticket):
-        spins += 1
-        if spins > _LEADER_SPINS:
-            yield_core()
-            if atomic_load(board, _CLOSED):  # a helper failed in its task
-                return
-
-
-@inline
-def next_ticket(board: np.ndarray, last: int) -> int:
-    """Wait for a job other than `last`; -1 once the board is closed."""
-    spins = 0
-    while not atomic_load(board, _CLOSED):
+@bare_kernel
+def _serve(board: np.ndarray, session: int, thread: int) -> None:
+    last = spins = 0
+    while True:
         ticket = atomic_load(board, _TICKET)
+        # Checked after the ticket is read: in a later session, another helper may have this one's number.
+        if atomic_load(board, _SESSION) != session:
+            return
         if ticket != last:
-            return ticket
+            _take_tasks(board, ticket, thread)
+            last, spins = ticket, 0
         spins += 1
         if spins > _HELPER_SPINS:
             yield_core()
-    return -1

@@ -28,7 +28,7 @@ from boostgate.support.files import atomic_write
 
 _PACKAGE = Path(__file__).parent.parent
 _IMPORT = re.compile(rb"^from boostgate\.([\w.]+) import", re.MULTILINE)
-_DEFINES_KERNELS = re.compile(rb"^@(kernel|bare_kernel|inner|inline|intrinsic)", re.MULTILINE)
+_DEFINES_KERNELS = re.compile(rb"^@(kernel|bare_kernel|inner|inline|view|task|intrinsic)", re.MULTILINE)
 _DIGEST_BYTES = 32
 
 

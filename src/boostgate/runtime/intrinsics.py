@@ -18,6 +18,7 @@ intrinsic: Any = _numba_intrinsic
 LANES = 256  # bytes in one `select_bytes`; LLVM cuts them to the width of AVX2, AVX-512 or NEON
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
+_JOB = types.UniTuple(types.int64, 2)
 
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, width: int = 1) -> Any:
@@ -169,6 +170,52 @@ def atomic_load(typing_context: Any, array: Any, index: Any) -> Any:
         return builder.load_atomic(_pointer(context, builder, array, args[0], args[1]), "acquire", 8)
 
     return types.int64(array, types.int64), generate
+
+
+def binder_of(function: Any) -> Any:
+    """Makes a job of a compiled `function(index, thread, *arguments)`, for `call_bound`.
+
+    A job is two addresses: of the code, and of the arguments. These lie on the stack of the function that
+    made the job, which therefore must not return before the job has ended.
+    """
+
+    def bind(typing_context: Any, *arguments: Any) -> Any:
+        callee, bundle = typing_context.resolve_value_type(function), types.StarArgTuple.from_types(arguments)
+        call = callee.get_call_type(typing_context, (types.int64, types.int64, *arguments), {})
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            stored = cgutils.alloca_once_value(builder, args[0])
+            code = ir.Function(builder.module, _job_type(context), builder.module.get_unique_name("job"))
+            code.linkage, inside = "internal", ir.IRBuilder(code.append_basic_block())
+            index, thread, address = context.call_conv.get_arguments(code)
+            loaded = cgutils.unpack_tuple(inside, inside.load(inside.inttoptr(address, stored.type)))
+            context.get_function(callee, call)(inside, [index, thread, *loaded])
+            context.call_conv.return_native_none(inside)
+            return context.make_tuple(
+                builder, _JOB, [builder.ptrtoint(each, _I64) for each in (code, stored)]
+            )
+
+        return _JOB(bundle), generate
+
+    return intrinsic(bind)
+
+
+def _job_type(context: Any) -> Any:
+    return context.call_conv.get_function_type(types.none, [types.int64] * 3)
+
+
+@intrinsic
+def call_bound(typing_context: Any, job: Any, index: Any, thread: Any) -> Any:
+    """Returns whether the job's function ended without an exception."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, arguments = cgutils.unpack_tuple(builder, args[0])
+        code = builder.inttoptr(address, _job_type(context).as_pointer())
+        values = [*args[1:], arguments]
+        status, _ = context.call_conv.call_function(builder, code, types.none, [types.int64] * 3, values)
+        return status.is_ok
+
+    return types.boolean(_JOB, types.int64, types.int64), generate
 
 
 yield_core = types.ExternalFunction(

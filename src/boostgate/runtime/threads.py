@@ -7,34 +7,30 @@ pool is busy with other callers' jobs, or when the cores are.
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 import numbers
 import os
 import queue
 import threading
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 
 from boostgate.errors import ParameterError
 
 MAX_THREADS = 256
 
 
+@functools.cache
+def _usable_cores() -> int:
+    import joblib  # it knows of CPU affinity, and of containers' quotas
+
+    return joblib.cpu_count()
+
+
 def available_cores() -> int:
-    """The cores that this process may use, with a container's CPU quota taken into account."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, _QUOTA, MAX_THREADS)
-
-
-def _cgroup_quota() -> int:
-    try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return max(1, -(-int(quota) // int(period)))
-    except (OSError, ValueError):
-        return MAX_THREADS
-
-
-_QUOTA = _cgroup_quota()
+    """joblib, Dask and batch schedulers limit the threads of their workers through OMP_NUM_THREADS."""
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(int(limit) if limit.isdecimal() and int(limit) else MAX_THREADS, _usable_cores(), MAX_THREADS)
 
 
 def resolve_threads(n_threads: int | None) -> int:
@@ -105,21 +101,9 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_POOL.reset)
 
 
-@contextlib.contextmanager
-def helpers(work: Callable[[int], object], n_helpers: int, dismiss: Callable[[], object]) -> Iterator[None]:
-    """Let up to `n_helpers` pool threads call `work(1)`, `work(2)`, ... while the block runs. None may come.
-
-    Leaving the block, by Ctrl-C too, calls `dismiss`, waits for those that came, and raises what they raised.
-    """
-    offer = _Offer(work)
-    try:
-        _POOL.publish(offer, n_helpers)
-        yield
-    finally:
-        dismiss()
-        offer.withdraw()
-    if offer.error is not None:
-        raise offer.error
+def offer_work(work: Callable[[int], object], n_helpers: int) -> None:
+    """Let up to `n_helpers` pool threads call `work(1)`, `work(2)`, ... They may come late, or never."""
+    _POOL.publish(_Offer(work), n_helpers)
 
 
 def run_tasks(task: Callable[[int, int], object], n_tasks: int, n_threads: int) -> None:
@@ -134,19 +118,23 @@ def run_tasks(task: Callable[[int, int], object], n_tasks: int, n_threads: int) 
     indices = itertools.count()
     stopped = False
 
-    def stop() -> None:
-        nonlocal stopped
-        stopped = True
-
     def work(thread: int) -> None:
+        nonlocal stopped
         try:
             while not stopped and (index := next(indices)) < n_tasks:
                 task(index, thread)
         finally:
-            stop()
+            stopped = True
 
-    with helpers(work, min(n_threads, n_tasks) - 1, stop):
+    offer = _Offer(work)
+    try:
+        _POOL.publish(offer, min(n_threads, n_tasks) - 1)
         work(0)
+    finally:
+        stopped = True
+        offer.withdraw()
+    if offer.error is not None:
+        raise offer.error
 
 
 def run_blocks(task: Callable[[int, int], object], n_rows: int, block: int, n_threads: int) -> None:

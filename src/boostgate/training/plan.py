@@ -21,10 +21,11 @@ from boostgate.support.parameters import check_integer
 from boostgate.training.task import Task
 from boostgate.training.warm_start import continued_booster, continued_ensemble
 from boostgate.tree.booster import GBTree
+from boostgate.tree.settings import TreeSettings, tree_settings
 
 
 @dataclass(frozen=True)
-class Request:
+class FitRequest:
     """The arguments of `train` that shape the model, with those of a warm start filled in."""
 
     booster: Booster
@@ -33,7 +34,7 @@ class Request:
     seed: int
 
     @classmethod
-    def checked(cls, booster: Any, init_model: Any, base_score: Any, seed: Any) -> Request:
+    def checked(cls, booster: Any, init_model: Any, base_score: Any, seed: Any) -> FitRequest:
         if not isinstance(booster, GBTree | GBLinear | None):
             raise ParameterError(f"booster is {booster!r}. Give GBTree(...) or GBLinear(...).")
         if not isinstance(init_model, Model | None):
@@ -51,7 +52,7 @@ class Request:
 
     def plan(
         self, task: Task, schema: Schema, n_rows: int, summary: TargetSummary, columns: Mapping[str, Any]
-    ) -> Plan:
+    ) -> FitPlan:
         """`summary` and `n_rows` leave out rows of weight 0, and the other weights have mean 1."""
         objective = task.objective._tuned(summary)
         shape = DataShape(n_rows, len(schema), int((schema.n_categories >= 0).sum()))
@@ -63,7 +64,7 @@ class Request:
         has_offset = summary.has_offsets
         if self.init_model is not None and self.init_model._has_offset and not has_offset:
             warn("init_model was trained with an offset, and this data has none. Give the Dataset offset=.")
-        return Plan(
+        return FitPlan(
             task, schema, shape, booster, base_margin, unit, start, self.seed, dict(columns), has_offset
         )
 
@@ -77,7 +78,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Plan:
+class FitPlan:
     task: Task
     schema: Schema
     shape: DataShape
@@ -92,6 +93,10 @@ class Plan:
     @property
     def objective(self) -> Objective:
         return self.task.objective
+
+    def tree_settings(self) -> TreeSettings:
+        features = self.schema.names, self.schema.n_categories
+        return tree_settings(vars(self.booster), self.objective, self.seed, self.shape.n_rows, *features)
 
     def model(self, ensemble: Ensemble) -> Model:
         return Model(

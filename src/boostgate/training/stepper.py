@@ -12,11 +12,11 @@ from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.predictions import Predictions
 from boostgate.support.parameters import check_number
-from boostgate.training.plan import Plan
+from boostgate.training.plan import FitPlan
 
 
 @dataclass(frozen=True, eq=False)
-class _Checkpoint:
+class _LearnerState:
     learner: Learner
     state: object
 
@@ -24,12 +24,12 @@ class _Checkpoint:
 class Stepper(ABC):
     """A plan and the learner that carries it out. Subclasses say where the eval sets' predictions are."""
 
-    def __init__(self, plan: Plan, learner: Learner) -> None:
+    def __init__(self, plan: FitPlan, learner: Learner) -> None:
         self._plan = plan
         self._learner = learner
         self._n_rounds = 0 if plan.start is None else plan.start.n_rounds
         self._learning_rate = float(plan.booster.learning_rate or 0)
-        self._latest = _Checkpoint(learner, learner.checkpoint())
+        self._latest = _LearnerState(learner, learner.checkpoint())
         self._is_broken = False
 
     @property
@@ -71,7 +71,7 @@ class Stepper(ABC):
     def model(self, checkpoint: object = None) -> Model:
         """The model at a checkpoint, by default the current one. Further rounds don't change it."""
         checkpoint = self._latest if checkpoint is None else checkpoint
-        if not isinstance(checkpoint, _Checkpoint) or checkpoint.learner is not self._learner:
+        if not isinstance(checkpoint, _LearnerState) or checkpoint.learner is not self._learner:
             raise ParameterError("That checkpoint is not from this trainer's checkpoint().")
         return self._plan.model(self._learner.ensemble(checkpoint.state))
 
@@ -82,7 +82,7 @@ class Stepper(ABC):
             )
         self._is_broken = True  # a round that ends early may leave the margins half updated
         self._learner.step(self._learning_rate)
-        self._latest = _Checkpoint(self._learner, self._learner.checkpoint())
+        self._latest = _LearnerState(self._learner, self._learner.checkpoint())
         self._n_rounds += 1
         self._is_broken = False
 

@@ -23,7 +23,7 @@ from boostgate.predictions import Predictions
 from boostgate.runtime.sums import exact_mean
 from boostgate.runtime.threads import resolve_threads
 from boostgate.support.parameters import checked_keywords
-from boostgate.training.plan import Plan, Request, special_columns
+from boostgate.training.plan import FitPlan, FitRequest, special_columns
 from boostgate.training.stepper import Stepper
 from boostgate.training.task import choose_task
 
@@ -70,7 +70,7 @@ class Trainer(Stepper):
     ) -> None:
         self._data = data
         self._n_threads = resolve_threads(n_threads)
-        request = Request.checked(booster, init_model, base_score, seed)
+        request = FitRequest.checked(booster, init_model, base_score, seed)
         task = choose_task(data, objective, init_model, positive_label, classes)
         targets = task.targets(data)
         kept = data._without_zero_weights()
@@ -109,7 +109,7 @@ class Trainer(Stepper):
         shift = self.objective.compute_base_score(targets.values, targets.weights, margins)
         return dataclasses.replace(self._plan, base_margin=model.base_margin + shift).model(model._ensemble)
 
-    def _rows(self, plan: Plan, data: Dataset, targets: Targets) -> Rows:
+    def _rows(self, plan: FitPlan, data: Dataset, targets: Targets) -> Rows:
         matrix, margins = plan.schema.encode(data), targets.margins(plan.base_margin)
         if plan.start is None:
             return Rows(matrix, margins)
@@ -117,7 +117,7 @@ class Trainer(Stepper):
         add_by_batch(plan.start.add_margins, matrix, margins, self._n_threads)
         return Rows(matrix, margins, origin)
 
-    def _watch(self, plan: Plan, eval_set: EvalSet) -> tuple[Rows, EvalSet]:
+    def _watch(self, plan: FitPlan, eval_set: EvalSet) -> tuple[Rows, EvalSet]:
         data = eval_set._local_dataset()
         try:
             if data.offsets is None and self._data.offsets is not None:

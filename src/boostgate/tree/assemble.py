@@ -7,27 +7,35 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boostgate.tree.binning import Binning
+from boostgate.tree.binning.cuts import Binning
 from boostgate.tree.forest import CATEGORICAL, MISSING_LEFT, Forest
-from boostgate.tree.records import NODE
+from boostgate.tree.grow.nodes import NODE
 
 
 @dataclass(frozen=True)
 class GrownTree:
     nodes: bytes  # NODE records; plain bytes are copied and joined much faster
-    category_sides: np.ndarray  # the rows of `Workspace.sides` of its categorical splits
+    category_sides: np.ndarray  # the rows of `GrowingTree.sides` of its categorical splits
     learning_rate: float
 
-    @staticmethod
-    def copy_of(
-        nodes: np.ndarray, sides: np.ndarray, categorical: np.ndarray, learning_rate: float
-    ) -> GrownTree:
-        """`categorical` is by feature, in order of storage."""
-        rows = np.flatnonzero((nodes["left"] != 0) & categorical[nodes["split"]["feature"]])
-        return GrownTree(nodes.tobytes(), sides[rows], learning_rate)
+
+class GrownRounds:
+    """The rounds of a fit so far: those of a warm start, and then the new ones."""
+
+    def __init__(self, start: Forest | None, binning: Binning, stored_features: np.ndarray) -> None:
+        self._start, self._binning, self._features = start or Forest.join([]), binning, stored_features
+        self.new: list[list[GrownTree]] = []
+
+    def __len__(self) -> int:
+        return self._start.n_rounds + len(self.new)
+
+    def forest(self, n_new: object) -> Forest:
+        assert isinstance(n_new, int)
+        grown = _assemble(self.new[:n_new], self._binning, self._features)
+        return Forest.join([self._start, grown]) if self._start.n_rounds else grown
 
 
-def assemble(rounds: Sequence[Sequence[GrownTree]], binning: Binning, stored_features: np.ndarray) -> Forest:
+def _assemble(rounds: Sequence[Sequence[GrownTree]], binning: Binning, stored_features: np.ndarray) -> Forest:
     """Each round holds one tree for each output."""
     trees = [tree for trees in rounds for tree in trees]
     if not trees:

@@ -14,10 +14,10 @@ from boostgate.learning import DataShape, Ensemble, Learner, Problem
 from boostgate.objectives.base import Objective
 from boostgate.support.parameters import check_choice, check_integer, check_number, checked_keywords
 from boostgate.tree import defaults
-from boostgate.tree.binning import MAX_BINS
+from boostgate.tree.binning.cuts import MAX_BINS
 from boostgate.tree.forest import Forest
-from boostgate.tree.learner import TreeLearner, bin_problem
-from boostgate.tree.plan import make_plan
+from boostgate.tree.learner import TreeLearner
+from boostgate.tree.settings import tree_settings
 
 MAX_LEAVES = 32_768
 
@@ -43,9 +43,9 @@ class GBTree:
         sampling: "uniform", or "goss", which favours rows with large gradients.
         colsample_tree: The share of features that each tree may use.
         colsample_node: The share of those that each node may use.
-        split_noise: Random noise on the gains by which a node's splits compete, in chance gains.
+        split_noise: Random noise on the gains by which a node's splits compete, in noise gains.
         category_smoothing: Draws each category towards the node's mean, with the weight of so many rows.
-        category_penalty: What each category beyond two costs a split, in chance gains.
+        category_penalty: What each category beyond two costs a split, in noise gains.
         monotone: 1, -1 or 0 for each feature: a list, or a dict by name or position.
         interactions: Groups of features; a path stays within one. Those not listed form one more group.
     """
@@ -90,8 +90,9 @@ class GBTree:
     def _learner(self, problem: Problem, start: Ensemble | None) -> Learner:
         if start is not None and not isinstance(start, Forest):
             raise ParameterError("init_model is a linear model, which GBTree can't continue. Use GBLinear.")
-        plan = make_plan(vars(self), len(problem.targets), problem.feature_names, problem.n_categories)
-        return TreeLearner(problem, plan, *bin_problem(problem, self.max_bins), start)
+        features = problem.feature_names, problem.n_categories
+        settings = tree_settings(vars(self), problem.objective, problem.seed, len(problem.targets), *features)
+        return TreeLearner(problem, settings, self.max_bins, start)
 
 
 def _is_list(value: Any) -> bool:

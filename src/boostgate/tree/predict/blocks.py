@@ -10,8 +10,8 @@ from boostgate.runtime.intrinsics import LANES, select_bytes
 from boostgate.runtime.jit import bare_kernel, inline, inner
 from boostgate.runtime.memory import aligned_zeros
 from boostgate.tree.arrays import ZERO_BAND
+from boostgate.tree.matrix_view import MatrixView, count_cuts_below, first_at_least, load_feature
 from boostgate.tree.predict.program import FIRST_COLUMN, FIRST_REGISTER, MISSING_CODE, Program
-from boostgate.tree.source import Source, count_cuts_below, first_at_least, load_feature
 
 _BEYOND = 2**31 - 1
 
@@ -50,11 +50,13 @@ def _code(column: Any, cuts: np.ndarray, x: float) -> int:
 
 
 @inner
-def _encode_dense(program: Program, source: Source, first_row: int, n: int, scratch: BlockScratch) -> None:
+def _encode_dense(
+    program: Program, matrix: MatrixView, first_row: int, n: int, scratch: BlockScratch
+) -> None:
     values = scratch.values[:n]
     for number in range(len(program.columns)):
         column = program.columns[number]
-        load_feature(source, column.feature, first_row, values)
+        load_feature(matrix, column.feature, first_row, values)
         if number < program.n_categorical:
             for i in range(n):
                 scratch.slots[number, i] = _table_slot(values[i])
@@ -66,15 +68,17 @@ def _encode_dense(program: Program, source: Source, first_row: int, n: int, scra
 
 
 @inner
-def _encode_sparse(program: Program, source: Source, first_row: int, n: int, scratch: BlockScratch) -> None:
+def _encode_sparse(
+    program: Program, matrix: MatrixView, first_row: int, n: int, scratch: BlockScratch
+) -> None:
     for number in range(len(program.columns)):
         if number < program.n_categorical:
             scratch.slots[number] = _table_slot(0.0)
         else:
             scratch.lanes[FIRST_COLUMN + number] = _code(program.columns[number], program.cuts, 0.0)
     for i in range(n):
-        for entry in range(source.row_starts[first_row + i], source.row_starts[first_row + i + 1]):
-            feature, x = source.features[entry], source.doubles[entry]
+        for entry in range(matrix.row_starts[first_row + i], matrix.row_starts[first_row + i + 1]):
+            feature, x = matrix.features[entry], matrix.doubles[entry]
             if feature >= len(program.feature_starts) - 1:
                 break
             for at in range(program.feature_starts[feature], program.feature_starts[feature + 1]):
@@ -94,15 +98,15 @@ def _look_up(table: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
 
 @bare_kernel
 def add_blocks(
-    program: Program, source: Source, start: int, stop: int, scratch: BlockScratch, margins: np.ndarray
+    program: Program, matrix: MatrixView, start: int, stop: int, scratch: BlockScratch, margins: np.ndarray
 ) -> None:
     lanes = scratch.lanes
     for first_row in range(start, stop, LANES):
         n = min(LANES, stop - first_row)
-        if len(source.row_starts):
-            _encode_sparse(program, source, first_row, n, scratch)
+        if len(matrix.row_starts):
+            _encode_sparse(program, matrix, first_row, n, scratch)
         else:
-            _encode_dense(program, source, first_row, n, scratch)
+            _encode_dense(program, matrix, first_row, n, scratch)
         first_step = 0
         for piece in program.pieces:
             for step in program.steps[first_step : piece.stop]:

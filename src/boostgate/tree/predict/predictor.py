@@ -10,9 +10,9 @@ from boostgate.data.matrix import Matrix
 from boostgate.runtime.intrinsics import LANES
 from boostgate.runtime.threads import run_blocks, run_tasks
 from boostgate.tree.arrays import TreeArrays
+from boostgate.tree.matrix_view import view_of
 from boostgate.tree.predict import blocks, traversal
 from boostgate.tree.predict.program import Program, translate
-from boostgate.tree.source import as_source
 
 # A block costs a step per node, however few of its lanes hold rows; a walk costs a step per level and row.
 _MIN_BLOCK_ROWS = 12
@@ -47,14 +47,14 @@ class Predictor:
         return leaves
 
     def _walk(self, matrix: Matrix, margins: np.ndarray, leaves: np.ndarray, n_threads: int) -> None:
-        walk = functools.partial(traversal.walk_rows, *self._layout, as_source(matrix))
+        walk = functools.partial(traversal.walk_rows, *self._layout, view_of(matrix))
         block = 1 + _WALKS_PER_TASK // (self._forest.n_trees + 1)
         run_blocks(lambda start, stop: walk(start, stop, margins, leaves), matrix.shape[0], block, n_threads)
 
     def _add_blocks(self, matrix: Matrix, margins: np.ndarray, n_threads: int) -> None:
         if self._program is None:
             self._program = translate(self._forest)
-        program, source, n_rows = self._program, as_source(matrix), matrix.shape[0]
+        program, values, n_rows = self._program, view_of(matrix), matrix.shape[0]
         steps_per_block = 1 + len(program.steps) + 30 * len(program.pieces) + 200 * len(program.columns)
         task_rows = LANES * (1 + _STEPS_PER_TASK // steps_per_block)
         scratches: dict[int, blocks.BlockScratch] = {}
@@ -64,7 +64,7 @@ class Predictor:
                 scratches[thread] = blocks.new_scratch(program)
             start = task * task_rows
             blocks.add_blocks(
-                program, source, start, min(n_rows, start + task_rows), scratches[thread], margins
+                program, values, start, min(n_rows, start + task_rows), scratches[thread], margins
             )
 
         run_tasks(add, -(-n_rows // task_rows), n_threads)

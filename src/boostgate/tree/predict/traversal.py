@@ -8,7 +8,7 @@ import numpy as np
 
 from boostgate.runtime.jit import bare_kernel, inline
 from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING, TreeArrays
-from boostgate.tree.source import Source, value_at
+from boostgate.tree.matrix_view import MatrixView, value_at
 
 # `number` is a threshold or a leaf's value; `children` count from the forest's first node.
 _STEP = np.dtype(
@@ -68,7 +68,7 @@ def walk_rows(
     words: np.ndarray,
     roots: np.ndarray,
     outputs: np.ndarray,
-    source: Source,
+    matrix: MatrixView,
     start: int,
     stop: int,
     margins: np.ndarray,
@@ -79,7 +79,7 @@ def walk_rows(
         for row in range(start, stop):
             node = roots[tree]
             while steps[node].feature >= 0:
-                node = _child(steps[node], words, value_at(source, row, steps[node].feature))
+                node = _child(steps[node], words, value_at(matrix, row, steps[node].feature))
             if margins.size:
                 margins[outputs[tree], row] += steps[node].number
             else:

@@ -10,21 +10,37 @@ from typing import Any
 import numpy as np
 
 from boostgate.errors import DataError, ParameterError, suggest
-from boostgate.tree.grower import MAX_DEPTH
-from boostgate.tree.nodes import Constraints
-from boostgate.tree.records import SETTINGS
+from boostgate.objectives.base import Objective
+from boostgate.tree.grow.nodes import MAX_DEPTH, SETTINGS, Constraints
 
 MAX_ROWS = 2**30  # beyond, a histogram cell has too few bits for hessians beside the count
 
 
 @dataclass(frozen=True)
-class Plan:
-    settings: np.ndarray  # one SETTINGS record
+class TreeSettings:
+    record: np.ndarray  # one of SETTINGS
     constraints: Constraints
     goss_share: float | None
+    leaf_quantiles: np.ndarray | None  # by output, if leaves are refitted
+    seed: int
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.record["n_rows"][0])
+
+    @property
+    def max_leaves(self) -> int:
+        return int(self.record["max_leaves"][0])
 
 
-def make_plan(values: Mapping[str, Any], n_rows: int, names: Sequence[str], n_categories: np.ndarray) -> Plan:
+def tree_settings(
+    values: Mapping[str, Any],
+    objective: Objective,
+    seed: int,
+    n_rows: int,
+    names: Sequence[str],
+    n_categories: np.ndarray,
+) -> TreeSettings:
     """`values` holds the fields of a resolved GBTree."""
     if n_rows > MAX_ROWS:
         raise DataError(
@@ -44,7 +60,8 @@ def make_plan(values: Mapping[str, Any], n_rows: int, names: Sequence[str], n_ca
     is_goss = values["sampling"] == "goss" and values["subsample"] < 1
     if is_goss:
         settings["presampled"], settings["subsample"] = True, 1
-    return Plan(settings, constraints, values["subsample"] if is_goss else None)
+    goss_share = values["subsample"] if is_goss else None
+    return TreeSettings(settings, constraints, goss_share, objective._leaf_quantiles(), seed)
 
 
 def _position(feature: str | int, names: Sequence[str], setting: str) -> int:

@@ -10,22 +10,16 @@ import concurrent.futures
 import itertools
 import pickle
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
 from distributed import get_worker
 
-from boostgate.distributed.calls import Call, Merge
-from boostgate.distributed.coordinator import Coordinator, choose_bins
 from boostgate.distributed.errors import WorkerLost
-from boostgate.distributed.links import Link, WorkerLink, accept_links, receive
-from boostgate.distributed.shard import Block, Shard
-from boostgate.distributed.wire import HistogramSum, Shrinker
-from boostgate.training.plan import Plan
-from boostgate.tree.assemble import GrownTree
-from boostgate.tree.binning import Binning
-from boostgate.tree.plan import Plan as TreePlan
+from boostgate.distributed.transport.calls import Call, Merge, Shards
+from boostgate.distributed.transport.links import Link, WorkerLink, accept_links, receive
+from boostgate.distributed.transport.wire import HistogramSum, Shrinker
 
 FAN_OUT = 4
 
@@ -53,9 +47,8 @@ class Messenger:
 class Branch(Messenger):
     """A shard, and the relays below it."""
 
-    def __init__(self, shard: Shard, links: Sequence[Link], check: Callable[[], None]) -> None:
+    def __init__(self, shard: Any, links: Sequence[Link], check: Callable[[], None]) -> None:
         super().__init__()
-        self.n_threads = shard.n_threads
         self._shard, self._links, self._check = shard, links, check
         self._shrinker = Shrinker()
 
@@ -79,14 +72,16 @@ class Branch(Messenger):
         return answer
 
 
+class RelayParts(NamedTuple):
+    """What a relay holds. The client calls the coordinator of the topmost one."""
+
+    shard: Callable[[Any, int], Any]  # of the rows, and a number of threads
+    coordinator: Callable[[Shards, int], Any]
+    n_threads: int | None  # None is the worker's own
+
+
 class Relay:
-    def __init__(
-        self,
-        key: str,
-        below: Sequence[tuple[str, str]],
-        sets: Sequence[Sequence[Block]],
-        n_threads: int | None,
-    ) -> None:
+    def __init__(self, key: str, below: Sequence[tuple[str, str]], parts: RelayParts, rows: Any) -> None:
         """`below` has the address and the key of each relay under this one."""
         worker = get_worker()
 
@@ -96,7 +91,9 @@ class Relay:
 
         accept_links(worker)
         links = [WorkerLink(address, other, worker) for address, other in below]
-        self.branch = Branch(Shard(sets, n_threads or worker.state.nthreads), links, check)
+        n_threads = parts.n_threads or worker.state.nthreads
+        self.branch = Branch(parts.shard(rows, n_threads), links, check)
+        self.coordinator = parts.coordinator(self.branch, n_threads)
         self._address, self._serials = worker.address, itertools.count()
         # All actors of a worker share one thread, on which two fits could wait for each other for ever.
         self._thread = concurrent.futures.ThreadPoolExecutor(1, "boostgate-relay")
@@ -109,14 +106,3 @@ class Relay:
     def _answer(self, message: bytes) -> np.ndarray | bytes:
         answer = pickle.loads(message).on(self)
         return answer if isinstance(answer, np.ndarray) else cloudpickle.dumps(answer)  # arrays go uncopied
-
-    # The client calls the rest on the topmost relay alone.
-
-    def choose_bins(self, plan: Plan, max_bins: int) -> Binning:
-        return choose_bins(self.branch, plan, max_bins, self.branch.n_threads)
-
-    def begin(self, plan: Plan, trees: TreePlan, binning: Binning) -> None:
-        self._coordinator = Coordinator(self.branch, plan, trees, binning)
-
-    def grow_round(self, round_number: int, learning_rate: float) -> list[GrownTree]:
-        return self._coordinator.grow_round(round_number, learning_rate)

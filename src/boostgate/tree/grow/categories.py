@@ -9,26 +9,26 @@ import numpy as np
 
 from boostgate.runtime.intrinsics import add_to_cell, bits_of, float64_from_bits
 from boostgate.runtime.jit import inline, inner
-from boostgate.tree.fixed_point import hessian_of, to_float
+from boostgate.tree.grow.fixed_point import hessian_of, to_float
 
 N_BUCKETS = 256
 _FEW_CATEGORIES = 24  # so many are ranked exactly
-# Rows of a thread's work array. The first three belong to the search.
-BUCKET_OF_BIN, BUCKET_CELLS, CATEGORY_COUNTS = 3, 4, 5
-WORK_ROWS = 6
+# The rows of a thread's scratch array for searching one feature.
+SCRATCH_ROWS = 6
+RUNNING_GRADIENTS, RUNNING_HESSIANS, NOISE_GAINS, BUCKET_OF_BIN, BUCKET_CELLS, CATEGORY_COUNTS = range(6)
 # At the root, a category's own effect can be overfitted only once. Every deeper node brings fresh noise.
 _ROOT_DISCOUNT = 0.8
 
 
 @inner
-def sort_into_buckets(cells: np.ndarray, node: Any, settings: Any, scale: Any, work: np.ndarray) -> int:
+def sort_into_buckets(cells: np.ndarray, node: Any, settings: Any, scale: Any, scratch: np.ndarray) -> int:
     """Rank categories by their mean gradient, shrunk towards the node's. Returns the number of buckets.
 
-    Fills three rows of `work`; CATEGORY_COUNTS gets how many categories have rows in the buckets up to each.
+    Fills three rows of `scratch`; CATEGORY_COUNTS gets how many categories with rows lie up to each bucket.
     A category without rows lands where the node's mean does.
     """
     n_bins, count_bits = len(cells) >> 1, scale.count_bits & 63
-    places, buckets, counts = work[BUCKET_OF_BIN], work[BUCKET_CELLS], work[CATEGORY_COUNTS]
+    places, buckets, counts = scratch[BUCKET_OF_BIN], scratch[BUCKET_CELLS], scratch[CATEGORY_COUNTS]
     ratios = buckets.view(np.float64)
     mean = node.gradient / max(node.hessian_count >> count_bits, 1)
     prior = settings.category_smoothing * scale.mean_hessian * scale.per_hessian + 1
@@ -67,7 +67,7 @@ def sort_into_buckets(cells: np.ndarray, node: Any, settings: Any, scale: Any, w
 
 
 @inline
-def chance_gains(category_counts: np.ndarray, out: np.ndarray) -> None:
+def noise_gains(category_counts: np.ndarray, out: np.ndarray) -> None:
     """What a split after each bucket may gain from noise, as the same gradients set the order and judge it.
 
     It follows the entropy of the choice, so a few outstanding categories cost far less than half of all.

@@ -12,7 +12,7 @@ from boostgate.runtime.jit import inline, inner, read_only
 _FEW_CUTS = 16  # up to here, comparing with every cut in vectors beats a binary search
 
 
-class Source(NamedTuple):
+class MatrixView(NamedTuple):
     """Exactly one of `singles` and `doubles` holds the values. `row_starts` is empty unless sparse."""
 
     singles: np.ndarray
@@ -23,7 +23,7 @@ class Source(NamedTuple):
     features: np.ndarray
 
 
-_EMPTY = Source(
+_EMPTY = MatrixView(
     read_only(np.zeros(0, np.float32)),
     read_only(np.zeros(0, np.float64)),
     0,
@@ -33,13 +33,13 @@ _EMPTY = Source(
 )
 
 
-def as_source(matrix: Matrix) -> Source:
+def view_of(matrix: Matrix) -> MatrixView:
     if isinstance(matrix, SparseMatrix):
-        return Source(_EMPTY.singles, matrix.values, 0, 0, matrix.row_starts, matrix.features)
+        return MatrixView(_EMPTY.singles, matrix.values, 0, 0, matrix.row_starts, matrix.features)
     flat, row_step, feature_step = matrix.flat()
     if flat.dtype == np.float32:
-        return Source(read_only(flat), _EMPTY.doubles, row_step, feature_step, *_EMPTY[4:])
-    return Source(_EMPTY.singles, read_only(flat, np.float64), row_step, feature_step, *_EMPTY[4:])
+        return MatrixView(read_only(flat), _EMPTY.doubles, row_step, feature_step, *_EMPTY[4:])
+    return MatrixView(_EMPTY.singles, read_only(flat, np.float64), row_step, feature_step, *_EMPTY[4:])
 
 
 @inline
@@ -54,25 +54,25 @@ def first_at_least(rising: np.ndarray, start: int, stop: int, value: float) -> i
 
 
 @inline
-def value_at(source: Source, row: int, feature: int) -> float:
-    if len(source.row_starts):
-        stop = source.row_starts[row + 1]
-        entry = first_at_least(source.features, source.row_starts[row], stop, feature)
-        return source.doubles[entry] if entry < stop and source.features[entry] == feature else 0.0
-    at = np.uint64(row * source.row_step + feature * source.feature_step)
-    return np.float64(source.singles[at]) if len(source.singles) else source.doubles[at]
+def value_at(matrix: MatrixView, row: int, feature: int) -> float:
+    if len(matrix.row_starts):
+        stop = matrix.row_starts[row + 1]
+        entry = first_at_least(matrix.features, matrix.row_starts[row], stop, feature)
+        return matrix.doubles[entry] if entry < stop and matrix.features[entry] == feature else 0.0
+    at = np.uint64(row * matrix.row_step + feature * matrix.feature_step)
+    return np.float64(matrix.singles[at]) if len(matrix.singles) else matrix.doubles[at]
 
 
 @inner
-def load_feature(source: Source, feature: int, first_row: int, out: np.ndarray) -> None:
-    """Copy `len(out)` values of one feature of a dense source."""
-    at = first_row * source.row_step + feature * source.feature_step
-    if len(source.singles):
+def load_feature(matrix: MatrixView, feature: int, first_row: int, out: np.ndarray) -> None:
+    """Copy `len(out)` values of one feature of a dense matrix."""
+    at = first_row * matrix.row_step + feature * matrix.feature_step
+    if len(matrix.singles):
         for i in range(len(out)):
-            out[i] = source.singles[np.uint64(at + i * source.row_step)]
+            out[i] = matrix.singles[np.uint64(at + i * matrix.row_step)]
     else:
         for i in range(len(out)):
-            out[i] = source.doubles[np.uint64(at + i * source.row_step)]
+            out[i] = matrix.doubles[np.uint64(at + i * matrix.row_step)]
 
 
 @inner

@@ -19,7 +19,7 @@ import numpy as np
 
 from boostgate.runtime.hashing import quick_bits
 from boostgate.runtime.intrinsics import bits_of, float32_from_bits, float64_from_bits
-from boostgate.runtime.jit import inline, inner
+from boostgate.runtime.jit import bare_kernel, inline, inner
 
 SCALE = np.dtype(
     [
@@ -29,7 +29,6 @@ SCALE = np.dtype(
         ("per_hessian", "f8"),
         ("count_bits", "i8"),
         ("packed", "i8"),
-        ("n_invalid", "i8"),
         ("mean_hessian", "f8"),
         ("noise_gain", "f8"),  # about what a split by a coin toss gains
     ]
@@ -93,7 +92,7 @@ def as_cell(row: int, row_units: tuple[bool, float, float, int]) -> tuple[int, i
     return int(gradient * per_gradient), int(abs(hessian) * per_hessian) << count_bits | 1
 
 
-@inner
+@inline
 def count_magnitudes(rows: np.ndarray, counts: np.ndarray) -> None:
     """Fill `counts[0]`, of uint32 (N_COPIES, 2 * N_MAGNITUDES): gradients first, then hessians."""
     counts[:] = 0
@@ -114,10 +113,8 @@ def _summarise(counts: np.ndarray) -> tuple[float, float, float, int]:
     for magnitude in range(1, _FIRST_INVALID):
         if counts[magnitude]:
             largest = np.float64(float32_from_bits(np.uint32(((magnitude + 1) << (23 - OCTAVE_BITS)) - 1)))
-            total, squares = (
-                total + counts[magnitude] * largest,
-                squares + counts[magnitude] * largest * largest,
-            )
+            total += counts[magnitude] * largest
+            squares += counts[magnitude] * largest * largest
             n, top = n + counts[magnitude], magnitude
     low, seen = top, 0
     while 10 * seen < 9 * n:
@@ -132,14 +129,21 @@ def _unit(bound: float, bits: int) -> float:
     return math.ldexp(1.0, math.frexp(bound)[1] - bits)
 
 
-@inner
-def choose_scale(counts: np.ndarray, n_rows: int, scale: Any) -> None:
-    """From the magnitudes of all `n_rows` rows."""
+@bare_kernel
+def choose_scales(counts: np.ndarray, n_rows: int, scales: np.ndarray) -> bool:
+    """A scale for each tree, from the magnitudes of all `n_rows` rows. False if a value is not finite."""
+    for at in range(len(scales)):
+        for magnitude in range(_FIRST_INVALID, N_MAGNITUDES):
+            if counts[at, magnitude] or counts[at, N_MAGNITUDES + magnitude]:
+                return False
+        _choose_scale(counts[at], n_rows, scales[at])
+    return True
+
+
+@inline
+def _choose_scale(counts: np.ndarray, n_rows: int, scale: Any) -> None:
     gradients, squares, largest_gradient, gradient_spread = _summarise(counts[:N_MAGNITUDES])
     hessians, _, largest_hessian, hessian_spread = _summarise(counts[N_MAGNITUDES:])
-    scale.n_invalid = 0
-    for magnitude in range(_FIRST_INVALID, N_MAGNITUDES):
-        scale.n_invalid += counts[magnitude] + counts[N_MAGNITUDES + magnitude]
     scale.count_bits = math.frexp(float(n_rows))[1]
     # Values too small to be counted are under 2**-129, which bounds their part of a sum.
     dust = n_rows * 2.0**-129

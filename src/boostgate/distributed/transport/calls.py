@@ -14,7 +14,7 @@ add: Merge = operator.iadd
 
 
 class Call(NamedTuple):
-    method: str  # of a Shard, or of one of its parts: "trees.expand"
+    method: str  # of the target, or of one of its attributes: "branch.spread"
     arguments: tuple[Any, ...]
 
     def on(self, target: object) -> Any:

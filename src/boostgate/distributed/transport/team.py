@@ -12,12 +12,14 @@ from typing import Any
 import cloudpickle
 import dask
 from dask.utils import parse_timedelta
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, SchedulerPlugin
 
-from boostgate.distributed.calls import Call, Merge
 from boostgate.distributed.errors import ClusterError, WorkerLost
-from boostgate.distributed.links import ClientLink, receive
-from boostgate.distributed.relay import FAN_OUT, Messenger, Relay
+from boostgate.distributed.transport.calls import Call, Merge
+from boostgate.distributed.transport.links import ClientLink, receive
+from boostgate.distributed.transport.relay import FAN_OUT, Messenger, Relay, RelayParts
+
+_KEY = "boostgate-shard"
 
 
 def finish(client: Client, futures: Sequence[Future], needed: Collection[str] = ()) -> None:
@@ -63,14 +65,15 @@ def _ended(futures: Sequence[Future]) -> bool:
 class Team(Messenger):
     """A relay on each worker that holds rows. They end when the team is closed, or the client is."""
 
-    def __init__(self, client: Client, blocks: Mapping[str, Sequence[Any]], n_threads: int | None) -> None:
-        """`blocks` has for each worker the futures that its `Shard` is made of."""
+    def __init__(self, client: Client, blocks: Mapping[str, Sequence[Any]], parts: RelayParts) -> None:
+        """`blocks` has for each worker the futures that its shard is made of."""
         super().__init__()
         self._client, name = client, uuid.uuid4().hex
-        members = [(address, f"boostgate-shard-{name}-{at}") for at, address in enumerate(blocks)]
+        client.register_plugin(_KeepWorkers())
+        members = [(address, f"{_KEY}-{name}-{at}") for at, address in enumerate(blocks)]
         self._relays = {
             address: client.submit(
-                _Opening(key, members[at * FAN_OUT + 1 :][:FAN_OUT], n_threads),
+                _Opening(key, members[at * FAN_OUT + 1 :][:FAN_OUT], parts),
                 blocks[address],
                 key=key,
                 workers=[address],
@@ -104,8 +107,18 @@ class Team(Messenger):
 class _Opening:
     """Makes a relay. Passed as plain arguments, the keys would be taken for tasks to wait for."""
 
-    def __init__(self, key: str, below: Sequence[tuple[str, str]], n_threads: int | None) -> None:
-        self._key, self._below, self._n_threads = key, below, n_threads
+    def __init__(self, *arguments: Any) -> None:
+        self._arguments = arguments
 
-    def __call__(self, sets: Sequence[Any]) -> Relay:
-        return Relay(self._key, self._below, sets, self._n_threads)
+    def __call__(self, rows: Any) -> Relay:
+        key, below, parts = self._arguments
+        return Relay(key, below, parts, rows)
+
+
+class _KeepWorkers(SchedulerPlugin):
+    """To an adaptive cluster, a worker whose actor is hard at work looks idle."""
+
+    name, idempotent = "boostgate-keep-workers", True
+
+    def valid_workers_downscaling(self, scheduler: Any, workers: list[Any]) -> list[Any]:
+        return [each for each in workers if not any(str(task.key).startswith(_KEY) for task in each.actors)]

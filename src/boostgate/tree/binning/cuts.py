@@ -10,7 +10,7 @@ from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
 from boostgate.runtime.hashing import make_key, mark_sample
 from boostgate.runtime.jit import bare_kernel, inner
 from boostgate.runtime.threads import run_blocks
-from boostgate.tree.source import count_cuts_below
+from boostgate.tree.matrix_view import count_cuts_below
 
 MAX_BINS = 65_535
 _SAMPLE_ROWS = 150_000

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from boostgate.runtime.intrinsics import add_to_cell, prefetch
-from boostgate.runtime.jit import inline, inner
-from boostgate.tree.binned import BYTE, TILE_FEATURES, WIDE, Columns, Tiles
-from boostgate.tree.fixed_point import PACKED_ROWS, as_cell, units, unpack
+from boostgate.runtime.jit import inline, inner, view
+from boostgate.runtime.memory import aligned_zeros
+from boostgate.tree.binning.columns import BYTE, WIDE, Columns
+from boostgate.tree.binning.tiles import TILE_FEATURES, Tiles
+from boostgate.tree.grow.fixed_point import PACKED_ROWS, as_cell, units, unpack
 
 # BYTE tiles are summed in a table with a fixed stride, so that a feature's place is a constant in the code.
 # The padding keeps the features' first bins from competing for the same cache sets.
@@ -21,6 +23,11 @@ _BLOCKS_PER_TABLE = 4
 _BLOCK_ROWS = PACKED_ROWS // _BLOCKS_PER_TABLE
 _ASIDE = 2 * (TILE_FEATURES + 1) * _STRIDE  # where that is, behind the table
 TABLE_WORDS = _ASIDE + 3 * _BLOCK_ROWS
+
+
+def new_histograms(n: int, n_cells: int) -> np.ndarray:
+    """Each starts on a cache line."""
+    return aligned_zeros((n, -(-n_cells // 4) * 8), np.int64)
 
 
 @inline
@@ -154,9 +161,9 @@ def accumulate(
                 add_to_cell(histogram, np.int64(tiles.cells[np.uint64(entry)]), cell)
 
 
-@inline
-def cells_of(feature: Any) -> tuple[int, int]:
-    return 2 * feature.first_cell, 2 * (feature.first_cell + feature.n_bins)
+@view
+def cells_of(histogram: np.ndarray, feature: Any) -> np.ndarray:
+    return histogram[2 * feature.first_cell : 2 * (feature.first_cell + feature.n_bins)]
 
 
 @inline
@@ -172,8 +179,8 @@ def subtract(target: np.ndarray, other: np.ndarray) -> None:
 
 
 @inline
-def fill_zero_bin(cells: np.ndarray, zero_bin: int, gradient: int, hessian_count: int) -> None:
-    """Give a sparse feature's zero bin what its other bins lack of the node's totals."""
+def total(cells: np.ndarray) -> tuple[int, int]:
+    gradient = hessian_count = 0
     for i in range(len(cells) >> 1):
-        gradient, hessian_count = gradient - cells[2 * i], hessian_count - cells[2 * i + 1]
-    add_to_cell(cells, zero_bin, (gradient, hessian_count))
+        gradient, hessian_count = gradient + cells[2 * i], hessian_count + cells[2 * i + 1]
+    return gradient, hessian_count

@@ -11,21 +11,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boostgate.runtime.intrinsics import store_permuted
-from boostgate.runtime.jit import bare_kernel, inline, inner
-from boostgate.tree.binned import BYTE, WIDE, Columns
-from boostgate.tree.source import first_at_least
+from boostgate.runtime.jit import inline, inner, view
+from boostgate.tree.binning.columns import BYTE, WIDE, Columns
+from boostgate.tree.matrix_view import first_at_least
 
 # For each pattern of eight rows' sides: the left rows in order and then the right ones in reverse.
 _IS_LEFT = np.arange(256)[:, None] >> np.arange(8) & 1
 _ORDERS = np.argsort(np.where(_IS_LEFT, np.arange(8), 15 - np.arange(8))).astype(np.uint32)
 _N_LEFT = _IS_LEFT.sum(axis=1)
+_BLOCK_ROWS = 32_768  # so many stay in cache on their way through a whole tree
+
+RANGE = np.dtype([("start", "i8"), ("stop", "i8")])
 
 
 class Routes(NamedTuple):
     """Where a set of rows stands in a tree. Shards of rows are routed independently."""
 
+    shard_starts: np.ndarray  # a shard is one thread's rows
     order: np.ndarray  # uint32 (2, rows)
-    ranges: np.ndarray  # int64 (shards, nodes, 2)
+    ranges: np.ndarray  # RANGE (shards, nodes)
     goes_left: np.ndarray  # uint8 (shards, bins), scratch
     marks: np.ndarray  # uint8 (rows,), all zeros between splits; empty without sparse features
 
@@ -33,8 +37,9 @@ class Routes(NamedTuple):
 def new_routes(columns: Columns, n_shards: int, max_nodes: int) -> Routes:
     n_rows, padding = columns.bytes.shape[1], 64
     return Routes(
+        np.arange(n_shards + 1) * n_rows // n_shards,
         np.empty((2, n_rows), np.uint32),
-        np.zeros((n_shards, max_nodes + padding, 2), np.int64),
+        np.zeros((n_shards, max_nodes + padding), RANGE),
         np.zeros((n_shards, columns.features["n_bins"].max() + padding), np.uint8),
         np.zeros(n_rows if len(columns.entry_starts) > 1 else 0, np.uint8),
     )
@@ -88,7 +93,7 @@ def split_rows(
 ) -> None:
     node, ranges, goes_left = nodes[number], routes.ranges[shard], routes.goes_left[shard]
     feature, left_bins = columns.features[node.split.feature], sides[number]
-    start, stop = ranges[number, 0], ranges[number, 1]
+    start, stop = ranges[number].start, ranges[number].stop
     rows, out = routes.order[node.depth & 1][start:stop], routes.order[1 - (node.depth & 1)][start:stop]
     for i in range(feature.n_bins):
         goes_left[i] = left_bins[i >> 5] >> (i & 31) & 1
@@ -102,17 +107,23 @@ def split_rows(
         n_left = _divide(columns.wide[feature.column], goes_left, rows, out)
     else:
         n_left = _divide_sparse(columns, feature, goes_left, routes.marks, rows, out)
-    ranges[node.left, 0], ranges[node.left, 1] = start, start + n_left
-    ranges[node.left + 1, 0], ranges[node.left + 1, 1] = start + n_left, stop
+    ranges[node.left].start, ranges[node.left].stop = start, start + n_left
+    ranges[node.left + 1].start, ranges[node.left + 1].stop = start + n_left, stop
+
+
+@view
+def rows_of(routes: Routes, shard: int, nodes: np.ndarray, number: int) -> np.ndarray:
+    own = routes.ranges[shard, number]
+    return routes.order[nodes[number].depth & 1][own.start : own.stop]
 
 
 @inline
 def add_leaf_values(routes: Routes, shard: int, nodes: np.ndarray, rate: float, margins: np.ndarray) -> None:
     for number in range(len(nodes)):
         if nodes[number].left == 0:
-            value, order = rate * nodes[number].value, routes.order[nodes[number].depth & 1]
-            for i in range(routes.ranges[shard, number, 0], routes.ranges[shard, number, 1]):
-                margins[order[np.uint64(i)]] += value
+            value, rows = rate * nodes[number].value, rows_of(routes, shard, nodes, number)
+            for i in range(len(rows)):
+                margins[rows[i]] += value
 
 
 @inline
@@ -120,33 +131,17 @@ def route_and_add(
     columns: Columns,
     routes: Routes,
     shard: int,
+    first: int,
     nodes: np.ndarray,
     sides: np.ndarray,
     rate: float,
     margins: np.ndarray,
 ) -> None:
-    """Send the rows in the root's range to their leaves, and add the leaves' values."""
-    for number in range(len(nodes)):
-        if nodes[number].left:
-            split_rows(columns, routes, shard, nodes, sides, number)
-    add_leaf_values(routes, shard, nodes, rate, margins)
-
-
-@bare_kernel
-def add_tree(
-    columns: Columns,
-    routes: Routes,
-    shard: int,
-    start: int,
-    stop: int,
-    nodes: np.ndarray,
-    sides: np.ndarray,
-    rate: float,
-    margins: np.ndarray,
-) -> None:
-    """Add a finished tree to the margins of rows that took no part in growing it."""
-    rows = routes.order[0][start:stop]
-    for i in range(len(rows)):
-        rows[i] = start + i
-    routes.ranges[shard, 0, 0], routes.ranges[shard, 0, 1] = start, stop
-    route_and_add(columns, routes, shard, nodes, sides, rate, margins)
+    """Send the shard's rows from `order[0, first]` on to their leaves, and add the leaves' values."""
+    root, stop = routes.ranges[shard, 0], routes.shard_starts[shard + 1]
+    for start in range(first, stop, _BLOCK_ROWS):
+        root.start, root.stop = start, min(start + _BLOCK_ROWS, stop)
+        for number in range(len(nodes)):
+            if nodes[number].left:
+                split_rows(columns, routes, shard, nodes, sides, number)
+        add_leaf_values(routes, shard, nodes, rate, margins)

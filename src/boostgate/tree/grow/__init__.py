@@ -1,0 +1,1 @@
+"""Growing one tree. `grower` is the algorithm, and `sharing` divides its heavy steps among threads."""

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from boostgate.errors import ParameterError
@@ -14,6 +16,7 @@ from boostgate.replay.sources.fork_server import FORK_SERVER, collection_paused
 from boostgate.support.parameters import checked_keywords
 
 FilePath = str | os.PathLike[str]
+_VERDICT = re.compile(rb"\b(PASS|FAIL|INCONCLUSIVE)\b")
 
 if TYPE_CHECKING:
     from boostgate.replay.result import Result
@@ -54,32 +57,54 @@ def run(
 
     FAIL and INCONCLUSIVE are results. Bad input raises a BoostgateError, and a broken run a RunError.
     """
-    _check_baseline(baseline_version, baseline_model_name, no_baseline)
-    if scheduler is None:
-        FORK_SERVER.start()
-    # Imported only now, so that the models' side imports MLflow at the same time as ours.
-    with collection_paused():
-        from boostgate.data.files import ReadOptions
-        from boostgate.replay.runner.registered import run_registered
-        from boostgate.replay.runner.request import OutputFiles, ReplayRequest, merged_config
+    with no_stale_reports([report, markdown], inputs=[dataset, config, recipes, db]):
+        _check_baseline(baseline_version, baseline_model_name, no_baseline)
+        if scheduler is None:
+            FORK_SERVER.start()
+        # Imported only now, so that the models' side imports MLflow at the same time as ours.
+        with collection_paused():
+            from boostgate.data.files import ReadOptions
+            from boostgate.replay.runner.registered import run_registered
+            from boostgate.replay.runner.request import OutputFiles, ReplayRequest, merged_config
 
-    flags = {
-        "target": target,
-        "recipes": recipes and os.fspath(recipes),
-        "batch_size": batch_size,
-        "timeout": timeout,
-    }
-    request = ReplayRequest(
-        dataset=dataset,
-        suite=suite,
-        config=merged_config(config, params, **flags),
-        outputs=OutputFiles.checked(report, markdown, scores),
-        scheduler=scheduler,
-        progress=progress,
-        reading=None if reading is None else ReadOptions.from_keywords(reading),
-    )
-    baseline = [] if baseline_version is None else [(baseline_model_name or model_name, baseline_version)]
-    return run_registered(request, [(model_name, model_version), *baseline], db, tag)
+        flags = {
+            "target": target,
+            "recipes": recipes and os.fspath(recipes),
+            "batch_size": batch_size,
+            "timeout": timeout,
+        }
+        request = ReplayRequest(
+            dataset=dataset,
+            suite=suite,
+            config=merged_config(config, params, **flags),
+            outputs=OutputFiles.checked(report, markdown, scores),
+            scheduler=scheduler,
+            progress=progress,
+            reading=None if reading is None else ReadOptions.from_keywords(reading),
+        )
+        baseline = [] if baseline_version is None else [(baseline_model_name or model_name, baseline_version)]
+        return run_registered(request, [(model_name, model_version), *baseline], db, tag)
+
+
+@contextlib.contextmanager
+def no_stale_reports(reports: Sequence[FilePath | None], inputs: Sequence[object]) -> Iterator[None]:
+    """A pipeline posts whatever report it finds, so a run that breaks or is killed must leave none."""
+    spared = {Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | os.PathLike)}
+    named = (Path(each).expanduser().absolute() for each in reports if each is not None)
+    files = {path.resolve() for path in named if path.parts[1:2] not in (("dev",), ("proc",))} - spared
+
+    def remove() -> None:
+        for path in filter(os.path.isfile, files):
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                if _VERDICT.search(file.read(1 << 16)):  # any other file was named by mistake, and is kept
+                    path.unlink()
+
+    remove()
+    try:
+        yield
+    except BaseException:
+        remove()
+        raise
 
 
 def _check_baseline(version: str | int | None, name: str | None, no_baseline: bool) -> None:
@@ -109,18 +134,19 @@ def decide(
     from boostgate.replay.judge import verdict
     from boostgate.replay.runner.request import OutputFiles
 
-    given = os.fspath(scores)
-    outputs = OutputFiles.checked(report, markdown)
-    outputs.spare([scores])
-    criteria = None if config is None else load_config(config)
-    with tempfile.TemporaryDirectory(prefix="boostgate-") as folder:
-        is_run_id = not os.path.exists(given) and re.fullmatch(r"[0-9a-f-]+", given)
-        result = verdict.decide(_download(given, db, folder) if is_run_id else given, criteria)
-    result = dataclasses.replace(result, scores_path=given)._with_run(
-        action="None, as deciding again never tags"
-    )
-    outputs.write(result)
-    return result
+    with no_stale_reports([report, markdown], inputs=[scores, config, db]):
+        given = os.fspath(scores)
+        outputs = OutputFiles.checked(report, markdown)
+        outputs.spare([scores])
+        criteria = None if config is None else load_config(config)
+        with tempfile.TemporaryDirectory(prefix="boostgate-") as folder:
+            is_run_id = not os.path.exists(given) and re.fullmatch(r"[0-9a-f-]+", given)
+            result = verdict.decide(_download(given, db, folder) if is_run_id else given, criteria)
+        result = dataclasses.replace(result, scores_path=given)._with_run(
+            action="None, as deciding again never tags"
+        )
+        outputs.write(result)
+        return result
 
 
 def _download(run_id: str, db: FilePath | None, folder: str) -> str:

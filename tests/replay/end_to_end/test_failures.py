@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from boostgate import DataError, replay
+from boostgate import BoostgateError, DataError, replay
 from boostgate.cli.group import run as command
 from boostgate.replay import RunError
 from boostgate.replay.sources import process
@@ -206,3 +206,30 @@ def test_four_gates_at_once_on_one_new_store(registry, rows, db):
         "candidate",
         None,
     ]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [{"dataset": "absent.csv"}, {"config": {"critera": 1}}, {"no_baseline": True}, {"model_version": 9}, {}],
+)
+def test_a_broken_run_leaves_no_earlier_verdict(registry, rows, fault):
+    name = against_baseline(registry, lambda frame: 1 / 0)
+    Path("report.html").write_text("<title>PASS: m v1</title>")
+    Path("summary.md").write_text("## PASS: m v1")
+    arguments = {"model_version": 2, "dataset": rows, "baseline_version": 1, "config": CONFIG} | fault
+    with pytest.raises(BoostgateError):
+        replay.run(name, **arguments, report="report.html", markdown="summary.md")
+    assert not Path("report.html").exists()
+    assert not Path("summary.md").exists()
+
+
+def test_a_broken_run_removes_only_reports(registry):
+    Path("marks.csv").write_text("x,y\n1,PASS\n")
+    Path("notes.md").write_text("My notes")
+    with pytest.raises(BoostgateError):
+        replay.run("absent", 2, "marks.csv", 1, report="marks.csv", markdown="notes.md")
+    assert (Path("marks.csv").exists(), Path("notes.md").exists()) == (True, True)
+    Path("notes.md").write_text("## PASS")
+    with pytest.raises(DataError):
+        replay.decide("marks.csv", markdown="notes.md")
+    assert not Path("notes.md").exists()

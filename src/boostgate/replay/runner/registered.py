@@ -28,6 +28,7 @@ from boostgate.replay.sources.registry import (
     CANDIDATE,
     STAGE_TAG,
     ModelVersion,
+    has_tags_and_aliases,
     mark_candidate,
     pin,
     stage_of,
@@ -130,6 +131,8 @@ def _act(result: Result, model: ModelVersion, tracked: TrackedRun, may_tag: bool
     if not may_tag:
         return "None, as tagging is off", []
     tracked.set_tags({STAGE_TAG: CANDIDATE})
+    if not has_tags_and_aliases():
+        return "Only the run is tagged, as open-source Unity Catalog has no tags", []
     if stage not in (None, CANDIDATE):
         return f"None, as the model is already at stage {stage!r}", []
     mark_candidate(model)

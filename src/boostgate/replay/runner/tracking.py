@@ -95,7 +95,13 @@ def download_scores(run_id: str, folder: str) -> str:
 def _experiment_id(client: MlflowClient) -> str:
     if given := os.environ.get("MLFLOW_EXPERIMENT_ID"):
         return given
-    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT
+    # On Databricks an experiment is a file in the workspace.
+    folder = "/Shared/" if str(client.tracking_uri).partition(":")[0] == "databricks" else ""
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or folder + EXPERIMENT
+    if folder and not name.startswith("/"):
+        raise ParameterError(
+            f"Databricks needs an absolute experiment name. Set MLFLOW_EXPERIMENT_NAME to {folder + name!r}."
+        )
     if (experiment := client.get_experiment_by_name(name)) is None:
         try:
             return client.create_experiment(name)

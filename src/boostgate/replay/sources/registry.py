@@ -23,7 +23,7 @@ from boostgate.support.urls import without_password
 STAGE_TAG, CANDIDATE = "stage", "candidate"
 # Any other stage may be a later one, and is left alone.
 _EARLIER_STAGE = re.compile("|none|draft|dev|development|experiment|experimental|training|trained", re.I)
-_NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")  # the second for an alias
+_NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "INVALID_PARAMETER_VALUE")  # the last for an alias
 _CLIENT_SETTINGS = {
     # By MLflow's defaults, each request to a server that has stopped takes four minutes to fail.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
@@ -93,6 +93,10 @@ def pin(name: str, reference: str | int) -> ModelVersion:
     _check_registry_exists(name)
     number = re.fullmatch(r"[vV]?([0-9]{1,9})", text)
     alias = None if number else text.removeprefix("@")
+    if alias is not None and not has_tags_and_aliases():
+        raise ParameterError(
+            f"Open-source Unity Catalog has no aliases. Give the version number of {name!r}."
+        )
     with talking_to_mlflow(f"look up model {name!r}"):
         client = tracking_client()
         try:
@@ -105,6 +109,11 @@ def pin(name: str, reference: str | int) -> ModelVersion:
             if error.error_code not in _NOT_FOUND:
                 raise
         raise ParameterError(_not_found(client, name, text, alias))
+
+
+def has_tags_and_aliases() -> bool:
+    """MLflow implements neither for open-source Unity Catalog."""
+    return not mlflow.get_registry_uri().startswith("uc:")
 
 
 def _check_registry_exists(name: str) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import operator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -36,9 +38,25 @@ class TargetSchema(StrEnum):
     PER_ROW_OR_PER_OUTPUT_PER_ROW = "per_row_or_per_output_per_row"
 
 
+def _unary(operation: Callable[[Any], Any]) -> Callable[[Any], np.ndarray]:
+    return lambda self: operation(self.values)
+
+
+def _forward(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda self, other: operation(self.values, other)
+
+
+def _both_ways(operation: Callable[[Any, Any], Any]) -> tuple[Callable[[Any, Any], Any], ...]:
+    return _forward(operation), lambda self, other: operation(other, self.values)
+
+
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """A matrix of shape (rows, outputs), and the kind of number that it holds."""
+    """A matrix of shape (rows, outputs), and the kind of number that it holds.
+
+    It stands in for the array `values`. A selection of rows keeps the kind; arithmetic, `>` and the methods
+    of arrays give plain arrays. Only `==` differs: it says whether two Predictions are the same.
+    """
 
     kind: PredictionKind
     output: np.ndarray
@@ -78,8 +96,44 @@ class Predictions:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self.values, dtype=dtype, copy=copy)
 
+    def __arrow_c_array__(self, requested_schema: object = None) -> Any:
+        """How Polars and Arrow take a column."""
+        import pyarrow as pa
+
+        column = pa.array(self.output.ravel())
+        if (n_outputs := self.output.shape[1]) > 1:
+            column = pa.FixedSizeListArray.from_arrays(column, n_outputs)
+        return column.__arrow_c_array__(requested_schema)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(np.ndarray, name):
+            raise AttributeError(f"'Predictions' object has no attribute {name!r}")
+        return getattr(self.values, name)
+
+    def __getitem__(self, key: Any) -> Any:
+        picked = self.values[key]
+        are_rows = isinstance(key, slice) or (not isinstance(key, tuple) and np.ndim(key) == 1)
+        return Predictions(self.kind, picked) if are_rows else picked
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.values[key] = value
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values)
+
     def __len__(self) -> int:
         return len(self.output)
+
+    __add__, __radd__ = _both_ways(operator.add)
+    __sub__, __rsub__ = _both_ways(operator.sub)
+    __mul__, __rmul__ = _both_ways(operator.mul)
+    __matmul__, __rmatmul__ = _both_ways(operator.matmul)
+    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
+    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv)
+    __mod__, __rmod__ = _both_ways(operator.mod)
+    __pow__, __rpow__ = _both_ways(operator.pow)
+    __lt__, __le__, __gt__, __ge__ = map(_forward, (operator.lt, operator.le, operator.gt, operator.ge))
+    __neg__, __pos__, __abs__ = _unary(operator.neg), _unary(operator.pos), _unary(abs)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Predictions):

@@ -1,5 +1,9 @@
 import io
+import os
 import signal
+import socket
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -76,6 +80,40 @@ def test_checkpoints_hold_the_best_model_so_far(tmp_path):
         train(callbacks.Checkpoint(tmp_path / "absent" / "m.bgm"))
 
 
+def test_a_failing_disk_warns_once_and_later_checkpoints_are_saved(tmp_path):
+    folder = tmp_path / "disk"
+    folder.mkdir()
+
+    def lose_the_disk(progress):
+        {0: folder.rmdir, 4: folder.mkdir}.get(progress.round, str)()
+
+    with pytest.warns(UserWarning, match="checkpoint .*disk/m.bgm.* No such file") as caught:
+        model = train(lose_the_disk, callbacks.Checkpoint(folder / "m.bgm", 1))
+    assert len(caught) == 1
+    assert model.predict(VALID) == train().predict(VALID) == bg.load(folder / "m.bgm").predict(VALID)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the next fit removes the draft")
+def test_a_kill_while_writing_leaves_only_the_old_file(tmp_path):
+    (tmp_path / "m.bgm").write_text("old")
+    code = """if True:
+        import os
+        from boostgate.support.files import atomic_write
+        with atomic_write("m.bgm") as file:
+            file.write(b"new" * 10_000)
+            os.kill(os.getpid(), 9)
+    """
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == -9
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("m.bgm", "old")]
+
+
+def test_checkpoints_clear_the_drafts_of_a_killed_fit(tmp_path):
+    for name in (".m[1].bgm.0123456789ab.tmp", ".m[1].bgm.notes.tmp"):
+        (tmp_path / name).touch()
+    train(callbacks.Checkpoint(tmp_path / "m[1].bgm"))
+    assert sorted(os.listdir(tmp_path)) == [".m[1].bgm.notes.tmp", "m[1].bgm"]
+
+
 def test_ctrl_c_hands_over_the_best_model_and_saves_it(tmp_path):
     def interrupt(progress):
         if progress.round == 4:
@@ -118,3 +156,23 @@ def test_mlflow_gets_the_settings_and_every_score(tmp_path, monkeypatch):
         train(callback)
         assert client.get_run(callback.run_id).data.tags["mlflow.parentRunId"] == outer.info.run_id
     assert mlflow.active_run() is None
+
+    real, failures = mlflow.MlflowClient.log_batch, [OSError("gone")]
+
+    def flaky(self, run_id, metrics=(), *others, **more):
+        if metrics and failures:
+            raise failures.pop()
+        return real(self, run_id, metrics, *others, **more)
+
+    monkeypatch.setattr(mlflow.MlflowClient, "log_batch", flaky)
+    with pytest.warns(UserWarning, match="mlflow.db failed: gone"):
+        train(eager := callbacks.MLflow(0))
+    assert len(client.get_metric_history(eager.run_id, "valid.scripted")) == 6
+
+
+def test_a_server_that_is_down_does_not_cost_the_fit(monkeypatch):
+    with socket.socket() as closed:  # bound and not listening, so it refuses
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"http://127.0.0.1:{closed.getsockname()[1]}")
+        with pytest.warns(UserWarning, match=f"MLflow at {uri} failed"):
+            assert train(callbacks.MLflow(0)).predict(VALID) == train().predict(VALID)

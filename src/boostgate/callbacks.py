@@ -8,10 +8,13 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TextIO
 
+from boostgate.data.messages import warn
 from boostgate.errors import ParameterError
+from boostgate.support import tracking
+from boostgate.support.files import remove_drafts
 from boostgate.support.parameters import check_integer, check_number
 from boostgate.training.callback import Callback, Progress
 
@@ -25,6 +28,8 @@ __all__ = [
     "ProgressBar",
     "TimeLimit",
 ]
+
+_SECONDS_AFTER_FAILURE = 120.0  # each attempt on a silent server holds the fit up
 
 
 class Log(Callback):
@@ -91,7 +96,8 @@ class ProgressBar(Callback):
 class MLflow(Callback):
     """Logs the settings, and the scores as "<set>.<metric>" by round, to the active MLflow run.
 
-    Without one it opens a run for the fit. Scores are sent in batches, at most every `flush_seconds`.
+    Without one it opens a run for the fit. Scores are sent in batches, at most every `flush_seconds`. If
+    MLflow fails, the fit goes on with a warning, and the scores wait for the next batch.
     """
 
     def __init__(self, flush_seconds: float = 10.0) -> None:
@@ -104,60 +110,75 @@ class MLflow(Callback):
         return self._last_run_id
 
     def on_start(self, progress: Progress) -> None:
-        from boostgate.support.tracking import import_mlflow
-
-        import_mlflow()
+        tracking.import_mlflow()
         import mlflow
 
         self._mlflow: Any = mlflow
-        trainer, run = progress.trainer, self._mlflow.active_run()
-        with contextlib.ExitStack() as stack:
-            # A run's parameters can't change, so a further fit in it, such as a fold, gets a child run.
-            if run is None or "objective" in self._mlflow.get_run(run.info.run_id).data.params:
-                run = stack.enter_context(self._mlflow.start_run(nested=run is not None))
-            settings: Any = trainer.booster
-            names = {"objective": trainer.objective.name, "booster": type(settings).__name__}
-            logged = self._mlflow.get_run(run.info.run_id).data.params
-            self._mlflow.log_params(
-                {k: v for k, v in (names | dataclasses.asdict(settings)).items() if k not in logged}
-            )
-            self._own_run = stack.pop_all()
-        self._last_run_id = run.info.run_id
+        self._own_run = contextlib.ExitStack()
+        self._last_run_id, self._has_warned = None, False
         self._pending: list[Any] = []
-        self._flushed_at = time.monotonic()
+        self._next_flush = time.monotonic() + self._flush_seconds
+        with self._tolerating_failure():
+            self._open_run(progress)
 
     def after_round(self, progress: Progress) -> None:
         for result in progress.action.results.results if progress.action.results else ():
             self._note(f"{result.name}.{result.metric}", result.value, progress.round)
-        if time.monotonic() - self._flushed_at >= self._flush_seconds:
+        if time.monotonic() >= self._next_flush:
             self._flush()
 
     def on_end(self, progress: Progress) -> None:
-        try:
-            if progress.evaluator.best_round is not None:
-                self._note("best_round", progress.evaluator.best_round, progress.round)
-                self._note("best_value", progress.evaluator.best_value, progress.round)
-            self._flush()
-        finally:
-            self._own_run.__exit__(*sys.exc_info())
+        outcome = sys.exc_info()
+        if progress.evaluator.best_round is not None:
+            self._note("best_round", progress.evaluator.best_round, progress.round)
+            self._note("best_value", progress.evaluator.best_value, progress.round)
+        self._flush()
+        with self._tolerating_failure():
+            self._own_run.__exit__(*outcome)
+
+    def _open_run(self, progress: Progress) -> None:
+        trainer, run = progress.trainer, self._mlflow.active_run()
+        # A run's parameters can't change, so a further fit in it, such as a fold, gets a child run.
+        if run is None or "objective" in self._mlflow.get_run(run.info.run_id).data.params:
+            run = self._own_run.enter_context(self._mlflow.start_run(nested=run is not None))
+        self._last_run_id = run.info.run_id
+        settings: Any = trainer.booster
+        names = {"objective": trainer.objective.name, "booster": type(settings).__name__}
+        logged = self._mlflow.get_run(run.info.run_id).data.params
+        self._mlflow.log_params(
+            {k: v for k, v in (names | dataclasses.asdict(settings)).items() if k not in logged}
+        )
 
     def _note(self, name: str, value: float, step: int) -> None:
-        from boostgate.support.tracking import legal_name
-
         self._pending.append(
-            self._mlflow.entities.Metric(legal_name(name), value, int(time.time() * 1000), step)
+            self._mlflow.entities.Metric(tracking.legal_name(name), value, int(time.time() * 1000), step)
         )
 
     def _flush(self) -> None:
-        pending, self._pending = self._pending, []
-        self._mlflow.MlflowClient().log_batch(self._last_run_id, metrics=pending)
-        self._flushed_at = time.monotonic()
+        if self._last_run_id is None:
+            return
+        pause = max(self._flush_seconds, _SECONDS_AFTER_FAILURE)
+        with self._tolerating_failure():
+            self._mlflow.MlflowClient().log_batch(self._last_run_id, metrics=self._pending)
+            self._pending, pause = [], self._flush_seconds
+        self._next_flush = time.monotonic() + pause
+
+    @contextlib.contextmanager
+    def _tolerating_failure(self) -> Iterator[None]:
+        try:
+            with tracking.impatience():
+                yield
+        except Exception as error:  # each of MLflow's stores has errors of its own
+            if not self._has_warned:
+                self._has_warned = True
+                warn(f"{tracking.describe_failure(error)} Training goes on, but its log may be incomplete.")
 
 
 class Checkpoint(Callback):
     """Saves the model that `train` would return, every `period` rounds and at the end, also after Ctrl-C.
 
-    The file is replaced atomically. Resume from it with `init_model=load(path)`.
+    The file is replaced atomically. Resume from it with `init_model=load(path)`. If it can't be written, the
+    fit goes on with a warning.
     """
 
     def __init__(self, path: str | os.PathLike[str], period: int = 100) -> None:
@@ -170,14 +191,29 @@ class Checkpoint(Callback):
             raise ParameterError(
                 f"Can't save checkpoints as {os.fspath(self._path)!r}. Name a file in a folder that exists."
             )
+        remove_drafts(self._path)
+        self._is_failing = False
 
     def after_round(self, progress: Progress) -> None:
         if (progress.round + 1 - progress.first_round) % self._period == 0:
-            progress.model().save(self._path)
+            self._save(progress)
 
     def on_end(self, progress: Progress) -> None:
         if progress.trainer.n_rounds > progress.first_round:
+            self._save(progress)
+
+    def _save(self, progress: Progress) -> None:
+        try:
             progress.model().save(self._path)
+        except OSError as error:
+            if not self._is_failing:
+                warn(
+                    f"Can't save the checkpoint {os.fspath(self._path)!r} after round {progress.round}: "
+                    f"{error.strerror or error}. Training goes on, and each later checkpoint is tried."
+                )
+            self._is_failing = True
+        else:
+            self._is_failing = False
 
 
 class LearningRateSchedule(Callback):

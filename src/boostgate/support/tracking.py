@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
+
+from boostgate.support.urls import without_password
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
+
+_SHORT_LIMITS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "10"}
 
 
 def import_mlflow() -> None:
@@ -41,3 +47,23 @@ def tracking_client(uri: str | None = None) -> MlflowClient:
 def legal_name(name: str) -> str:
     """A metric's name in the characters that MLflow takes: ndcg@10 becomes ndcg_at_10."""
     return re.sub(r"[^\w.\- ]|^\.", "_", name.replace("@", "_at_"))[:230]
+
+
+@contextlib.contextmanager
+def impatience() -> Iterator[None]:
+    """Give up on a silent server in seconds, not in MLflow's minutes, unless the user has set its limits."""
+    unset = {name: value for name, value in _SHORT_LIMITS.items() if name not in os.environ}
+    os.environ.update(unset)
+    try:
+        yield
+    finally:
+        for name in unset:
+            os.environ.pop(name, None)
+
+
+def describe_failure(error: Exception) -> str:
+    """A sentence that names the server, without its password."""
+    reason = " ".join(str(error).split()) or type(error).__name__
+    return (
+        f"MLflow at {without_password(tracking_uri())} failed: {without_password(reason)[:300].rstrip('.')}."
+    )

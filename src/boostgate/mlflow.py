@@ -11,7 +11,7 @@ import os
 import platform
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -19,13 +19,14 @@ import numpy as np
 
 import boostgate
 from boostgate import metrics as metric_names
+from boostgate.data.dataset import as_list
 from boostgate.data.feature import Feature, FeatureKind
 from boostgate.errors import BoostgateError, ModelFileError, ParameterError
 from boostgate.model.model import Model, load
 from boostgate.model.offsets import as_names
 from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
-from boostgate.support.tracking import import_mlflow
+from boostgate.support.tracking import import_mlflow, legal_name
 from boostgate.support.wheel import write_wheel
 
 import_mlflow()
@@ -37,6 +38,7 @@ from mlflow.models import ModelSignature  # noqa: E402
 from mlflow.models.model import MLMODEL_FILE_NAME, ModelInfo  # noqa: E402
 from mlflow.models.utils import _save_example  # noqa: E402
 from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec  # noqa: E402
+from mlflow.utils import environment, validation  # noqa: E402
 from mlflow.utils.model_utils import _validate_and_copy_code_paths  # noqa: E402
 
 __all__ = ["load_model", "log_model", "register", "save_model"]
@@ -48,6 +50,8 @@ _OBJECTIVE_FILE = "objective.pkl"
 _COLUMN_TYPES = {"number": "double", "text": "string", "time": "datetime"}
 _PINNED = ("numba", "numpy")
 
+_Requirements = Iterable[str] | str | os.PathLike[str] | None
+
 
 def save_model(
     model: Model,
@@ -56,9 +60,10 @@ def save_model(
     signature: ModelSignature | Literal["typed", False] | None = None,
     input_example: Any = None,
     metadata: Mapping[str, Any] | None = None,
-    pip_requirements: Sequence[str] | None = None,
-    extra_pip_requirements: Sequence[str] = (),
-    code_paths: Sequence[str] = (),
+    pip_requirements: _Requirements = None,
+    extra_pip_requirements: _Requirements = None,
+    conda_env: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+    code_paths: Sequence[str] | str | None = None,
     mlflow_model: mlflow.models.Model | None = None,
 ) -> None:
     """Write the model as an MLflow model, in a folder that is new or empty.
@@ -67,7 +72,8 @@ def save_model(
     refuse integers for doubles and categories for strings. "typed" declares doubles and strings.
 
     boostgate is not on PyPI, so the default requirements name a wheel of it that goes into the folder.
-    `pip_requirements` replaces them, and must say where to get boostgate.
+    `pip_requirements` or `conda_env` replaces them, and must say where to get boostgate. As in MLflow's own
+    flavours, requirements are a list or the path of a file, and may hold "-r" and "-c" lines.
     """
     if not isinstance(model, Model):
         raise ParameterError(
@@ -83,9 +89,10 @@ def save_model(
     with tempfile.TemporaryDirectory(prefix=".boostgate-", dir=folder.parent) as scratch:
         draft = Path(scratch) / "model"
         _write_data(model, draft / "data")
-        requirements = _default_requirements(model, draft) if pip_requirements is None else pip_requirements
-        _write_environment([*requirements, *extra_pip_requirements], draft)
-        code = _validate_and_copy_code_paths(list(code_paths) or None, str(draft))
+        if pip_requirements is None and conda_env is None:
+            pip_requirements = _default_requirements(model, draft)
+        _write_environment(*_environment(conda_env, pip_requirements, extra_pip_requirements), draft)
+        code = _validate_and_copy_code_paths(list(map(os.fspath, as_list(code_paths))) or None, str(draft))
         _save_example(description, input_example, str(draft))
         mlflow.pyfunc.add_to_model(
             description,
@@ -133,13 +140,21 @@ def register(
     try:
         with contextlib.nullcontext() if mlflow.active_run() else mlflow.start_run(run_name=name):
             mlflow.log_params(dict(params or {}))
-            mlflow.log_metrics({key.replace("@", "_at_"): value for key, value in (metrics or {}).items()})
+            mlflow.log_metrics({_metric_name(key): value for key, value in (metrics or {}).items()})
             mlflow.set_tags(dict(tags or {}))
             # MLflow announces the new version on standard output, which is for a command's results.
             with contextlib.redirect_stdout(sys.stderr):
                 return str(log_model(model, registered_model_name=name).registered_model_version)
     except MlflowException as error:
         raise ParameterError(f"MLflow could not register the model as {name!r}: {error.message}") from error
+
+
+def _metric_name(name: str) -> str:
+    try:
+        validation._validate_metric_name(name)
+    except MlflowException:
+        return legal_name(name)
+    return name
 
 
 def load_model(
@@ -204,23 +219,46 @@ def _default_requirements(model: Model, folder: Path) -> list[str]:
     return [f"mlflow=={mlflow.__version__}", *pins, wheel.as_posix()]
 
 
-def _write_environment(requirements: list[str], folder: Path) -> None:
+def _environment(
+    conda_env: Any, given: _Requirements, extra: _Requirements
+) -> tuple[dict[str, Any], list[str], list[str]]:
+    """The conda environment, the requirements and the constraints, as MLflow reads them."""
+    if conda_env is not None and (given is not None or extra):
+        raise ParameterError("conda_env lists its own requirements. Give it or pip requirements, not both.")
+    try:
+        if conda_env is None:
+            pip = [*_requirement_lines(given), *_requirement_lines(extra)]
+            dependencies = [f"python={platform.python_version()}", "pip", {"pip": pip}]
+            conda_env = {"name": "mlflow-env", "channels": ["conda-forge"], "dependencies": dependencies}
+        return environment._process_conda_env(
+            os.fspath(conda_env) if isinstance(conda_env, os.PathLike) else conda_env
+        )
+    except OSError as error:
+        raise ParameterError(
+            f"Can't read the requirements in {error.filename!r}: {error.strerror}. "
+            "Name a file, or give a list such as ['numpy']."
+        ) from error
+    except (TypeError, MlflowException) as error:
+        raise ParameterError(f"MLflow can't use these requirements: {error}") from error
+
+
+def _requirement_lines(given: _Requirements) -> list[str]:
+    return [f"-r {os.fspath(given)}"] if isinstance(given, str | os.PathLike) else list(given or ())
+
+
+def _write_environment(
+    conda_env: dict[str, Any], requirements: list[str], constraints: list[str], folder: Path
+) -> None:
     (folder / "requirements.txt").write_text("".join(f"{line}\n" for line in requirements))
-    python = platform.python_version()
-    environments = {
-        "conda.yaml": {
-            "name": "mlflow-env",
-            "channels": ["conda-forge"],
-            "dependencies": [f"python={python}", "pip", {"pip": requirements}],
-        },
-        "python_env.yaml": {
-            "python": python,
-            "build_dependencies": ["pip"],
-            "dependencies": ["-r requirements.txt"],
-        },
+    if constraints:
+        (folder / "constraints.txt").write_text("".join(f"{line}\n" for line in constraints))
+    python_env = {
+        "python": platform.python_version(),
+        "build_dependencies": ["pip"],
+        "dependencies": ["-r requirements.txt"],
     }
-    for name, environment in environments.items():
-        (folder / name).write_text(yaml.safe_dump(environment))
+    (folder / "conda.yaml").write_text(yaml.safe_dump(conda_env))
+    (folder / "python_env.yaml").write_text(yaml.safe_dump(python_env))
 
 
 def _metadata(model: Model) -> dict[str, Any]:

@@ -8,10 +8,12 @@ import time
 import urllib.error
 import urllib.request
 import zipfile
+from pathlib import Path
 
 import mlflow
 import numpy as np
 import pytest
+import yaml
 
 import boostgate as bg
 import boostgate.mlflow as flavour
@@ -75,6 +77,28 @@ def test_bare_arrays_quantiles_and_own_requirements(tmp_path):
         pyfunc.predict(numbers[:, :1])
 
 
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"pip_requirements": "needs.txt"},
+        {"pip_requirements": ["-r needs.txt", "pandas"]},
+        {"pip_requirements": iter(["numpy", "scipy", "-c limits.txt"])},
+        {"extra_pip_requirements": Path("needs.txt")},
+        {"conda_env": {"dependencies": ["python", {"pip": ["-r needs.txt"]}]}},
+    ],
+)
+def test_requirements_come_as_mlflow_takes_them(model, given, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("needs.txt").write_text("# for serving\nnumpy\n\n-r more.txt\n-c limits.txt\n")
+    Path("more.txt").write_text("scipy  # also\n")
+    Path("limits.txt").write_text("scipy<99\n")
+    flavour.save_model(model, "saved", **given)
+    lines = Path("saved/requirements.txt").read_text().splitlines()
+    assert {f"mlflow=={mlflow.__version__}", "numpy", "scipy", "-c constraints.txt"} <= set(lines)
+    assert Path("saved/constraints.txt").read_text() == "scipy<99\n"
+    assert {"pip": lines} in yaml.safe_load(Path("saved/conda.yaml").read_text())["dependencies"]
+
+
 def test_a_typed_signature_and_an_offset_column(tmp_path):
     frame = X.assign(exposure=SIGNAL / 9)
     model = bg.train(bg.Dataset(frame, np.exp(SIGNAL), offset="exposure"), "poisson", n_rounds=3)
@@ -98,6 +122,8 @@ def test_only_the_pyfunc_unpickles_a_custom_objective(tmp_path):
 def test_refusals(model, folder, tmp_path):
     with pytest.raises(bg.ParameterError, match="already exists"):
         flavour.save_model(model, folder)
+    with pytest.raises(bg.ParameterError, match="numpy': No such file"):
+        flavour.save_model(model, tmp_path, pip_requirements="numpy")
     with pytest.raises(bg.ModelFileError, match="absent"):
         flavour.load_model(tmp_path / "absent")
 
@@ -107,14 +133,19 @@ def test_registers_in_the_working_folder_by_default(model, tmp_path):
     code = """if True:
         import boostgate as bg
         model = bg.load("model.bgm")
-        versions = [bg.mlflow.register(model, "churn", metrics={"ndcg@10": 0.5}) for _ in range(2)]
+        scores = {"pinball@0.1,0.9": 0.5, "valid/loss": 1, "lift (%)": 2}
+        versions = [bg.mlflow.register(model, "churn", metrics=scores) for _ in range(2)]
         print(versions, bg.mlflow.load_model("models:/churn/2"))
+        import mlflow
+        names = set(mlflow.last_active_run().data.metrics)
+        assert names == {"pinball_at_0.1_0.9", "valid/loss", "lift ___"}
     """
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_URI")}
     result = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
     assert result.stdout == f"['1', '2'] {model!r}\n", result.stderr
+    assert result.returncode == 0, result.stderr
     assert (tmp_path / "mlflow.db").exists()
 
 

@@ -54,6 +54,25 @@ def decided(reference, rule):
     return lambda y, p, **kw: reference(y, rule(p), **kw)
 
 
+def calibration_gap(outcomes, chances, sample_weight=None):
+    weights = np.ones(len(chances)) if sample_weight is None else sample_weight
+    gap = 0
+    for low in range(10):
+        rows = (low / 10 < chances) & (chances <= (low + 1) / 10)
+        if rows.any():
+            predicted, seen = (np.average(each[rows], weights=weights[rows]) for each in (chances, outcomes))
+            gap += abs(predicted - seen) * weights[rows].sum() / weights.sum()
+    return gap
+
+
+def concordance(targets, risks, sample_weight=None):
+    """From the table of all pairs."""
+    (times, events), weights = targets.T, np.ones(len(risks)) if sample_weight is None else sample_weight
+    outlasts = (times > times[:, None]) | ((times == times[:, None]) & (events == 0))
+    pairs = np.outer(weights * events, weights) * outlasts
+    return np.average((1 + np.sign(risks[:, None] - risks)) / 2, weights=pairs)
+
+
 def sample(task, n, rng):
     """(output, targets). Scores are rounded, so that there are ties."""
     shape = (n, 3) if task.endswith("3") else n
@@ -72,6 +91,7 @@ def sample(task, n, rng):
         "classes": lambda: (softmax(margin, axis=1), classes),
         "class_margins": lambda: (margin, classes),
         "indices": lambda: (rng.integers(4, size=n), classes),
+        "survival": lambda: (margin, np.column_stack([np.exp(rng.normal(-margin)).round(), binary])),
         "grades": lambda: (margin.round(), rng.integers(4, size=n) * rng.integers(2, size=n)),
     }[task.removesuffix("3")]()
 
@@ -131,6 +151,24 @@ CASES = [
     Case("f1", "labels", C, sk.f1_score),
     Case("f1", "classes3", P, decided(_macro_f1, _argmax)),
     Case("f1", "indices", C, _macro_f1),
+    Case("f1@0.3", "probabilities", P, decided(sk.f1_score, lambda p: p > 0.3)),
+    Case("accuracy@0.7", "probabilities", P, decided(sk.accuracy_score, lambda p: p > 0.7)),
+    Case("precision", "probabilities", P, decided(sk.precision_score, lambda p: p > 0.5)),
+    Case("precision@0.3", "probabilities", P, decided(sk.precision_score, lambda p: p > 0.3)),
+    Case("precision", "classes3", P, decided(partial(sk.precision_score, average="macro"), _argmax)),
+    Case("recall", "margins", M, decided(sk.recall_score, lambda m: m > 0)),
+    Case("recall@0.6", "probabilities3", P, decided(per_output(sk.recall_score), lambda p: p > 0.6)),
+    Case("recall", "classes3", P, decided(partial(sk.recall_score, average="macro"), _argmax)),
+    Case("brier", "probabilities", P, sk.brier_score_loss),
+    Case("brier", "probabilities3", P, per_output(sk.brier_score_loss)),
+    Case("brier", "classes3", P, sk.brier_score_loss),
+    Case("calibration_error", "probabilities", P, calibration_gap),
+    Case(
+        "calibration_error",
+        "classes3",
+        P,
+        lambda y, p, **kw: calibration_gap(y == _argmax(p), p.max(1), **kw),
+    ),
     Case("auc", "probabilities", P, sk.roc_auc_score),
     Case("auc", "margins", M, sk.roc_auc_score),
     Case("auc", "soft", P, soft(sk.roc_auc_score)),
@@ -142,4 +180,9 @@ CASES = [
     Case("ndcg@10", "grades", Kind.RANK_SCORE, partial(over_all_tie_orders, ndcg_of_order, 10)),
     Case("map@2", "grades", Kind.RANK_SCORE, partial(over_all_tie_orders, map_of_order, 2)),
     Case("map@10", "grades", Kind.RANK_SCORE, partial(over_all_tie_orders, map_of_order, 10)),
+]
+# Their targets are two columns, which only training has.
+SURVIVAL_CASES = [
+    Case("concordance", "survival", Kind.RANK_SCORE, concordance),
+    Case("concordance", "survival", V, lambda y, times, **kw: concordance(y, -times, **kw)),
 ]

@@ -9,7 +9,7 @@ from boostgate import metrics
 from boostgate.errors import DataError, ParameterError
 from boostgate.metrics.names import NAMES
 from boostgate.predictions import PredictionKind, Predictions
-from tests.metrics.references import CASES, sample
+from tests.metrics.references import CASES, SURVIVAL_CASES, sample
 
 
 class Example:
@@ -30,13 +30,13 @@ class Example:
         return self.metric.compute(*self.arguments(rows))
 
 
-@pytest.fixture(params=CASES, ids=str)
+@pytest.fixture(params=CASES + SURVIVAL_CASES, ids=str)
 def example(request):
     return Example(request.param)
 
 
 def test_every_metric_has_a_case():
-    assert set(NAMES) <= {case.name for case in CASES}
+    assert set(NAMES) <= {case.name for case in CASES + SURVIVAL_CASES}
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
 from scipy.special import expit, logsumexp
 
 import boostgate as bg
@@ -54,6 +55,26 @@ def amounts(generator, signal):
     return generator.gamma(2, np.exp(signal))
 
 
+def censored(generator, signal):
+    """Times and events, with ties."""
+    times, ends = np.exp(noisy(generator, signal)), generator.exponential(4, signal.shape)
+    return np.hstack([np.ceil(20 * np.minimum(times, ends)) / 20, times <= ends])
+
+
+def partial_likelihood(margins, targets):
+    """Each event's share of Cox's loss, which depends on other rows' margins."""
+    times, events = targets.T
+    return (events * (logsumexp(margins.T, 1, b=times >= times[:, None]) - margins[:, 0]))[:, None]
+
+
+def failure_time(noise, scale):
+    def loss(margins, targets):
+        z = (np.log(targets[:, :1]) - margins) / scale
+        return -np.where(targets[:, 1:] > 0, noise.logpdf(z), noise.logsf(z))
+
+    return loss
+
+
 def squared(margins, targets):
     return (margins - targets) ** 2 / 2
 
@@ -95,6 +116,15 @@ CASES = {
     "hinge": Case(objectives.Hinge(), Kind.MARGIN, coin, lambda m, y: np.maximum(0, 1 - (2 * y - 1) * m)),
     "softmax": Case(objectives.Softmax(3), Kind.PROBABILITY, grades, cross_entropy),
     "lambdarank": Case(objectives.LambdaRank(), Kind.RANK_SCORE, grades, None),
+    "cox": Case(objectives.Cox(), Kind.RANK_SCORE, censored, partial_likelihood),
+    **{
+        f"aft {name}": Case(objectives.AFT(name, scale), Kind.VALUE, censored, failure_time(noise, scale))
+        for name, noise, scale in [
+            ("normal", stats.norm, 0.7),
+            ("logistic", stats.logistic, 0.5),
+            ("extreme", stats.gumbel_l, 1.5),
+        ]
+    },
     "own squared": Case(OwnSquared(), Kind.VALUE, noisy, squared),
     "own logistic": Case(OwnLogistic(), Kind.PROBABILITY, coin, log_loss),
 }

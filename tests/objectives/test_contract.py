@@ -27,6 +27,20 @@ def written(case, targets, margins, n_threads=1):
     return out
 
 
+def couples_rows(case):
+    return case.objective.name == "cox"
+
+
+def moved_losses(case, margins, targets, step):
+    """For each row, the loss that depends on its margins, once those have taken the step."""
+    if not couples_rows(case):
+        return case.loss(margins + step, targets).sum(axis=1)
+    still = case.loss(margins, targets)
+    return np.array(
+        [(case.loss(margins + step * row[:, None], targets) - still).sum() for row in np.eye(len(margins))]
+    )
+
+
 def test_every_registered_objective_has_a_case():
     assert {type(case.objective) for case in CASES.values()} >= set(BUILT_IN.values())
     assert all(bg.objectives.get(name).name == name for name in BUILT_IN)
@@ -34,11 +48,11 @@ def test_every_registered_objective_has_a_case():
 
 @cases_with_loss
 def test_derivatives_match_finite_differences(case):
-    targets = case.data()[1]
+    targets = case.data(50 if couples_rows(case) else 300)[1]
     margins = random_margins(case, len(targets))
     gradients, hessians = np.broadcast_arrays(*case.objective.compute_gradients(margins, targets))
     for output, step in enumerate(1e-4 * np.eye(margins.shape[1])):
-        low, middle, high = (case.loss(margins + k * step, targets).sum(axis=1) for k in (-1, 0, 1))
+        low, middle, high = (moved_losses(case, margins, targets, k * step) for k in (-1, 0, 1))
         np.testing.assert_allclose(gradients[:, output], (high - low) / 2e-4, rtol=1e-5, atol=1e-6)
         if case.objective._is_smooth():
             np.testing.assert_allclose(hessians[:, output], (high - 2 * middle + low) / 1e-8, 1e-3, 1e-5)
@@ -69,6 +83,10 @@ def test_weights_multiply_the_derivatives(case):
     margins, groups = random_margins(case, len(values)), np.arange(len(values)) % 9
     weights = np.random.default_rng(2).lognormal(size=len(values))
     plain = written(case, Targets(values, groups=groups), margins)
+    if couples_rows(case):  # there a weight also counts for the other rows, as copies of the row would
+        weights = np.ceil(weights)
+        copies = np.repeat(np.arange(len(values)), weights.astype(int))
+        plain[:, copies] = written(case, Targets(values[copies]), margins[copies])
     weighted = written(case, Targets(values, weights, groups=groups), margins)
     np.testing.assert_allclose(weighted, plain * weights[:, None], rtol=1e-6)
     assert (plain[..., 1] > 0).all()
@@ -79,7 +97,8 @@ def test_a_rows_derivatives_do_not_depend_on_its_place_or_the_threads(case):
     values = np.tile(case.data()[1], (1100, 1))
     margins, groups = random_margins(case, len(values)), np.arange(len(values)) // 11
     whole = written(case, Targets(values, groups=groups), margins, n_threads=2)
-    parts = [slice(11, 22), slice(33, None)] if case.objective._leaf_quantiles() is None else []
+    by_row = case.objective._leaf_quantiles() is None and not couples_rows(case)
+    parts = [slice(11, 22), slice(33, None)] if by_row else []
     for rows in [*parts, np.roll(np.arange(len(values)), 33)]:
         part = written(case, Targets(values[rows], groups=groups[rows]), margins[rows])
         assert np.array_equal(part, whole[:, rows])

@@ -1,4 +1,4 @@
-"""Log loss, accuracy and F1.
+"""Scores of probabilities, and of the decisions that follow from them.
 
 One output is a binary task. Several are classes against one target column, and labels against as many.
 """
@@ -17,9 +17,11 @@ from boostgate.metrics.builtin import BuiltinMetric
 from boostgate.metrics.summed import SummedMetric, Sums, mean_loss
 from boostgate.metrics.truth import Truth, frozen
 from boostgate.predictions import PredictionKind
+from boostgate.support.parameters import check_number
 
 MAX_CLASSES = 1 << 16
 _NO_SETTING = (0.0,)
+_BIN_EDGES = np.arange(1, 10) / 10  # a bin holds its upper edge
 
 
 class ClassMetric(BuiltinMetric):
@@ -68,8 +70,26 @@ class ClassMetric(BuiltinMetric):
                 raise DataError(f"Metric {self.name!r} got {output[invalid][0]:g} as the index of a class.")
 
 
-def _threshold(kind: PredictionKind) -> float:
-    return 0.0 if kind is PredictionKind.MARGIN else 0.5
+class DecisionMetric(ClassMetric, SummedMetric):
+    """A score of the chosen classes. A label is positive above `threshold`, which is a probability."""
+
+    higher_is_better = True
+    _other_kinds: tuple[PredictionKind, ...] = (PredictionKind.MARGIN, PredictionKind.CLASS_INDEX)
+    _threshold: float | None = None
+
+    def __init__(self, threshold: float | None = None) -> None:
+        if threshold is not None:
+            self._threshold = check_number("The threshold", threshold, high=1)
+            self.name, self._other_kinds = f"{self.name}@{threshold:.15g}", ()
+
+    def _check_shape(self, kind: PredictionKind, n_outputs: int, n_targets: int | None) -> None:
+        if self._threshold is not None and n_targets not in (None, n_outputs):
+            self._refuse_shape(n_outputs, n_targets, "A threshold is for one probability of each label.")
+        super()._check_shape(kind, n_outputs, n_targets)
+
+    def _cut(self, kind: PredictionKind) -> float:
+        default = 0.0 if kind is PredictionKind.MARGIN else 0.5
+        return default if self._threshold is None else self._threshold
 
 
 def _chosen_classes(output: np.ndarray) -> np.ndarray:
@@ -126,16 +146,14 @@ class MultiLogLoss(ClassMetric, SummedMetric):
         return mean_loss(losses.hard_log_loss, _NO_SETTING, given[:, None], frozen(np.ones((1, len(given)))))
 
 
-class Accuracy(ClassMetric, SummedMetric):
+class Accuracy(DecisionMetric):
     """The share of right decisions. With several labels a row, each label is one decision."""
 
     name = "accuracy"
-    higher_is_better = True
-    _other_kinds = (PredictionKind.MARGIN, PredictionKind.CLASS_INDEX)
 
     def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
         if not self._is_multiclass(kind, output, truth):
-            return mean_loss(losses.agreement, (_threshold(kind),), output[rows], truth.columns[:, rows])
+            return mean_loss(losses.agreement, (self._cut(kind),), output[rows], truth.columns[:, rows])
         chosen = _chosen_classes(output[rows])
         return np.where(np.isnan(chosen), np.nan, chosen == truth.columns[:, rows])
 
@@ -152,15 +170,12 @@ class MulticlassAccuracy(Accuracy):
         return given
 
 
-class F1(ClassMetric, SummedMetric):
-    """F1 of the positive class; with more classes or labels, the mean over those that occur."""
+class _HitRate(DecisionMetric):
+    """The hits of the positive class over a count of its rows; with more classes or labels, the mean."""
 
-    name = "f1"
-    higher_is_better = True
-    _other_kinds = (PredictionKind.MARGIN, PredictionKind.CLASS_INDEX)
-    _undefined_when = "no row is positive or predicted to be, or a prediction is NaN"
+    _counts: tuple[float, float]  # how much an actual row counts, and how much a predicted one
 
-    # Terms come in pairs for each class: twice the hits, and the actual plus the predicted rows.
+    # Terms come in pairs for each class: twice the hits, and the rows that count.
     # Two pairs mean a binary task, where the first doesn't count; labels get an empty first pair to match.
 
     def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
@@ -171,11 +186,11 @@ class F1(ClassMetric, SummedMetric):
             every = np.arange(n_classes)[:, None]
             predicted, actual = chosen == every, targets == every
         else:
-            predicted, actual = _threshold(kind) < scores.T, targets
+            predicted, actual = self._cut(kind) < scores.T, targets
             padding = np.zeros((1, len(scores)))
             predicted, actual = np.concatenate([padding, predicted]), np.concatenate([padding, actual])
         terms = np.empty((len(actual), 2, len(scores)))
-        terms[:, 0], terms[:, 1] = 2.0 * predicted * actual, 1.0 * predicted + actual
+        terms[:, 0], terms[:, 1] = 2.0 * predicted * actual, self._counted(actual, predicted)
         terms[:, :, np.isnan(scores).any(axis=1)] = np.nan
         return terms.reshape(-1, len(scores))
 
@@ -193,10 +208,11 @@ class F1(ClassMetric, SummedMetric):
             return np.full(2 * n_classes, np.nan)
         weights = truth.row_weights()
         hits = np.bincount(truth.classes, weights * (chosen == truth.classes), n_classes)
-        both = np.bincount(truth.classes, weights, n_classes) + np.bincount(
-            chosen.astype(int), weights, n_classes
-        )
-        return np.column_stack([2 * hits, both]).ravel()
+        sizes = (np.bincount(each, weights, n_classes) for each in (truth.classes, chosen.astype(int)))
+        return np.column_stack([2 * hits, self._counted(*sizes)]).ravel()
+
+    def _counted(self, actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
+        return self._counts[0] * actual + self._counts[1] * predicted
 
     def _from_means(self, means: np.ndarray) -> Any:
         hits, both = (means[2::2], means[3::2]) if len(means) == 4 else (means[0::2], means[1::2])
@@ -209,3 +225,58 @@ class F1(ClassMetric, SummedMetric):
         for part in parts:
             total[: len(part.terms)] += part.terms
         return total
+
+
+class F1(_HitRate):
+    name = "f1"
+    _counts = 1.0, 1.0
+    _undefined_when = "no row is positive or predicted to be, or a prediction is NaN"
+
+
+class Precision(_HitRate):
+    name = "precision"
+    _counts = 0.0, 2.0
+    _undefined_when = "no row is predicted to be positive, or a prediction is NaN"
+
+
+class Recall(_HitRate):
+    name = "recall"
+    _counts = 2.0, 0.0
+    _undefined_when = "no row is positive, or a prediction is NaN"
+
+
+class Brier(ClassMetric, SummedMetric):
+    """The mean squared error of a probability. Those of more than two classes are added up."""
+
+    name = "brier"
+    higher_is_better = False
+
+    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+        if not self._is_multiclass(kind, output, truth):
+            return mean_loss(losses.squared_error, _NO_SETTING, output[rows], truth.columns[:, rows])
+        errors = output[rows] - (truth.classes[rows, None] == np.arange(output.shape[1]))
+        return np.square(errors).sum(axis=1)[None] / (2 if output.shape[1] == 2 else 1)
+
+
+class CalibrationError(ClassMetric, SummedMetric):
+    """The mean gap between probability and outcome, in ten bins of equal width.
+
+    With more than two classes the probability is that of the likeliest. Several labels share the bins.
+    """
+
+    name = "calibration_error"
+    higher_is_better = False
+
+    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+        chances, outcomes = output[rows].T, truth.columns[:, rows]
+        if self._is_multiclass(kind, output, truth):
+            if len(chances) > 2:
+                outcomes = outcomes == _chosen_classes(output[rows])
+            chances = chances.max(axis=0)[None] if len(chances) > 2 else chances[1:]
+        terms = np.zeros((len(_BIN_EDGES) + 1, chances.shape[1]))
+        for chance, outcome in zip(chances, outcomes, strict=True):
+            terms[np.searchsorted(_BIN_EDGES, chance), np.arange(len(chance))] += chance - outcome
+        return terms / len(chances)
+
+    def _from_means(self, means: np.ndarray) -> Any:
+        return (means * np.sign(means.real)).sum(axis=0)

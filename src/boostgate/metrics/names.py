@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from boostgate.errors import ParameterError, suggest
-from boostgate.metrics import classification, curves, ranking, regression
+from boostgate.metrics import classification, curves, ranking, regression, survival
 from boostgate.metrics.base import Metric
 from boostgate.predictions import PredictionKind
 
@@ -25,8 +25,13 @@ _PLAIN: dict[str, Callable[[], Metric]] = {
         classification.Accuracy,
         classification.MulticlassAccuracy,
         classification.F1,
+        classification.Precision,
+        classification.Recall,
+        classification.Brier,
+        classification.CalibrationError,
         curves.AUC,
         curves.AveragePrecision,
+        survival.Concordance,
     )
 }
 
@@ -36,6 +41,10 @@ _CONFIGURED: dict[str, tuple[Callable[[str], Metric], str]] = {
     "map": (lambda text: ranking.MAP(int(text)), "map@10"),
     "pinball": (lambda text: regression.Pinball([float(q) for q in text.split(",")]), "pinball@0.1,0.9"),
     "tweedie_deviance": (lambda text: regression.TweedieDeviance(float(text)), "tweedie_deviance@1.3"),
+    "accuracy": (lambda text: classification.Accuracy(float(text)), "accuracy@0.3"),
+    "f1": (lambda text: classification.F1(float(text)), "f1@0.3"),
+    "precision": (lambda text: classification.Precision(float(text)), "precision@0.3"),
+    "recall": (lambda text: classification.Recall(float(text)), "recall@0.3"),
 }
 
 NAMES = (*_PLAIN, "ndcg@10", "map@10")
@@ -50,6 +59,9 @@ _ELSEWHERE = {
     "multiclass_accuracy": "merror multi_error",
     "auc": "roc_auc auroc",
     "average_precision": "aucpr pr_auc prauc",
+    "brier": "brier_score brier_score_loss brierscore",
+    "calibration_error": "ece",
+    "concordance": "c_index c-index cindex cox-nloglik aft-nloglik",
     "pinball": "quantile",
     "poisson_deviance": "poisson poisson-nloglik",
     "gamma_deviance": "gamma gamma-nloglik",

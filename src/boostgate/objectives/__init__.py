@@ -8,9 +8,12 @@ from boostgate.objectives.quantile import Absolute, Quantile
 from boostgate.objectives.ranking import LambdaRank
 from boostgate.objectives.registry import get
 from boostgate.objectives.regression import PseudoHuber, Squared
+from boostgate.objectives.survival import AFT, Cox
 
 __all__ = [
+    "AFT",
     "Absolute",
+    "Cox",
     "Gamma",
     "Hinge",
     "LambdaRank",

@@ -26,7 +26,7 @@ GradientWriter = Callable[[np.ndarray, np.ndarray, int], None]
 
 _SHORTCUTS = {
     "compute_gradients": ("_gradient_writer", "_round_sums", "_best_constant", "_hessian_unit"),
-    "transform_prediction": ("_transform_margins", "_transform_row"),
+    "transform_prediction": ("_transform_margins", "_transform_row", "base_score_to_margin"),
 }
 
 
@@ -39,12 +39,10 @@ class Objective(ABC):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        if not cls.__module__.startswith("boostgate."):  # no compiled shortcut may pass over a user's method
-            for method, shortcuts in _SHORTCUTS.items():
-                for shortcut in shortcuts if method in vars(cls) else ():
-                    setattr(cls, shortcut, getattr(Objective, shortcut))
-        if "transform_prediction" in vars(cls):
-            cls.transform_prediction = _margins_only(cls.transform_prediction)  # type: ignore[method-assign]
+        heed_overrides(cls)
+        transform = cls.transform_prediction
+        if transform is not Objective.transform_prediction and not hasattr(transform, "checks_kind"):
+            cls.transform_prediction = _margins_only(transform)  # type: ignore[method-assign]
 
     @property
     def name(self) -> str:
@@ -104,6 +102,10 @@ class Objective(ABC):
     def check_targets(self, targets: np.ndarray) -> None:  # noqa: B027
         """Raise a DataError if encoded targets of shape (rows, columns) are outside the loss's range."""
 
+    def _label_columns(self) -> tuple[str, ...]:
+        """What each column holds, if a row's one target takes several."""
+        return ()
+
     def _sized(self, n_columns: int, n_classes: int | None) -> Self:
         """This objective, with as many outputs as the targets ask for if it has a choice."""
         return self
@@ -114,7 +116,7 @@ class Objective(ABC):
 
     def _base_margin(self, summary: TargetSummary) -> np.ndarray:
         """The base score for training, by a user's own `compute_base_score` if there is one."""
-        if type(self).compute_base_score.__module__.startswith("boostgate."):
+        if _is_ours(self.compute_base_score):
             return self._best_constant(summary)
         if not isinstance(summary, Targets):
             raise ParameterError(f"{self.name}.compute_base_score needs all rows at once. Pass base_score.")
@@ -207,6 +209,18 @@ class Objective(ABC):
         return self._transform_margins(margins.reshape(-1, 1)).output[0]
 
 
+def heed_overrides(cls: type[Objective]) -> None:
+    """Let no compiled shortcut pass over a user's method, whether the class has it or inherits it."""
+    for method, shortcuts in _SHORTCUTS.items():
+        for shortcut in () if _is_ours(getattr(cls, method)) else shortcuts:
+            if _is_ours(getattr(cls, shortcut)):
+                setattr(cls, shortcut, getattr(Objective, shortcut))
+
+
+def _is_ours(method: Any) -> bool:
+    return str(getattr(method, "__module__", "")).startswith("boostgate.")
+
+
 def _margins_only(transform: Callable[..., Predictions]) -> Any:
     @functools.wraps(transform)
     def checked(self: Objective, raw: Predictions) -> Predictions:
@@ -222,4 +236,5 @@ def _margins_only(transform: Callable[..., Predictions]) -> Any:
             )
         return result
 
+    checked.checks_kind = True  # type: ignore[attr-defined]
     return checked

@@ -76,7 +76,8 @@ class BuiltIn(Objective):
     ) -> tuple[np.ndarray, np.ndarray]:
         by_output = np.array(as_columns(margins).T, order="C")
         rows = Targets(as_columns(targets), groups=groups)
-        if len(rows.values) != by_output.shape[1] or rows.values.shape[1] not in (1, len(by_output)):
+        widths = [len(self._label_columns())] if self._label_columns() else [1, len(by_output)]
+        if len(rows.values) != by_output.shape[1] or rows.values.shape[1] not in widths:
             raise ParameterError(f"Targets {rows.values.shape} don't fit margins {by_output.T.shape}.")
         self.check_targets(rows.values)
         out = np.empty((*by_output.shape, 2), np.float32)

@@ -45,9 +45,15 @@ def _tweedie_gradients(
 
 
 @bare_kernel
-def _exponentiate(values: np.ndarray) -> None:
+def exponentiate(values: np.ndarray) -> None:
     for index in range(len(values)):
         values[index] = exp(values[index])
+
+
+def log_of_base_score(base_score: np.ndarray, name: str) -> np.ndarray:
+    if not np.all(np.greater(base_score, 0)):
+        raise ParameterError(f"base_score is {base_score}. For {name} it is a prediction, above 0.")
+    return np.log(base_score)
 
 
 class _LogLink(Elementwise):
@@ -68,15 +74,13 @@ class _LogLink(Elementwise):
         refuse_targets(targets, targets < 0, cure)
 
     def base_score_to_margin(self, base_score: np.ndarray) -> np.ndarray:
-        if not np.all(np.greater(base_score, 0)):
-            raise ParameterError(f"base_score is {base_score}. For {self.name} it is a mean, above 0.")
-        return np.log(base_score)
+        return log_of_base_score(base_score, self.name)
 
     def _kernel(self, unit: float, exact: bool) -> KernelCall:
         return _tweedie_gradients, (self._power, 1 / unit, exact)
 
     def _link_inverse(self, margins: np.ndarray) -> None:
-        _exponentiate(margins.reshape(-1))
+        exponentiate(margins.reshape(-1))
 
     def _best_constant(self, summary: TargetSummary) -> np.ndarray:
         observed, expected = self._mean_terms(summary)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from boostgate.predictions import PredictionKind, TargetSchema, TaskKind
 from boostgate.runtime.jit import inner, kernel, read_only
 from boostgate.runtime.maths import exp32
 from boostgate.runtime.threads import run_tasks
-from boostgate.support.parameters import check_integer, checked_keywords
+from boostgate.support.parameters import check_choice, check_integer, checked_keywords
 
 _MAX_RELEVANCE = 100
 _BLOCK_ROWS = 4096
@@ -65,7 +66,7 @@ def _order_by_sorting(scores: np.ndarray, size: int, order: np.ndarray) -> None:
 
 
 @inner
-def _add_pairs(table: np.ndarray, first: int, last: int, size: int, floor: np.float32) -> None:
+def _add_pairs(table: np.ndarray, first: int, last: int, size: int, floor: np.float32, equal: bool) -> None:
     """Add what the rivals ranked from `first` to before `last` do to each of the best `size` rows."""
     scores, powers, gains, discounts = table[_SCORE], table[_POWER], table[_GAIN], table[_DISCOUNT]
     gradients, hessians, pulls = table[_GRADIENT], table[_HESSIAN], table[_PULL]
@@ -73,6 +74,8 @@ def _add_pairs(table: np.ndarray, first: int, last: int, size: int, floor: np.fl
         score, power, gain, discount = scores[rival], powers[rival], gains[rival], discounts[rival]
         for row in range(_padded(size)):
             change = (gain - gains[row]) * abs(discount - discounts[row]) / (floor + abs(score - scores[row]))
+            if equal:
+                change = np.float32(gain > gains[row]) - np.float32(gain < gains[row])
             change = change if np.int32(row) < np.int32(size) else np.float32(0)
             per_total = np.float32(1) / (power + powers[row])
             rival_ahead, row_ahead = power * per_total, powers[row] * per_total
@@ -91,6 +94,7 @@ def _lambdarank_gradients(
     weights: np.ndarray,
     discounts: np.ndarray,
     truncation: int,
+    equal: bool,
     out: np.ndarray,
 ) -> None:
     # `gains` and `weights` follow `rows`; no query is longer than `discounts`, which is padded.
@@ -112,7 +116,7 @@ def _lambdarank_gradients(
         for rank in range(size):
             table[_SCORE, rank] = scores[order[rank]]
             table[_GAIN, rank] = gains[start + order[rank]]
-        scale = _score_pairs(table, size, min(size, truncation))
+        scale = _score_pairs(table, size, min(size, truncation), equal)
         for rank in range(size):
             at = start + order[rank]
             hessian = max(scale * table[_HESSIAN, rank], MIN_HESSIAN)
@@ -120,7 +124,7 @@ def _lambdarank_gradients(
 
 
 @inner
-def _score_pairs(table: np.ndarray, size: int, top: int) -> float:
+def _score_pairs(table: np.ndarray, size: int, top: int, equal: bool) -> float:
     """Fill in a ranked query's derivatives, and return the factor that keeps a long query from ruling."""
     best, worst = table[_SCORE, 0], table[_SCORE, size - 1]
     for rank in range(_padded(size)):
@@ -128,8 +132,8 @@ def _score_pairs(table: np.ndarray, size: int, top: int) -> float:
         table[_GRADIENT, rank] = table[_HESSIAN, rank] = table[_PULL, rank] = 0
     # Close pairs count for more. Each pair is visited from both sides, so that no loop needs a reduction.
     floor = np.float32(1 if best == worst else 0.01)
-    _add_pairs(table, np.int64(0), top, size, floor)
-    _add_pairs(table, top, size, top, floor)
+    _add_pairs(table, np.int64(0), top, size, floor, equal)
+    _add_pairs(table, top, size, top, floor, equal)
     pull = 0.0
     for rank in range(size):
         pull += table[_PULL, rank]
@@ -139,9 +143,13 @@ def _score_pairs(table: np.ndarray, size: int, top: int) -> float:
 @checked_keywords
 @dataclass(frozen=True)
 class LambdaRank(BuiltIn):
-    """Ranks the rows of each query. Only pairs with a row among the `truncation` highest scores count."""
+    """Ranks the rows of each query. Only pairs with a row among the `truncation` highest scores count.
+
+    With `pairs="equal"` they all weigh the same, as in RankNet, instead of what their swap does to NDCG.
+    """
 
     truncation: int = 30
+    pairs: Literal["ndcg", "equal"] = "ndcg"
     name = "lambdarank"
     n_outputs = 1
     task_kind = TaskKind.RANKING
@@ -150,6 +158,7 @@ class LambdaRank(BuiltIn):
 
     def __post_init__(self) -> None:
         self._set("truncation", check_integer("truncation", self.truncation, 1, 10**9))
+        check_choice("pairs", self.pairs, ("ndcg", "equal"))
 
     @property
     def default_metric(self) -> Metric:
@@ -175,7 +184,9 @@ class LambdaRank(BuiltIn):
         def write(margins: np.ndarray, out: np.ndarray, n_threads: int) -> None:
             def write_block(index: int, thread: int) -> None:
                 queries = rows, blocks[index], gains, weights, tables[index]
-                _lambdarank_gradients(margins[0], *queries, self.truncation, out.reshape(-1))
+                _lambdarank_gradients(
+                    margins[0], *queries, self.truncation, self.pairs == "equal", out.reshape(-1)
+                )
 
             run_tasks(write_block, len(blocks), n_threads)
 

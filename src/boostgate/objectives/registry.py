@@ -8,14 +8,15 @@ import numbers
 from typing import Any
 
 from boostgate.errors import ModelFileError, ParameterError, suggest
-from boostgate.objectives.base import Objective
+from boostgate.objectives.base import Objective, heed_overrides
 from boostgate.objectives.binary import Hinge, Logistic
-from boostgate.objectives.compiled import MAX_OUTPUTS
+from boostgate.objectives.compiled import MAX_OUTPUTS, BuiltIn
 from boostgate.objectives.multiclass import Softmax
 from boostgate.objectives.positive import Gamma, Poisson, Tweedie
 from boostgate.objectives.quantile import Absolute, Quantile
 from boostgate.objectives.ranking import LambdaRank
 from boostgate.objectives.regression import PseudoHuber, Squared
+from boostgate.objectives.survival import AFT, Cox
 from boostgate.predictions import TargetSchema, TaskKind
 
 BUILT_IN: dict[str, Any] = {
@@ -30,32 +31,42 @@ BUILT_IN: dict[str, Any] = {
     "hinge": Hinge,
     "softmax": Softmax,
     "lambdarank": LambdaRank,
+    "cox": Cox,
+    "aft": AFT,
 }
 
-_PEERS_NAMES = {
-    "squared": ("regression", "regression_l2", "l2", "mse", "rmse", "squared_error", "reg:squarederror"),
-    "absolute": ("regression_l1", "l1", "mae", "absolute_error", "reg:absoluteerror"),
-    "pseudo_huber": ("huber", "reg:pseudohubererror"),
-    "poisson": ("count:poisson",),
-    "quantile": ("pinball", "reg:quantileerror"),
-    "logistic": ("binary", "logloss", "log_loss", "cross_entropy", "binary:logistic", "reg:logistic"),
-    "hinge": ("binary:hinge",),
-    "softmax": ("multiclass", "multi:softprob", "multi:softmax"),
-    "lambdarank": ("rank:ndcg", "rank:pairwise", "rank:map", "rank_xendcg", "yetirank"),
+_ELSEWHERE = {
+    "squared": "regression regression_l2 l2 mse mean_squared_error l2_root rmse root_mean_squared_error "
+    "squared_error reg:squarederror reg:linear",
+    "absolute": "regression_l1 l1 mae mean_absolute_error absolute_error reg:absoluteerror",
+    "pseudo_huber": "huber reg:pseudohubererror",
+    "poisson": "count:poisson",
+    "gamma": "reg:gamma",
+    "tweedie": "reg:tweedie",
+    "quantile": "pinball reg:quantileerror",
+    "logistic": "binary logloss log_loss cross_entropy xentropy crossentropy binary:logistic reg:logistic",
+    "hinge": "binary:hinge",
+    "softmax": "multiclass multi:softprob multi:softmax",
+    "lambdarank": "rank:ndcg rank:pairwise rank:map rank_xendcg yetirank",
+    "cox": "survival:cox",
+    "aft": "survival:aft survivalaft",
 }
+# The nearest of ours to each name in XGBoost, LightGBM, CatBoost and scikit-learn.
+PEERS_NAMES = {name: ours for ours, theirs in _ELSEWHERE.items() for name in theirs.split()}
 
 
 def get(objective: str | Objective) -> Objective:
     """The objective of that name, with its default settings. An Objective is checked and returned."""
     if isinstance(objective, Objective):
         _check_declarations(objective)
+        heed_overrides(type(objective))  # a method may have been assigned since the class was made
         return objective
     if not isinstance(objective, str):
         raise ParameterError(
             f"objective is {objective!r}. Give a name, or an instance of a subclass of Objective."
         )
     if objective not in BUILT_IN:
-        ours = next((name for name, theirs in _PEERS_NAMES.items() if objective.lower() in theirs), objective)
+        ours = PEERS_NAMES.get(objective.lower(), objective)
         raise ParameterError(f"Unknown objective {objective!r}. {suggest(ours, BUILT_IN)}")
     return BUILT_IN[objective]()
 
@@ -70,6 +81,11 @@ def _check_declarations(objective: Objective) -> None:
     for attribute, choices in (("task_kind", TaskKind), ("target_schema", TargetSchema)):
         if (value := getattr(objective, attribute)) not in list(choices):
             raise ParameterError(f"{objective.name}.{attribute} is {value!r}. Use a {choices.__name__}.")
+    if isinstance(objective, BuiltIn):
+        for method in vars(objective).keys() & {"compute_gradients", "transform_prediction"}:
+            raise ParameterError(
+                f"{objective.name}.{method} is set on the instance. Define it in a subclass."
+            )
     groups = {"groups": None} if objective.task_kind == TaskKind.RANKING else {}
     try:
         inspect.signature(objective.compute_gradients).bind(None, None, **groups)

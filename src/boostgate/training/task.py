@@ -19,6 +19,8 @@ from boostgate.data.labels import (
     find_classes,
     numeric_labels,
 )
+from boostgate.data.limits import MAX_CLASSES
+from boostgate.data.messages import warn
 from boostgate.errors import DataError, ParameterError
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
@@ -69,6 +71,13 @@ class Task:
 
     def _check_columns(self, found: int) -> None:
         objective = self.objective
+        if meanings := objective._label_columns():
+            if found != len(meanings):
+                raise DataError(
+                    f"The {objective.name} objective takes {len(meanings)} target columns, "
+                    f"{' and '.join(meanings)}, but the data has {found}. Give both, in that order."
+                )
+            return
         allowed = {
             TargetSchema.PER_ROW: {1},
             TargetSchema.PER_OUTPUT_PER_ROW: {objective.n_outputs},
@@ -134,6 +143,24 @@ def infer_objective(data: Dataset) -> str:
     return "softmax" if are_codes and data.offsets is None else "squared"
 
 
+def _doubt_about_squared(data: Dataset, labels: np.ndarray) -> str | None:
+    """What else the labels look like, and the objective to name for that."""
+    if labels.dtype.kind not in "biuf" or labels.min() < 0:
+        return None
+    if labels.ndim == 2:
+        is_survival = labels.shape[1] == 2 and np.isin(labels[:, 1], (0, 1)).all()
+        return "the labels look like a time and an event. Name 'cox' or 'aft'" if is_survival else None
+    if data.offsets is not None and (labels == np.floor(labels)).all():
+        return "the labels are counts with an offset, which it takes for a number to add. Name 'poisson'"
+    if labels.dtype.kind != "f" and labels.max() <= MAX_CLASSES:
+        counts = np.bincount(labels.astype(np.int64))
+        n_values = np.count_nonzero(counts)
+        # Codes run from 0 or 1 with hardly a gap, and each has several rows.
+        if n_values > _MAX_INFERRED_CLASSES and 0.9 * (len(counts) - 1) <= n_values <= len(labels) / 2:
+            return f"the labels are {n_values:,} integers that may be codes. Name 'softmax' for classes"
+    return None
+
+
 def choose_task(
     data: Dataset,
     objective: str | Objective | None,
@@ -146,6 +173,8 @@ def choose_task(
     if start is not None:
         return _continued_task(labels, objective, start, positive_label)
     chosen = objectives.get(infer_objective(data) if objective is None else objective)
+    if objective is None and chosen.name == "squared" and (doubt := _doubt_about_squared(data, labels)):
+        warn(f"The objective 'squared' was inferred, but {doubt}, or 'squared' to end this warning.")
     if n_columns(labels) > 1:
         chosen = chosen._sized(n_columns(labels), None)
     elif classes is not None:

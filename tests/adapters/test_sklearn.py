@@ -147,7 +147,7 @@ def test_category_labels_and_hinge():
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"feature_fraction": 0.5}, "call it 'colsample_bytree'"),
+        ({"feature_fractoin": 0.5}, "Did you mean 'feature_fraction'"),
         ({"num_leaves": 4, "max_leaves": 5}, "the same setting"),
         ({"booster": "gblinear", "max_depth": 3}, "max_depth is for trees"),
         ({"booster": "dart"}, "booster is 'dart'"),

@@ -2,38 +2,44 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Sequence
+import math
+import os
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.utils import Tags, check_array, column_or_1d
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from boostgate import objectives
-from boostgate.callbacks import Log
-from boostgate.data.dataset import Dataset
+from boostgate.data.dataset import Dataset, as_list
 from boostgate.data.vectors import read_labels
-from boostgate.errors import DataError, ParameterError
-from boostgate.evaluation.evaluator import EvalSet, Evaluator
-from boostgate.learning import DataShape
+from boostgate.errors import DataError, ModelFileError, ParameterError
+from boostgate.evaluation.results import History
+from boostgate.importers import open_model
 from boostgate.linear.weights import LinearWeights
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
-from boostgate.predictions import Predictions, TaskKind
-from boostgate.sklearn.parameters import Parameters, refuse_unknown
-from boostgate.support.parameters import check_integer
-from boostgate.training.folds import holdout
-from boostgate.training.loop import train
-from boostgate.training.task import choose_task
-from boostgate.tree.booster import GBTree
-
-_MAX_PACED_RATE = 0.3
+from boostgate.predictions import TaskKind
+from boostgate.sklearn import views
+from boostgate.sklearn.fitting import FIT_KEYWORDS, Fit, Rows, eval_rows, read_keywords, start_model
+from boostgate.sklearn.losses import FunctionObjective, chosen_objective
+from boostgate.sklearn.outputs import BestRound, Output
+from boostgate.sklearn.parameters import Parameters, Settings
+from boostgate.sklearn.scores import BestScore, results_by_set
 
 
-class Estimator(Parameters, BaseEstimator):
+class Estimator(Parameters):
+    # So that metadata routing knows the keywords that the signatures don't list.
+    __metadata_request__fit = dict.fromkeys(FIT_KEYWORDS)
+
     _tasks: tuple[TaskKind, ...]
+    # What a fit leaves beside its public attributes. Older pickles lack these.
+    _set_names: Sequence[Sequence[str]] = ()
+    _given_names: Sequence[str] = ()
+    _default_offset: float | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -43,25 +49,81 @@ class Estimator(Parameters, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def set_params(self, **parameters: Any) -> Self:
-        refuse_unknown((name.partition("__")[0] for name in parameters), self)
-        return super().set_params(**parameters)
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        eval_set: Any = None,
+        eval_sample_weight: Any = None,
+        eval_offset: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        init_model: Any = None,
+        **keywords: Any,
+    ) -> Self:
+        """`keywords` are those of XGBoost's and LightGBM's `fit`."""
+        keywords |= {"offset": offset, "init_model": init_model, "X_val": X_val, "y_val": y_val}
+        keywords |= {
+            "eval_set": eval_set,
+            "eval_sample_weight": eval_sample_weight,
+            "eval_offset": eval_offset,
+        }
+        return self._fit(X, y, sample_weight, keywords)
+
+    def apply(self, X: Any, **keywords: Any) -> np.ndarray:
+        """(rows, trees): the leaf at which each row ends."""
+        return self._output(None, keywords).leaves(self._features(X))
+
+    def save_model(self, path: str | os.PathLike[str]) -> None:
+        """Write `model_` as a boostgate model file, whatever the name ends in."""
+        check_is_fitted(self)
+        self.model_.save(path)
+
+    def load_model(self, path: str | os.PathLike[str]) -> Self:
+        """Become the fitted estimator of a model file: boostgate's, XGBoost's or LightGBM's."""
+        model = open_model(path, self.objective if isinstance(self.objective, Objective) else None)
+        if not self._can_hold(model):
+            raise ModelFileError(f"Can't load {os.fspath(path)!r}: {self._wrong_task(model.objective)}")
+        for name in ("feature_names_in_", "_set_names", "_given_names", "_default_offset"):
+            self.__dict__.pop(name, None)
+        self.n_features_in_ = len(model.feature_names)
+        if model._schema.named:
+            self.feature_names_in_ = np.array(model.feature_names, object)
+        self._hold(model, History(best_round=model.n_rounds - 1 if model.n_rounds else None))
+        return self
+
+    @property
+    def best_iteration_(self) -> int | None:
+        """The best round, counted from 0. None without an eval set."""
+        check_is_fitted(self)
+        return None if self.history_.best_round is None else BestRound(self.history_.best_round)
+
+    @property
+    def best_score_(self) -> float:
+        """The deciding score at the best round. `best_score_[eval set][metric]` gives each of the others."""
+        check_is_fitted(self)
+        history = self.history_
+        at = next((at for at, entry in enumerate(history) if entry.round == history.best_round), None)
+        if at is None:
+            return BestScore(math.nan, {})
+        scores = results_by_set(history, self._set_names, lambda curve: float(curve[at]))
+        return BestScore(history[at].results[0].value, scores)
+
+    @property
+    def evals_result_(self) -> dict[str, dict[str, list[float]]]:
+        """`history_` by eval set and metric. It answers to XGBoost's names and to LightGBM's."""
+        check_is_fitted(self)
+        return results_by_set(self.history_, self._set_names, np.ndarray.tolist)
 
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the gain, or of what `importance_type` names."""
         check_is_fitted(self)
-        values = np.array(list(self.model_.importances(self.importance_type).values()))  # type: ignore[arg-type]
+        values = views.importances(self.model_, self.importance_type)
         return values / (values.sum() or 1.0)
-
-    @property
-    def evals_result_(self) -> dict[str, dict[str, list[float]]]:
-        """`history_` by eval set and metric, as XGBoost and LightGBM give it."""
-        check_is_fitted(self)
-        results: dict[str, dict[str, list[float]]] = {}
-        for (eval_set, metric), values in self.history_.curves().items():
-            results.setdefault(eval_set, {})[metric] = values.tolist()
-        return results
 
     @property
     def coef_(self) -> np.ndarray:
@@ -74,16 +136,107 @@ class Estimator(Parameters, BaseEstimator):
         intercept = self._linear_weights("intercept_").bias + self.model_.base_margin
         return intercept[0] if len(intercept) == 1 and not is_classifier(self) else intercept
 
+    # LightGBM's attributes
+
+    @property
+    def booster_(self) -> views.LightGBMView:
+        check_is_fitted(self)
+        return views.LightGBMView(self)
+
+    @property
+    def feature_name_(self) -> list[str]:
+        check_is_fitted(self)
+        return list(self._given_names or self.model_.feature_names)
+
+    @property
+    def n_features_(self) -> int:
+        return len(self.feature_name_)
+
+    @property
+    def n_iter_(self) -> int:
+        check_is_fitted(self)
+        return self.n_estimators_
+
+    @property
+    def objective_(self) -> Any:
+        check_is_fitted(self)
+        return self._settings().get("objective", self.model_.objective.name)
+
+    # XGBoost's
+
+    best_iteration = best_iteration_
+    best_score = best_score_
+
+    def evals_result(self) -> dict[str, dict[str, list[float]]]:
+        return self.evals_result_
+
+    def get_booster(self) -> views.XGBoostView:
+        check_is_fitted(self)
+        return views.XGBoostView(self)
+
+    def get_num_boosting_rounds(self) -> int | None:
+        return self._settings().get("n_estimators", getattr(self, "n_estimators_", None))
+
+    def get_xgb_params(self) -> dict[str, Any]:
+        return {name: value for name, value in self.get_params().items() if name != "n_estimators"}
+
+    def _fit(self, X: Any, y: Any, weight: Any, given: Mapping[str, Any]) -> Self:
+        settings, keywords = self._settings(), read_keywords(given, type(self).__name__)
+        training = Rows(X, y, weight, keywords.get("group"), keywords.get("offset"))
+        others = eval_rows(keywords, training)
+        X = self._features(X, reset=True)
+        names = as_list(keywords.get("feature_name"))
+        categorical = _categorical(settings, keywords, names)
+        y = self._training_labels(y)
+        data = self._dataset(Rows(X, y, weight, training.group, training.offset), categorical)
+        if names and len(names) != data.n_features:
+            raise ParameterError(f"feature_name has {len(names)} names, for {data.n_features} features.")
+        eval_sets = [(self._dataset(rows, categorical), rows.is_training) for rows in others]
+        start = start_model(keywords.get("init_model"))
+        objective, classes = self._task(settings, y, start)
+        fit = Fit(settings, keywords, start)
+        model = fit.run(data, eval_sets, objective, classes)
+        if isinstance(model.objective, FunctionObjective):
+            model = Model(**model._parts(objective=model.objective.without_code()))
+        self._set_names, self._given_names = fit.set_names, names
+        # LightGBM's predictions leave the init_score out, and its users add it themselves.
+        self._default_offset = 0.0 if keywords.spelling("offset") == "init_score" else None
+        self._hold(model, fit.evaluator.history, y)
+        return self
+
+    def _hold(self, model: Model, history: History, y: np.ndarray | None = None) -> None:
+        self.model_: Model = model
+        self.n_estimators_: int = model.n_rounds
+        self.history_: History = history
+
+    def _task(self, settings: Settings, y: np.ndarray, start: Model | None) -> tuple[Objective, Any]:
+        """The objective, and the classes if there are any."""
+        raise NotImplementedError
+
+    def _objective(self, settings: Settings, default: str, start: Model | None) -> Objective:
+        inherits = start is not None and settings.get("objective") is None
+        objective = chosen_objective(
+            settings, start.objective if start and inherits else objectives.get(default)
+        )
+        if not self._can_train(objective, settings):
+            raise ParameterError(self._wrong_task(objective))
+        return objective
+
+    def _can_train(self, objective: Objective, settings: Settings) -> bool:
+        return objective.task_kind in self._tasks
+
+    def _can_hold(self, model: Model) -> bool:
+        return model.objective.task_kind in self._tasks
+
+    def _wrong_task(self, objective: Objective) -> str:
+        task = objective.task_kind.replace("_", " ")
+        return f"The objective {objective.name!r} is for {task}, which {type(self).__name__} does not do."
+
     def _linear_weights(self, attribute: str) -> LinearWeights:
         check_is_fitted(self)
         if not isinstance(self.model_._ensemble, LinearWeights):
             raise AttributeError(f"Only the linear booster has {attribute}.")
         return self.model_._ensemble
-
-    def apply(self, X: Any) -> np.ndarray:
-        """(rows, trees): the leaf at which each row ends."""
-        X = self._features(X)
-        return self.model_.leaf_indices(X, self._n_threads())
 
     def _features(self, X: Any, reset: bool = False) -> Any:
         """Frames stay as they are, so that categories survive and columns are matched by name."""
@@ -104,90 +257,47 @@ class Estimator(Parameters, BaseEstimator):
         read_labels(y, len(y))  # names the rows where one is missing
         return column_or_1d(y, warn=warn) if y.ndim == 2 and y.shape[1] == 1 else y
 
-    def _dataset(self, X: Any, y: np.ndarray, weight: Any, group: Any = None, offset: Any = None) -> Dataset:
+    def _training_labels(self, y: Any) -> np.ndarray:
+        return self._labels(y)
+
+    def _dataset(self, rows: Rows, categorical: Any = None) -> Dataset:
+        weight = rows.weight
         if weight is not None:
             weight = check_array(weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
             if not weight.any():
                 raise DataError("Every weight is zero, so no row is left. Give some rows a positive weight.")
-        return Dataset(X, y, weight, group, offset, self.categorical_features)
+        y = self._labels(rows.y)
+        data = Dataset(rows.X, y, weight, rows.group, rows.offset, categorical)
+        class_weight = vars(self).get("class_weight") if rows.class_weight is None else rows.class_weight
+        if class_weight is not None:
+            factors = compute_sample_weight(class_weight, y)
+            data.weights = factors if data.weights is None else factors * data.weights
+        return data
 
-    def _eval_sets(self, pairs: Any, weights: Any, groups: Any = None, offsets: Any = None) -> list[Dataset]:
-        pairs = [] if pairs is None else [pairs] if _is_one_pair(pairs) else list(pairs)
-        extras = [[None] * len(pairs) if extra is None else extra for extra in (weights, groups, offsets)]
-        if any(len(pair) != 2 for pair in pairs) or any(len(extra) != len(pairs) for extra in extras):
-            raise ParameterError(
-                "eval_set is a list of (X, y) pairs, and their weights, groups and offsets are lists as long."
-            )
-        return [
-            self._dataset(X, self._labels(y), *extra) for (X, y), *extra in zip(pairs, *extras, strict=True)
-        ]
+    def _output(self, offset: Any, keywords: Mapping[str, Any]) -> Output:
+        check_is_fitted(self)
+        best = self.history_.best_round if self.history_ else None
+        output = Output(self.model_, {"offset": offset, **keywords}, best, self._n_threads())
+        output.offset = self._default_offset if output.offset is None else output.offset
+        return output
 
-    def _train(
-        self,
-        data: Dataset,
-        eval_sets: Sequence[Dataset],
-        default_objective: str,
-        init_model: Any,
-        **options: Any,
-    ) -> Self:
-        init_model = getattr(init_model, "model_", init_model)
-        objective = self._objective(default_objective, init_model)
-        if self.early_stopping_rounds is not None and not eval_sets:
-            kept, held_out = holdout(data, objective, self.validation_fraction, self._seed() or 0)
-            data, eval_sets = data.take(kept), [data.take(held_out)]
-        evaluator = self._evaluator() if eval_sets else Evaluator()
-        self.model_: Model = train(
-            data,
-            objective,
-            booster=self._booster() if init_model else self._paced(data, objective, options.get("classes")),
-            n_rounds=self.n_estimators,
-            eval_sets=[EvalSet(each, f"validation_{at}") for at, each in enumerate(eval_sets)][::-1],
-            evaluator=evaluator,
-            callbacks=[*(self.callbacks or ()), *([Log(int(self.verbose))] if self.verbose > 0 else ())],
-            init_model=init_model,
-            restore_best=self.early_stopping_rounds is not None or self.n_estimators is None,
-            n_threads=self._n_threads(),
-            seed=self._seed(),
-            **options,
-        )
-        self.n_estimators_ = self.model_.n_rounds
-        self.best_iteration_, self.best_score_ = evaluator.best_round, evaluator.best_value
-        self.history_ = evaluator.history
-        return self
+    def _predict(
+        self, X: Any, offset: Any, keywords: Mapping[str, Any], finish: Any = np.asarray
+    ) -> np.ndarray:
+        """`finish` makes the result of the Predictions, unless the keywords ask for something else."""
+        output, X = self._output(offset, keywords), self._features(X)
+        special = output.special(X)
+        return finish(output.predictions(X)) if special is None else special
 
-    def _paced(self, data: Dataset, objective: Objective, classes: Any) -> Any:
-        """The booster. If `n_estimators` is too few for the automatic learning rate, with a higher one."""
-        booster = self._booster()
-        if not isinstance(booster, GBTree) or booster.learning_rate is not None or self.n_estimators is None:
-            return booster
-        n_rows = data.n_rows if data.weights is None else np.count_nonzero(data.weights)
-        shape = DataShape(int(n_rows), data.n_features, int((data._schema.n_categories >= 0).sum()))
-        objective = choose_task(data, objective, classes=classes).objective
-        automatic: Any = booster._resolved(shape, objective)
-        distance = automatic.learning_rate * automatic._default_rounds(shape, objective, False)
-        rate = min(distance / max(1, check_integer("n_estimators", self.n_estimators, 0)), _MAX_PACED_RATE)
-        return dataclasses.replace(booster, learning_rate=rate) if rate > automatic.learning_rate else booster
 
-    def _objective(self, default: str, init_model: Any) -> Objective:
-        if self.objective is None and isinstance(init_model, Model):
-            objective = init_model.objective
-        else:
-            objective = objectives.get(default if self.objective is None else self.objective)
-        if objective.task_kind not in self._tasks:
-            raise ParameterError(
-                f"The objective {objective.name!r} is for {objective.task_kind.replace('_', ' ')}, "
-                f"which {type(self).__name__} does not do."
-            )
-        return objective
-
-    def _predictions(self, X: Any, offset: Any, raw: bool = False) -> Predictions:
-        X = self._features(X)
-        return (self.model_.predict_raw if raw else self.model_.predict)(X, offset, self._n_threads())
+def _categorical(settings: Settings, keywords: Settings, names: Sequence[str]) -> Any:
+    given = keywords.get("categorical_features", settings.get("categorical_features"))
+    if isinstance(given, str) and given in ("auto", "from_dtype"):
+        given = None
+    if given is None and settings.get("feature_types") is not None:
+        return [kind == "c" for kind in settings.get("feature_types")]
+    return [names.index(key) if key in names else key for key in as_list(given)]
 
 
 def _holds_text(rows: Any) -> bool:
     return any(isinstance(value, str) for value in np.asarray(rows, object).flat)
-
-
-def _is_one_pair(given: Any) -> bool:
-    return isinstance(given, tuple) and len(given) == 2 and not isinstance(given[0], tuple)

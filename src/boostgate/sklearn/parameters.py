@@ -1,73 +1,100 @@
-"""The estimators' parameters, under the names that XGBoost's and LightGBM's estimators have."""
+"""The estimators' parameters: stored as they are spelled, and read by what they mean."""
 
 from __future__ import annotations
 
 import dataclasses
 import functools
 import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
+import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
 from boostgate.errors import ParameterError, suggest
-from boostgate.evaluation.evaluator import EarlyStoppingConfig, Evaluator
 from boostgate.linear.booster import GBLinear
 from boostgate.objectives.base import Objective
 from boostgate.runtime.threads import available_cores
-from boostgate.support.parameters import OUR_NAME
+from boostgate.sklearn.spellings import LACKING, MEANING, NO_EFFECT, is_same, refuse_lacking
 from boostgate.tree.booster import GBTree
 
-_BOOSTERS: dict[str, Any] = {"gbtree": GBTree, "gblinear": GBLinear}
-_NOT_NEEDED = (
-    "enable_categorical",
-    "tree_method",
-    "subsample_freq",
-    "bagging_freq",
-    "num_class",
-    "use_label_encoder",
-)
-_SPECIAL_NAMES = {
-    "boosting_type": "booster",
-    "cat_features": "categorical_features",
-    "categorical_feature": "categorical_features",
-    "early_stopping": "early_stopping_rounds",
-    "is_unbalance": "class_weight",
-    "max_iter": "n_estimators",
-    "metric": "eval_metric",
-    "scale_pos_weight": "class_weight",
-    "verbosity": "verbose",
-}
+BOOSTER_SETTINGS = {field.name for kind in (GBTree, GBLinear) for field in dataclasses.fields(kind)}
+
+_FURTHER_NAMES = frozenset({*BOOSTER_SETTINGS, *MEANING, *NO_EFFECT, *LACKING})
 _Class = TypeVar("_Class", bound=type)
 
 
+class Settings:
+    """Values by their meaning. Two spellings of one setting must agree."""
+
+    def __init__(self, spelled: Mapping[str, Any], meanings: Mapping[str, str] = MEANING) -> None:
+        self._given: dict[str, tuple[str, Any]] = {}
+        for name, value in spelled.items():
+            if name in LACKING:
+                refuse_lacking(name, value)
+            elif value is not None:
+                self.add(meanings.get(name, name), name, value)
+
+    def add(self, meaning: str, name: str, value: Any) -> None:
+        first, held = self._given.setdefault(meaning, (name, value))
+        if not is_same(held, value):
+            raise ParameterError(f"{first} and {name} are the same setting. Give one of them.")
+
+    def get(self, meaning: str, default: Any = None) -> Any:
+        return self._given[meaning][1] if meaning in self._given else default
+
+    def spelling(self, meaning: str) -> str | None:
+        return self._given[meaning][0] if meaning in self._given else None
+
+    def seed(self) -> Any:
+        state = self.get("random_state")
+        if state is None or isinstance(state, numbers.Integral):
+            return state
+        if isinstance(state, np.random.Generator):
+            return int(state.integers(2**31 - 1))
+        return int(check_random_state(state).randint(2**31 - 1))
+
+
+def n_threads(n_jobs: Any) -> int | None:
+    if isinstance(n_jobs, numbers.Integral) and int(n_jobs) < 0:  # joblib's rule: -2 leaves one core free
+        return max(1, available_cores() + 1 + int(n_jobs))
+    return n_jobs or None
+
+
 @dataclass(kw_only=True, repr=False, eq=False)
-class _BoosterSettings:
+class Parameters(BaseEstimator):
+    """As scikit-learn asks, they are stored as given and only checked in `fit`.
+
+    The boosters' other settings and the peers' spellings are parameters too, once they have been given.
+    """
+
     learning_rate: float | None = None
     max_leaves: int | None = None
     num_leaves: int | None = None
     max_depth: int | None = None
+    growth: str | None = None
     min_samples_leaf: int | None = None
     min_child_samples: int | None = None
     min_child_weight: float | None = None
     min_split_gain: float | None = None
     gamma: float | None = None
+    alpha: float | None = None
     reg_alpha: float | None = None
     reg_lambda: float | None = None
+    smoothing: float | None = None
     max_bin: int | None = None
     subsample: float | None = None
+    sampling: str | None = None
     colsample_bytree: float | None = None
     colsample_bynode: float | None = None
+    split_noise: float | None = None
+    category_smoothing: float | None = None
+    category_penalty: float | None = None
     monotone_constraints: Any = None
     interaction_constraints: Any = None
-
-
-@dataclass(kw_only=True, repr=False, eq=False)
-class Parameters(_BoosterSettings):
-    """As scikit-learn asks, they are stored as given and only checked in `fit`."""
-
-    objective: str | Objective | None = None
+    objective: str | Objective | Callable[..., Any] | None = None
     booster: str | GBTree | GBLinear = "gbtree"
     n_estimators: int | None = None
     categorical_features: Sequence[str | int] | None = None
@@ -80,67 +107,56 @@ class Parameters(_BoosterSettings):
     random_state: Any = None
     verbose: int = 0
 
-    def _booster(self) -> GBTree | GBLinear:
-        booster: Any = self.booster
-        if not isinstance(booster, GBTree | GBLinear):
-            if not isinstance(booster, str) or booster not in _BOOSTERS:
-                raise ParameterError(f"booster is {booster!r}. {suggest(booster, _BOOSTERS)}")
-            booster = _BOOSTERS[booster]()
-        known = {field.name for field in dataclasses.fields(booster)}
-        given: dict[str, str] = {}
-        for name in (field.name for field in dataclasses.fields(_BoosterSettings)):
-            value, ours = getattr(self, name), OUR_NAME.get(name, name)
-            if value is None or (name == "max_depth" and value in (0, -1)):  # the peers' "no limit"
-                continue
-            if ours not in known:
-                raise ParameterError(f"{name} is for trees, and the booster is linear. Leave it at None.")
-            if given.setdefault(ours, name) != name:
-                raise ParameterError(f"{given[ours]} and {name} are the same setting. Give one of them.")
-        return dataclasses.replace(booster, **{ours: getattr(self, name) for ours, name in given.items()})
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        further = {name: value for name, value in vars(self).items() if name in _FURTHER_NAMES}
+        return super().get_params(deep) | further
 
-    def _evaluator(self) -> Evaluator:
-        if self.early_stopping_rounds is None:
-            return Evaluator(metric=self.eval_metric)
-        stopping = EarlyStoppingConfig(enabled=True, patience=self.early_stopping_rounds)
-        return Evaluator(metric=self.eval_metric, early_stopping=stopping)
+    def set_params(self, **parameters: Any) -> Self:
+        _refuse_unknown((name.partition("__")[0] for name in parameters), self)
+        for name in sorted(parameters, key=lambda name: "__" in name):
+            owner, _, setting = name.partition("__")
+            value = parameters[name]
+            if setting:  # boosters and objectives are frozen, and have no set_params
+                value = _with_setting(owner, getattr(self, owner, None), setting, value)
+            setattr(self, owner, value)
+        return self
 
-    def _seed(self) -> Any:
-        if self.random_state is None or isinstance(self.random_state, numbers.Integral):
-            return self.random_state
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
+    def _settings(self) -> Settings:
+        spelled = self.get_params(deep=False)
+        if is_same(spelled.get("booster"), "gbtree"):  # the default must not contradict boosting_type
+            del spelled["booster"]
+        return Settings(spelled)
 
     def _n_threads(self) -> int | None:
-        if isinstance(self.n_jobs, int) and self.n_jobs < 0:  # joblib's rule: -2 leaves one core free
-            return max(1, available_cores() + 1 + self.n_jobs)
-        return self.n_jobs
+        jobs = (value for name, value in vars(self).items() if MEANING.get(name) == "n_jobs")
+        return n_threads(next((value for value in jobs if value is not None), None))
 
 
-def refuse_unknown(names: Iterable[str], estimator: Any) -> None:
-    known = estimator._get_param_names()
+def _with_setting(name: str, owner: Any, setting: str, value: Any) -> Any:
+    if not dataclasses.is_dataclass(owner) or isinstance(owner, type):
+        raise ParameterError(f"{name} is {owner!r}, which has no settings. Set {setting} on the estimator.")
+    return dataclasses.replace(owner, **{setting: value})
+
+
+def _refuse_unknown(names: Iterable[str], estimator: Any) -> None:
+    own = estimator._get_param_names()
     for name in names:
-        if name in known:
-            continue
-        ours = OUR_NAME.get(name, name)
-        here = _SPECIAL_NAMES.get(name) or next((k for k in known if OUR_NAME.get(k, k) == ours), None)
-        if name in _NOT_NEEDED:
-            cure = "It is not needed: leave it out."
-        elif here in known:
-            cure = f"The estimators call it {here!r}."
-        elif owner := next((kind for kind in _BOOSTERS.values() if ours in kind.__dataclass_fields__), None):
-            cure = f"Pass booster={owner.__name__}({ours}=...)."
-        else:
-            cure = suggest(name, known, limit=40)
-        raise ParameterError(f"{type(estimator).__name__} has no parameter {name!r}. {cure}")
+        if name not in own and name not in _FURTHER_NAMES:
+            is_near = (cure := suggest(name, _FURTHER_NAMES.union(own))).startswith("Did you mean")
+            cure = cure if is_near else suggest(name, own, limit=len(own))
+            raise ParameterError(f"{type(estimator).__name__} has no parameter {name!r}. {cure}")
 
 
-def checked_keywords(estimator_class: _Class) -> _Class:
-    """Make an unknown keyword a ParameterError that says what to use. It goes above `@dataclass`."""
+def any_spelling(estimator_class: _Class) -> _Class:
+    """Let the class take the further names as keywords, and refuse the rest. It goes above `@dataclass`."""
     initialise = estimator_class.__init__  # type: ignore[misc]
+    fields = {field.name for field in dataclasses.fields(estimator_class)}
 
     @functools.wraps(initialise)
     def checked(self: Any, **parameters: Any) -> None:
-        refuse_unknown(parameters, self)
-        initialise(self, **parameters)
+        _refuse_unknown(parameters.keys() - fields, self)
+        initialise(self, **{name: value for name, value in parameters.items() if name in fields})
+        vars(self).update({name: value for name, value in parameters.items() if name not in fields})
 
     estimator_class.__init__ = checked  # type: ignore[misc]
     return estimator_class

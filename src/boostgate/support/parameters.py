@@ -34,6 +34,10 @@ _PEER_NAMES = {
     "category_smoothing": "cat_smooth",
     "category_penalty": "cat_l2 min_data_per_group max_cat_threshold",
     "selector": "feature_selector",
+    "quantiles": "quantile_alpha",
+    "delta": "huber_slope",
+    "power": "tweedie_variance_power",
+    "truncation": "lambdarank_truncation_level",
     "n_rounds": "num_boost_round num_iterations num_round n_estimators iterations",
     "n_threads": "nthread num_threads n_jobs thread_count",
     "seed": "random_state random_seed",
@@ -47,6 +51,14 @@ _PEER_NAMES = {
     "group": "qid",
     "y": "label",
 }
+# Where our name for the most usual meaning would mislead.
+ADVICE = {
+    "alpha": "That is 'l1' of a booster, 'quantiles' of the quantile objective, or 'delta' of pseudo_huber.",
+    "scale_pos_weight": "Give the positive rows that weight, or use BoostgateClassifier, which takes it.",
+    "bagging_freq": "'subsample' draws new rows in every round without it.",
+    "subsample_freq": "'subsample' draws new rows in every round without it.",
+    "enable_categorical": "Columns of text or of a category type are categories without it.",
+}
 OUR_NAME = {theirs: ours for ours, names in _PEER_NAMES.items() for theirs in names.split()}
 
 
@@ -55,7 +67,9 @@ def refuse_unknown(names: Iterable[str], known: Collection[str], owner: str) -> 
         if name in known:
             continue
         ours = OUR_NAME.get(name)
-        if ours is None:
+        if name in ADVICE:
+            cure = ADVICE[name]
+        elif ours is None:
             cure = suggest(name, known, limit=24)
         else:
             cure = f"boostgate calls it {ours!r}{'' if ours in known else ', and takes it elsewhere'}."

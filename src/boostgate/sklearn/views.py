@@ -1,0 +1,106 @@
+"""What `booster_` and `get_booster()` give: the model, with the methods that scripts call on the peers'."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from boostgate.errors import ParameterError, suggest
+from boostgate.model.model import Model
+from boostgate.sklearn.outputs import Output
+
+if TYPE_CHECKING:
+    from boostgate.sklearn.base import Estimator
+
+_IMPORTANCES = ("gain", "split", "weight", "total_gain", "cover", "total_cover")
+
+
+def importances(model: Model, kind: str | None) -> np.ndarray:
+    """Under the peers' names too. "gain" is a total, as in LightGBM."""
+    if kind not in (None, *_IMPORTANCES):
+        raise ParameterError(f"importance_type is {kind!r}. {suggest(kind, _IMPORTANCES)}")
+    if kind in ("cover", "total_cover"):
+        covers = model.trees_frame().groupby("feature").cover.agg("mean" if kind == "cover" else "sum")
+        return covers.reindex(model.feature_names, fill_value=0.0).to_numpy()
+    try:
+        found = model.importances("gain" if kind == "total_gain" else kind)  # type: ignore[arg-type]
+    except ParameterError:
+        if kind != "weight":
+            raise
+        found = model.importances("split")  # XGBoost's word for it
+    return np.array(list(found.values()))
+
+
+class _View:
+    def __init__(self, estimator: Estimator) -> None:
+        self.model_, self._names = estimator.model_, estimator.feature_name_
+        self._best_round, self.best_score = estimator.best_iteration_, estimator.best_score_
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"boostgate lacks Booster.{name}. The estimator's model_ is a boostgate Model.")
+
+    def save_model(self, filename: str | os.PathLike[str]) -> None:
+        self.model_.save(filename)
+
+    def trees_to_dataframe(self) -> Any:
+        """With the columns of `Model.trees_frame`."""
+        return self.model_.trees_frame()
+
+
+class LightGBMView(_View):
+    @property
+    def best_iteration(self) -> int:
+        """Counted from 1, and 0 if there is none."""
+        return 0 if self._best_round is None else self._best_round + 1
+
+    def current_iteration(self) -> int:
+        return self.model_.n_rounds
+
+    def num_model_per_iteration(self) -> int:
+        return self.model_.objective.n_outputs
+
+    def num_trees(self) -> int:
+        return self.model_.trees_frame().tree.nunique()
+
+    def num_feature(self) -> int:
+        return len(self._names)
+
+    def feature_name(self) -> list[str]:
+        return self._names
+
+    def feature_importance(self, importance_type: str = "split") -> np.ndarray:
+        values = importances(self.model_, importance_type)
+        return values.astype(np.int64) if importance_type == "split" else values
+
+    def predict(self, data: Any, **keywords: Any) -> np.ndarray:
+        output = Output(self.model_, keywords, self._best_round, None)
+        special = output.special(data)
+        return output.predictions(data).values if special is None else special
+
+
+class XGBoostView(_View):
+    @property
+    def best_iteration(self) -> int | None:
+        return self._best_round
+
+    @property
+    def feature_names(self) -> list[str]:
+        return self._names
+
+    def num_boosted_rounds(self) -> int:
+        return self.model_.n_rounds
+
+    def num_features(self) -> int:
+        return len(self._names)
+
+    def get_score(self, importance_type: str = "weight") -> dict[str, float]:
+        """Of the features in use. Here "gain" is the mean of a split, as in XGBoost."""
+        values = importances(self.model_, importance_type)
+        if importance_type == "gain":
+            values = values / np.maximum(1, importances(self.model_, "split"))
+        return {name: value for name, value in zip(self._names, values.tolist(), strict=True) if value}
+
+    def get_fscore(self) -> dict[str, float]:
+        return self.get_score()

@@ -72,7 +72,7 @@ def _add_trees(
         counted = zip(keys, group.count_magnitudes(), strict=True)
         group.thin_out([goss_rule(make_key(key, "goss"), own, settings.goss_share) for key, own in counted])
     scales = np.empty(len(keys), SCALE)
-    if not choose_scales(group.count_magnitudes(), settings.n_rows, scales):
+    if not choose_scales(group.count_magnitudes(), settings.n_rows, settings.n_outliers, scales):
         raise DataError(
             f"Round {number}: the gradients are not all finite in float32. "
             "Rescale the target, lower learning_rate, or raise l2."

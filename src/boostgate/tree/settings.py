@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 
 from boostgate.errors import DataError, ParameterError, suggest
 from boostgate.objectives.base import Objective
+from boostgate.predictions import TaskKind
 from boostgate.tree.grow.nodes import MAX_DEPTH, SETTINGS, Constraints
 
 MAX_ROWS = 2**30  # beyond, a histogram cell has too few bits for hessians beside the count
@@ -23,6 +25,7 @@ class TreeSettings:
     goss_share: float | None
     leaf_quantiles: np.ndarray | None  # by output, if leaves are refitted
     seed: int
+    n_outliers: int  # so many of the largest gradients don't set the noise gain
 
     @property
     def n_rows(self) -> int:
@@ -61,7 +64,9 @@ def tree_settings(
     if is_goss:
         settings["presampled"], settings["subsample"] = True, 1
     goss_share = values["subsample"] if is_goss else None
-    return TreeSettings(settings, constraints, goss_share, objective._leaf_quantiles(), seed)
+    # The few large gradients of a rare class are no outliers: they are the noise.
+    n_outliers = math.isqrt(n_rows) // 2 if objective.task_kind == TaskKind.REGRESSION else 0
+    return TreeSettings(settings, constraints, goss_share, objective._leaf_quantiles(), seed, n_outliers)
 
 
 def _position(feature: str | int, names: Sequence[str], setting: str) -> int:

@@ -39,6 +39,7 @@ _VALUE_BITS, _HESSIAN_SHIFT, _GRADIENT_SHIFT = 12, 13, 38
 _MIN_PACKED_ROWS = 1 << 15
 _MAX_PACKED_SPREAD = 9  # octaves from the smallest tenth of the values to the largest one
 _SUM_BITS = 51
+_OUTLIER_FACTOR = 4.0
 _MAGIC = 1.5 * 2.0**52
 
 # Values are counted by their float32 exponent and first mantissa bits.
@@ -105,16 +106,28 @@ def count_magnitudes(rows: np.ndarray, counts: np.ndarray) -> None:
             counts[0, magnitude] += counts[other, magnitude]
 
 
+@inline
+def _upper_bound(magnitude: int) -> np.float64:
+    return np.float64(float32_from_bits(np.uint32(((magnitude + 1) << (23 - OCTAVE_BITS)) - 1)))
+
+
 @inner
-def _summarise(counts: np.ndarray) -> tuple[float, float, float, int]:
-    """Upper bounds of the sum, the sum of squares and the largest value; and the spread in octaves."""
+def _summarise(counts: np.ndarray, n_outliers: int) -> tuple[float, float, float, int]:
+    """Upper bounds of the sum, the sum of squares and the largest value; and the spread in octaves.
+
+    In the squares, the `n_outliers` largest values count as at most a few times the next one.
+    """
+    usual, seen = _FIRST_INVALID - 1, 0
+    while usual > 0 and seen + counts[usual] <= n_outliers:
+        usual, seen = usual - 1, seen + counts[usual]
+    cap = _OUTLIER_FACTOR * _upper_bound(usual)
     total = squares = largest = 0.0
     n = top = 0
     for magnitude in range(1, _FIRST_INVALID):
         if counts[magnitude]:
-            largest = np.float64(float32_from_bits(np.uint32(((magnitude + 1) << (23 - OCTAVE_BITS)) - 1)))
+            largest = _upper_bound(magnitude)
             total += counts[magnitude] * largest
-            squares += counts[magnitude] * largest * largest
+            squares += counts[magnitude] * min(largest, cap) * min(largest, cap)
             n, top = n + counts[magnitude], magnitude
     low, seen = top, 0
     while 10 * seen < 9 * n:
@@ -130,20 +143,20 @@ def _unit(bound: float, bits: int) -> float:
 
 
 @bare_kernel
-def choose_scales(counts: np.ndarray, n_rows: int, scales: np.ndarray) -> bool:
+def choose_scales(counts: np.ndarray, n_rows: int, n_outliers: int, scales: np.ndarray) -> bool:
     """A scale for each tree, from the magnitudes of all `n_rows` rows. False if a value is not finite."""
     for at in range(len(scales)):
         for magnitude in range(_FIRST_INVALID, N_MAGNITUDES):
             if counts[at, magnitude] or counts[at, N_MAGNITUDES + magnitude]:
                 return False
-        _choose_scale(counts[at], n_rows, scales[at])
+        _choose_scale(counts[at], n_rows, n_outliers, scales[at])
     return True
 
 
 @inline
-def _choose_scale(counts: np.ndarray, n_rows: int, scale: Any) -> None:
-    gradients, squares, largest_gradient, gradient_spread = _summarise(counts[:N_MAGNITUDES])
-    hessians, _, largest_hessian, hessian_spread = _summarise(counts[N_MAGNITUDES:])
+def _choose_scale(counts: np.ndarray, n_rows: int, n_outliers: int, scale: Any) -> None:
+    gradients, squares, largest_gradient, gradient_spread = _summarise(counts[:N_MAGNITUDES], n_outliers)
+    hessians, _, largest_hessian, hessian_spread = _summarise(counts[N_MAGNITUDES:], n_outliers)
     scale.count_bits = math.frexp(float(n_rows))[1]
     # Values too small to be counted are under 2**-129, which bounds their part of a sum.
     dust = n_rows * 2.0**-129

@@ -79,7 +79,7 @@ def thin_out(runs: np.ndarray, rows: np.ndarray, floats: np.ndarray, rule: GossR
     """`floats` is `rows` seen as float32 pairs."""
     for run in runs:
         for i in range(run.start, run.stop):
-            if magnitude_of(rows[i]) >= rule.large:
+            if magnitude_of(rows[i]) >= rule.large or rows[i] == LEFT_OUT:
                 continue
             if uniform(rule.key, run.first_row + i - run.start) < rule.chance:
                 floats[2 * i] /= rule.chance

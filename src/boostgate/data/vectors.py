@@ -37,7 +37,7 @@ def label_values(labels: Any, what: str = "The label") -> tuple[np.ndarray, np.n
 
 def read_weights(weights: Any, n_rows: int, name: str | None = None, first_row: int = 0) -> np.ndarray:
     what = _title("weight", name)
-    values = _finite_numbers(weights, n_rows, what, first_row)
+    values = finite_numbers(weights, n_rows, what, first_row)
     if values.ndim != 1:
         raise DataError(f"{what} needs one value for each row, not the shape {values.shape}.")
     if n_rows and values.min() < 0:
@@ -47,7 +47,7 @@ def read_weights(weights: Any, n_rows: int, name: str | None = None, first_row: 
 
 def read_offsets(offsets: Any, n_rows: int, name: str | None = None, first_row: int = 0) -> np.ndarray:
     """float64: 1-D, or (rows, outputs)."""
-    return _finite_numbers(offsets, n_rows, _title("offset", name), first_row)
+    return finite_numbers(offsets, n_rows, _title("offset", name), first_row)
 
 
 def read_groups(groups: Any, n_rows: int, name: str | None = None, first_row: int = 0) -> np.ndarray:
@@ -108,7 +108,7 @@ def _label_column(column: Column, what: str) -> tuple[np.ndarray, np.ndarray]:
     return np.array([level or False for level in [*levels, None]])[column.codes], missing
 
 
-def _finite_numbers(data: Any, n_rows: int, what: str, first_row: int) -> np.ndarray:
+def finite_numbers(data: Any, n_rows: int, what: str, first_row: int) -> np.ndarray:
     parts = []
     for column in _columns(data, what):
         if isinstance(column, Levels):

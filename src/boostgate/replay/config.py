@@ -70,6 +70,9 @@ class Config(_Strict):
 
     suite: Name | None = None
     recipes: Name | None = None
+    action: Name | None = None
+    propensity: Name | None = None
+    position: Name | None = None
     target: Name | Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
     weight: Name | None = None
     group: Name | None = None

@@ -109,6 +109,18 @@ class Violations:
 
 
 @dataclass(frozen=True)
+class Overlap:
+    """How much a log can say of one policy. `largest_weights` are (row, weight)."""
+
+    role: str
+    effective_rows: float
+    untried: float  # the share of its choices that the log never has
+    mean_weight: float  # 1 but for chance, if the log covers the policy
+    mean_weight_error: float
+    largest_weights: tuple[tuple[int, float], ...]
+
+
+@dataclass(frozen=True)
 class Example:
     """One row: what is known of it, and what each model made of it."""
 
@@ -136,6 +148,7 @@ class Outcome:
     slices: tuple[Slice, ...]
     violations: tuple[Violations, ...]
     counts: dict[str, float]
+    overlap: tuple[Overlap, ...] = ()
     regressions: tuple[Example, ...]
     task: dict[str, Any] | None
     scores_path: str

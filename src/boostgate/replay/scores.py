@@ -56,6 +56,16 @@ class TabularTask(pydantic.BaseModel):
         return default if name is None else metrics.get(name, like=default)
 
 
+class LoggedRewards(pydantic.BaseModel):
+    """What the logging policy earned, in an off-policy run."""
+
+    model_config = pydantic.ConfigDict(frozen=True)
+
+    mean: float
+    low: float
+    high: float
+
+
 class Rubric(pydantic.BaseModel):
     """A suite as plain data. It has `scores` that are means over rows, or a `reading` for the metrics."""
 
@@ -65,6 +75,8 @@ class Rubric(pydantic.BaseModel):
     criteria: dict[str, Criterion]
     scores: dict[str, bool] = {}  # whether higher is better
     reading: TabularTask | None = None
+    rewards: LoggedRewards | None = None
+    evidence: Literal["point", "interval"] | None = None  # unless the settings name one
     perfect: str | None = None  # a score that must be 1 in every row
     counts: tuple[str, ...] = ()  # columns whose means are shown, and never judged
     cluster: str | None = None

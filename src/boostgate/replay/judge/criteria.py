@@ -38,7 +38,7 @@ def canonical_name(name: str, rubric: Rubric) -> str:
 
 
 def applied_criteria(rubric: Rubric, config: Config, has_baseline: bool) -> dict[str, Criterion]:
-    """The rules by metric. Listed ones replace a tabular default, and override other suites' by name."""
+    """The rules by metric. Listed ones replace a tabular or off-policy default, and others by name."""
     for name in config.metrics:
         canonical_name(name, rubric)
     listed: dict[str, Criterion] = {}
@@ -48,7 +48,8 @@ def applied_criteria(rubric: Rubric, config: Config, has_baseline: bool) -> dict
         if criterion.skip and name == rubric.perfect:
             raise ParameterError(f"{name!r} can't be skipped: zero violations is always required.")
         listed[name] = criterion
-    criteria = {**rubric.criteria, **listed} if rubric.scores else listed or rubric.criteria
+    is_merged = rubric.scores and rubric.rewards is None
+    criteria = {**rubric.criteria, **listed} if is_merged else listed or rubric.criteria
     criteria = {name: rule for name, rule in criteria.items() if rule.is_absolute or rule.is_relative}
     if not has_baseline:
         criteria = {name: Criterion(min=c.min, max=c.max) for name, c in criteria.items() if c.is_absolute}

@@ -14,7 +14,7 @@ import numpy as np
 from boostgate.errors import ParameterError
 from boostgate.replay.columns import Codes
 from boostgate.replay.config import Config, Criterion, load_config
-from boostgate.replay.judge import findings
+from boostgate.replay.judge import findings, off_policy
 from boostgate.replay.judge.criteria import Rule, applied_criteria, canonical_name, check_rule, rules_of
 from boostgate.replay.judge.intervals import MIN_UNITS, Estimate, of_difference
 from boostgate.replay.judge.jackknife import Grouping
@@ -53,6 +53,8 @@ def decide(scores_path: str | os.PathLike[str], config: Config | Mapping[str, An
     ):  # what is not finite is dealt with by name
         record = stack.enter_context(contextlib.closing(ScoresFile(scores_path)))
         config = record.config if config is None else _compatible(load_config(config), record)
+        if record.rubric.evidence and "evidence" not in config.model_fields_set:
+            config = config.model_copy(update={"evidence": record.rubric.evidence})
         criteria = applied_criteria(record.rubric, config, BASELINE in record.roles)
         cluster, clusters = config.cluster or record.rubric.cluster, None
         if cluster is not None:
@@ -91,6 +93,9 @@ class _Judge:
         checks = [c for name in measures for c in self._checks(measures[name], estimates[name], violations)]
         slices = self._slices(measures)
         worse = [each for each in slices if each.status == "worse"]
+        overlap = off_policy.overlap_of(record, whole)
+        if undecided := off_policy.undecidable(overlap, estimates, self.criteria):
+            checks, worse = off_policy.left_open(checks, record, undecided), []
         verdicts = (
             [c.verdict for c in checks]
             + [Verdict.FAIL] * len(worse)
@@ -113,6 +118,7 @@ class _Judge:
             slices=slices,
             violations=violations,
             counts=findings.mean_counts(record),
+            overlap=overlap,
             regressions=findings.worst_regressions(record),
             task=None if reading is None else reading.model_dump(mode="json", exclude_none=True),
             scores_path=record.path,
@@ -125,7 +131,7 @@ class _Judge:
             *self.criteria,
             *(canonical_name(n, record.rubric) for n in self.config.metrics),
         )
-        measures = {name: measure_of(name, record) for name in asked}
+        measures = {name: off_policy.policy_value(name, record) or measure_of(name, record) for name in asked}
         if reading is None:
             return measures
         for name in (reading.metric().name, *_ALSO_SHOWN.get(reading.task, ())):

@@ -27,6 +27,7 @@ def render(result: Outcome) -> str:
     title = wording.candidate_name(result) + (f" against {baseline}" if baseline else "")
     basis = "intervals" if result.evidence == "interval" else "point values"
     summary = f"Dataset {result.run.dataset}: {wording.sample(result)}, decided on {basis}."
+    overlap = wording.overlap_table(result)
     sections = [
         f"## {MARKS[result.verdict]} {result.verdict}: {escape(title)}",
         escape(" ".join(filter(None, [summary, result.run.action]))),
@@ -42,6 +43,7 @@ def render(result: Outcome) -> str:
             ],
             _metrics(result),
         ),
+        _table(overlap[0], overlap[1:]),
         _table(["Slice", "Metric", "Rows", "Candidate", "Baseline", "Finding"], _slices(result)),
         _table(["Violation", "Candidate rows", "Baseline rows", "First"], _violations(result)),
         "**Notes**\n\n" + _bullets(result.warnings) if result.warnings else "",

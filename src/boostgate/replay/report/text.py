@@ -24,6 +24,7 @@ def render(result: Outcome) -> str:
         [f"Result: {result.verdict}", *([f"Action: {result.run.action}"] if result.run.action else [])],
         _headed("Reasons:", [f"- {reason}" for reason in result.reasons]),
         _evidence(result),
+        _headed("Overlap:", _overlap(result)),
         _headed("Slices:", _slices(result)),
         _headed("Notes:", [f"- {warning}" for warning in result.warnings]),
     ]
@@ -40,7 +41,7 @@ def _label(name: str, result: Outcome) -> str:
 
 def _metrics(result: Outcome) -> list[str]:
     def shown(value: float) -> str:
-        is_share = result.task is None and (value == 0 or 0.01 <= value <= 1)
+        is_share = result.task is None and not result.overlap and (value == 0 or 0.01 <= value <= 1)
         return f"{value:.3f}" if is_share else number(value)
 
     lines = []
@@ -64,6 +65,15 @@ def _evidence(result: Outcome) -> list[str]:
     subject = f"Differences from {baseline}" if baseline else "Values"
     heading = f"{subject}, with {wording.level(result)} intervals ({wording.sample(result)}):"
     return _headed(heading, [*lines, *filter(None, [wording.counts_line(result)])])
+
+
+def _overlap(result: Outcome) -> list[str]:
+    (_, *names), *rows = wording.overlap_table(result)
+    return [
+        line
+        for role, *cells in rows
+        for line in (f"{role}:", *(f"  {name}: {cell}" for name, cell in zip(names, cells, strict=True)))
+    ]
 
 
 def _slices(result: Outcome) -> list[str]:

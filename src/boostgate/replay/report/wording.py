@@ -54,6 +54,10 @@ def probability(p: float) -> str:
     return "< 0.0001" if p < 1e-4 else f"= {p:.2g}"
 
 
+def percent(share: float) -> str:
+    return f"{share * 100:.3g}%"
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -92,8 +96,27 @@ def difference(found: Comparison | Slice) -> str:
 
 
 def counts_line(result: Outcome) -> str | None:
-    parts = [f"{name.replace('_', ' ')} {value:.2f}" for name, value in result.counts.items()]
+    parts = [f"{name.replace('_', ' ')} {_mean(value)}" for name, value in result.counts.items()]
     return "Mean a row: " + ", ".join(parts) if parts else None
+
+
+def _mean(value: float) -> str:
+    return number(value, 3) if 0 < abs(value) < 0.1 else f"{value:.2f}"
+
+
+def overlap_table(result: Outcome) -> list[list[str]]:
+    """A header, and a row for each policy of an off-policy run."""
+    header = ["Policy", "Effective sample size", "Never tried", "Mean weight", "Largest weights"]
+    return [header] + [
+        [
+            each.role,
+            f"{each.effective_rows:,.0f} ({percent(each.effective_rows / result.n_rows)} of rows)",
+            percent(each.untried),
+            f"{each.mean_weight:.3f} ± {each.mean_weight_error:.3f}",
+            ", ".join(f"{number(weight, 3)} (row {row})" for row, weight in each.largest_weights) or "none",
+        ]
+        for each in result.overlap
+    ]
 
 
 def cell(value: Any) -> str:

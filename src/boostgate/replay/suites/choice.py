@@ -17,11 +17,12 @@ from boostgate.replay.scores import ROLES
 from boostgate.replay.sources.base import ModelInfo
 from boostgate.replay.suites.base import RowSource, Suite, SuiteSetup
 from boostgate.replay.suites.meal_plan.suite import MealPlan
+from boostgate.replay.suites.off_policy.suite import OffPolicy
 from boostgate.replay.suites.tabular.suite import Tabular
 
 MAX_SLICES = 1000
 
-_BUILT_IN = {suite.name: suite for suite in (MealPlan, Tabular)}
+_BUILT_IN = {suite.name: suite for suite in (MealPlan, OffPolicy, Tabular)}
 
 
 def prepare_suite(
@@ -29,7 +30,8 @@ def prepare_suite(
 ) -> Suite:
     """A suite that is ready to score the candidate, and the baseline if one follows."""
     fitting = (each for each in _BUILT_IN.values() if each._is_for(source.schema))
-    chosen = _instance(suite or config.suite or next(fitting, Tabular))
+    implied = OffPolicy if config.action or config.propensity else next(fitting, Tabular)
+    chosen = _instance(suite or config.suite or implied)
     chosen._prepare(SuiteSetup(config, source, dict(zip(ROLES, models, strict=False))))
     applied_criteria(chosen._rubric, config, len(models) > 1)
     _check_context(config, chosen._rubric.cluster, source)

@@ -16,9 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
-from boostgate.data.files.libsvm import LibsvmFile, SparseRows
-from boostgate.data.files.options import ReadOptions
-from boostgate.data.files.tables import open_file
+from boostgate.data.io.libsvm import LibsvmFile, SparseRows
+from boostgate.data.io.opening import open_file
+from boostgate.data.io.options import ReadOptions
 from boostgate.errors import DataError
 
 SEEDS = [
@@ -75,7 +75,7 @@ def fuzz(n_mutations: int = 100_000, seed: int = 1) -> Counter[str]:
             try:
                 file = open_file(path, ReadOptions(format="libsvm"))
                 assert isinstance(file, LibsvmFile)
-                check(file.read(), path.read_text(file._encoding).removeprefix("\ufeff"))
+                check(SparseRows.joined(file.blocks()), path.read_text(file._encoding).removeprefix("\ufeff"))
                 outcomes["read"] += 1
             except DataError:
                 outcomes["refused"] += 1

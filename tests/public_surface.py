@@ -15,7 +15,7 @@ import click
 
 import boostgate as bg
 from boostgate.cli import group as cli
-from boostgate.data.files import ReadOptions
+from boostgate.data.io import ReadOptions
 from boostgate.evaluation.results import History
 from boostgate.replay import outcome
 from boostgate.training.cross_validation import CVResult

@@ -38,12 +38,12 @@ def suggest(name: object, choices: Iterable[object], limit: int = 12) -> str:
     return f"Choose from {', '.join(map(repr, names[:limit]))}{more}."
 
 
-def import_extra(module: str, extra: str) -> ModuleType:
+def import_extra(module: str, extra: str, subject: str = "This") -> ModuleType:
     """Import an optional dependency, or say which extra brings it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
         raise MissingExtraError(
-            f"This needs {module}, which is not installed. Install boostgate with its {extra!r} extra: "
+            f"{subject} needs {module}, which is not installed. Install boostgate with its {extra!r} extra: "
             f'pip install ".[{extra}]" in a clone of the project.'
         ) from error

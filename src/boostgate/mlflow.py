@@ -273,6 +273,8 @@ def _metadata(model: Model) -> dict[str, Any]:
     }
     if model._schema.named:
         metadata["feature_kinds"] = {feature.name: _kind(feature) for feature in model._schema.features}
+    if conventions := model._schema.conventions.to_json():
+        metadata["text_conventions"] = conventions
     if isinstance(objective, boostgate.objectives.Quantile):
         metadata["quantiles"] = list(objective.quantiles)
     return metadata

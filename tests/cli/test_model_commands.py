@@ -204,7 +204,7 @@ def test_evaluate_keeps_queries_whole_across_batches(cli, frame, monkeypatch, tm
     lines = (f"{grade} qid:{query} 1:{x}\n" for grade, query, x in zip(grades, queries, frame.x, strict=True))
     (tmp_path / "rank.svm").write_text("".join(lines))
     assert cli("train rank.svm --n-rounds 5 --out m.bgm --json").json["objective"] == "lambdarank"
-    monkeypatch.setattr("boostgate.data.files.encodings.BLOCK_CHARACTERS", 200)
+    monkeypatch.setattr("boostgate.data.io.files.BLOCK_CHARACTERS", 200)
     scores = table(cli("predict m.bgm rank.svm").out).prediction.to_numpy()
     expected = metrics.ndcg_score(
         (2**grades - 1).to_numpy().reshape(30, 10).T, scores.reshape(30, 10).T, k=10

@@ -41,8 +41,8 @@ def test_every_cut_and_every_altered_byte_is_noticed(path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(path):
-    path.write_bytes(TREES[:8] + struct.pack("<I", 2) + TREES[12:])
-    with pytest.raises(bg.ModelFileError, match=r"version 2 is newer.*Upgrade"):
+    path.write_bytes(TREES[:8] + struct.pack("<I", storage.VERSION + 1) + TREES[12:])
+    with pytest.raises(bg.ModelFileError, match=r"version \d is newer.*Upgrade"):
         bg.load(path)
 
 

@@ -7,7 +7,7 @@ import pytest
 import boostgate as bg
 from boostgate.cli import train_data
 from boostgate.cli.group import run
-from boostgate.data.files import streamed_dataset
+from boostgate.data import loading
 from boostgate.data.streamed import StreamedMatrix
 from tests.distributed.rows import LABELS, assert_same_model, make_rows, only
 
@@ -16,7 +16,7 @@ ROWS = make_rows(2500)
 
 @pytest.fixture(autouse=True)
 def small_batches_and_no_loading(monkeypatch):
-    monkeypatch.setattr(streamed_dataset, "BATCH_ROWS", 400)
+    monkeypatch.setattr(loading, "BATCH_ROWS", 400)
     monkeypatch.setattr(
         StreamedMatrix, "values", property(lambda _: pytest.fail("The whole matrix was loaded."))
     )
@@ -45,7 +45,7 @@ def test_the_model_is_that_of_the_rows_in_memory(tmp_path, objective):
 
 
 def test_a_folder_with_more_rows_than_the_sample_for_bins(tmp_path, monkeypatch):
-    monkeypatch.setattr(streamed_dataset, "BATCH_ROWS", 30_000)
+    monkeypatch.setattr(loading, "BATCH_ROWS", 30_000)
     random = np.random.default_rng(0)
     for name, n_rows in (("a", 100_000), ("b", 0), ("c", 70_000)):
         frame = pd.DataFrame(random.standard_normal((n_rows, 3), np.float32), columns=list("xyz"))
@@ -150,7 +150,7 @@ def test_the_command_streams_large_files_unasked_and_gives_the_same_model(
         monkeypatch.setattr(train_data, "_MOST_VALUES_IN_MEMORY", limit)
         assert run([*line, *flags, "--out", str(tmp_path / name)]) == 0
         reports.append(json.loads(capsys.readouterr().out)["metrics"])
-        monkeypatch.setattr(train_data, "load_dataset", None)
+        monkeypatch.setattr(loading, "read_rows", None)
     assert reports[0] == reports[1] == reports[2]
     assert (
         (tmp_path / "memory").read_bytes()

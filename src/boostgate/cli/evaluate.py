@@ -10,10 +10,11 @@ import click
 from boostgate.cli.printing import print_json, print_table
 from boostgate.cli.reading import reading_options
 from boostgate.errors import DataError
+from boostgate.support.urls import without_password
 
 if TYPE_CHECKING:
-    from boostgate.data.files.options import ReadOptions
-    from boostgate.data.files.streaming import Batch
+    from boostgate.cli.model_input import InputBatch
+    from boostgate.data.io.options import ReadOptions
     from boostgate.metrics.base import Metric
     from boostgate.model.model import Model
 
@@ -48,7 +49,7 @@ def command(
     """
     from boostgate import metrics
     from boostgate.cli.model_input import batches_for, recorded_roles
-    from boostgate.data.files.base import about_file
+    from boostgate.data.messages import about_file
     from boostgate.importers import open_model
 
     model = open_model(model_file)
@@ -60,13 +61,13 @@ def command(
         values, n_rows = _score(model, batches, list(chosen.values()), n_threads)
     scores = dict(zip(chosen, values, strict=True))
     if as_json:
-        print_json({"model": model_file, "data": data, "n_rows": n_rows, "metrics": scores})
+        print_json({"model": model_file, "data": without_password(data), "n_rows": n_rows, "metrics": scores})
     else:
         print_table([("rows", f"{n_rows:,}"), *scores.items()])
 
 
 def _score(
-    model: Model, batches: Iterable[Batch], chosen: Sequence[Metric], n_threads: int | None
+    model: Model, batches: Iterable[InputBatch], chosen: Sequence[Metric], n_threads: int | None
 ) -> tuple[list[float], int]:
     from boostgate.metrics.base import Metric
     from boostgate.training.task import Task

@@ -3,17 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from boostgate.data.dataset import as_list
-from boostgate.data.files.base import BATCH_ROWS
-from boostgate.data.files.options import ReadOptions
-from boostgate.data.files.roles import Roles
-from boostgate.data.files.streaming import Batch, stream
-from boostgate.data.messages import warn
+import numpy as np
+import pyarrow as pa
+
+from boostgate.data.dataset import Dataset, as_list
+from boostgate.data.io.opening import open_file
+from boostgate.data.io.options import ReadOptions
+from boostgate.data.io.table import BATCH_ROWS
+from boostgate.data.loading import read_rows
+from boostgate.data.messages import about_file, counting_from, warn
+from boostgate.data.roles import Roles
+from boostgate.data.vectors import label_values
 from boostgate.model.model import Model
 
 _BATCH_CELLS = 1 << 23
+
+
+class InputBatch(NamedTuple):
+    dataset: Dataset  # its groups number the queries of the whole file, in order of appearance
+    first_row: int
+    kept: pa.Table | None
 
 
 def recorded_roles(model: Model, wanted: Sequence[str], **given: Any) -> Roles:
@@ -30,12 +41,27 @@ def recorded_roles(model: Model, wanted: Sequence[str], **given: Any) -> Roles:
 
 def batches_for(
     model: Model, path: str, roles: Roles, reading: ReadOptions, n_results: int
-) -> Iterator[Batch]:
+) -> Iterator[InputBatch]:
     """`n_results` is how many numbers the caller makes of each row."""
     batch_rows = min(BATCH_ROWS, max(64, _BATCH_CELLS // (len(model.feature_names) + n_results)))
-    for batch in stream(path, model._schema, roles, reading, batch_rows):
-        if batch.first_row == 0 and roles.offset and batch.dataset.offsets is None:
-            warn(f"{path} lacks the offset column {roles.offset[0]!r} of training, so the offset is 0.")
-        if batch.first_row == 0 and roles.weight and batch.dataset.weights is None:
-            warn(f"{path} lacks the weight column {roles.weight[0]!r} of training, so all rows count alike.")
-        yield batch
+    schema, queries = model._schema, dict[Any, int]()
+    opened = open_file(path, reading, roles.expected_names(schema), schema.conventions)
+    for rows in read_rows(opened, roles, schema, batch_rows):
+        with about_file(opened.path), counting_from(rows.first_row):
+            dataset = Dataset._of_rows(rows, schema)
+        if dataset.groups is not None:
+            ids = (
+                rows.special[2]
+                if dataset.group_name is None
+                else label_values(rows.data[dataset.group_name])[0]
+            )
+            dataset.groups = np.array(
+                [queries.setdefault(query, len(queries)) for query in ids.tolist()], np.int64
+            )
+        if rows.first_row == 0 and roles.offset and dataset.offsets is None:
+            warn(
+                f"{opened.path} lacks the offset column {roles.offset[0]!r} of training, so the offset is 0."
+            )
+        if rows.first_row == 0 and roles.weight and dataset.weights is None:
+            warn(f"{opened.path} lacks the weight column {roles.weight[0]!r} of training, so rows weigh 1.")
+        yield InputBatch(dataset, rows.first_row, rows.kept)

@@ -17,7 +17,7 @@ from boostgate.support.files import atomic_write
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from boostgate.data.files.options import ReadOptions
+    from boostgate.data.io.options import ReadOptions
     from boostgate.model.model import Model
 
 
@@ -69,7 +69,7 @@ def command(
 
 
 def _write(tables: Iterator[pa.Table], file: BinaryIO, as_parquet: bool) -> int:
-    from boostgate.data.files.writing import write_csv
+    from boostgate.cli.csv_output import write_csv
 
     first = next(tables)
     n_rows = first.num_rows

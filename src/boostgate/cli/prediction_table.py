@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from boostgate.cli.model_input import InputBatch
 from boostgate.data.dataset import as_list
-from boostgate.data.files.streaming import Batch
 from boostgate.model.model import Model
 from boostgate.predictions import PredictionKind
 
 _TITLES = {PredictionKind.MARGIN: "margin", PredictionKind.PROBABILITY: "probability"}
 
 
-def prediction_table(model: Model, batch: Batch, raw: bool, shap: bool, n_threads: int | None) -> pa.Table:
+def prediction_table(
+    model: Model, batch: InputBatch, raw: bool, shap: bool, n_threads: int | None
+) -> pa.Table:
     predictions = (model.predict_raw if raw else model.predict)(batch.dataset, n_threads=n_threads)
     suffixes = _output_suffixes(model)
     columns: list[tuple[str, Any]] = []

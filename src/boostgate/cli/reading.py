@@ -29,7 +29,7 @@ def reading_options(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def with_reading(*arguments: Any, **keywords: Any) -> Any:
-        from boostgate.data.files.options import ReadOptions
+        from boostgate.data.io.options import ReadOptions
 
         given = {name: value for name in NAMES if (value := keywords.pop(name)) not in (None, ())}
         return function(*arguments, reading=ReadOptions(**given), **keywords)

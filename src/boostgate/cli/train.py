@@ -22,6 +22,7 @@ from boostgate.errors import ParameterError
 from boostgate.evaluation.evaluator import Evaluator
 from boostgate.importers import open_model
 from boostgate.model.model import Model
+from boostgate.support.urls import without_password
 from boostgate.training.cross_validation import cv
 from boostgate.training.loop import Loop, TrainingInterrupted
 from boostgate.training.task import Task, choose_task
@@ -133,7 +134,11 @@ def _register(flags: Flags, model: Model, report: Report) -> str | None:
 
     settings = None if flags.mlflow else report.settings()  # the callback has logged them already
     return register(
-        model, flags.register, params=settings, metrics=report.scores(), tags={"data": flags.data}
+        model,
+        flags.register,
+        params=settings,
+        metrics=report.scores(),
+        tags={"data": without_password(flags.data)},
     )
 
 

@@ -21,7 +21,7 @@ def load_config(context: click.Context, _: click.Parameter, path: str | None) ->
     """Make the file's values the defaults of the flags, so that a flag that is given wins."""
     if path is None:
         return
-    from boostgate.replay.config_syntax import read_document
+    from boostgate.support.configuration import read_document
 
     origin = f"Configuration file {path!r}"
     flags = {flag.name: flag for flag in context.command.params if flag.expose_value and flag.name}
@@ -35,7 +35,7 @@ def load_config(context: click.Context, _: click.Parameter, path: str | None) ->
         # As the words of a command line, so that both are checked alike: 0.5 must not pass for the integer 0.
         words = [_word(item) for item in (value if flag.multiple and isinstance(value, list) else [value])]
         if key in _PATHS:
-            words = [str(Path(path).parent / Path(word).expanduser()) for word in words]
+            words = [w if "://" in w else str(Path(path).parent / Path(w).expanduser()) for w in words]
         defaults[str(flag.name)] = words if flag.multiple else words[0]
     context.default_map = defaults
 

@@ -10,18 +10,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from boostgate.cli.csv_output import write_csv
 from boostgate.cli.train_flags import Flags
-from boostgate.data.dataset import Dataset, as_list
-from boostgate.data.files.loading import load_dataset
-from boostgate.data.files.roles import Roles
-from boostgate.data.files.streamed_dataset import StreamedDataset, count_parquet_values
-from boostgate.data.files.writing import write_csv
+from boostgate.data.dataset import Dataset, as_list, load_dataset
+from boostgate.data.io.options import ReadOptions
 from boostgate.data.messages import warn
+from boostgate.data.roles import Roles
+from boostgate.data.schema import Schema
 from boostgate.errors import DataError
 from boostgate.evaluation.sets import EvalSet
 from boostgate.linear.booster import GBLinear
 from boostgate.model.model import Model
 from boostgate.support.files import atomic_write
+from boostgate.support.urls import without_password
 from boostgate.training.folds import holdout
 from boostgate.training.task import Task
 
@@ -34,9 +35,9 @@ def load_training_data(flags: Flags, start: Model | None) -> Dataset:
     roles = _roles(flags, start)
     if start is not None:
         roles = dataclasses.replace(roles, classes=start.classes, like=start._schema)
-    data = _loader(flags, flags.data, start)(flags.data, roles, flags.reading)
+    data = _load(flags, start, flags.data, roles, flags.reading)
     if not data.n_rows:
-        raise DataError(f"{flags.data}: It has no rows.")
+        raise DataError(f"{without_password(flags.data)}: It has no rows.")
     return data
 
 
@@ -69,20 +70,27 @@ def _files(flags: Flags, data: Dataset, task: Task, start: Model | None) -> list
     )
     reading = dataclasses.replace(flags.reading, query_file=None)
     schema = data._schema if start is None else start._schema.extended(data._schema)
-    names = ["valid", *(os.path.basename(path) for path in flags.valid[1:])]
+    names = ["valid", *(os.path.basename(without_password(path)) for path in flags.valid[1:])]
     return [
-        EvalSet(_loader(flags, path, start)(path, roles, reading, schema), name)
+        EvalSet(_load(flags, start, path, roles, reading, schema), name)
         for path, name in zip(flags.valid, names, strict=True)
     ]
 
 
-def _loader(flags: Flags, path: str, start: Model | None) -> Callable[..., Dataset]:
+def _load(
+    flags: Flags,
+    start: Model | None,
+    path: str,
+    roles: Roles,
+    reading: ReadOptions,
+    schema: Schema | None = None,
+) -> Dataset:
     """Streaming gives the same model, a little slower, so it is chosen where it saves gigabytes."""
-    stream = flags.stream
-    if stream is None:
-        booster = flags.booster_for(start) or (start and start.booster)
-        stream = not isinstance(booster, GBLinear) and count_parquet_values(path) > _MOST_VALUES_IN_MEMORY
-    return StreamedDataset if stream else load_dataset
+    booster = flags.booster_for(start) or (start and start.booster)
+    may_stream = flags.stream is None and not isinstance(booster, GBLinear)
+    return load_dataset(
+        path, roles, reading, schema, bool(flags.stream), _MOST_VALUES_IN_MEMORY if may_stream else np.inf
+    )
 
 
 def _roles(flags: Flags, start: Model | None) -> Roles:

@@ -11,10 +11,10 @@ import click
 import numpy as np
 import pyarrow as pa
 
+from boostgate.cli.csv_output import write_csv
 from boostgate.cli.printing import print_json, print_table
 from boostgate.cli.train_flags import Flags
 from boostgate.data.dataset import Dataset
-from boostgate.data.files.writing import write_csv
 from boostgate.data.messages import shown
 from boostgate.evaluation.results import History, RoundEvalResults
 from boostgate.evaluation.sets import EvalSet

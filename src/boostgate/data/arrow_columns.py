@@ -21,6 +21,10 @@ def is_list(kind: pa.DataType) -> bool:
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
     kind = array.type
+    if isinstance(array, pa.ChunkedArray) and array.num_chunks == 1:
+        array = array.chunk(0)
+    if types.is_floating(kind) or (types.is_integer(kind) and not array.null_count):
+        return Numbers(_numpy(array))
     if types.is_dictionary(kind):
         return _levels(array)
     if types.is_string_view(kind) or types.is_binary_view(kind):
@@ -31,7 +35,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
         if not array.null_count:
             return Numbers(_numpy(array))
         return Numbers(_numpy(array.fill_null(pa.scalar(0).cast(kind))), _numpy(array.is_null()))
-    if types.is_floating(kind) or types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
+    if types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
         return from_array(_numpy(array))
     if types.is_decimal(kind):
         # Through text, which rounds correctly, as float(Decimal) does. The direct cast does not.

@@ -128,8 +128,11 @@ def from_objects(objects: Sequence[Any]) -> Column:
 def settle(column: Levels) -> Column:
     """Turn levels that are all numbers, or all dates, into numbers."""
     present = [level for level in column.levels if not single.is_missing(level)]
-    if all(isinstance(level, int | np.integer | np.bool_) and abs(int(level)) < 2**63 for level in present):
-        dtype = bool if present and all(isinstance(level, bool | np.bool_) for level in present) else np.int64
+    whole = [int(level) for level in present if isinstance(level, int | np.integer | np.bool_)]
+    low, high = min(whole, default=0), max(whole, default=0)
+    if len(whole) == len(present) and ((low >= -(2**63) and high < 2**63) or (low >= 0 and high < 2**64)):
+        are_truths = present and all(isinstance(level, bool | np.bool_) for level in present)
+        dtype = bool if are_truths else np.int64 if high < 2**63 else np.uint64
         absent = [single.is_missing(level) for level in column.levels]
         table = np.array(
             [0 if gone else v for v, gone in zip(column.levels, absent, strict=True)] + [0], dtype

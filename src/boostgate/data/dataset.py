@@ -6,25 +6,33 @@ import copy
 import dataclasses
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from boostgate.data import vectors
 from boostgate.data.columns import Column, Levels, Numbers
-from boostgate.data.feature import FeatureKind
+from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.frames import Frame, as_frame, take_in
 from boostgate.data.matrix import DenseMatrix, Matrix
-from boostgate.data.names import array_names, find_column
+from boostgate.data.messages import about_file
+from boostgate.data.names import ColumnNames, array_names, find_column
 from boostgate.data.schema import Schema
+from boostgate.data.streamed import StreamedMatrix
 from boostgate.data.suspects import (
     check_text_numbers,
     warn_about_spellings,
     warn_about_suspects,
     warn_about_units,
 )
+from boostgate.data.values import sorted_values
 from boostgate.errors import DataError, ParameterError
 from boostgate.support.parameters import checked_keywords
+
+if TYPE_CHECKING:
+    from boostgate.data.io.options import ReadOptions
+    from boostgate.data.loading import FileRows, StreamedFeatures
+    from boostgate.data.roles import Roles
 
 Names = str | int | Sequence[str | int] | None
 
@@ -89,7 +97,9 @@ class Dataset:
         stream: bool = False,
         **options: Any,
     ) -> Dataset:
-        """Read CSV, TSV, Parquet, Arrow, xlsx or libsvm, compressed or not.
+        """Read CSV, TSV, Parquet, Arrow, xlsx or libsvm, compressed or not, or a Delta table.
+
+        `path` is a file, a folder of parts or a glob, here or in an object store such as `s3://`.
 
         The layout is detected; `separator`, `decimal`, `encoding`, `header`, `skip_rows`, `missing`,
         `date_order`, `sheet`, `query_file` and `format` settle it where it is ambiguous. With `like`, a
@@ -97,18 +107,29 @@ class Dataset:
 
         `stream=True` leaves the features in the file: trees are then trained on their bins alone.
         """
-        from boostgate.data.files.loading import load_dataset
-        from boostgate.data.files.options import ReadOptions
-        from boostgate.data.files.roles import Roles
-        from boostgate.data.files.streamed_dataset import StreamedDataset
+        from boostgate.data.io.options import ReadOptions
+        from boostgate.data.roles import Roles
 
         columns: list[Any] = [as_list(keys) for keys in (target, weight, group, offset, categorical, drop)]
         roles = dataclasses.replace(
             Roles(*columns), drop_unlabelled=drop_unlabelled, classes=getattr(like, "classes", None)
         )
         schema = getattr(like, "_schema", like)
-        load = StreamedDataset if stream else load_dataset
-        return load(path, roles, ReadOptions.from_keywords(options), schema)
+        if not isinstance(schema, Schema | None):
+            raise ParameterError(f"like is a {type(schema).__name__}. Give a model or a Dataset.")
+        return load_dataset(path, roles, ReadOptions.from_keywords(options), schema, stream)
+
+    @classmethod
+    def _of_rows(cls, rows: FileRows, schema: Schema | None) -> Dataset:
+        labels, weights, groups, offsets = rows.special
+        if schema is None:
+            dataset = Dataset(rows.data, labels, weights, groups, offsets, rows.categorical)
+            if rows.conventions.to_json():
+                dataset._schema = dataclasses.replace(dataset._schema, conventions=rows.conventions)
+        else:
+            dataset = Dataset._encoded_by(schema, rows.data, labels, weights, groups, offsets)
+        dataset._origin = rows.origin
+        return dataset
 
     @classmethod
     def _encoded_by(
@@ -199,7 +220,8 @@ class Dataset:
         self._matrix = self._matrix.take(rows)
 
     def _drop_unseen_categories(self) -> None:
-        self._schema, self._matrix = Schema.infer(self._decoded())
+        schema, self._matrix = Schema.infer(self._decoded())
+        self._schema = dataclasses.replace(schema, conventions=self._schema.conventions)
 
     def _features_for(self, schema: Schema) -> Frame | Matrix:
         """The features as the user gave them, for another schema to encode."""
@@ -217,6 +239,68 @@ class Dataset:
             return Numbers(column, is_time=feature.kind is FeatureKind.TIME)
 
         return Frame(self._schema.names, self.n_rows, read, self._schema.named)
+
+
+class StreamedDataset(Dataset):
+    """Only the labels, weights, offsets and groups are in memory. The features stay in their file."""
+
+    def __init__(self, features: StreamedFeatures, schema: Schema | None) -> None:
+        self._features, self._schema = features, schema or features.infer_schema()
+        rows = features.special_columns(self._schema)
+        labels, weights, groups, offsets = rows.special
+        self._take_special_columns(take_in(rows.data), labels, weights, groups, offsets, None)
+        self.labels = None if self.labels is None else vectors.compact(self.labels)
+        if schema is None:
+            place, first = next(self._matrix.batches())
+            with np.errstate(all="ignore"):
+                warn_about_suspects(self._schema, first, None if self.labels is None else self.labels[place])
+
+    @property
+    def _matrix(self) -> StreamedMatrix:  # type: ignore[override]
+        return self._features.matrix(self._schema)
+
+    def _features_for(self, schema: Schema) -> StreamedMatrix:
+        return self._features.matrix(schema)
+
+    def _keep_features_of(self, rows: np.ndarray) -> None:
+        self._features = self._features.take(rows)
+
+    def _drop_unseen_categories(self) -> None:
+        categorical = Schema(tuple(feature for feature in self._schema.features if feature.is_categorical))
+        seen = {feature.name: np.zeros(len(feature.categories), bool) for feature in categorical.features}
+        for _, batch in self._features.matrix(categorical).batches():
+            for codes, marks in zip(batch.values.T, seen.values(), strict=True):
+                marks[codes[~np.isnan(codes)].astype(np.intp)] = True
+
+        def narrowed(feature: Feature) -> Feature:
+            kept = np.flatnonzero(seen.get(feature.name, ())).tolist()
+            return dataclasses.replace(
+                feature, categories=sorted_values(feature.categories[at] for at in kept)
+            )
+
+        self._schema = dataclasses.replace(self._schema, features=tuple(map(narrowed, self._schema.features)))
+
+
+def load_dataset(
+    path: str | os.PathLike[str],
+    roles: Roles,
+    options: ReadOptions,
+    schema: Schema | None = None,
+    stream: bool = False,
+    most_values: float = float("inf"),
+) -> Dataset:
+    """With a schema, only its features are read. A table that states more than `most_values` is streamed."""
+    from boostgate.data.io.opening import open_file, open_table
+    from boostgate.data.io.table import Table
+    from boostgate.data.loading import StreamedFeatures, read_rows
+
+    known = next((own.conventions for own in (schema, roles.like) if own), None)
+    opened = (open_table if stream else open_file)(path, options, roles.expected_names(schema), known)
+    with about_file(opened.path):
+        if isinstance(opened, Table) and (stream or opened.n_rows * len(opened.names) > most_values):
+            return StreamedDataset(StreamedFeatures(opened.path, roles, options, opened), schema)
+        (dataset,) = [Dataset._of_rows(rows, schema) for rows in read_rows(opened, roles, schema)]
+    return dataset
 
 
 @dataclasses.dataclass
@@ -263,10 +347,6 @@ class _Picker:
         if not (len(data.names) if isinstance(data, Frame) else data.shape[1]):
             raise DataError("The data has no feature columns.")
         return data
-
-
-class ColumnNames(tuple[str, ...]):
-    """Several columns for one role. A plain list of text would be labels."""
 
 
 def as_list(keys: Any) -> list[Any]:

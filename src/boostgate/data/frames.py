@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 
 from boostgate.data.columns import Column, Levels, Numbers, exact_in_float32, from_array, from_objects, settle
 from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
-from boostgate.data.messages import shown
+from boostgate.data.messages import about_column, shown
 from boostgate.data.names import array_names
 from boostgate.errors import DataError
 
@@ -34,15 +33,6 @@ class Frame:
     def select(self, positions: Sequence[int]) -> Frame:
         names = [self.names[at] for at in positions]
         return Frame(names, self.n_rows, lambda at: self.read(positions[at]), self.named)
-
-
-@contextlib.contextmanager
-def about_column(name: str) -> Iterator[None]:
-    """Put a column's name before the errors about its values."""
-    try:
-        yield
-    except DataError as error:
-        raise DataError(f"Column {shown(name)}: {error}") from None
 
 
 def take_in(data: Any) -> Frame | Matrix:
@@ -124,7 +114,9 @@ def _from_array(array: np.ndarray) -> Frame | Matrix:
     is_masked = type(array).__name__ == "MaskedArray"
     if not is_masked:
         array = np.asarray(array)
-    if is_masked or array.dtype.kind not in "biuf":
+    # Floats would merge such integers, which may be categories.
+    has_ids = array.dtype.kind in "iu" and array.dtype.itemsize == 8 and _has_huge(array)
+    if is_masked or has_ids or array.dtype.kind not in "biuf":
         return Frame(
             array_names(array.shape[1]), len(array), lambda at: from_array(array[:, at]), named=False
         )
@@ -209,7 +201,14 @@ def _from_rows(rows: Sequence[Any]) -> Frame | Matrix:
         array = np.array(rows)
     except ValueError:
         raise DataError("The rows of the data differ in length.") from None
-    return _from_array(array if array.dtype.kind in "biuf" else np.array(rows, object))
+    is_exact = array.dtype.kind in "biu" or (array.dtype.kind == "f" and not _has_huge(array))
+    return _from_array(array if is_exact else np.array(rows, object))
+
+
+def _has_huge(array: np.ndarray) -> bool:
+    return bool(array.size) and bool(
+        np.fmax.reduce(array, None) > 2**53 or np.fmin.reduce(array, None) < -(2**53)
+    )
 
 
 def _as_arrow(data: Any) -> Any:

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import errno
+import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from types import FrameType
 
 import numpy as np
+
+from boostgate.errors import BoostgateError, DataError
+from boostgate.support.urls import without_password
 
 _FIRST_ROW = contextvars.ContextVar("first_row", default=0)
 
@@ -25,6 +30,46 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_globals.get("__name__", "").startswith("boostgate."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, DataWarning, stacklevel=level)
+
+
+class about_column:
+    """Put a column's name before the errors about its values. A class is the quicker, for wide tables."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if isinstance(error, DataError):
+            raise DataError(f"Column {shown(self._name)}: {error}") from None
+
+
+@contextlib.contextmanager
+def about_file(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Put a file's name before the errors about it, once, and without a URL's password."""
+    try:
+        yield
+    except (DataError, OSError) as error:
+        if isinstance(error, BrokenPipeError) or getattr(error, "errno", None) == errno.ENOSPC:
+            raise  # no fault of the file
+        name, fault = without_password(os.fspath(path)), without_password(str(error))
+        is_named = name.endswith(fault.partition(": ")[0]) and ": " in fault
+        raise DataError(f"{name}: {fault.partition(': ')[2] if is_named else fault}") from None
+
+
+@contextlib.contextmanager
+def refusing(fault: str) -> Iterator[None]:
+    """Turn whatever a library raises on a bad file, and they raise every kind, into a DataError."""
+    try:
+        yield
+    except (BoostgateError, MemoryError):
+        raise
+    except Exception as error:
+        if getattr(error, "errno", None) == errno.ENOSPC:
+            raise
+        raise DataError(f"{fault}: {' '.join(without_password(str(error)).split())[:200]}") from None
 
 
 def listed(items: Sequence[object], limit: int = 5) -> str:

@@ -12,6 +12,10 @@ from boostgate.errors import DataError, suggest
 _AMBIGUOUS = -1
 
 
+class ColumnNames(tuple[str, ...]):
+    """Several columns for one role. A plain list of text would be labels."""
+
+
 def folded(name: str) -> str:
     """A name without its case and padding, and with underscores for spaces, as LightGBM stores it."""
     return "_".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -6,18 +6,18 @@ import dataclasses
 import math
 import operator
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from boostgate.data.columns import Mapped, Numbers, exact_in_float32
 from boostgate.data.feature import Feature, FeatureKind
-from boostgate.data.frames import Frame, about_column, as_frame, take_in
+from boostgate.data.frames import Frame, as_frame, take_in
 from boostgate.data.limits import MAX_FEATURES
 from boostgate.data.matrix import DenseMatrix, Matrix
-from boostgate.data.messages import shown
+from boostgate.data.messages import about_column, shown
 from boostgate.data.names import array_names, check_unique, find_columns, match_columns, only_count
 from boostgate.data.streamed import StreamedMatrix
 from boostgate.data.values import sorted_values
@@ -28,10 +28,69 @@ __all__ = ["Feature", "FeatureKind", "Schema"]
 _FLOAT_LIKE = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32})
 
 
+@dataclass(frozen=True, eq=False)
+class Conventions:
+    """How the text file of training was written. Later files are read so, unless they prove otherwise."""
+
+    # By decimal mark or order of dates, and whether a mark for thousands was seen.
+    STYLES: ClassVar[dict[tuple[str, bool], str]] = {
+        (".", False): "1.5",
+        (".", True): "1,234.5",
+        (",", False): "1,5",
+        (",", True): "1.234,5",
+        ("dmy", False): "dmy",
+        ("mdy", False): "mdy",
+    }
+    DISPUTED: ClassVar[str] = "?"  # the style of a column on which two models differ
+
+    notations: Mapping[str, str] = field(default_factory=dict)  # a style for each column's name
+    missing: tuple[str, ...] | None = None  # the cells that the user called missing
+
+    @classmethod
+    def meaning(cls, style: str | None) -> tuple[str | None, bool]:
+        return _MEANINGS.get(style or "", (None, False))
+
+    @property
+    def change_values(self) -> bool:
+        """Whether a reader that ignored them could get other numbers, without a word."""
+        return bool(self.missing) or any(self.meaning(style)[0] == "," for style in self.notations.values())
+
+    def updated(self, later: Conventions) -> Conventions:
+        return Conventions({**self.notations, **later.notations}, later.missing or self.missing)
+
+    @classmethod
+    def shared(cls, several: Iterable[Conventions]) -> Conventions:
+        """What several models can all be given."""
+        notations: dict[str, str] = {}
+        missing: tuple[str, ...] = ()
+        for own in several:
+            missing += own.missing or ()
+            for name, style in own.notations.items():
+                agree = cls.meaning(notations.get(name, style))[0] == cls.meaning(style)[0]
+                notations[name] = max(notations.get(name, ""), style, key=len) if agree else cls.DISPUTED
+        return cls(notations, missing or None)
+
+    def to_json(self) -> dict[str, Any]:
+        document = {"notations": dict(self.notations), "missing": self.missing and list(self.missing)}
+        return {key: value for key, value in document.items() if value}
+
+    @classmethod
+    def from_json(cls, document: Any) -> Conventions:
+        match {"notations": {}, "missing": []} | document if isinstance(document, dict) else None:
+            case {"notations": dict(notations), "missing": list(missing)}:
+                if all(isinstance(text, str) for text in (*notations.values(), *missing)):
+                    return cls(notations, tuple(missing) or None)
+        raise ModelFileError("The model's record of how its training file was written is damaged.")
+
+
+_MEANINGS = {style: meaning for meaning, style in Conventions.STYLES.items()}
+
+
 @dataclass(frozen=True)
 class Schema:
     features: tuple[Feature, ...]
     named: bool = True  # False for bare arrays, whose columns are matched by position
+    conventions: Conventions = field(default=Conventions(), compare=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", tuple(self.features))
@@ -40,7 +99,7 @@ class Schema:
         return len(self.features)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"features": self.features, "named": self.named}
+        return {"features": self.features, "named": self.named, "conventions": self.conventions}
 
     @classmethod
     @lru_cache(maxsize=2)
@@ -83,7 +142,8 @@ class Schema:
     def encode(self, data: Any) -> Matrix:
         """Any supported input, or a Dataset. Columns are matched by name, and categories by value."""
         if hasattr(data, "_features_for"):
-            if data._schema is self or data._schema == self:
+            is_alike = data._schema is self or (data._schema == self and not self.conventions.change_values)
+            if is_alike:
                 return data._matrix
             data = data._features_for(self)
             if isinstance(data, StreamedMatrix):
@@ -175,7 +235,7 @@ class Schema:
                 new = tuple(c for c in other.features[at].categories if feature.lookup.find(c) is None)
                 feature = dataclasses.replace(feature, categories=feature.categories + new)
             features.append(feature)
-        return Schema(tuple(features), self.named)
+        return Schema(tuple(features), self.named, self.conventions.updated(other.conventions))
 
     @classmethod
     def merged(cls, schemas: Iterable[Schema]) -> Schema:
@@ -189,17 +249,26 @@ class Schema:
         by_name = [dict(zip(part.names, part.features, strict=True)) for part in parts]
         return cls(tuple(_merged([part[name] for part in by_name]) for name in first.names), first.named)
 
+    @property
+    def format_version(self) -> int:
+        """The oldest version of the model file whose readers would encode data as this schema does."""
+        return 2 if self.conventions.change_values else 1
+
     def to_json(self) -> dict[str, Any]:
         features: list[dict[str, Any]] = [{"name": f.name, "kind": f.kind.value} for f in self.features]
         for at in self._categorical:
             features[at]["categories"] = list(self.features[at].categories)
-        return {"named": self.named, "features": features}
+        conventions = self.conventions.to_json()
+        return {"named": self.named, "features": features} | (
+            {"conventions": conventions} if conventions else {}
+        )
 
     @classmethod
     def from_json(cls, document: Any) -> Schema:
         match document:
             case {"named": bool(named), "features": list(entries)} if 0 < len(entries) <= MAX_FEATURES:
-                schema = cls(tuple(map(_feature_from_json, entries)), named)
+                conventions = Conventions.from_json(document.get("conventions", {}))
+                schema = cls(tuple(map(_feature_from_json, entries)), named, conventions)
                 if len(set(schema.names)) == len(schema):
                     return schema
         raise ModelFileError(

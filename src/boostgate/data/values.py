@@ -30,6 +30,11 @@ TRUTH = {"true": True, "false": False}
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")  # noqa: RUF001
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_YEAR_FIRST = re.compile(r"(?P<year>[12]\d{3})[-/](?P<month>0[1-9]|1[0-2])", re.ASCII)
+_MONTH_FIRST = re.compile(
+    rf"(?P<month>0[1-9]|1[0-2]|{'|'.join(MONTHS)})[a-z.]*[-/ ](?P<year>[12]\d{{3}})", re.ASCII
+)
 _WHOLE = re.compile(r"[+-]?\d{1,40}", re.ASCII)
 
 
@@ -125,10 +130,20 @@ def as_time(value: Any) -> float | None:
         try:
             value = dt.datetime.fromisoformat(value.strip())
         except ValueError:
-            return None
+            value = _first_of_month(value.strip())
+            if value is None:
+                return None
     if is_missing(value):
         return math.nan
     return seconds(value) if is_time(value) else None
+
+
+def _first_of_month(text: str) -> dt.datetime | None:
+    found = _YEAR_FIRST.fullmatch(text) or _MONTH_FIRST.fullmatch(text.lower())
+    if found is None:
+        return None
+    month = found["month"]
+    return dt.datetime(int(found["year"]), int(month) if month.isdecimal() else MONTHS.index(month) + 1, 1)
 
 
 def seconds(value: Any) -> float:
@@ -171,9 +186,16 @@ class Lookup:
         if position is not None or value is None:
             return position
         if not isinstance(value, str):
-            return self._alias(value)
+            return self._rounded(value) if type(value) is int and abs(value) > 2**53 else self._alias(value)
         position = self._alias(_tidy(value))
         return self.exact.get(parse_number(value), None) if position is None else position
+
+    def _rounded(self, value: int) -> int | None:
+        """Release 1 learnt the huge integers of an array as floats, and its models still know them so."""
+        position = self.exact.get(float(value)) if abs(value) <= 2**64 else None
+        if position is None or any(type(known) is int and known != float(known) for known in self.exact):
+            return self._alias(value)
+        return position
 
     def _alias(self, key: Plain) -> int | None:
         if self._aliases is None:

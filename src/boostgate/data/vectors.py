@@ -70,6 +70,18 @@ def read_groups(groups: Any, n_rows: int, name: str | None = None, first_row: in
     return np.array([positions[query] for query in ids.tolist()], np.int64)
 
 
+def compact(labels: np.ndarray) -> np.ndarray:
+    """The same values in the type that costs a fit least. It makes its own float64 copy of any other."""
+    if labels.dtype.kind not in "iuf" or not labels.size:
+        return labels
+    low, high = labels.min(), labels.max()
+    if labels.dtype.kind != "f":
+        fits = (t for t in (np.int8, np.int16, np.int32) if np.iinfo(t).min <= low <= high <= np.iinfo(t).max)
+        return labels.astype(next(fits, labels.dtype))
+    are_few_and_whole = -2048 <= low <= high <= 2048 and (labels == np.floor(labels)).all()
+    return labels.astype(np.float16 if are_few_and_whole else np.float64)
+
+
 def _title(role: str, name: str | None) -> str:
     return f"The {role}" if name is None else f"The {role} {shown(name)}"
 

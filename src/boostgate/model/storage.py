@@ -27,7 +27,7 @@ from boostgate.support.model_files import MAX_FILE_BYTES, require, require_at_mo
 from boostgate.tree.forest import Forest
 
 MAGIC = b"\x89BGM\r\n\x1a\n"  # like PNG's, it shows a transfer in text mode
-VERSION = 1
+VERSION = 2  # the newest; a file has the oldest that holds all of its model
 
 _PREAMBLE = struct.Struct("<8sIIQ")  # magic, version, bytes of the header, bytes of the file
 _CHECKSUM_BYTES = 32
@@ -71,7 +71,7 @@ def to_bytes(
     if has_offset:
         header["has_offset"] = True
     arrays = {name: getattr(ensemble, name) for name in ensemble.array_types}
-    return pack(header, {"base_margin": base_margin} | arrays)
+    return pack(header, {"base_margin": base_margin} | arrays, schema.format_version)
 
 
 def from_bytes(content: bytes, given_objective: Objective | None) -> dict[str, Any]:
@@ -157,7 +157,7 @@ def _columns(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def pack(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
+def pack(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray], version: int = 1) -> bytes:
     table = [{"name": name, "type": a.dtype.name, "shape": a.shape} for name, a in arrays.items()]
     text = json.dumps({**header, "arrays": table}, separators=(",", ":")).encode()
     parts = [_padded(text, b" ")]
@@ -165,7 +165,7 @@ def pack(header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> bytes:
     size = _PREAMBLE.size + sum(map(len, parts)) + _CHECKSUM_BYTES
     if size > MAX_FILE_BYTES:
         raise ModelFileError(f"The model would take {size:,} bytes, and the limit is {MAX_FILE_BYTES:,}.")
-    body = b"".join([_PREAMBLE.pack(MAGIC, VERSION, len(parts[0]), size), *parts])
+    body = b"".join([_PREAMBLE.pack(MAGIC, version, len(parts[0]), size), *parts])
     return body + hashlib.sha256(body).digest()
 
 

@@ -13,7 +13,7 @@ import pydantic
 from pydantic import Field
 
 from boostgate.errors import ParameterError, suggest
-from boostgate.replay.config_syntax import read_document
+from boostgate.support.configuration import read_document
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Name = Annotated[str, Field(strict=True, min_length=1)]

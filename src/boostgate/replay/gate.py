@@ -63,7 +63,7 @@ def run(
             FORK_SERVER.start()
         # Imported only now, so that the models' side imports MLflow at the same time as ours.
         with collection_paused():
-            from boostgate.data.files import ReadOptions
+            from boostgate.data.io import ReadOptions
             from boostgate.replay.runner.registered import run_registered
             from boostgate.replay.runner.request import OutputFiles, ReplayRequest, merged_config
 

@@ -6,7 +6,6 @@ import collections
 import contextlib
 import dataclasses
 import math
-import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -94,9 +93,9 @@ def _shares(parts: list[DatasetPart], n_running: int) -> list[list[DatasetPart]]
 
 def _on_worker(task: bytes) -> Any:
     work, plan, arguments = cloudpickle.loads(task)
-    if not os.path.exists(file := plan.data.parts[0].file):
+    if not (file := plan.data.table.files[0]).exists():
         raise DataError(
-            f"A Dask worker can't see {file}. The dataset must have the same path on every worker."
+            f"A Dask worker can't see {file.path}. The dataset must have the same path on every worker."
         )
     with tempfile.TemporaryDirectory(prefix="boostgate-") as scratch:
         models = tuple(

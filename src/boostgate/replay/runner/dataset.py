@@ -2,45 +2,49 @@
 
 from __future__ import annotations
 
-import contextlib
 import hashlib
+import itertools
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from boostgate.data.files import ReadOptions, read_batches
-from boostgate.data.names import check_unique
+from boostgate.data.io import ReadOptions, open_table
+from boostgate.data.io.columnar import ColumnarTable
+from boostgate.data.io.files import DataFile
+from boostgate.data.io.files import locate as locate_path
+from boostgate.data.io.opening import TableFiles, find_files
+from boostgate.data.io.table import ColumnRequest, Table
+from boostgate.data.messages import about_file
+from boostgate.data.schema import Conventions
 from boostgate.errors import DataError
-from boostgate.replay.errors import one_line
 
 _PART_ROWS = 65_536
 _MIN_PARTS = 16
-_PANDAS_INDEX = "__index_level_"
 
 
 @dataclass(frozen=True)
 class DatasetLocation:
     """The files that a dataset's path stands for."""
 
-    given: str
-    files: tuple[Path, ...]
-    description: Path | None = None  # schema.json
+    given: str  # without a password
+    files: TableFiles
+    description: DataFile | None = None  # schema.json
     warnings: tuple[str, ...] = ()
 
     @property
     def is_parquet(self) -> bool:
-        with self.files[0].open("rb") as file:
-            return file.read(4) == b"PAR1" or self.files[0].suffix.lower() == ".parquet"
+        return all(part.head(4) == b"PAR1" or part.path.endswith(".parquet") for part in self.files.parts[:1])
 
-    def fingerprint(self) -> list[tuple[int, int, int] | None]:
+    def fingerprint(self) -> list[tuple[object, ...]]:
         """Changes if a file does."""
-        states = [path.stat() if path.exists() else None for path in self.files]
-        return [state and (state.st_ino, state.st_size, state.st_mtime_ns) for state in states]
+        infos = [part.info() for part in self.files.parts]
+        return [(i.size, i.mtime_ns, os.path.exists(i.path) and os.stat(i.path).st_ino) for i in infos]
 
 
 @dataclass(frozen=True)
@@ -48,7 +52,7 @@ class DatasetPart:
     """Consecutive row groups of one file. Parts depend on the files alone, not on batch size or workers."""
 
     number: int
-    file: Path
+    file: int  # among the table's
     row_groups: tuple[int, ...]
     first_row: int
     n_rows: int
@@ -57,27 +61,20 @@ class DatasetPart:
 @dataclass(frozen=True)
 class ReplayData:
     name: str
+    table: ColumnarTable
+    columns: Mapping[str, ColumnRequest]
     schema: pa.Schema
     parts: tuple[DatasetPart, ...]
 
     @property
     def n_rows(self) -> int:
-        return sum(part.n_rows for part in self.parts)
+        return self.table.n_rows
 
     def batches(
         self, part: DatasetPart, size: int, columns: Sequence[str] | None = None
     ) -> Iterator[pa.RecordBatch]:
-        names = self.schema.names if columns is None else list(columns)
-        n_read = 0
-        with _reading(part.file), _open(part.file) as file:
-            for batch in file.iter_batches(size, part.row_groups, names):
-                n_read += len(batch)
-                if len(batch):
-                    yield batch.select(names)
-        if n_read != part.n_rows:
-            raise DataError(
-                f"{part.file} is damaged: it holds {n_read} rows where its index says {part.n_rows}."
-            )
+        requests = [self.columns[name] for name in (self.columns if columns is None else columns)]
+        return self.table.read_file(part.file, requests, size, part.row_groups)
 
     def scan(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         for part in self.parts:
@@ -85,64 +82,77 @@ class ReplayData:
 
 
 def locate(dataset: str | os.PathLike[str]) -> DatasetLocation:
-    given = os.fspath(dataset)
-    path = Path(given).expanduser().absolute()
-    if not given or not path.exists():
-        raise DataError(f"The dataset {given!r} does not exist.")
-    if not path.is_dir():
-        if not path.is_file():
-            raise DataError(f"The dataset {given!r} is not a regular file, and must be read more than once.")
-        return DatasetLocation(given, (path,))
-    rows, warnings = _if_present(path / "validation.parquet"), []
-    if rows is None and (rows := _if_present(path / "training.parquet")):
+    """Whatever training reads, or a folder with validation.parquet or training.parquet."""
+    with about_file(dataset):
+        place = locate_path(os.fspath(dataset))
+        given, held_out, fitted = (
+            place.name,
+            place.inside("validation.parquet"),
+            place.inside("training.parquet"),
+        )
+        if not given or not (place.exists() or set(given) & set("*?[")):
+            raise DataError("The dataset does not exist.")
+        if os.path.exists(place.path) and not (os.path.isfile(place.path) or os.path.isdir(place.path)):
+            raise DataError("The dataset is not a regular file, and must be read more than once.")
+        rows = next((file for file in (held_out, fitted) if file.exists()), place)
+        description = place.inside("schema.json") if place.inside("schema.json").exists() else None
+    warnings = []
+    if rows is fitted:
         warnings.append(
             f"{given} has no validation.parquet, so training.parquet is replayed. "
             "Scores on rows that a model was trained on flatter it."
         )
-    files = files_of(rows or path) if rows or path.suffix == ".parquet" else ()
-    if not files:
-        raise DataError(f"The folder {given!r} holds neither validation.parquet nor training.parquet.")
-    description = _if_present(path / "schema.json")
     if description is not None and not _is_json(description):
-        warnings.append(f"{description} is not valid JSON.")
+        warnings.append(f"{description.name} is not valid JSON.")
+    files = find_files(rows)
+    if rows is place and (place.path == os.getcwd() or len(set(map(_purpose, files.parts))) > 1):
+        raise DataError(
+            f"The folder {given!r} holds neither validation.parquet nor training.parquet, nor only the "
+            "parts of one table. Name the file, or the folder of parts, to replay."
+        )
     return DatasetLocation(given, files, description, tuple(warnings))
 
 
+def _purpose(file: DataFile) -> str:
+    """Rows of training must never slip in among those that are replayed."""
+    return "".join(re.findall(r"^(?:train|test|val|recipes|scores)", file.name.lower()))
+
+
 def open_data(
-    location: DatasetLocation, scratch: Path, kinds: Mapping[str, str], reading: ReadOptions | None
+    location: DatasetLocation,
+    scratch: Path,
+    kinds: Mapping[str, str],
+    reading: ReadOptions | None,
+    known: Conventions,
 ) -> ReplayData:
-    """`kinds` are the column types that the models ask for, which a text file doesn't state."""
-    files = location.files
-    if not location.is_parquet:
-        files = (_as_parquet(files[0], scratch / "dataset.parquet", kinds, reading),)
-    schemas, sizes = [], []
-    for path in files:
-        with _reading(path), _open(path) as file:
-            schemas.append(pa.schema(f for f in file.schema_arrow if not f.name.startswith(_PANDAS_INDEX)))
-            sizes.append([file.metadata.row_group(i).num_rows for i in range(file.num_row_groups)])
-        if not schemas[-1].equals(schemas[0]):
-            raise DataError(f"{path} has other columns or types than {files[0]}.")
-    check_unique(schemas[0].names)
-    if not (parts := _cut_into_parts(files, sizes)):
+    """`kinds` are the column types that the models ask for, which text doesn't state."""
+    table = open_table(location.files, reading, list(kinds), known)
+    if not (isinstance(table, ColumnarTable) and table.format == "parquet"):
+        table = _as_parquet(table, kinds, scratch / "dataset.parquet")
+    if not table.n_rows:
         raise DataError(f"The dataset {location.given!r} has no rows.")
-    return ReplayData(location.given, schemas[0], parts)
+    requests = table.requests(None, kinds)
+    with about_file(location.given):
+        schema = table.schema(requests)
+    return ReplayData(location.given, table, {r.name: r for r in requests}, schema, _cut_into_parts(table))
 
 
-def content_hash(files: Iterable[Path]) -> str:
-    """SHA-256 of the bytes, as `cat FILES | sha256sum` gives it."""
+def content_hash(files: TableFiles) -> str:
+    """SHA-256 of the bytes, as `cat FILES | sha256sum` gives it, and of the values that folders name."""
     digest = hashlib.sha256()
-    for path in files:
-        with path.open("rb") as file:
+    for part in files.parts:
+        digest.update(repr(part.partition).encode() if part.partition else b"")
+        with about_file(part.name), part.open() as file:
             while block := file.read(1 << 22):
                 digest.update(block)
     return digest.hexdigest()
 
 
-def _cut_into_parts(files: Sequence[Path], sizes: list[list[int]]) -> tuple[DatasetPart, ...]:
-    enough = max(1, min(_PART_ROWS, sum(map(sum, sizes)) // _MIN_PARTS))
+def _cut_into_parts(table: ColumnarTable) -> tuple[DatasetPart, ...]:
+    enough = max(1, min(_PART_ROWS, table.n_rows // _MIN_PARTS))
     parts: list[DatasetPart] = []
     first_row = 0
-    for file, group_sizes in zip(files, sizes, strict=True):
+    for file, group_sizes in enumerate(table.row_groups):
         start = n_rows = 0
         for stop, size in enumerate(group_sizes, 1):
             n_rows += size
@@ -152,52 +162,19 @@ def _cut_into_parts(files: Sequence[Path], sizes: list[list[int]]) -> tuple[Data
     return tuple(parts)
 
 
-def _as_parquet(source: Path, target: Path, kinds: Mapping[str, str], reading: ReadOptions | None) -> Path:
+def _as_parquet(table: Table, kinds: Mapping[str, str], target: Path) -> ColumnarTable:
     """The rows are read several times, and text is parsed only once."""
-    with contextlib.ExitStack() as stack:
-        writer = None
-        for table in read_batches(source, reading, kinds=kinds):
-            writer = writer or stack.enter_context(pq.ParquetWriter(target, table.schema, compression="lz4"))
-            writer.write_table(table)
-    if writer is None:
-        raise DataError(f"The dataset {str(source)!r} has no rows.")
-    return target
+    batches = table.select(table.requests(None, kinds), _PART_ROWS)
+    first = next(batches)
+    with pq.ParquetWriter(target, first.schema, compression="lz4") as writer:
+        for batch in itertools.chain([first], batches):
+            writer.write_table(batch)
+    return ColumnarTable(table.path, [DataFile(table.path, str(target))], "parquet")
 
 
-def _open(path: Path) -> pq.ParquetFile:
-    # Without a buffer size, or with read-ahead, Arrow holds whole row groups in memory.
-    return pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
-
-
-@contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def _is_json(file: DataFile) -> bool:
     try:
-        yield
-    except (pa.ArrowException, OSError) as error:
-        raise DataError(
-            f"{path} can't be read as Parquet; it may be cut short or damaged: {one_line(error)}"
-        ) from None
-
-
-def files_of(path: Path) -> tuple[Path, ...]:
-    """Spark and Dask write a folder of files where others write one file."""
-    if not path.is_dir():
-        return (path,)
-    entries = sorted(entry for entry in path.iterdir() if entry.name[0] not in "._")
-    if partition := next((entry for entry in entries if entry.is_dir()), None):
-        raise DataError(
-            f"{path} is partitioned into folders such as {partition.name!r}. Write it without partitions."
-        )
-    return tuple(entries)
-
-
-def _if_present(path: Path) -> Path | None:
-    return path if path.exists() else None
-
-
-def _is_json(path: Path) -> bool:
-    try:
-        json.loads(path.read_bytes())
+        json.loads(file.head(1 << 26))
     except (OSError, ValueError, RecursionError):
         return False
     return True

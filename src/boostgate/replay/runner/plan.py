@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from boostgate.data.arrow_columns import is_text
 from boostgate.data.names import find_columns
+from boostgate.data.schema import Conventions
 from boostgate.errors import DataError, ParameterError
 from boostgate.replay.config import Config
 from boostgate.replay.runner.dataset import DatasetLocation, ReplayData, open_data
@@ -156,9 +157,9 @@ def make_plan(
     params = [source.applicable_params(request.config.params) for source in sources]
     kinds = [pair for source in sources for pair in source.column_kinds().items()]
     # If the models differ, text wins, so that a code 1.50 stays as it is.
-    data = open_data(
-        location, scratch, dict(sorted(kinds, key=lambda pair: pair[1] == "text")), request.reading
-    )
+    kinds.sort(key=lambda pair: pair[1] == "text")
+    known = Conventions.shared(source.conventions() for source in sources)
+    data = open_data(location, scratch, dict(kinds), request.reading, known)
     infos = [source.info(data.schema) for source in sources]
     suite = prepare_suite(
         request.suite, request.config, RowSource(data.schema, data.scan, location.given), *infos

@@ -46,7 +46,7 @@ def run_registered(
     """`references` are the name and the version or alias of the candidate, then of the baseline if any."""
     import_mlflow()
     location = locate(request.dataset)
-    request.outputs.spare([*location.files, request.config.recipes])
+    request.outputs.spare([*(part.path for part in location.files.parts), request.config.recipes])
     database = Database(db)
     with collection_paused():  # MLflow imports its back end here
         models = _pinned(references)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from boostgate.data.files import ReadOptions
+from boostgate.data.io import ReadOptions
 from boostgate.errors import ParameterError
 from boostgate.replay.config import Config, load_config
 from boostgate.replay.result import Result

@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from boostgate import __version__
+from boostgate.data.io.opening import find_files
 from boostgate.errors import DataError
 from boostgate.replay.judge.verdict import decide
 from boostgate.replay.outcome import RunInfo
 from boostgate.replay.result import Result
 from boostgate.replay.runner.cluster import ClusterReplayer
-from boostgate.replay.runner.dataset import DatasetLocation, content_hash, files_of
+from boostgate.replay.runner.dataset import DatasetLocation, content_hash
 from boostgate.replay.runner.plan import ReplayPlan, make_plan
 from boostgate.replay.runner.progress import progress_of
 from boostgate.replay.runner.replayer import Replayer
@@ -75,7 +76,7 @@ def _provenance(plan: ReplayPlan, location: DatasetLocation) -> dict[str, Any]:
     return {
         "dataset_sha256": content_hash(location.files),
         "config_sha256": plan.config.digest(),
-        **{f"{name}_sha256": content_hash(files_of(path)) for name, path in files.items() if path},
+        **{f"{name}_sha256": content_hash(find_files(path)) for name, path in files.items() if path},
         "seed": SEED,
         "batch_size": plan.batch_size,
         **{f"{each.role}_params": json.loads(json.dumps(each.params, default=str)) for each in plan.models},

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import pyarrow as pa
 
+from boostgate.data.schema import Conventions
 from boostgate.errors import ParameterError
 
 SEED = 42
@@ -104,6 +105,10 @@ class ModelSource(ABC):
     def column_kinds(self) -> dict[str, str]:
         """The columns that it takes as "text", "number" or "time", which a text file doesn't state."""
         return {}
+
+    def conventions(self) -> Conventions:
+        """How the text file that it was trained on wrote numbers and dates."""
+        return Conventions()
 
     def info(self, schema: pa.Schema) -> ModelInfo:
         return ModelInfo(self.label)

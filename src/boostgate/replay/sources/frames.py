@@ -119,7 +119,9 @@ def plain_values(column: pa.Array, keep_width: bool = False) -> list[Any]:
     if pa.types.is_dictionary(kind):
         return plain_values(column.dictionary_decode(), keep_width)
     if pa.types.is_map(kind):
-        return column.to_pylist(maps_as_pydicts="lossy")
+        entries = column.cast(pa.list_(pa.struct([kind.key_field, kind.item_field])))
+        pairs = plain_values(entries)
+        return [None if row is None else dict(map(dict.values, row)) for row in pairs]  # type: ignore[arg-type]
     if pa.types.is_struct(kind):
         names = [field.name for field in kind]
         fields = [plain_values(field, keep_width) for field in column.flatten()]

@@ -12,6 +12,7 @@ from mlflow.models import Model
 from mlflow.types.schema import ParamSpec
 
 from boostgate.data.names import folded
+from boostgate.data.schema import Conventions
 from boostgate.errors import ParameterError, suggest
 from boostgate.replay.errors import one_line
 from boostgate.replay.sources.base import ModelInfo, ModelSource
@@ -49,6 +50,9 @@ class PyfuncFolder(ModelSource):
             if spec.name is not None and kind and kind in _KINDS.values():
                 kinds[str(spec.name)] = kind
         return kinds
+
+    def conventions(self) -> Conventions:
+        return Conventions.from_json((self._manifest.metadata or {}).get("text_conventions", {}))
 
     def info(self, schema: pa.Schema) -> ModelInfo:
         manifest = self._manifest

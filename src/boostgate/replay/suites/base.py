@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
@@ -56,7 +55,7 @@ class Suite:
     cluster: str | None = None
 
     _wants_probabilities = False
-    _files: Mapping[str, Path] = MappingProxyType({})  # what it reads besides the dataset, for the provenance
+    _files: Mapping[str, str] = MappingProxyType({})  # what it reads besides the dataset, for the provenance
     _rubric: Rubric
     _hidden: tuple[str, ...]
     _features: tuple[str, ...] | None

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from boostgate.data.arrow_columns import is_list
-from boostgate.data.files import open_table, read_table
+from boostgate.data.io import open_table
 from boostgate.data.messages import shown
 from boostgate.data.names import match_columns
 from boostgate.data.values import as_number, is_missing
@@ -20,6 +20,7 @@ from boostgate.errors import DataError
 from boostgate.replay.columns import decoded, flattened, member
 from boostgate.replay.suites.meal_plan.catalogue import Catalogue, NameLists
 from boostgate.replay.suites.meal_plan.plans import id_texts
+from boostgate.support.urls import without_password
 
 _KINDS = {"recipe_id": "text", "ingredients": "text", "prep_time": "number", "diets": "text"}
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
@@ -29,6 +30,8 @@ _PYTHON_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s*,\s*{_QUOTED})*\s*\]")
 
 def read_catalogue(path: str) -> Catalogue:
     """From Parquet with list columns, or from a text file or a sheet whose cells hold JSON lists."""
+    if without_password(path) != path:  # its path is stored with the settings
+        raise DataError("The recipe catalogue's URL holds a password. Give that in the environment instead.")
     columns = _read_columns(path)
     try:
         ids = _ids(columns["recipe_id"])
@@ -42,12 +45,13 @@ def read_catalogue(path: str) -> Catalogue:
 
 def _read_columns(path: str) -> dict[str, pa.Array]:
     try:
-        found = dict(zip(_KINDS, match_columns(list(_KINDS), open_table(path).names), strict=True))
+        opened = open_table(path)
+        found = dict(zip(_KINDS, match_columns(list(_KINDS), opened.names), strict=True))
         for name in ("recipe_id", "ingredients"):
             if found[name] is None:
                 raise DataError(f"{path!r} has no column {name!r}. It needs {', '.join(_KINDS)}.")
         kinds: dict[str, Any] = {name: kind for name, kind in _KINDS.items() if found[name] is not None}
-        table = read_table(path, columns=list(kinds), kinds=kinds)
+        table = pa.concat_tables(opened.select(opened.requests(list(kinds), kinds), None))
     except DataError as error:
         no_flags = (
             " Reading flags apply only to the dataset, so correct this file." if "(--" in str(error) else ""

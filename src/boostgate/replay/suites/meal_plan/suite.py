@@ -60,7 +60,7 @@ class MealPlan(Suite):
         self._hidden, self._features = (), setup.config.features
         for info in setup.models.values():
             self._input_columns([field.name for field in schema.field(self._input).type], info)
-        self._files = {"catalogue": Path(path := _catalogue_path(setup))}
+        self._files = {"catalogue": (path := _catalogue_path(setup))}
         self._catalogue = read_catalogue(path)
         self._rubric = Rubric(
             suite=self.name,

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from boostgate.data import limits
+from boostgate.data.io.options import ReadOptions
 from boostgate.data.messages import shown, warn
 from boostgate.data.names import folded, headless_names
 from boostgate.data.values import MISSING_MARKERS
@@ -15,16 +16,10 @@ from boostgate.errors import DataError
 
 SAMPLE_ROWS = 300
 _MAX_TITLE_ROWS = 60
+_ENOUGH_COLUMNS = 500
 _VALUE = re.compile(r"[-+−($€£]*[.,]?\d[\d.,:/' \xa0eETZ+%)-]*|[-+]?inf|true|false", re.IGNORECASE)
 
 Row = Sequence[str]
-
-
-@dataclass(frozen=True)
-class Layout:
-    names: tuple[str, ...]
-    first_data_row: int  # among the rows that were sampled
-    width: int  # the cells of a row; those beyond the names are empty, as after a trailing separator
 
 
 def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
@@ -33,47 +28,51 @@ def usual_width(rows: Sequence[Row]) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
 
 
-def find_layout(
-    rows: Sequence[Row], header: bool | None, fixed_start: bool, expected: Sequence[str], file_name: str
-) -> Layout:
-    """`rows` are trimmed. `expected` names, which the caller will ask for, give the header away."""
-    filled = [at for at, row in enumerate(rows) if any(row)]
+def find_header(
+    rows: Sequence[Row], options: ReadOptions, expected: Sequence[str], file_name: str
+) -> tuple[tuple[str, ...], int, int]:
+    """The names, the first row of data, and the cells of a row, of which those beyond the names are empty.
+
+    `rows` are trimmed. `expected` names, which the caller will ask for, give the header away.
+    """
+    header, filled = options.header, [at for at, row in enumerate(rows) if any(row)]
     if not filled:
         raise DataError("It is empty.")
     width = usual_width(rows)[0]
     if width > limits.MAX_FILE_COLUMNS:
         raise DataError(f"It has {width:,} columns, and the limit is {limits.MAX_FILE_COLUMNS:,}.")
-    shape = _Shape([rows[at] for at in filled], width)
-    candidates = filled[: 1 if fixed_start else _MAX_TITLE_ROWS]
-    at = None if header is False else _find_header(rows, candidates, shape, expected, bool(header))
+    body = _Body([rows[at] for at in filled], width)
+    candidates = filled[: _MAX_TITLE_ROWS if options.skip_rows is None else 1]
+    at = None if header is False else _header_row(rows, candidates, body, expected, bool(header))
     if at is None:
-        start = next((at for at in candidates if not shape.stands_apart(rows, at)), filled[0])
-        names = headless_names(shape.used)
+        start = next((at for at in candidates if not body.stands_apart(rows, at)), filled[0])
+        names = headless_names(body.used)
         if header is None:
             warn(
                 f"{file_name} seems to have no header, so its columns are called {names[0]} to {names[-1]}. "
                 "Say so with header=False (--no-header), or the opposite with header=True (--header)."
             )
     else:
-        start, names = at + 1, _names(rows[at], shape.used)
+        start, names = at + 1, _names(rows[at], body.used)
     if n_skipped := filled.index(start if at is None else at):
         warn(
             f"{file_name}: {n_skipped} line(s) above the table are skipped, "
             f"from {shown(rows[filled[0]][0])} on. skip_rows= (--skip-rows) sets how many."
         )
-    return Layout(names, start, max(width, len(names)))
+    return names, start, max(width, len(names))
 
 
-class _Shape:
+class _Body:
     """What the rows of data look like."""
 
     def __init__(self, rows: Sequence[Row], width: int) -> None:
         self.width = width
-        self.body = [row for row in rows if len(row) == width]
-        self.used = max(map(_filled_width, self.body))
+        self.rows = [row for row in rows if len(row) == width]
+        self.used = max(map(_filled_width, self.rows))
         # The later rows, since a title and a header may be among the first.
-        later = self.body[len(self.body) // 2 :][-40:]
-        self.value_columns = [at for at in range(self.used) if _are_values([row[at] for row in later])]
+        later = self.rows[len(self.rows) // 2 :][-40:]
+        columns = (at for at in range(self.used) if _are_values([row[at] for row in later]))
+        self.value_columns = list(itertools.islice(columns, _ENOUGH_COLUMNS))
 
     def count(self, row: Row) -> tuple[int, int]:
         """The words, and the numbers or dates, that a row has where data has numbers or dates."""
@@ -96,38 +95,34 @@ class _Shape:
 
     def recurs(self, row: Row) -> bool:
         """Whether most cells of a row come again in their columns, as values do and names do not."""
-        again = [
-            sum(other[at] == cell for other in self.body) > 1 for at, cell in enumerate(row[: self.width])
-        ]
+        again = [sum(r[at] == cell for r in self.rows) > 1 for at, cell in enumerate(row[: self.width])]
         return 2 * sum(again) > len(again)
 
 
-def _find_header(
-    rows: Sequence[Row], candidates: Sequence[int], shape: _Shape, expected: Sequence[str], certain: bool
+def _header_row(
+    rows: Sequence[Row], candidates: Sequence[int], body: _Body, expected: Sequence[str], certain: bool
 ) -> int | None:
     leading = []
     for at in candidates:
         leading.append(at)
-        n_words, n_values = shape.count(rows[at])
-        if len(rows[at]) == shape.width and n_values and not n_words and not shape.is_title(rows[at]):
+        n_words, n_values = body.count(rows[at])
+        if len(rows[at]) == body.width and n_values and not n_words and not body.is_title(rows[at]):
             break
     wanted = {folded(name) for name in expected}
-    wide = [at for at in leading if not shape.is_title(rows[at])] or leading
+    wide = [at for at in leading if not body.is_title(rows[at])] or leading
     if any(not _VALUE.fullmatch(name) for name in wanted):
         known = [at for at in wide if wanted <= set(map(folded, rows[at]))]
         if known:
-            return max(known, key=lambda at: shape.n_names(rows[at]))
-    if not shape.value_columns:
-        at = next((at for at in wide if 2 * sum(map(bool, rows[at])) > shape.used), wide[0])
-        return at if certain or not shape.recurs(rows[at]) else None
-    wordy = [at for at in wide if shape.count(rows[at])[0] or _counts_columns(rows[at])]
+            return max(known, key=lambda at: body.n_names(rows[at]))
+    if not body.value_columns:
+        at = next((at for at in wide if 2 * sum(map(bool, rows[at])) > body.used), wide[0])
+        return at if certain or not body.recurs(rows[at]) else None
+    wordy = [at for at in wide if body.count(rows[at])[0] or _counts_columns(rows[at])]
     if not wordy:
         return wide[0] if certain else None
     # The fullest row; of equals, one that follows an empty row, and else the first.
-    at = max(
-        wordy, key=lambda at: (min(shape.n_names(rows[at]), shape.used), at > 0 and not any(rows[at - 1]))
-    )
-    n_words, n_values = shape.count(rows[at])
+    at = max(wordy, key=lambda at: (min(body.n_names(rows[at]), body.used), at > 0 and not any(rows[at - 1])))
+    n_words, n_values = body.count(rows[at])
     if n_values > n_words and not certain and not _counts_columns(rows[at]):
         raise DataError(
             f"The row that starts with {shown(rows[at][0])} mixes names and numbers, and may be the "
@@ -143,10 +138,8 @@ def _counts_columns(row: Row) -> bool:
 
 
 def _are_values(cells: Sequence[str]) -> bool:
-    present = [cell for cell in cells if cell.lower() not in MISSING_MARKERS]
-    return bool(present) and 5 * sum(_VALUE.fullmatch(cell) is not None for cell in present) >= 4 * len(
-        present
-    )
+    found = [bool(_VALUE.fullmatch(cell)) for cell in cells if cell.lower() not in MISSING_MARKERS]
+    return 5 * sum(found) >= 4 * len(found) > 0
 
 
 def _filled_width(row: Row) -> int:

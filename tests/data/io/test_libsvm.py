@@ -16,7 +16,7 @@ def path(tmp_path):
 
 @pytest.mark.parametrize("block", [50, 1 << 20])
 def test_it_reads_what_scikit_learn_writes(path, monkeypatch, block):
-    monkeypatch.setattr("boostgate.data.files.encodings.BLOCK_CHARACTERS", block)
+    monkeypatch.setattr("boostgate.data.io.files.BLOCK_CHARACTERS", block)
     X, y, queries = sp.random(40, 9, 0.2, "csr", random_state=0), np.arange(40) % 3 - 1, np.arange(40) // 8
     dump_svmlight_file(X, y, str(path), query_id=queries, comment="synthetic")
     dataset = Dataset.from_file(path)

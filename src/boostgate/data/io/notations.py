@@ -11,15 +11,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Converter = Callable[[pa.Array], pa.Array]
+from boostgate.data.messages import shown
+from boostgate.data.values import MONTHS, as_time
+from boostgate.errors import DataError
+
+TIME = pa.timestamp("us")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Notation:
     name: str
-    kind: str  # "number" or "time"
+    type: pa.DataType
     pattern: str
-    convert: Converter  # of texts that fit, or nulls
+    convert: Callable[[pa.Array], pa.Array]  # of texts that fit, or nulls
     unless: str = ""
 
     def fits(self, texts: pa.Array) -> np.ndarray:
@@ -28,6 +32,9 @@ class Notation:
 
 
 def matches(texts: pa.Array, pattern: str) -> np.ndarray:
+    if len(texts) < 500:  # Arrow compiles its pattern anew for each call
+        fits = re.compile(pattern, re.ASCII | re.IGNORECASE).fullmatch
+        return np.array([fits(text) is not None for text in texts.to_pylist()], bool)
     return pc.match_substring_regex(texts, f"(?i)^(?:{pattern})$").to_numpy(zero_copy_only=False)
 
 
@@ -37,7 +44,6 @@ def _replace(texts: pa.Array, pattern: str, replacement: str = "") -> pa.Array:
 
 _SIGN = "[-+−]?"
 _GAPS = " '’\xa0\u202f\u2009"  # noqa: RUF001
-SYMBOLS = "$€£¥₹%"
 
 
 def _decimal_pattern(point: str, thousands: str) -> str:
@@ -50,6 +56,7 @@ def _decimal_pattern(point: str, thousands: str) -> str:
 def _to_float(texts: pa.Array, point: str, symbol: str) -> pa.Array:
     thousands = "," if point == "." else "."
     texts = _replace(_replace(texts, f"[{thousands}{_GAPS}{symbol})]"), "[−(]", "-")
+    texts = _replace(texts, "^(.*)-$", r"-\1")
     numbers = pc.replace_substring(texts, ",", ".").cast(pa.float64())
     return pc.divide(numbers, 100.0) if symbol == "%" else numbers
 
@@ -60,20 +67,17 @@ def _to_whole(texts: pa.Array) -> pa.Array:
 
 def _decimal(point: str, symbol: str) -> Notation:
     digits = _decimal_pattern(point, "," if point == "." else ".")
-    if symbol:
-        mark = f"[{_GAPS}]?[{symbol}][{_GAPS}]?"
-        amount = f"{mark}{digits}|{digits}{mark}"
-        pattern = rf"{_SIGN}(?:{amount})|{mark}{_SIGN}{digits}|\((?:{amount})\)"
-    else:
-        pattern = f"{_SIGN}(?:{digits}|inf|infinity)"
-    return Notation(point, "number", pattern, partial(_to_float, point=point, symbol=symbol))
+    mark = f"[{_GAPS}]?[{symbol}][{_GAPS}]?" if symbol else ""
+    amount = f"(?:{mark}{digits}|{digits}{mark})" if symbol else digits
+    pattern = rf"{_SIGN}{amount}|{mark}{_SIGN}{digits}|\({amount}\)|{mark}\({digits}\)|{amount}-"
+    pattern += "" if symbol else f"|{_SIGN}inf(?:inity)?"
+    return Notation(point, pa.float64(), pattern, partial(_to_float, point=point, symbol=symbol))
 
 
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _YEAR = r"(?P<year>[12]\d{3}|9999|0001)"
 _SHORT_YEAR = r"(?P<year>[12]\d{3}|9999|\d\d)"
 _MONTH = r"(?P<month>0?[1-9]|1[0-2])"
-_MONTH_NAME = rf"(?P<month>{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
+_MONTH_NAME = rf"(?P<month>{'|'.join(MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\.?"
 _DAY = r"(?P<day>0?[1-9]|[12]\d|3[01])"
 _CLOCK = (
     r"(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,](?P<fraction>\d{1,9}))?)?"
@@ -81,10 +85,6 @@ _CLOCK = (
 )
 _TIME = rf"(?:(?:T|,? +){_CLOCK} ?(?:Z|UTC|GMT|(?P<sign>[-+])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?"
 _VERSION = r"\d\.\d+\.\d\d|\d\d\.\d\.\d\d"  # 1.2.10 is no date, though 01.02.10 is
-
-
-class ImpossibleDate(Exception):
-    """A date such as 30 February."""
 
 
 class _Fields:
@@ -116,18 +116,16 @@ def _to_timestamp(texts: pa.Array, pattern: str) -> pa.Array:
     is_short = pc.binary_length(fields.text("year")).to_numpy() == 2
     year = np.where(is_short, year + np.where(year < 69, 2000, 1900), year)  # POSIX's rule
     if "jan" in pattern:
-        month = pc.index_in(fields.text("month"), pa.array(_MONTHS)).to_numpy()
+        month = pc.index_in(fields.text("month"), pa.array(MONTHS)).to_numpy()
     else:
         month = fields.number("month") - 1
     months = ((year - 1970) * 12 + month).astype("M8[M]")
     days = months.astype("M8[D]") + (fields.number("day") - 1)
     if (overflowed := np.flatnonzero(days.astype("M8[M]") != months)).size:
-        raise ImpossibleDate(encoded.dictionary[overflowed[0]].as_py())
+        raise DataError(f"{shown(encoded.dictionary[overflowed[0]].as_py())} is not a day. Correct it.")
     zone = (fields.number("zone_hour") * 60 + fields.number("zone_minute")) * 60 * 10**6
-    moments = days.astype("M8[us]") + (
-        fields.microseconds() + np.where(fields.equals("sign", "-"), zone, -zone)
-    )
-    return pa.array(moments).take(encoded.indices)
+    clock = fields.microseconds() + np.where(fields.equals("sign", "-"), zone, -zone)
+    return pa.array(days.astype("M8[us]") + clock).take(encoded.indices)
 
 
 def _to_time_of_day(texts: pa.Array) -> pa.Array:
@@ -135,23 +133,30 @@ def _to_time_of_day(texts: pa.Array) -> pa.Array:
     return pa.array(_Fields(encoded.dictionary, _CLOCK).microseconds(), pa.time64("us")).take(encoded.indices)
 
 
+def _to_month(texts: pa.Array) -> pa.Array:
+    return pa.array([text and int(as_time(text) or 0) * 10**6 for text in texts.to_pylist()], TIME)
+
+
 def _date(name: str, pattern: str) -> Notation:
-    return Notation(name, "time", pattern + _TIME, partial(_to_timestamp, pattern=pattern + _TIME), _VERSION)
+    return Notation(name, TIME, pattern + _TIME, partial(_to_timestamp, pattern=pattern + _TIME), _VERSION)
 
 
 _INT64 = r"(?:\d{1,18}|[1-8]\d{18})"
-WHOLE = Notation("whole", "number", _SIGN + _INT64, _to_whole)
-WHOLE_WITH_POINT = Notation("whole with a point", "number", rf"{_SIGN}{_INT64}(?:\.0*)?", _to_whole)
+WHOLE = Notation("whole", pa.int64(), _SIGN + _INT64, _to_whole)
+WHOLE_WITH_POINT = Notation("whole with a point", pa.int64(), rf"{_SIGN}{_INT64}(?:\.0*)?", _to_whole)
 POINT, COMMA = _decimal(".", ""), _decimal(",", "")
 ISO_DATE = _date("ymd", rf"{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}")
+_ERA, _MM = r"(?:19|20|21)\d\d", "(?:0[1-9]|1[0-2])"
+MONTH = Notation("month", TIME, f"{_ERA}[-/]{_MM}|(?:{_MM}[-/]|{_MONTH_NAME}[- ]){_ERA}", _to_month)
 _OTHERS = (
-    Notation("truth", "number", "true|false", lambda texts: pc.equal(pc.ascii_lower(texts), "true")),
-    Notation("clock", "number", _CLOCK, _to_time_of_day),
+    Notation("truth", pa.bool_(), "true|false", lambda texts: pc.equal(pc.ascii_lower(texts), "true")),
+    Notation("clock", pa.time64("us"), _CLOCK, _to_time_of_day),
     ISO_DATE,
     _date("dmy", rf"{_DAY}[-/.]{_MONTH}[-/.]{_SHORT_YEAR}"),
     _date("mdy", rf"{_MONTH}[-/]{_DAY}[-/]{_SHORT_YEAR}"),
     _date("day and month name", rf"{_DAY}\.?[- ]{_MONTH_NAME},?[- ]{_SHORT_YEAR}"),
     _date("month name and day", rf"{_MONTH_NAME} {_DAY},? {_YEAR}"),
+    MONTH,
 )
 
 
@@ -163,6 +168,10 @@ def notations(symbol: str) -> tuple[Notation, ...]:
     return WHOLE, WHOLE_WITH_POINT, POINT, COMMA, *_OTHERS
 
 
+@cache
+def any_notation(symbol: str) -> str:
+    return re.sub(r"\?P<\w+>", "?:", "|".join(notation.pattern for notation in notations(symbol)))
+
+
 def symbol_in(text: str) -> str:
-    found = re.search(f"[{SYMBOLS}]", text)
-    return found.group() if found else ""
+    return next((character for character in text if character in "$€£¥₹%"), "")

@@ -1,4 +1,5 @@
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from boostgate import DataError, Dataset
-from boostgate.data.files import ReadOptions
-from boostgate.data.files.roles import Roles
-from boostgate.data.files.streaming import infer_schema, stream
-from boostgate.data.files.tables import open_table
+from boostgate.cli.model_input import batches_for
+from boostgate.data.io import ReadOptions
 from boostgate.data.messages import DataWarning
+from boostgate.data.roles import Roles
 
 nan = np.nan
 
@@ -42,6 +42,16 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def stream(monkeypatch):
+    def stream(path, schema, roles, batch_rows):
+        monkeypatch.setattr("boostgate.cli.model_input.BATCH_ROWS", batch_rows)
+        model = SimpleNamespace(_schema=schema, feature_names=schema.names)
+        return list(batches_for(model, path, roles, ReadOptions(), 1))
+
+    return stream
 
 
 @pytest.mark.parametrize("format", ["parquet", "csv", "arrow", "folder"])
@@ -104,13 +114,14 @@ def test_wrong_names_and_paths_get_a_suggestion(write):
 
 
 @pytest.mark.parametrize("batch_rows", [1, 7, 1000])
-def test_a_batched_pass_agrees_with_memory(frame, tmp_path, batch_rows):
+def test_a_batched_pass_agrees_with_memory(frame, tmp_path, batch_rows, stream, monkeypatch):
     frame[:15].to_parquet(tmp_path / "0.parquet")
     frame[15:][frame.columns[::-1]].to_parquet(tmp_path / "1.parquet")
     roles, whole = Roles(target=["y"], weight=["w"], group=["query"]), Dataset(frame, "y", "w", "query")
-    schema = infer_schema(open_table(tmp_path), roles, batch_rows)
+    monkeypatch.setattr("boostgate.data.loading.BATCH_ROWS", batch_rows)
+    schema = Dataset.from_file(tmp_path, "y", "w", "query", stream=True)._schema
     assert schema == whole._without_zero_weights()._schema
-    parts = [batch.dataset for batch in stream(tmp_path, schema, roles, ReadOptions(), batch_rows)]
+    parts = [batch.dataset for batch in stream(tmp_path, schema, roles, batch_rows)]
     assert_array_equal(np.vstack([part._matrix.values for part in parts]), schema.encode(whole).values)
     assert_array_equal(np.concatenate([part.groups for part in parts]), pd.factorize(frame["query"])[0])
 
@@ -122,10 +133,10 @@ def test_files_that_disagree_on_a_type_are_refused(tmp_path):
         Dataset.from_file(tmp_path, stream=True)
 
 
-def test_an_error_in_a_late_batch_names_the_row_of_the_file(write):
+def test_an_error_in_a_late_batch_names_the_row_of_the_file(write, stream):
     path, schema = write("x,y\n" + "1,0\n" * 9 + "1,\n"), Dataset({"x": [1]})._schema
     with pytest.raises(DataError, match="in row 9"):
-        list(stream(path, schema, Roles(target=["y"]), ReadOptions(), batch_rows=4))
+        stream(path, schema, Roles(target=["y"]), batch_rows=4)
 
 
 @pytest.mark.parametrize(("text", "columns"), [("a,b\n1,2\n,\n3,4\n", ["a", "b"]), ("a\n1\n\n3\n", ["a"])])
@@ -145,10 +156,10 @@ def test_a_file_that_unpacks_beyond_memory_is_refused_with_the_way_out(tmp_path,
     table = pa.table({name: np.zeros(10_000) for name in "abcdy"})
     (pyarrow.feather.write_feather if format == "arrow" else pq.write_table)(table, tmp_path / "rows.parquet")
     path = tmp_path if format == "folder" else tmp_path / "rows.parquet"
-    monkeypatch.setattr("boostgate.data.files.columnar.total_memory", lambda: 100_000)
+    monkeypatch.setattr("boostgate.data.io.columnar.total_memory", lambda: 100_000)
     with pytest.raises(DataError, match=r"10,000 rows unpack to .* stream=True"):
         Dataset.from_file(path, "y")
     assert Dataset.from_file(path, "y", stream=True).n_rows == 10_000
-    monkeypatch.setattr("boostgate.data.files.columnar.total_memory", lambda: 50_000)
+    monkeypatch.setattr("boostgate.data.io.columnar.total_memory", lambda: 50_000)
     with pytest.raises(DataError, match="Take a sample"):
         Dataset.from_file(path, "y", stream=True)

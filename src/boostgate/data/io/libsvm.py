@@ -6,22 +6,20 @@ empty feature 0.
 
 from __future__ import annotations
 
+import os
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from boostgate.data import limits
-from boostgate.data.files.base import about_file
-from boostgate.data.files.encodings import open_text, read_block
-from boostgate.data.files.options import ReadOptions
-from boostgate.data.files.unpacking import PlainFile, unreadable
+from boostgate.data.io import files
+from boostgate.data.io.options import ReadOptions
 from boostgate.data.matrix import SparseMatrix
-from boostgate.data.messages import shown, warn
+from boostgate.data.messages import refusing, shown, warn
 from boostgate.errors import DataError
 
 _NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|inf|infinity|nan)"
@@ -30,96 +28,81 @@ _QUERY = r"qid:\d{1,18}"
 _LINE = rf"(?i)^{_NUMBER}(?:\s+{_QUERY})?(?:\s+{_PAIR})*$"
 
 
-@dataclass(frozen=True)
-class SparseRows:
+class SparseRows(NamedTuple):
     matrix: SparseMatrix
     labels: np.ndarray
+    weights: np.ndarray | None
     queries: np.ndarray | None
-    weights: np.ndarray | None = None
+
+    @classmethod
+    def joined(cls, blocks: Iterable[SparseRows]) -> SparseRows:
+        matrices, *vectors = zip(*blocks, strict=True)
+        starts = np.cumsum(np.concatenate([[0], *(np.diff(matrix.row_starts) for matrix in matrices)]))
+        features, values = (
+            np.concatenate([getattr(m, name) for m in matrices]) for name in ("features", "values")
+        )
+        matrix = SparseMatrix(starts, features, values, max(matrix.n_features for matrix in matrices))
+        return cls._make(
+            [matrix, *(None if parts[0] is None else np.concatenate(parts) for parts in vectors)]
+        )
 
 
-def looks_like_libsvm(text: str) -> bool:
-    lines = [words for line in text.split("\n")[:50] if len(words := line.partition("#")[0].split()[:3]) > 1]
-    return (
-        bool(lines)
-        and re.fullmatch(rf"(?i){_NUMBER}(,\d+)* ({_QUERY}|{_PAIR})( .*:.*)?", " ".join(lines[0])) is not None
+def looks_like_libsvm(head: bytes) -> bool:
+    lines = (
+        line.partition(b"#")[0].split()[:3]
+        for line in head.translate(None, b"\0\xef\xbb\xbf\xfe\xff").splitlines()[:50]
     )
+    first = next((b" ".join(words) for words in lines if len(words) > 1), b"")
+    return bool(re.fullmatch(rf"(?i){_NUMBER}(,\d+)* ({_QUERY}|{_PAIR})( .*:.*)?".encode(), first))
 
 
 class LibsvmFile:
-    def __init__(self, path: str, file: PlainFile, encoding: str, options: ReadOptions) -> None:
-        self.path, self._file, self._encoding, self._options = path, file, encoding, options
+    def __init__(self, file: files.DataFile, place: files.DataFile, options: ReadOptions) -> None:
+        self.path, self._file, self._encoding = place.name, file, options.encoding or file.encoding()
+        given = options.query_file and files.find_parts(files.locate(os.fspath(options.query_file)))[0]
+        self._sizes = _numbers_in(given or _beside(place, ".query") or _beside(place, ".group"))
+        self._weights = _numbers_in(_beside(place, ".weight"))
 
     def blocks(self) -> Iterator[SparseRows]:
         """Rows with the queries and weights of the files beside them. Each block is as wide as it needs."""
-        with about_file(self.path):
-            sizes = self._beside((".query", ".group"), self._options.query_file)
-            weights = self._beside((".weight",), None)
-            if sizes is not None and not ((sizes >= 0) & (sizes < 2**40) & (sizes == np.floor(sizes))).all():
-                raise DataError(
-                    "Its query file must hold one whole number for each query: its number of rows."
-                )
-            ends = None if sizes is None else np.cumsum(sizes)
-            n_rows = 0
-            for rows in self._parsed():
-                span = np.arange(n_rows, n_rows := n_rows + len(rows.labels))
-                if weights is not None and n_rows > len(weights):
-                    break
-                queries = rows.queries if ends is None else np.searchsorted(ends, span, side="right")
-                yield SparseRows(
-                    rows.matrix, rows.labels, queries, None if weights is None else weights[span]
-                )
-            if sizes is not None and sizes.sum() != n_rows:
-                raise DataError(f"It has {n_rows:,} rows, but its query file counts {int(sizes.sum()):,}.")
-            if weights is not None and len(weights) != n_rows:
-                raise DataError(
-                    f"Its weight file has {len(weights):,} weights, which is not one for each row."
-                )
-            if not n_rows:
-                raise DataError("It is empty.")
-
-    def read(self) -> SparseRows:
-        blocks = list(self.blocks())
-        lengths = np.concatenate([[0], *(np.diff(block.matrix.row_starts) for block in blocks)])
-        matrix = SparseMatrix(
-            np.cumsum(lengths),
-            np.concatenate([block.matrix.features for block in blocks]),
-            np.concatenate([block.matrix.values for block in blocks]),
-            max(block.matrix.n_features for block in blocks),
-        )
-
-        def joined(name: str) -> np.ndarray | None:
-            parts = [getattr(block, name) for block in blocks]
-            return None if parts[0] is None else np.concatenate(parts)
-
-        return SparseRows(
-            matrix, np.concatenate([b.labels for b in blocks]), joined("queries"), joined("weights")
-        )
+        sizes, weights, n_rows = self._sizes, self._weights, 0
+        if sizes is not None and not ((sizes >= 0) & (sizes < 2**40) & (sizes == np.floor(sizes))).all():
+            raise DataError("Its query file must hold one whole number for each query: its number of rows.")
+        for rows in self._parsed():
+            span = np.arange(n_rows, n_rows := n_rows + len(rows.labels))
+            queries = rows.queries if sizes is None else np.searchsorted(np.cumsum(sizes), span, side="right")
+            if weights is None or n_rows <= len(weights):
+                yield rows._replace(weights=None if weights is None else weights[span], queries=queries)
+        if sizes is not None and sizes.sum() != n_rows:
+            raise DataError(f"It has {n_rows:,} rows, but its query file counts {int(sizes.sum()):,}.")
+        if weights is not None and len(weights) != n_rows:
+            raise DataError(f"It has {n_rows:,} rows, but its weight file has {len(weights):,} weights.")
+        if not n_rows:
+            raise DataError("It is empty.")
 
     def _parsed(self) -> Iterator[SparseRows]:
-        first_line, has_queries = 1, None
-        with open_text(self._file.path, self._encoding) as file:
-            while block := read_block(file):
-                rows = parse(block, first_line)
-                if len(rows.labels):
-                    if has_queries is not None and has_queries != (rows.queries is not None):
+        first_line, has_queries = 1, set()
+        with self._file.text(self._encoding) as file:
+            while block := files.read_lines(file, files.BLOCK_CHARACTERS):
+                if len((rows := parse(block, first_line)).labels):
+                    has_queries.add(rows.queries is not None)
+                    if len(has_queries) > 1:
                         raise DataError(f"Only some lines have a qid: see those after line {first_line}.")
-                    has_queries = rows.queries is not None
                     yield rows
                 first_line += block.count("\n")
 
-    def _beside(self, suffixes: tuple[str, ...], given: object) -> np.ndarray | None:
-        stems = dict.fromkeys([self.path, re.sub(r"\.(gz|bz2|xz|zst|zip)$", "", self.path)])
-        nearby = (Path(stem + suffix) for stem in stems for suffix in suffixes)
-        path = Path(str(given)) if given is not None else next((p for p in nearby if p.is_file()), None)
-        if path is None:
-            return None
-        try:
-            return np.array(path.read_text("utf-8-sig").split(), np.float64)
-        except OSError as error:
-            raise DataError(f"{path}: {unreadable(path, error)}") from None
-        except ValueError:
-            raise DataError(f"{path} must hold nothing but one number on each line.") from None
+
+def _beside(place: files.DataFile, suffix: str) -> files.DataFile | None:
+    paths = [stem + suffix for stem in (place.path, re.sub(r"\.(gz|bz2|xz|zst|zip)$", "", place.path))]
+    found = (info.path for info in place.filesystem.get_file_info(paths) if info.is_file)
+    return next((files.DataFile(path, path, place.filesystem) for path in found), None)
+
+
+def _numbers_in(file: files.DataFile | None) -> np.ndarray | None:
+    if file is None:
+        return None
+    with refusing(f"{file.name} must hold nothing but one number on each line"), file.open() as source:
+        return np.array(source.read().decode("utf-8-sig").split(), np.float64)
 
 
 def parse(text: str, first_line: int = 1) -> SparseRows:
@@ -147,7 +130,7 @@ def parse(text: str, first_line: int = 1) -> SparseRows:
     features = flat.take(pairs).cast(pa.int64()).to_numpy()
     values = flat.take(pairs + 1).cast(pa.float64()).to_numpy()
     labels = flat.take(starts[:-1]).cast(pa.float64()).to_numpy()
-    return SparseRows(_compressed(rows, features, values, numbers), labels, queries)
+    return SparseRows(_compressed(rows, features, values, numbers), labels, None, queries)
 
 
 def resized(matrix: SparseMatrix, n_features: int) -> SparseMatrix:

@@ -1,16 +1,18 @@
-"""TOML and YAML text as a mapping, with the traps of each closed."""
+"""A TOML, YAML or JSON file as a mapping, with the traps of each closed."""
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 import tomllib
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from boostgate.errors import ParameterError
+from boostgate.support.encodings import encoding_of
 
 MAX_BYTES = 1 << 20
 
@@ -48,23 +50,36 @@ def read_document(path: Path, origin: str) -> dict[str, Any]:
     is_toml = suffix == ".toml" or (
         suffix not in (".yaml", ".yml", ".json") and re.search(r"^\s*(\[|[\w.\"]+\s*=)", text, re.M)
     )
+    syntax = "TOML" if is_toml else "JSON" if suffix == ".json" else "YAML"
     try:
-        document = tomllib.loads(text) if is_toml else yaml.load(text, _Loader)
+        document = tomllib.loads(text) if is_toml else _json_or_yaml(text)
     except yaml.MarkedYAMLError as error:
         line = f" (at line {error.problem_mark.line + 1})" if error.problem_mark else ""
-        raise ParameterError(f"{origin} is not valid YAML: {error.problem}{line}.") from None
+        raise ParameterError(f"{origin} is not valid {syntax}: {error.problem}{line}.") from None
     except (ValueError, yaml.YAMLError, RecursionError) as error:
         is_unquoted = is_toml and re.search(r"criteria\.\w+@", text)
         hint = ' Quote a name that holds "@": [criteria."ndcg@10"].' if is_unquoted else ""
         reason = " ".join(str(error).split())
-        raise ParameterError(
-            f"{origin} is not valid {'TOML' if is_toml else 'YAML'}: {reason}.{hint}"
-        ) from None
+        raise ParameterError(f"{origin} is not valid {syntax}: {reason}.{hint}") from None
     if not document:
         raise ParameterError(f"{origin} sets nothing. Add a setting, or leave it out to use the defaults.")
     if not isinstance(document, dict):
         raise ParameterError(f"{origin} must hold keys and values, not a list or plain text.")
     return document
+
+
+def _json_or_yaml(text: str) -> Any:
+    try:  # first, as PyYAML refuses JSON's tabs and splits its escaped pairs
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError:
+        return yaml.load(text, _Loader)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    keys = [key for key, _ in pairs]
+    if len(set(keys)) < len(keys):
+        raise ValueError(f"{Counter(keys).most_common(1)[0][0]!r} is given twice")
+    return dict(pairs)
 
 
 def _read_text(path: Path, origin: str) -> str:
@@ -75,11 +90,9 @@ def _read_text(path: Path, origin: str) -> str:
         raise ParameterError(f"{origin} can't be read: {error.strerror}.") from None
     if len(content) > MAX_BYTES:
         raise ParameterError(f"{origin} is over 1 MiB. Is it the right file?")
-    utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if utf16 else "utf-8-sig")
-    except UnicodeDecodeError:
-        raise ParameterError(f"{origin} is not UTF-8 text. Save it as UTF-8.") from None
+    if (encoding := encoding_of(content)) is None:
+        raise ParameterError(f"{origin} is not text that can be read. Save it as UTF-8.")
+    text = content.decode(encoding).removeprefix("\ufeff")
     # Text copied from a web page has no-break spaces. Those after a quote may be meant.
     text = re.sub(r"\r\n?", "\n", text)
     return re.sub(r"^[^'\"\n]+", lambda start: start[0].replace("\xa0", " "), text, flags=re.MULTILINE)

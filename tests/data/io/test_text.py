@@ -14,8 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from boostgate import DataError, ParameterError
-from boostgate.data.files import ReadOptions, read_batches, read_table
-from boostgate.data.files.writing import write_csv
+from boostgate.cli.csv_output import write_csv
+from boostgate.data.io import ReadOptions, open_table, read_table
 from boostgate.data.messages import DataWarning
 
 CLEAN = (
@@ -239,8 +239,8 @@ def test_bad_options(option):
 def test_batches_have_the_types_of_the_whole_file(path, monkeypatch):
     path.write_text("n,c,late\n" + "1,007,\n" * 50 + '2.5,"a\nb",2024-01-01\n' * 20 + "3,cde,\n" * 50)
     whole = read_table(path)
-    monkeypatch.setattr("boostgate.data.files.encodings.BLOCK_CHARACTERS", 37)
-    batches = list(read_batches(path, batch_rows=4))
+    monkeypatch.setattr("boostgate.data.io.files.BLOCK_CHARACTERS", 37)
+    batches = list((table := open_table(path)).select(table.requests(), 4))
     assert max(batch.num_rows for batch in batches) == 4
     assert pa.concat_tables(batches).equals(whole)
     assert whole.schema.types == [pa.float64(), pa.string(), pa.timestamp("us")]

@@ -6,11 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from boostgate.data.dataset import ColumnNames
-from boostgate.data.files.base import Request, Table
-from boostgate.data.names import check_unique, find_column, headless_names, match_columns
+import numpy as np
+import pyarrow as pa
+
+from boostgate.data.io.table import ColumnRequest, Table
+from boostgate.data.names import ColumnNames, check_unique, find_column, headless_names, match_columns
 from boostgate.data.schema import Schema
 from boostgate.data.values import as_number
+from boostgate.data.vectors import label_values
 from boostgate.errors import DataError, suggest
 
 Keys = Sequence[str | int]
@@ -39,55 +42,56 @@ class Roles:
         return [*names, *schema.names] if schema is not None and schema.named else names
 
 
-class Plan:
-    """The columns to ask a table for: features, then special columns, then those passed through."""
+class ColumnChoice:
+    """What to ask a table for: `features`, the `special` columns, and those that are `kept` as they are."""
 
     def __init__(self, table: Table, roles: Roles, schema: Schema | None) -> None:
-        self._names = table.names
-        self.special = {role: self._find(roles, role) for role in ("target", "weight", "group", "offset")}
-        declared = set(self._find(roles, "categorical")) | {
-            self._names.index(name) for name in table.categorical
-        }
-        special = [at for positions in self.special.values() for at in positions]
+        names = self._names = table.names
+        found = {role: self._find(roles, role) for role in ("target", "weight", "group", "offset")}
+        declared = {*self._find(roles, "categorical"), *map(names.index, table.categorical)}
+        special = [at for positions in found.values() for at in positions]
         if len(set(special)) < len(special):
-            twice = self._names[max(special, key=special.count)]
+            twice = names[max(special, key=special.count)]
             raise DataError(
                 f"Column {twice!r} is given two roles. A target, weight, group or offset has one."
             )
         if roles.needs_target and not roles.target:
-            raise DataError(f"Name the column of labels with --target. {suggest('', self._names)}")
-        dropped = {at for key in roles.drop for at in self._all_named(key, "drop" in roles.optional)}
-        free = [at for at in range(len(self._names)) if at not in dropped and at not in special]
-        if schema is None and roles.like is not None:
-            requests = zip(self._features_of(roles.like, free, set()), roles.like.features, strict=True)
+            raise DataError(f"Name the column of labels with --target. {suggest('', names)}")
+        taken = {*special, *self._find(roles, "drop")}
+        free = [at for at in range(len(names)) if at not in taken]
+        self.kept = [ColumnRequest(names[at], at, "text") for at in self._find(roles, "keep")]
+        if schema is not None:
+            self.features = self._features_of(schema, free, {request.position for request in self.kept})
+        elif roles.like is not None:
+            pairs = zip(self._features_of(roles.like, free, set()), roles.like.features, strict=True)
             self.features = [
-                r._replace(kind="text" if _are_literal(f.categories) else f.kind.value) for r, f in requests
+                r._replace(kind="text" if _are_literal(f.categories) else f.kind.value) for r, f in pairs
             ]
-        elif schema is None:
+        else:
             self.features = [
-                Request(self._names[at], at, "category" if at in declared else None) for at in free
+                ColumnRequest(names[at], at, "category" if at in declared else "feature") for at in free
             ]
             check_unique([request.name for request in self.features])
-        else:
-            self.features = self._features_of(schema, free, set(self._find(roles, "keep")))
         if not self.features:
             raise DataError("The data has no feature columns.")
         # Where a file has nothing but features, an empty row is one whose features are all missing.
-        table.keeps_empty_rows = schema is not None and len(self.features) == len(self._names)
-        self.kept = [Request(self._names[at], at, "text") for at in self._find(roles, "keep")]
-        self.requests = self.features + [
-            Request(self._names[at], at, _kind(role, at in declared, roles.classes or ()))
-            for role, positions in self.special.items()
+        table.keeps_empty_rows = schema is not None and len(self.features) == len(names)
+        self.special = [
+            ColumnRequest(names[at], at, _kind(role, at in declared, roles.classes or ()))
+            for role, positions in found.items()
             for at in positions
         ]
-
-    def special_columns(self) -> list[Any]:
-        """The names of the target, weight, group and offset, as Dataset takes them."""
-        return [
-            ColumnNames(self._names[at] for at in positions) or None for positions in self.special.values()
+        self.special_names = [
+            ColumnNames(names[at] for at in positions) or None for positions in found.values()
         ]
+        self._n_checked = len(found["target"]) * roles.drop_unlabelled
 
-    def _features_of(self, schema: Schema, free: list[int], kept: set[int]) -> list[Request]:
+    def labelled(self, rows: pa.Table, first_target: int) -> pa.Table:
+        """Without the rows that lack a label, if those are to be dropped."""
+        missing = np.any([label_values(rows[first_target + at])[1] for at in range(self._n_checked)], axis=0)
+        return rows.filter(~missing) if missing.any() else rows
+
+    def _features_of(self, schema: Schema, free: list[int], kept: set[int]) -> list[ColumnRequest]:
         if not schema.named and len(free) > len(schema):
             free = [at for at in free if at not in kept]
         names = tuple(self._names[at] for at in free)
@@ -97,25 +101,24 @@ class Plan:
         else:
             positions = schema.positions_in(names)
         return [
-            Request(feature.name, free[at], "text" if feature.is_categorical else feature.kind.value)
+            ColumnRequest(feature.name, free[at], "text" if feature.is_categorical else feature.kind.value)
             for feature, at in zip(schema.features, positions, strict=True)
         ]
 
     def _find(self, roles: Roles, role: str) -> list[int]:
-        keys = [self._key(key) for key in getattr(roles, role)]
-        if role in roles.optional and None in match_columns([str(key) for key in keys], self._names):
-            return []
-        return [find_column(key, self._names, f"{role} column") for key in keys]
-
-    def _all_named(self, key: str | int, may_be_absent: bool) -> list[int]:
-        if (
-            may_be_absent
-            and isinstance(self._key(key), str)
-            and match_columns([str(key)], self._names) == [None]
-        ):
-            return []
-        repeats = [at for at, name in enumerate(self._names) if name == key]
-        return repeats or [find_column(self._key(key), self._names, "column to drop")]
+        found, what = [], "column to drop" if role == "drop" else f"{role} column"
+        for key in map(self._key, getattr(roles, role)):
+            if role == "drop" and key in self._names:  # all of that name
+                found += [at for at, name in enumerate(self._names) if name == key]
+            elif (
+                role not in roles.optional
+                or isinstance(key, int)
+                or match_columns([key], self._names) != [None]
+            ):
+                found.append(find_column(key, self._names, what))
+            elif role != "drop":
+                return []
+        return found
 
     def _key(self, key: str | int) -> str | int:
         """A command line has only text: "3" is the third column and "-1" the last, unless one is so named."""

@@ -1,0 +1,109 @@
+"""Opening a table, whose format is told by its content."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from boostgate.data.io.columnar import ColumnarTable, delta_parts
+from boostgate.data.io.delimited import DelimitedFile
+from boostgate.data.io.files import DataFile, find_parts, locate
+from boostgate.data.io.libsvm import LibsvmFile, looks_like_libsvm
+from boostgate.data.io.options import ReadOptions
+from boostgate.data.io.table import Table
+from boostgate.data.io.text_table import TextTable
+from boostgate.data.io.workbook import Sheet
+from boostgate.data.messages import about_file
+from boostgate.data.schema import Conventions
+from boostgate.errors import DataError
+
+PathLike = str | os.PathLike[str]
+
+_MAGIC = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow", b"PK\3\4": "xlsx"}
+_REFUSED = {
+    rb"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"\x80[\x02-\x05]": "a pickle",
+    rb"SQLite format 3": "an SQLite database",
+    rb'\s*(\[\s*)?\{\s*"[^"]*"\s*:': "JSON",
+    rb"(?i)\s*<(!doctype|html|\?xml)": "a web page or XML",
+    rb"version https://git-lfs": "a Git LFS pointer, not the data itself",
+}
+
+
+class TableFiles(NamedTuple):
+    """The files that a path, a glob or a URL stands for."""
+
+    name: str  # without a password
+    parts: list[DataFile]
+    delta_schema: pa.Schema | None = None
+
+
+def find_files(path: PathLike | DataFile) -> TableFiles:
+    if not isinstance(path, str | os.PathLike | DataFile):
+        raise DataError(f"A file is named by its path, not by a {type(path).__name__}.")
+    with about_file(path.name if isinstance(path, DataFile) else path):
+        place = path if isinstance(path, DataFile) else locate(os.fspath(path))
+        if place.inside("_delta_log").exists():
+            return TableFiles(place.name, *delta_parts(place))
+        return TableFiles(place.name, find_parts(place))
+
+
+def read_table(
+    path: PathLike,
+    options: ReadOptions | None = None,
+    columns: Sequence[str] | None = None,
+    kinds: Mapping[str, str] | None = None,
+) -> pa.Table:
+    table = open_table(path, options, columns or list(kinds or ()))
+    return pa.concat_tables(table.select(table.requests(columns, kinds), None))
+
+
+def open_table(path: PathLike | TableFiles, *arguments: Any) -> Table:
+    """`open_file`, for all but libsvm."""
+    if isinstance(opened := open_file(path, *arguments), LibsvmFile):
+        raise DataError(f"{opened.path}: It is libsvm, which has no named columns. Use CSV or Parquet here.")
+    return opened
+
+
+def open_file(
+    path: PathLike | TableFiles,
+    options: ReadOptions | None = None,
+    expected: Sequence[str] = (),
+    known: Conventions | None = None,
+) -> Table | LibsvmFile:
+    """`expected` names help to find a header. `known` is how a model's training file was written."""
+    name, parts, delta_schema = path if isinstance(path, TableFiles) else find_files(path)
+    options = options or ReadOptions()
+    with about_file(name):
+        if delta_schema is not None:
+            return ColumnarTable(name, parts, "parquet", delta_schema)
+        first = parts[0].unpacked()
+        format = options.format or _binary_format(first)
+        is_plain = format == "parquet" and first is parts[0]  # then so are the others
+        files = parts if is_plain else [first, *(part.unpacked() for part in parts[1:])]
+        if format in ("parquet", "arrow"):
+            return ColumnarTable(name, files, format)
+        if format == "libsvm" or (format is None and looks_like_libsvm(first.head(1 << 16))):
+            if len(files) > 1:
+                raise DataError("It is libsvm in several files. Join them into one.")
+            return LibsvmFile(first, replace(parts[0], name=name), options)
+        opener = partial(Sheet if format == "xlsx" else DelimitedFile, options=options, expected=expected)
+        return TextTable(name, files, opener, options, known)
+
+
+def _binary_format(file: DataFile) -> str | None:
+    head = file.head()
+    for magic, format in _MAGIC.items():
+        if head.startswith(magic) and re.search(rb"[\x00-\x08\x15]", head[:16]):
+            return format
+    for pattern, what in _REFUSED.items():
+        if re.match(pattern, head):
+            raise DataError(f"It is {what}. Save the table as CSV, Parquet or xlsx.")
+    return "parquet" if head and file.path.lower().endswith(".parquet") else None

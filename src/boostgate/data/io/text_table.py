@@ -1,0 +1,214 @@
+"""Cells of text, from CSV files or sheets, as typed columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from boostgate.data.io import files as io_files
+from boostgate.data.io.options import ReadOptions
+from boostgate.data.io.survey import TOTAL, Cells, ColumnSurvey, ColumnType
+from boostgate.data.io.table import PADDING, ColumnRequest, Table, on_threads
+from boostgate.data.messages import about_column, about_file, warn
+from boostgate.data.names import match_columns
+from boostgate.data.schema import Conventions
+from boostgate.errors import DataError
+
+_FEW_COLUMNS = 30  # in which a row of totals is looked for
+
+
+class TextTable(Table):
+    """A part has `names`, a `separator`, and `blocks` of text columns, and for a sheet typed ones too."""
+
+    def __init__(
+        self,
+        path: str,
+        files: list[io_files.DataFile],
+        opener: Callable[[io_files.DataFile], Any],
+        options: ReadOptions,
+        known: Conventions | None,
+    ) -> None:
+        self.path, self.files, self.known, self._parts = path, files, known or Conventions(), []
+        self._options = (
+            options if options.missing is not None else replace(options, missing=self.known.missing)
+        )
+        for file in files:
+            with about_file(file.name):
+                self._parts.append(opener(file))
+            if differing := set(self._parts[0].names) ^ set(self._parts[-1].names):
+                raise DataError(
+                    f"Only one of {files[0].name} and {file.name} has the column {min(differing)!r}."
+                )
+        self._stored, self.separator = self._parts[0].names, self._parts[0].separator
+        keys = dict.fromkeys(key for file in files for key in file.partition if key not in self._stored)
+        self.names = (*self._stored, *keys)
+        self.surveys: list[ColumnSurvey] = []
+
+    def _blocks(
+        self, requests: Sequence[ColumnRequest], size: int | None, coded: bool
+    ) -> Iterator[list[pa.Array]]:
+        # Streaming surveys the file first, so that every batch has the types that the whole file has.
+        everything, block_size = range(len(self.names)), io_files.BLOCK_CHARACTERS * (1 if size else 32)
+        kept = None if size else list(self._cells(everything, block_size))
+        if not self.surveys:
+            surveys = [ColumnSurvey(name, self._options) for name in self.names]
+            for block in kept or self._cells(everything, block_size):
+                on_threads(
+                    lambda pair: pair[0].add(pair[1]),
+                    list(zip(surveys, block.values(), strict=True)),
+                    len(block[0].raw),
+                )
+            self.surveys = surveys
+        types, totals, first = self._types(requests), _Totals(), everything[:_FEW_COLUMNS]
+        for block in kept or self._cells(sorted({*first, *(r.position for r in requests)}), block_size):
+            if not totals.n_rows and any(own.notation for own in types):
+                self._refuse_units(block)
+            jobs = [
+                (self.names[r.position], block[r.position], own, coded)
+                for r, own in zip(requests, types, strict=True)
+            ]
+            columns = on_threads(_converted, jobs, len(block[0].raw))
+            totals.add([block[at].raw for at in first], columns)
+            block.clear()
+            yield columns
+        if totals.are_last():
+            warn(f"{self.path}: The last row, {totals.n_rows - 1}, looks like totals. If so, remove it.")
+
+    def _cells(self, positions: Sequence[int], block_size: int) -> Iterator[dict[int, Cells]]:
+        for block in self._filled(block_size):
+            work = partial(self._cells_at, block.columns)
+            yield dict(zip(positions, on_threads(work, positions, len(block)), strict=True))
+
+    def _cells_at(self, columns: list[pa.ChunkedArray], at: int) -> Cells:
+        raw, *typed = (
+            c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in columns[at :: len(self.names)]
+        )
+        return Cells(raw, self._options.missing or (), *(cells for cells in typed if cells.type != pa.null()))
+
+    def _filled(self, block_size: int) -> Iterator[pa.Table]:
+        """At least one block. Empty rows go, or only those below the last full one."""
+        n_rows = n_waiting = 0
+        for file, part in zip(self.files, self._parts, strict=True):
+            with about_file(file.name):
+                for block in part.blocks(block_size):
+                    filled, n_read = _filled_rows(block, len(self._stored)), len(block)
+                    if len(filled):
+                        if self.keeps_empty_rows and n_waiting:
+                            yield self._empty_rows(n_waiting)
+                        if len(filled) < n_read:
+                            block = block[: filled[-1] + 1] if self.keeps_empty_rows else block.take(filled)
+                        n_rows, n_waiting = n_rows + len(filled), -1 - filled[-1]
+                        yield block if self.names == part.names else self._aligned(block, file, part.names)
+                    n_waiting += n_read
+        if self.keeps_empty_rows and n_waiting:
+            warn(f"{self.path}: {n_waiting:,} row(s) without any value at the end of the file are left out.")
+        if not n_rows:
+            yield self._empty_rows(0)
+
+    def _aligned(self, block: pa.Table, file: io_files.DataFile, names: Sequence[str]) -> pa.Table:
+        """A part's columns in the first part's order, and those that its folders name."""
+        keys = [
+            pa.repeat(pa.scalar(file.partition.get(key), "string"), len(block))
+            for key in self.names[len(names) :]
+        ]
+        order = [names.index(name) for name in self._stored]
+        columns = [*(block[at] for at in order), *keys]
+        columns += [block[at + len(names)] for at in order if block.num_columns > len(names)]
+        return pa.table(columns, names=[""] * len(columns))
+
+    def _empty_rows(self, n_rows: int) -> pa.Table:
+        return pa.table([pa.nulls(n_rows, pa.string())] * len(self.names), names=self.names)
+
+    def _types(self, requests: Sequence[ColumnRequest]) -> list[ColumnType]:
+        notations, options = self.known.notations, self._options
+        known = dict(zip(match_columns(list(notations), self.names), notations.values(), strict=True))
+        known |= {
+            request.position: notations[request.name] for request in requests if request.name in notations
+        }
+        asked = {request.position for request in requests if request.kind != "text"}
+        # Between commas, a column that nobody asks for may well be a list such as "1,2".
+        proven = {
+            at: mark
+            for at, survey in enumerate(self.surveys)
+            if (mark := survey.proven()) and (at in asked or (mark, self.separator) != (",", ","))
+        }
+        proofs = set(proven.values())
+        # A column that is written as it was in training says nothing against the training of another.
+        news = {mark for at, mark in proven.items() if mark != Conventions.meaning(known.get(at))[0]}
+        decimals = {options.decimal} - {None} or proofs & {".", ","}
+        found = {self.names[at]: self.surveys[at].style(mark) for at, mark in proven.items()}
+        types = []
+        for name, at, kind in requests:
+            if kind == "text":
+                types.append(ColumnType())
+                continue
+            survey, style = self.surveys[at], known.get(at)
+            evidence = proofs if style is None else news | ({Conventions.meaning(style)[0]} & proofs)
+            with about_column(self.names[at]):
+                types.append(survey.decide(kind, evidence, style, self.separator))
+            if notation := types[-1].notation:
+                is_whole = notation.name == "whole" and len(decimals) == 1
+                found[name] = survey.style(str(*decimals) if is_whole else notation.name)
+        self.conventions = Conventions(
+            {name: style for name, style in found.items() if style}, options.missing
+        )
+        return types
+
+    def _refuse_units(self, block: dict[int, Cells]) -> None:
+        """Among numbers a dash is a missing value, but a first row of dashes may be no row of data."""
+        first = (cells.raw[0].as_py() or "" for cells in block.values() if len(cells.raw))
+        if "-" not in (self._options.missing or ()) and _are_dashes(first):
+            raise DataError(
+                "Its first row holds only dashes, and may be a row of units under the header. Delete it; "
+                "or, if its values are missing, say so with missing=['-'] (--missing)."
+            )
+
+
+def _converted(job: tuple[str, Cells, ColumnType, bool]) -> pa.Array:
+    name, cells, column_type, coded = job
+    with about_column(name):
+        return cells.read_as(column_type, coded)
+
+
+def _are_dashes(cells: Iterable[str]) -> bool:
+    filled = filter(None, map(str.strip, cells))
+    return next(filled, None) == "-" and all(cell == "-" for cell in filled)
+
+
+class _Totals:
+    """A last row that is labelled as the total, or whose numbers are the sums of those above."""
+
+    def __init__(self) -> None:
+        self.n_rows, self._sums, self._is_labelled = 0, np.zeros((2, _FEW_COLUMNS)), False
+        self._last = np.zeros(0)
+
+    def add(self, raw: Sequence[pa.Array], columns: Sequence[pa.Array]) -> None:
+        if len(raw[0]):
+            self.n_rows += len(raw[0])
+            labels = (cells for cells in raw if TOTAL.fullmatch((cells[-1].as_py() or "").strip()))
+            self._is_labelled = any(pc.equal(cells, cells[-1]).true_count == 1 for cells in labels)
+            numbers = [c for c in columns[:_FEW_COLUMNS] if c.type in (pa.int64(), pa.float64())]
+            self._last = np.array([values[-1].as_py() or 0 for values in numbers], float)
+            for at, values in enumerate(numbers):
+                self._sums[:, at] += pc.sum(values).as_py() or 0, pc.not_equal(values[:999], 0).true_count
+
+    def are_last(self) -> bool:
+        sums, n_terms = self._sums[:, : len(self._last)]
+        are_sums = np.isclose(sums, 2 * self._last, rtol=1e-4, atol=0) & (self._last != 0) & (n_terms > 5)
+        return self._is_labelled or are_sums.sum() >= max(1, min(2, np.count_nonzero(self._last)))
+
+
+def _filled_rows(block: pa.Table, n_columns: int) -> np.ndarray:
+    empty = np.ones(len(block), bool)
+    for at in range(n_columns):
+        cells = block[at] if at == 0 else block[at].filter(empty)
+        empty[empty] = pc.binary_length(pc.utf8_trim(cells, PADDING)).fill_null(0).to_numpy() == 0
+        if not empty.any():
+            break
+    return np.flatnonzero(~empty)

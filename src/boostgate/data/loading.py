@@ -1,0 +1,253 @@
+"""A file as what a Dataset is made of: all its rows, batches of them, or features that stay in the file."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from boostgate.data.arrow_columns import from_arrow, is_text
+from boostgate.data.columns import Column
+from boostgate.data.frames import Frame, take_in
+from boostgate.data.io.libsvm import LibsvmFile, SparseRows, resized
+from boostgate.data.io.notations import COMMA
+from boostgate.data.io.opening import open_table
+from boostgate.data.io.options import ReadOptions
+from boostgate.data.io.table import BATCH_ROWS, ColumnRequest, Table
+from boostgate.data.io.text_table import TextTable
+from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
+from boostgate.data.messages import about_file, counting_from, warn
+from boostgate.data.names import match_columns
+from boostgate.data.roles import ColumnChoice, Roles
+from boostgate.data.schema import Conventions, Schema
+from boostgate.data.streamed import StreamedMatrix
+from boostgate.data.vectors import read_weights
+from boostgate.errors import DataError, ParameterError
+
+_GLANCE = 4096
+_BATCH_VALUES = 1 << 21
+
+
+@dataclass(frozen=True)
+class FileRows:
+    data: Any  # the features, and those of the special columns that `special` gives by name
+    special: Sequence[Any]  # labels, weights, groups and offsets
+    first_row: int = 0
+    categorical: Sequence[str | int] = ()
+    kept: pa.Table | None = None
+    origin: Spellings | AnyWidth | None = None
+    conventions: Conventions = field(default_factory=Conventions)
+
+
+def read_rows(
+    opened: Table | LibsvmFile, roles: Roles, schema: Schema | None, batch_rows: int | None = None
+) -> Iterator[FileRows]:
+    """The labelled rows, at once without `batch_rows`. With a schema, only its features, as its types."""
+    n_read = n_kept = 0
+    read: Any = _sparse_rows if isinstance(opened, LibsvmFile) else _table_rows
+    with about_file(opened.path):
+        for rows, n_rows in read(opened, roles, schema, batch_rows):
+            yield replace(rows, first_row=n_read)
+            n_read, n_kept = n_read + n_rows, n_kept + rows.data.shape[0]
+    if n_kept < n_read:
+        warn(f"{opened.path}: Dropped {n_read - n_kept:,} of {n_read:,} rows, which have no label.")
+
+
+def _table_rows(
+    table: Table, roles: Roles, schema: Schema | None, size: int | None
+) -> Iterator[tuple[FileRows, int]]:
+    choice = ColumnChoice(table, roles, schema)
+    # The text is kept too, in case another schema says that a column of digits holds codes.
+    is_spelt = schema is None and size is None and isinstance(table, TextTable)
+    texts = [r._replace(kind="text") for r in choice.features] if is_spelt else choice.kept
+    batches = table.select([*choice.features, *choice.special, *texts], size, coded=not choice.kept)
+    for batch in batches if size else [pa.concat_tables(batches)]:
+        labelled, n_used = choice.labelled(batch, len(choice.features)), batch.num_columns - len(texts)
+        data, rest = labelled.select(range(n_used)), labelled.select(range(n_used, batch.num_columns))
+        # The reader has weighed the text of a file cell by cell, so it is not doubted again.
+        categorical = [
+            request.name
+            for request, kind in zip(choice.features, data.schema.types, strict=False)
+            if request.kind in ("category", "text")
+            or (is_spelt and (is_text(kind) or pa.types.is_dictionary(kind)))
+        ]
+        origin = Spellings.of(table, choice.features, rest) if is_spelt else None
+        kept = rest if choice.kept else None
+        yield (
+            FileRows(data, choice.special_names, 0, categorical, kept, origin, table.conventions),
+            len(batch),
+        )
+
+
+def _sparse_rows(
+    file: LibsvmFile, roles: Roles, schema: Schema | None, size: int | None
+) -> Iterator[tuple[FileRows, int]]:
+    for role in ("weight", "group", "offset", "keep"):
+        if getattr(roles, role) and role not in roles.optional:
+            raise DataError(
+                f"It is libsvm, which has no {role} column. Queries come from qid or a .query file, "
+                "and weights from a .weight file."
+            )
+    if roles.drop and schema is None:
+        raise DataError("Features can't be dropped from libsvm, since the others would change their numbers.")
+    categorical = [int(key) if str(key).isdecimal() else key for key in roles.categorical]
+    for matrix, labels, weights, queries in file.blocks() if size else [SparseRows.joined(file.blocks())]:
+        if size and not (roles.target or roles.needs_target):  # then a placeholder such as nan is no fault
+            labels = np.zeros(len(labels))
+        matrix, special = (
+            matrix if schema is None else resized(matrix, len(schema)),
+            [labels, weights, queries],
+        )
+        if roles.drop_unlabelled:
+            kept = np.flatnonzero(np.isfinite(labels))
+            matrix, special = (
+                matrix.take(kept),
+                [None if values is None else values[kept] for values in special],
+            )
+        yield FileRows(matrix, [*special, None], 0, categorical, origin=AnyWidth()), len(labels)
+
+
+@dataclass(frozen=True)
+class Spellings:
+    """The text of the columns that another schema may take for categories, or read with a decimal comma."""
+
+    texts: pa.Table
+    guessed: frozenset[str] = frozenset()  # those in which 1.200 was taken for 1.2, for want of evidence
+    between_commas: bool = False
+    rows: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, table: Any, features: Sequence[ColumnRequest], texts: pa.Table) -> Spellings:
+        guessed = frozenset(request.name for request in features if table.surveys[request.position].is_guess)
+        if len(texts) >= _GLANCE:  # the text of measurements is large, and no model's categories
+            repeat = [len(cells[:_GLANCE].unique()) < _GLANCE * 0.95 for cells in texts.columns]
+            texts = texts.select([at for at, r in enumerate(features) if repeat[at] or r.name in guessed])
+        return cls(texts, guessed, table.separator == ",")
+
+    def take(self, rows: np.ndarray) -> Spellings:
+        return Spellings(
+            self.texts, self.guessed, self.between_commas, rows if self.rows is None else self.rows[rows]
+        )
+
+    def restore(self, features: Frame | Matrix, schema: Schema) -> Frame | Matrix:
+        assert isinstance(features, Frame)
+        theirs = dict(zip(match_columns(schema.names, features.names), schema.features, strict=True))
+        places = {name: at for at, name in enumerate(self.texts.column_names)}
+        commas = ("1.234,5",) if self.between_commas else ("1.234,5", "1,5")
+
+        def read(at: int) -> Column:
+            name, feature = features.names[at], theirs.get(at)
+            if feature is not None and name in places:
+                text = (
+                    self.texts[places[name]]
+                    if self.rows is None
+                    else self.texts[places[name]].take(self.rows)
+                )
+                if feature.is_categorical:
+                    return from_arrow(text)
+                if name in self.guessed and schema.conventions.notations.get(feature.name) in commas:
+                    return from_arrow(COMMA.convert(_only_numbers(text.cast(pa.string()))))
+            return features.read(at)
+
+        return replace(features, read=read)
+
+
+def _only_numbers(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(pc.match_substring_regex(texts, r"\d"), texts, None)
+
+
+class AnyWidth:
+    """A libsvm file is only as wide as its highest index, so it fits a wider model."""
+
+    def take(self, rows: np.ndarray) -> AnyWidth:
+        return self
+
+    def restore(self, features: Frame | Matrix, schema: Schema) -> Frame | Matrix:
+        return resized(features, len(schema)) if isinstance(features, SparseMatrix) else features
+
+
+class StreamedFeatures:
+    """Features that stay in their file, and are read again whenever they are needed."""
+
+    def __init__(self, path: str, roles: Roles, options: ReadOptions, table: Table | None = None) -> None:
+        self._path, self._roles = path, roles
+        self._options = (
+            replace(options, missing=table.known.missing) if table and options.missing is None else options
+        )
+        self.n_labelled = 0
+        self.chosen: np.ndarray | None = None  # a mask of the labelled rows; None is all
+        vars(self).update({"table": table} if table else {})
+
+    def __getstate__(self) -> dict[str, Any]:  # an open table may hold a password, or a temporary copy
+        return {name: value for name, value in vars(self).items() if name != "table"}
+
+    @cached_property
+    def table(self) -> Table:
+        return open_table(self._path, self._options, self._roles.expected_names(None))
+
+    @property
+    def _batch_rows(self) -> int:
+        return min(BATCH_ROWS, max(1024, _BATCH_VALUES // len(self.table.names)))
+
+    def infer_schema(self) -> Schema:
+        """One pass for the schema that the rows of positive weight would have in memory."""
+        parts: list[Schema] = []
+        n_read = 0
+        for rows, n_rows in _table_rows(self.table, self._roles, None, self._batch_rows):
+            data, weight = rows.data, rows.special[1]
+            if weight:
+                data = data.filter(read_weights(data[weight[0]], len(data), weight[0], n_read) > 0)
+            data = data.drop_columns([name for names in rows.special for name in names or ()])
+            part = Schema.infer(take_in(data), {data.column_names.index(name) for name in rows.categorical})[
+                0
+            ]
+            parts, n_read = [Schema.merged([*parts, part])], n_read + n_rows
+        return replace(parts[0], conventions=self.table.conventions)
+
+    def special_columns(self, schema: Schema) -> FileRows:
+        """The labels, weights, groups and offsets of all rows."""
+        choice = ColumnChoice(self.table, self._roles, schema)
+        batches = list(self.table.select([choice.features[0], *choice.special], self._batch_rows))
+        data = pa.concat_tables(choice.labelled(batch, 1) for batch in batches)
+        self.n_labelled, n_read = len(data), sum(map(len, batches))
+        if len(data) < n_read:
+            warn(f"{self._path}: Dropped {n_read - len(data):,} of {n_read:,} rows, which have no label.")
+        return FileRows(data, choice.special_names)
+
+    def take(self, rows: np.ndarray) -> StreamedFeatures:
+        if (np.diff(rows) <= 0).any():
+            raise ParameterError("The rows of a streamed dataset can't be reordered or repeated. Sort them.")
+        part = copy.copy(self)
+        part.table, part.chosen = self.table, np.zeros(self.n_labelled, bool)
+        part.chosen[rows if self.chosen is None else np.flatnonzero(self.chosen)[rows]] = True
+        return part
+
+    def matrix(self, schema: Schema) -> StreamedMatrix:
+        n_rows = self.n_labelled if self.chosen is None else int(np.count_nonzero(self.chosen))
+        return StreamedMatrix((n_rows, len(schema)), lambda: self._encoded(schema))
+
+    def _encoded(self, schema: Schema) -> Iterator[DenseMatrix]:
+        n_read = n_labelled = 0
+        with about_file(self._path):
+            self.table.known = schema.conventions
+            choice = ColumnChoice(self.table, self._roles, schema)
+            special = choice.special if self._roles.drop_unlabelled else []
+            for batch in self.table.select([*choice.features, *special], self._batch_rows, coded=True):
+                rows = choice.labelled(batch, len(schema))
+                with counting_from(n_read):
+                    matrix: Any = schema.encode(rows.select(range(len(schema))))
+                yield (
+                    matrix
+                    if self.chosen is None
+                    else matrix.take(np.flatnonzero(self.chosen[n_labelled:][: len(rows)]))
+                )
+                n_read, n_labelled = n_read + len(batch), n_labelled + len(rows)
+            if n_labelled != self.n_labelled:
+                raise DataError("It has changed since it was first read. Open it again.")
+        pa.default_memory_pool().release_unused()

@@ -13,7 +13,7 @@ from boostgate.replay.columns import to_matrix
 from boostgate.replay.scores import CONTEXT, Rows
 from boostgate.replay.sources.base import SEED
 from boostgate.replay.suites.off_policy.log import BanditLog
-from boostgate.replay.suites.off_policy.rewards import RewardModel, lots_of, sampled_share
+from boostgate.replay.suites.off_policy.rewards import LoggedSample, RewardModel, lots_of, sampled_share
 
 _BLOCK_CELLS = 1 << 22
 _SHOWN = ("row", "action", "position", "propensity", "reward")
@@ -73,12 +73,11 @@ def estimated_rows(
         chunk = SpooledRows(batch, roles, unit)
         features = chunk.logged_features(np.arange(len(batch)))
         kept = random.random(len(batch)) < sampled_share(log.n_rows, features.shape[1])
-        samples.append((features[kept], chunk["reward"][kept], chunk.lots()[kept]))
+        samples.append((features[kept], chunk["reward"][kept], chunk["propensity"][kept], chunk.lots()[kept]))
         for role in roles:
             mean_weights[role] += (chunk[f"{role}_probability"] / chunk["propensity"]).sum() / log.n_rows
-    features, rewards, lots = (np.concatenate(parts) for parts in zip(*samples, strict=True))
-    model = RewardModel(features, rewards, lots, 1 + n_categorical)
-    del samples, features
+    model = RewardModel(LoggedSample(*map(np.concatenate, zip(*samples, strict=True))), 1 + n_categorical)
+    del samples
     for batch in rows():
         yield _terms(SpooledRows(batch, roles, unit), model, mean_weights, log)
 

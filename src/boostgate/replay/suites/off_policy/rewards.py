@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from boostgate.replay.suites.base import RowSource
 
 N_FOLDS = 3
 _STOPPING_SHARE = 6  # one unit in so many tells when to stop
-_MAX_ROUNDS, _LEARNING_RATE, _PATIENCE = 100, 0.2, 10
+_MAX_ROUNDS, _MAX_LEAVES, _LEARNING_RATE, _PATIENCE = 100, 12, 0.2, 10
 _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 50, 200_000, 1 << 24
 _MAX_LEVELS = 256  # text with more values is an id, a time or free text
 
@@ -73,16 +74,22 @@ def sampled_share(n_rows: int, n_features: int) -> float:
     return min(_MAX_ROWS, _MAX_CELLS // n_features) / n_rows
 
 
+class LoggedSample(NamedTuple):
+    """The rows that the reward model learns from."""
+
+    features: np.ndarray
+    rewards: np.ndarray
+    propensities: np.ndarray
+    lots: np.ndarray
+
+
 class RewardModel:
     """One model for each fold, fitted on the others. The first `n_categorical` features are categories."""
 
-    def __init__(
-        self, features: np.ndarray, rewards: np.ndarray, lots: np.ndarray, n_categorical: int
-    ) -> None:
-        folds, stops = lots % N_FOLDS, lots // N_FOLDS % _STOPPING_SHARE == 0
+    def __init__(self, sample: LoggedSample, n_categorical: int) -> None:
         self._predictors = [
-            _fit(features[others], rewards[others], stops[others], list(range(n_categorical)))
-            for others in (folds != fold for fold in range(N_FOLDS))
+            _fit(LoggedSample(*(part[others] for part in sample)), list(range(n_categorical)))
+            for others in (sample.lots % N_FOLDS != fold for fold in range(N_FOLDS))
         ]
 
     def predict(self, features: Callable[[np.ndarray], np.ndarray], lots: np.ndarray) -> np.ndarray:
@@ -95,20 +102,26 @@ class RewardModel:
         return predictions
 
 
-def _fit(
-    features: np.ndarray, rewards: np.ndarray, stops: np.ndarray, categorical: list[int]
-) -> Callable[[np.ndarray], np.ndarray | float]:
+def _fit(sample: LoggedSample, categorical: list[int]) -> Callable[[np.ndarray], np.ndarray | float]:
+    features, rewards, propensities, lots = sample
+    stops = lots // N_FOLDS % _STOPPING_SHARE == 0
     if (~stops).sum() < _MIN_ROWS or not stops.any() or np.ptp(rewards[~stops]) == 0:
         mean = float(rewards.mean()) if len(rewards) else 0.0
         return lambda _: mean
-    # Its warnings would speak of a matrix that the user never saw.
+    # An error costs most where the logging policy seldom goes. The cap keeps single rows from taking over.
+    weights = 1 / np.maximum(propensities, np.quantile(propensities, 0.01))
+    # The library's warnings would speak of a matrix that the user never saw.
     with warnings.catch_warnings(action="ignore", category=DataWarning):
+        fitted, watched = (
+            bg.Dataset(features[rows], rewards[rows], weights[rows], categorical=categorical)
+            for rows in (~stops, stops)
+        )
         model = bg.train(
-            bg.Dataset(features[~stops], rewards[~stops], categorical=categorical),
+            fitted,
             "squared",
-            booster=bg.GBTree(learning_rate=_LEARNING_RATE, max_leaves=16),
+            booster=bg.GBTree(learning_rate=_LEARNING_RATE, max_leaves=_MAX_LEAVES),
             n_rounds=_MAX_ROUNDS,
-            eval_sets=[bg.Dataset(features[stops], rewards[stops], categorical=categorical)],
+            eval_sets=[watched],
             evaluator=bg.Evaluator(early_stopping=bg.EarlyStoppingConfig(enabled=True, patience=_PATIENCE)),
             seed=SEED,
         )

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from boostgate.replay.config import load_config
 from boostgate.replay.judge.verdict import decide
 from boostgate.replay.outcome import RunInfo
-from boostgate.replay.scores import ScoresWriter
+from boostgate.replay.scores import ROLES, ScoresWriter
 from boostgate.replay.sources.base import ModelInfo, ModelOutputs
 from boostgate.replay.suites.base import RowSource
 from boostgate.replay.suites.choice import prepare_suite
@@ -37,7 +37,8 @@ def judge(
     table, config = pa.table(table), load_config(settings)
     outputs = [candidate] if baseline is None else [candidate, baseline]
     models = [
-        ModelInfo(label, **info) for label, info, _ in zip(("m v4", "m v3"), infos, outputs, strict=False)
+        ModelInfo(label, role=role, **info)
+        for label, role, info, _ in zip(("m v4", "m v3"), ROLES, infos, outputs, strict=False)
     ]
     suite = prepare_suite(suite, config, source_of(table, str(folder)), *models)
     run = run if baseline is not None else dataclasses.replace(run, baseline_version=None)
@@ -47,7 +48,9 @@ def judge(
             rows = slice(index * batch_size, (index + 1) * batch_size)
             given = [each if len(batch) == len(table) else each[rows] for each in outputs]
             scores = [
-                suite._score(batch, ModelOutputs(each, each), info)
+                suite._scored(
+                    batch, each if isinstance(each, ModelOutputs) else ModelOutputs(each, each), info
+                )
                 for each, info in zip(given, models, strict=True)
             ]
             writer.write(suite._saved_of_rows(config, batch, rows.start), *scores)

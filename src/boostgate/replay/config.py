@@ -17,6 +17,8 @@ from boostgate.support.configuration import read_document
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Name = Annotated[str, Field(strict=True, min_length=1)]
+Label = pydantic.StrictBool | pydantic.StrictInt | Number | Name
+Labels = Annotated[tuple[Label, ...], Field(min_length=1)]
 Task = Literal["regression", "binary", "multiclass", "multilabel", "quantile", "ranking"]
 Kind = Literal["margin", "value", "probability", "class_index", "label", "rank_score"]
 
@@ -77,18 +79,33 @@ class Config(_Strict):
     weight: Name | None = None
     group: Name | None = None
     features: tuple[Name, ...] | None = None
-    categorical: tuple[Name, ...] = ()
+    baseline_features: tuple[Name, ...] | None = None
+    categorical: tuple[Name, ...] | dict[Name, Labels] = ()
+    baseline_categorical: tuple[Name, ...] | dict[Name, Labels] | None = None
+    output: Name | None = None
+    baseline_output: Name | None = None
+    classes: Labels | None = None
+    baseline_classes: Labels | None = None
     task: Task | Literal["classification"] | None = None
     quantiles: tuple[Annotated[Number, Field(gt=0, lt=1)], ...] | None = None
     prediction_kind: Kind | None = None
     baseline_prediction_kind: Kind | None = None
-    positive_label: pydantic.StrictBool | pydantic.StrictInt | Number | Name | None = None
+    positive_label: Label | None = None
 
     params: dict[str, Any] = {}
     batch_size: Annotated[int, Field(strict=True, ge=1)] | None = None
     timeout: Annotated[Number, Field(gt=0)] | None = None
 
-    @pydantic.field_validator("slices", "metrics", "keep", "features", "categorical", mode="before")
+    @pydantic.field_validator(
+        "slices",
+        "metrics",
+        "keep",
+        "features",
+        "baseline_features",
+        "categorical",
+        "baseline_categorical",
+        mode="before",
+    )
     @classmethod
     def _one_name_is_a_list(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
@@ -115,6 +132,11 @@ class Config(_Strict):
                 f"it lists metrics but no rule. Add one: worse_by = 0 under [criteria.{self.metrics[0]}]"
             )
         return self
+
+    def of_model(self, role: str, key: str) -> Any:
+        """A setting that the baseline may have a value of its own for."""
+        own = getattr(self, f"{role}_{key}", None)
+        return getattr(self, key) if own is None else own
 
     def as_dict(self) -> dict[str, Any]:
         """The keys that were given, as JSON values."""

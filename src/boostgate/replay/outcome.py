@@ -65,6 +65,8 @@ class Comparison:
     candidate: float
     baseline: float | None
     interval: Interval | None
+    candidate_rows: int | None = None  # that were really scored
+    baseline_rows: int | None = None
 
 
 @dataclass(frozen=True)

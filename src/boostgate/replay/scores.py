@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 import json
 import os
@@ -31,9 +32,24 @@ ROLES = CANDIDATE, BASELINE = "candidate", "baseline"
 CONTEXT = "by_"  # the prefix of a column copied from the dataset
 VIOLATION = "violation_"  # the prefix of a text column that is null unless the row breaks that constraint
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEY = "boostgate.scores"
 _CHUNK_ROWS, _CHUNK_CELLS = 1 << 16, 1 << 20
+
+
+# How something is known. The last two are checked against the data.
+Ground = Literal["settings", "criteria", "model", "names", "values", "convention", "guess"]
+
+
+class Meaning(pydantic.BaseModel):
+    """How one model's outputs were read."""
+
+    model_config = pydantic.ConfigDict(frozen=True)
+
+    kind_from: Ground  # labels, probabilities, scores or quantities
+    order_from: Ground | None = None  # which class or target each column or index stands for
+    inputs_from: Ground | None = None  # a guess where the model takes its features by position
+    serves_labels: bool = False  # beside its probabilities; they are saved as its "decision"
 
 
 class TabularTask(pydantic.BaseModel):
@@ -47,6 +63,14 @@ class TabularTask(pydantic.BaseModel):
     classes: tuple[bool | int | float | str | None, ...] | None = None  # binary: negative, positive
     weight: str | None = None
     group: str | None = None
+    task_from: Ground | None = None
+    meanings: dict[str, Meaning] = {}  # by role; format 1 has none
+
+    def output(self, role: str, of_labels: bool) -> tuple[str, PredictionKind]:
+        """The saved column and its kind. Metrics of labels get the labels that the model serves, if any."""
+        if of_labels and role in self.meanings and self.meanings[role].serves_labels:
+            return f"{role}_decision", PredictionKind.CLASS_INDEX
+        return f"{role}_prediction", self.kinds[role]
 
     def metric(self, name: str | None = None) -> metrics.Metric:
         """The default metric, or the named one; a bare "pinball" has the run's own quantiles."""
@@ -82,6 +106,8 @@ class Rubric(pydantic.BaseModel):
     cluster: str | None = None
     keep: tuple[str, ...] = ()  # columns of the dataset that are always saved
     notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()  # reasons that rule out a PASS
+    blind: dict[str, str] = {}  # scores that would be the same for any model, and why
 
 
 # Reads a run's rows from the start, as often as it is called.
@@ -125,10 +151,11 @@ class ScoresWriter:
             self._stream = pa.ipc.new_stream(self._spool, batch.schema)
             self._chunk_rows = _chunk_rows(batch.schema)
         for role, scores in by_role.items():
-            if not scores.schema.equals(self._first[role]):
+            before, now = (_forms(schema) for schema in (self._first[role], scores.schema))
+            if before != now:
                 raise OutputError(
-                    f"The {role}'s outputs change form from row {self._n_rows}: "
-                    f"{self._first[role].types[-1]} before, and {scores.schema.types[-1]} then."
+                    f"The {role}'s outputs change form from row {self._n_rows}: {before} before, "
+                    f"and {now} then."
                 )
         self._n_rows += len(batch)
         self._n_pending += len(batch)
@@ -173,6 +200,11 @@ class ScoresWriter:
                 writer.write_batch(batch)
 
 
+def _forms(schema: pa.Schema) -> str:
+    names = ((field.metadata or {}).get(b"names", b"").decode() for field in schema)
+    return ", ".join(f"{kind} {name}".strip() for kind, name in zip(schema.types, names, strict=True))
+
+
 def _chunk_rows(schema: pa.Schema) -> int:
     width = sum(32 if pa.types.is_list(kind) else width_of(kind) for kind in schema.types)
     return max(256, min(_CHUNK_ROWS, _CHUNK_CELLS // width))
@@ -187,6 +219,8 @@ class _Header(pydantic.BaseModel):
 
 class ScoresFile:
     """A scores file, open for reading."""
+
+    _change: Callable[[pa.RecordBatch], pa.RecordBatch] | None = None
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fspath(path)
@@ -206,6 +240,8 @@ class ScoresFile:
         self.n_rows: int = self._file.metadata.num_rows
         own = list(self.rubric.scores) or ["prediction", "loss"]
         needed = {"row", *(f"{role}_{name}" for role in self.roles for name in own)}
+        if task := self.rubric.reading:
+            needed |= {task.output(role, of_labels=True)[0] for role in self.roles}
         if absent := (needed | ({"target"} if self.rubric.reading else set())) - set(self.schema.names):
             raise DataError(f"Scores {self.path!r} are damaged: they have no column {min(absent)!r}.")
         if self.n_rows == 0:
@@ -214,10 +250,17 @@ class ScoresFile:
     def close(self) -> None:
         self._file.close()
 
+    def altered(self, change: Callable[[pa.RecordBatch], pa.RecordBatch]) -> ScoresFile:
+        """A view whose chunks pass through `change`, to ask what the verdict would have been."""
+        view = copy.copy(self)
+        view._change = change
+        return view
+
     def chunks(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """The rows in order, cut at the same places whichever the columns."""
         for index in range(self._file.num_row_groups):
-            yield self._chunk(index, columns)
+            chunk = self._chunk(index, columns)
+            yield chunk if self._change is None else self._change(chunk)
 
     def matrix(self, name: str) -> np.ndarray:
         """All rows of a column of numbers."""

@@ -255,7 +255,7 @@ def test_a_damaged_foreign_or_newer_file_is_refused(tmp_path):
             decide(path)
     for edited, message in (
         (table.replace_schema_metadata(), "not a file of scores"),
-        (table.replace_schema_metadata({"boostgate.scores": '{"version": 2}'}), "Upgrade"),
+        (table.replace_schema_metadata({"boostgate.scores": '{"version": 99}'}), "Upgrade"),
         (table.drop_columns("baseline_prediction"), "damaged"),
         (table[:0], "no rows"),
     ):

@@ -35,7 +35,7 @@ def test_a_worked_example(tmp_path):
     predicted = plan((0, "congee"), (1, "congee"), (1, "omelette"), (2, "satay"), (3, "ratatouille"))
     row = meal_row(accepted, pantry=[" RICE ", "rice", "eggs", "beef", "peanut"], edits=2)
     scores = scores_of(tmp_path, row, predicted)
-    assert [scores[name] for name in SCORES] == [3 / 6, 1, 2 / 5, 4 / 5, 2 / 4]
+    assert [scores[name] for name in SCORES] == [3 / 6, 1, 2 / 5, 4 / 5, 3 / 4]
     assert (scores["predicted_edits"], scores["actual_edits"]) == (3, 2)
 
 

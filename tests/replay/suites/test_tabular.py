@@ -173,7 +173,7 @@ def test_each_rows_loss_is_saved_and_the_worst_are_shown(tmp_path):
         (P, ["rubbish"] * 200, {}, DataError, "needs numbers"),
         (P, np.c_[P, P], {}, ParameterError, "can't score 2 output"),
         (WORDS, ["rubbish"] * 200, {}, DataError, "predicts 'rubbish'"),
-        (COLOURS[CLASSES], CLASSES, {}, DataError, "Set prediction_kind"),
+        (COLOURS[CLASSES], CLASSES + 5, {}, DataError, "Set prediction_kind"),
         (CLASSES, np.ones((200, 3)), {}, DataError, "away from 1"),
         (COLOURS[CLASSES], np.c_[P, 1 - P], {}, DataError, "one for each class"),
         (YES, logit(P), {"prediction_kind": "probability"}, DataError, "not probabilities"),

@@ -156,7 +156,9 @@ def _too_few(estimate: Estimate, cluster: str | None) -> tuple[int | None, str]:
     n = estimate.n_independent
     if n >= MIN_UNITS:
         return None, "varies too widely for an interval to be computed."
-    if n < estimate.variation.n_units:
+    if n == min(estimate.scored_rows):
+        counted = plural(n, "row")
+    elif n < estimate.variation.n_units:
         counted = f"{plural(n, 'row')} of the rarest class"
     else:
         counted = f"{plural(n, 'value')} of {cluster}" if cluster else plural(n, "row")

@@ -111,6 +111,8 @@ def _example(values: dict[str, Any], record: ScoresFile) -> Example:
 def _use_labels(own: dict[str, Any], reading: TabularTask, role: str) -> None:
     prediction: Any = own.get("prediction")
     classes = reading.classes
+    if classes and own.get("decision") in range(len(classes)):
+        own["decision"] = classes[int(own["decision"])]
     if reading.task == "ranking":
         own.pop("prediction", None)
     elif classes and reading.kinds[role] == "class_index" and prediction in range(len(classes)):

@@ -30,10 +30,17 @@ class Estimate:
         None  # the share of the weight on which they differ, if every row scores 0 or 1
     )
     effective_rows: float = math.nan
+    baseline_rows: int | None = (
+        None  # where the baseline was scored on other rows than the candidate's `n_rows`
+    )
+
+    @property
+    def scored_rows(self) -> tuple[int, int]:
+        return self.n_rows, self.n_rows if self.baseline_rows is None else self.baseline_rows
 
     @property
     def n_independent(self) -> int:
-        return int(min(self.variation.n_units, self.support))
+        return int(min(self.variation.n_units, self.support, *self.scored_rows))
 
     @property
     def degrees(self) -> float:

@@ -29,7 +29,7 @@ class _Totals:
     def __init__(self, n_levels: int) -> None:
         self._n_levels = n_levels
         self.sums: dict[int, np.ndarray] = {}  # by model: the weight, then each weighted term
-        self.tallies = np.zeros((4, n_levels))
+        self.tallies = np.zeros((5, n_levels))
         self.is_binary = True
 
     def add(self, block: TermBlock) -> None:
@@ -45,9 +45,9 @@ class _Totals:
         is_paired = np.array_equal(weights, block.weights[-1]) and len(ours) == len(theirs)
         self.is_binary = self.is_binary and is_paired
         differs = (ours != theirs).any(axis=0) if is_paired else np.ones(len(weights))
-        rows = weights > 0 if block.n_rows is None else block.n_rows
+        rows = [each > 0 if block.n_rows is None else block.n_rows for each in (weights, block.weights[-1])]
         self.tallies += level_sums(
-            np.array([rows, differs, differs * weights, weights**2]), block.levels, self._n_levels
+            np.array([*rows, differs, differs * weights, weights**2]), block.levels, self._n_levels
         )
 
 
@@ -70,7 +70,7 @@ def estimate_means(
     jackknife = Jackknife(grouping)
     for block in blocks():
         _add_influences(jackknife, block, weights, means, slopes)
-    n_rows, n_differing, discordant, squared_weights = totals.tallies
+    n_rows, baseline_rows, n_differing, discordant, squared_weights = totals.tallies
     effective_rows = weights[0] ** 2 / squared_weights
     steps = np.abs(slopes[0]).max(axis=0) / effective_rows * counts_decisions
     candidate, baseline = combine(means[0]), combine(means[-1])
@@ -86,6 +86,7 @@ def estimate_means(
             if totals.is_binary and is_plain_mean
             else None,
             effective_rows=float(effective_rows[level]),
+            baseline_rows=int(baseline_rows[level]),
         )
         for level, variation in enumerate(jackknife.variations())
     ]

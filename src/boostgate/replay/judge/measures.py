@@ -59,6 +59,10 @@ class Measure(ABC):
         """What leaves it without a value, given that every output is finite."""
         return "every row is left out of it"
 
+    def why_blind(self) -> str | None:
+        """Why any model would get the same value on these rows, if so. Asked after `estimates`."""
+        return self.record.rubric.blind.get(self.name)
+
 
 class MeanMeasure(Measure):
     """Declares each row's terms and how their weighted means combine. Intervals and slices follow from that.
@@ -130,13 +134,28 @@ class _LibraryMeasure(Measure):
             self._check(metric, role)
 
     def source_column(self, role: str) -> str:
-        return f"{role}_prediction"
+        return self._source(role)[0]
+
+    def _source(self, role: str) -> tuple[str, PredictionKind]:
+        """A metric of quantities gets what it would get in a regression: what the model serves."""
+        of_values = self._metric.expected_prediction_kind is PredictionKind.VALUE
+        task = self._task
+        column, kind = task.output(
+            role, of_values or PredictionKind.CLASS_INDEX in self._metric.accepted_kinds
+        )
+        classes = task.classes or (0, 1)
+        are_indices = list(classes) == list(range(len(classes)))
+        if of_values and task.task_from == "criteria" and not (are_indices or isinstance(classes[-1], str)):
+            raise ParameterError(
+                f"{self.name} would take the classes for numbers. Set `task`, or judge it apart."
+            )
+        return column, PredictionKind.VALUE if of_values and are_indices and kind == "class_index" else kind
 
     def why_undefined(self) -> str:
         return self._caveat or f"it has no value when {self._metric._undefined_when}"
 
     def _check(self, metric: BuiltinMetric, role: str) -> None:
-        kind = self._task.kinds[role]
+        kind = self._source(role)[1]
         if (
             kind not in metric.accepted_kinds
             and metric.expected_prediction_kind is PredictionKind.PROBABILITY
@@ -152,8 +171,9 @@ class _LibraryMeasure(Measure):
         try:
             metric._check(kind, widths[0], self._task.group is not None, widths[1])
         except ParameterError as error:
+            cure = " To pick one of its columns, set `output`." if widths[0] > widths[1] else ""
             raise ParameterError(
-                f"The {role} can't be judged on this {self._task.task} task. {error}"
+                f"The {role} can't be judged on this {self._task.task} task. {error}{cure}"
             ) from None
 
     def _truth(self, read: Callable[[str], np.ndarray], first_row: int = 0, groups: Any = None) -> Truth:
@@ -168,7 +188,7 @@ class _LibraryMeasure(Measure):
         matrix = read(self.source_column(role))
         if not (finite := np.isfinite(matrix)).all():
             matrix = np.where(finite.all(axis=1, keepdims=True), matrix, np.nan)
-        return self._metric._output(Predictions(self._task.kinds[role], matrix), truth)
+        return self._metric._output(Predictions(self._source(role)[1], matrix), truth)
 
 
 class SummedMeasure(_LibraryMeasure, MeanMeasure):
@@ -187,7 +207,7 @@ class SummedMeasure(_LibraryMeasure, MeanMeasure):
         truth = self._truth(read, rows["row"][0].as_py())
         self._origin = truth.origin = truth.origin if self._origin is None else self._origin
         terms = self._metric._terms(
-            self._task.kinds[role], self._output(read, role, truth), truth, slice(None)
+            self._source(role)[1], self._output(read, role, truth), truth, slice(None)
         )
         if truth.kept is None:
             return terms
@@ -204,7 +224,7 @@ class CurveMeasure(_LibraryMeasure):
         read = self.record.matrix
         truth = self._truth(read)
         models = [
-            (self._task.kinds[role], partial(self._output, read, role, truth)) for role in self.record.roles
+            (self._source(role)[1], partial(self._output, read, role, truth)) for role in self.record.roles
         ]
         return estimate_curves(self._metric, models, truth, grouping)
 
@@ -212,11 +232,17 @@ class CurveMeasure(_LibraryMeasure):
 class RankingMeasure(_LibraryMeasure):
     """A mean over queries."""
 
+    _is_blind = False
+
+    def why_blind(self) -> str | None:
+        return "no query has rows of different relevance" if self._is_blind else None
+
     def estimates(self, grouping: Grouping) -> list[Estimate]:
         read = self.record.matrix
         with contextlib.closing(self.record.codes(f"{CONTEXT}{self._task.group}")) as ids:
             truth = self._truth(read, groups=ids.whole())
-        order, bounds, weights, _, _ = self._metric._queries(truth)
+        order, bounds, weights, gains, _ = self._metric._queries(truth)
+        self._is_blind = bool((np.repeat(gains[bounds[:-1]], np.diff(bounds)) == gains).all())
         codes = [picked(picked(each, truth.kept), order) for each in grouping.whole()]
         for what, each in zip(("slice", "cluster"), codes, strict=True):
             if each is not None and (np.repeat(each[bounds[:-1]], np.diff(bounds)) != each).any():

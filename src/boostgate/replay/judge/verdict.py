@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,12 +16,14 @@ from boostgate.replay.columns import Codes
 from boostgate.replay.config import Config, Criterion, load_config
 from boostgate.replay.judge import findings, off_policy
 from boostgate.replay.judge.criteria import Rule, applied_criteria, canonical_name, check_rule, rules_of
+from boostgate.replay.judge.guesses import doubted_guesses
 from boostgate.replay.judge.intervals import MIN_UNITS, Estimate, of_difference
 from boostgate.replay.judge.jackknife import Grouping
 from boostgate.replay.judge.measures import Measure, measure_of
 from boostgate.replay.judge.slices import MIN_ROWS, judge_slices, slice_reason
+from boostgate.replay.judge.sufficiency import lacking_evidence, scores_nothing
 from boostgate.replay.outcome import Check, Comparison, Slice, Verdict, Violations, worst
-from boostgate.replay.report.wording import plural
+from boostgate.replay.report.wording import apart, plural
 from boostgate.replay.result import Result
 from boostgate.replay.scores import BASELINE, CANDIDATE, CONTEXT, ScoresFile
 
@@ -34,6 +36,7 @@ _ALSO_SHOWN = {
 }
 _MOST_ROWS_HELD_UNASKED = 1 << 20
 _MOST_SLICE_REASONS = 10
+_BEYOND_DOUBT = 0.999  # the confidence for objecting to what no rule asks about
 _FIXED_BY_THE_RUN = (
     "weight",
     "group",
@@ -42,6 +45,10 @@ _FIXED_BY_THE_RUN = (
     "positive_label",
     "prediction_kind",
     "baseline_prediction_kind",
+    "classes",
+    "baseline_classes",
+    "output",
+    "baseline_output",
 )
 
 
@@ -66,7 +73,7 @@ def decide(scores_path: str | os.PathLike[str], config: Config | Mapping[str, An
 
 def _compatible(config: Config, record: ScoresFile) -> Config:
     for key in _FIXED_BY_THE_RUN:
-        settled = getattr(record.rubric.reading, key, None)
+        settled = None if key == "classes" else getattr(record.rubric.reading, key, None)
         if getattr(config, key) not in (None, getattr(record.config, key), settled):
             raise ParameterError(
                 f"{key!r} differs from the run's, and was applied before the scores were saved. "
@@ -96,16 +103,19 @@ class _Judge:
         overlap = off_policy.overlap_of(record, whole)
         if undecided := off_policy.undecidable(overlap, estimates, self.criteria):
             checks, worse = off_policy.left_open(checks, record, undecided), []
-        verdicts = (
-            [c.verdict for c in checks]
-            + [Verdict.FAIL] * len(worse)
-            + [Verdict.INCONCLUSIVE] * len(record.run.doubts)
+        verdict, doubts = _by_the_rules(checks, worse), self._doubts(estimates)
+        # A FAIL that rests on a misreading is worth no more than a PASS; one on broken outputs stands.
+        is_sound = all(math.isfinite(estimates[name].candidate) for name in self.criteria)
+        guesses = (
+            doubted_guesses(record, verdict, self._verdict_of, bool(config.criteria)) if is_sound else []
         )
-        warnings = (*record.run.warnings, *record.rubric.notes, *self._notes(slices))
+        if guesses or (doubts and verdict is Verdict.PASS):
+            verdict = Verdict.INCONCLUSIVE
+        warnings = (*record.run.warnings, *record.rubric.notes, *self._notes(slices, estimates))
         reading = record.rubric.reading
         return Result(
-            verdict=worst(verdicts),
-            reasons=(*_reasons(checks, worse), *record.run.doubts),
+            verdict=verdict,
+            reasons=(*guesses, *_reasons(checks, worse), *doubts),
             run=dataclasses.replace(record.run, warnings=warnings),
             suite=record.rubric.suite,
             n_rows=record.n_rows,
@@ -134,7 +144,8 @@ class _Judge:
         measures = {name: off_policy.policy_value(name, record) or measure_of(name, record) for name in asked}
         if reading is None:
             return measures
-        for name in (reading.metric().name, *_ALSO_SHOWN.get(reading.task, ())):
+        serves_labels = any(meaning.serves_labels for meaning in reading.meanings.values())
+        for name in (reading.metric().name, *_ALSO_SHOWN.get(reading.task, ()), *["f1"] * serves_labels):
             with contextlib.suppress(ParameterError):
                 extra = measure_of(name, record)
                 if not extra.keeps_rows or record.n_rows <= _MOST_ROWS_HELD_UNASKED:
@@ -142,12 +153,53 @@ class _Judge:
         return measures
 
     def _comparison(self, measure: Measure, estimate: Estimate) -> Comparison:
+        known = measure.name, measure.higher_is_better, estimate.candidate
         if BASELINE not in self.record.roles:
-            return Comparison(measure.name, measure.higher_is_better, estimate.candidate, None, None)
+            return Comparison(*known, None, None, estimate.n_rows)
         evidence = of_difference(estimate)
         interval = None if evidence is None else evidence.interval(self.config.confidence)
-        return Comparison(
-            measure.name, measure.higher_is_better, estimate.candidate, estimate.baseline, interval
+        return Comparison(*known, estimate.baseline, interval, *estimate.scored_rows)
+
+    def _verdict_of(self, record: ScoresFile) -> Verdict:
+        """By the rules alone, on another view of the scores."""
+        judge, whole = dataclasses.replace(self, record=record), Grouping(None, self.clusters)
+        measures = {name: measure_of(name, record) for name in self.criteria}
+        checks = [c for each in measures.values() for c in judge._checks(each, each.estimates(whole)[0], ())]
+        return _by_the_rules(checks, judge._slices(measures))
+
+    def _doubts(self, estimates: Mapping[str, Estimate]) -> list[str]:
+        """They rule out a PASS, and leave a FAIL standing."""
+        doubts = [*self.record.run.doubts, *self.record.rubric.doubts]
+        task = self.record.rubric.reading
+        if self.config.criteria or task is None or not any(m.serves_labels for m in task.meanings.values()):
+            return doubts
+        # The default rule sees only probabilities, and a threshold can spoil the labels made of them.
+        for name in ("accuracy", "multiclass_accuracy", "f1"):
+            evidence = of_difference(estimates[name]) if name in estimates else None
+            if evidence is not None and evidence.interval(_BEYOND_DOUBT)[1] < 0:
+                ours, theirs = apart(estimates[name].candidate, estimates[name].baseline)
+                return [
+                    *doubts,
+                    "The labels that the candidate serves are clearly worse, "
+                    f"with {name} {ours} against {theirs}, "
+                    "which the default rule doesn't see. List the `criteria` that matter.",
+                ]
+        return doubts
+
+    def _check(self, measure: Measure, rule: Rule, estimate: Estimate) -> Check:
+        check = check_rule(measure, rule, estimate, self.config, self.cluster)
+        if why := measure.why_blind():
+            reason: str | None = (
+                f"can't tell any models apart, as {why}. Correct the data, or drop the rule with skip = true."
+            )
+        elif check.verdict is Verdict.PASS:
+            reason = lacking_evidence(measure, rule, estimate) or scores_nothing(measure, rule, estimate)
+        else:
+            return check
+        if reason is None:
+            return check
+        return dataclasses.replace(
+            check, verdict=Verdict.INCONCLUSIVE, rows_needed=None, reason=f"{measure.name} {reason}"
         )
 
     def _rules(self, measure: Measure) -> list[Rule]:
@@ -162,7 +214,7 @@ class _Judge:
         )
         rules = self._rules(measure)
         if math.isfinite(estimate.candidate) and math.isfinite(estimate.baseline):
-            return checks + [check_rule(measure, rule, estimate, self.config, self.cluster) for rule in rules]
+            return checks + [self._check(measure, rule, estimate) for rule in rules]
         verdict, reason = self._undefined(measure, estimate) if rules else (Verdict.FAIL, "")
         return checks + [
             Check(measure.name, r.kind, r.text, verdict, r.value(estimate), r.limit(estimate), reason=reason)
@@ -209,8 +261,23 @@ class _Judge:
         rules = [(m, rule) for m in measures.values() for rule in self._rules(m) if rule.kind == "baseline"]
         return judge_slices(self.record, self.config, rules, self.clusters) if rules else ()
 
-    def _notes(self, slices: tuple[Slice, ...]) -> list[str]:
-        notes = []
+    def _notes(self, slices: tuple[Slice, ...], estimates: Mapping[str, Estimate]) -> list[str]:
+        notes, task = [], self.record.rubric.reading
+        for name in self.record.rubric.scores:
+            counts = dict(zip(self.record.roles, estimates[name].scored_rows, strict=False))
+            if len(set(counts.values())) > 1 or 0 < counts[CANDIDATE] < self.record.n_rows / 2:
+                each = " and ".join(f"{count:,} for the {role}" for role, count in counts.items())
+                notes.append(f"Of {plural(self.record.n_rows, 'row')}, {name} scored {each}.")
+        notes += [
+            f"The {role} takes its columns by position, and got all but the target in the dataset's order. "
+            "If it was fitted otherwise, list them under `features`."
+            for role, meaning in (task.meanings if task else {}).items()
+            if meaning.inputs_from == "guess"
+        ]
+        if BASELINE in self.record.roles and not any(rule.is_relative for rule in self.criteria.values()):
+            notes.append(
+                "No rule uses the baseline, so a worse candidate may pass. Add worse_by to a metric."
+            )
         if BASELINE not in self.record.roles:
             notes.append("There is no baseline, so only the absolute criteria were applied.")
         if self.clusters is not None and self.clusters.values.null_count:
@@ -218,6 +285,10 @@ class _Judge:
         if self.config.slices and slices and all(each.p_value is None for each in slices):
             notes.append(f"No slice could be judged: each needs {MIN_ROWS} rows in {MIN_UNITS} clusters.")
         return notes
+
+
+def _by_the_rules(checks: list[Check], slices: Iterable[Slice]) -> Verdict:
+    return worst([*(c.verdict for c in checks), *(Verdict.FAIL for each in slices if each.status == "worse")])
 
 
 def _rows(count: int, examples: list[tuple[int, Any]]) -> str:

@@ -3,21 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from boostgate.data.arrow_columns import is_text
-from boostgate.data.names import find_columns
 from boostgate.data.schema import Conventions
-from boostgate.errors import DataError, ParameterError
+from boostgate.errors import ParameterError
 from boostgate.replay.config import Config
 from boostgate.replay.runner.dataset import DatasetLocation, ReplayData, open_data
+from boostgate.replay.runner.inputs import categorical_columns, survey, with_fitted_columns
 from boostgate.replay.runner.request import ReplayRequest
 from boostgate.replay.scores import ROLES
 from boostgate.replay.sources.base import InputLayout, ModelInfo, ModelSource, ModelTraits
@@ -37,7 +34,7 @@ class PlannedModel:
     info: ModelInfo
     params: Mapping[str, Any]
     layout: InputLayout = field(default_factory=InputLayout)
-    columns: tuple[str, ...] | None = None  # of those that the suite offers
+    warnings: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"The {self.role} {self.source.label}"
@@ -63,8 +60,7 @@ class ReplayPlan:
         return max(1, min(_FLAT_BATCH_ROWS, _FLAT_BATCH_CELLS // len(self.data.schema)))
 
     def inputs(self, batch: pa.RecordBatch, model: PlannedModel) -> pa.RecordBatch:
-        rows = self.suite._inputs(batch, model.info)
-        return rows if model.columns is None else rows.select(list(model.columns))
+        return self.suite._inputs(batch, model.info)
 
     def sample(self, n_rows: int) -> pa.RecordBatch:
         return next(self.data.batches(self.data.parts[0], min(n_rows, self.batch_size)))
@@ -77,72 +73,28 @@ class ReplayPlan:
     def _informed(self, model: PlannedModel, traits: ModelTraits) -> PlannedModel:
         probabilities = traits.has_probabilities and self.suite._wants_probabilities
         info = dataclasses.replace(model.info, probabilities=probabilities, classes=traits.classes)
-        model = dataclasses.replace(model, info=info)
-        offered = self.inputs(self.sample(1), model).schema
-        if info.columns is None and self.config.features is None:
-            model = dataclasses.replace(model, columns=_fitted_columns(model, traits, offered.names))
-            offered = self.inputs(self.sample(1), model).schema
-        categorical = _categorical_columns(offered, traits, self.config, self.data, info.columns is not None)
-        return dataclasses.replace(model, layout=self._survey(model, offered, categorical, probabilities))
-
-    def _survey(
-        self, model: PlannedModel, offered: pa.Schema, categorical: list[str], probabilities: bool
-    ) -> InputLayout:
-        """One pass over the columns whose pandas type would otherwise depend on the values in a batch."""
-        whole = [f.name for f in offered if pa.types.is_integer(f.type) or pa.types.is_boolean(f.type)]
-        names = list(dict.fromkeys(categorical + whole))
-        is_top_level = all(name in self.data.schema.names for name in names)
-        batches = self.data.scan(names) if is_top_level else (self.inputs(b, model) for b in self.data.scan())
-        seen: dict[str, pa.Array] = {}
-        with_nulls: set[str] = set()
-        for batch in batches if names else ():
-            with_nulls.update(name for name in whole if batch[name].null_count)
-            for name in categorical:
-                values = getattr(batch[name], "dictionary", batch[name])
-                seen[name] = pc.unique(pa.concat_arrays([seen.get(name, values[:0]), values])).drop_null()
-        # As in pandas, a stored dictionary keeps its order, and other values are sorted.
-        categories = {
-            name: values if pa.types.is_dictionary(offered.field(name).type) else _sorted(values)
-            for name, values in seen.items()
-        }
-        return InputLayout(categories, frozenset(with_nulls), probabilities)
-
-
-def _sorted(values: pa.Array) -> pa.Array:
-    return (
-        values.filter(pc.invert(pc.is_nan(values))) if pa.types.is_floating(values.type) else values
-    ).sort()
-
-
-def _fitted_columns(model: PlannedModel, traits: ModelTraits, offered: list[str]) -> tuple[str, ...] | None:
-    """The columns that an estimator without a signature was fitted on. LightGBM would go by position."""
-    fitted = traits.feature_names
-    if fitted is None or all(re.fullmatch(r"(Column_|f)?\d+", name) for name in fitted):
-        return None
-    spelt = {name.replace(" ", "_"): name for name in offered} | {
-        name: name for name in offered
-    }  # as LightGBM does
-    if absent := [name for name in fitted if name not in spelt]:
-        raise DataError(
-            f"{model} was fitted on a column {absent[0]!r}, which the data doesn't offer it. "
-            "If it has another name here, list the columns in order under `features` in the configuration."
+        sample = self.sample(1)
+        info = with_fitted_columns(
+            info, traits, self.config, lambda each: self.suite._inputs(sample, each).schema
         )
-    return tuple(spelt[name] for name in fitted)
+        offered = self.suite._inputs(sample, info).schema
 
+        def scan(names: list[str]) -> Iterator[pa.RecordBatch]:
+            if all(name in self.data.schema.names for name in names):
+                return self.data.scan(names)
+            return (self.suite._inputs(batch, info) for batch in self.data.scan())
 
-def _categorical_columns(
-    offered: pa.Schema, traits: ModelTraits, config: Config, data: ReplayData, has_signature: bool
-) -> list[str]:
-    known = [*dict.fromkeys([*offered.names, *data.schema.names])]
-    named = {known[at] for at in find_columns(config.categorical, known, "categorical column")}
-    return [
-        column.name
-        for column in offered
-        if column.name in named
-        or {column.name, column.name.replace(" ", "_")} & set(traits.categorical)
-        or (traits.text_is_categorical and is_text(column.type))
-        or (pa.types.is_dictionary(column.type) and (traits.text_is_categorical or not has_signature))
-    ]
+        categorical = categorical_columns(
+            info, offered, traits, self.config, self.data.schema, model.info.columns is not None
+        )
+        layout, warnings = survey(info, offered, categorical, scan)
+        if traits.unmet_requirements:
+            warnings.append(
+                f"{model} ran without requirements that it was logged with, "
+                "and may behave otherwise where it "
+                f"is served: {', '.join(traits.unmet_requirements)}."
+            )
+        return dataclasses.replace(model, info=info, layout=layout, warnings=tuple(warnings))
 
 
 def make_plan(
@@ -160,7 +112,9 @@ def make_plan(
     kinds.sort(key=lambda pair: pair[1] == "text")
     known = Conventions.shared(source.conventions() for source in sources)
     data = open_data(location, scratch, dict(kinds), request.reading, known)
-    infos = [source.info(data.schema) for source in sources]
+    infos = [
+        dataclasses.replace(s.info(data.schema), role=role) for s, role in zip(sources, ROLES, strict=False)
+    ]
     suite = prepare_suite(
         request.suite, request.config, RowSource(data.schema, data.scan, location.given), *infos
     )

@@ -118,7 +118,7 @@ class Replayer:
         scores = {}
         for model, outputs in self._failures_first(sent.outputs):
             try:
-                scores[model.role] = plan.suite._score(sent.batch, outputs.result(), model.info)
+                scores[model.role] = plan.suite._scored(sent.batch, outputs.result(), model.info)
             except (ModelFailure, OutputError, CastError) as failure:
                 self.close()
                 raise self._explain(model, failure, sent) from None
@@ -152,7 +152,7 @@ class Replayer:
             batch = sent.batch[start - sent.first_row : stop - sent.first_row]
             try:
                 outputs = process.predict(self._plan.inputs(batch, model), SEED).result()
-                self._plan.suite._score(batch, outputs, model.info)
+                self._plan.suite._scored(batch, outputs, model.info)
             except (ModelDied, ModelHung):
                 process.close()
                 process = None

@@ -43,7 +43,9 @@ def replay_and_judge(
     replayer = Replayer(plan) if request.scheduler is None else ClusterReplayer(plan, request.scheduler)
     with contextlib.closing(replayer):
         run = describe(plan, _provenance(plan, location))._extended(warnings=location.warnings)
-        _replay(replayer, plan.informed(replayer.traits()), run, scratch / SCORES_FILE, request.progress)
+        plan = plan.informed(replayer.traits())
+        run = run._extended(warnings=[warning for model in plan.models for warning in model.warnings])
+        _replay(replayer, plan, run, scratch / SCORES_FILE, request.progress)
     if location.fingerprint() != fingerprint:
         raise DataError(
             f"The dataset {location.given} changed during the replay. Replay a copy that stays put."

@@ -19,13 +19,15 @@ SEED = 42
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """What is known of a model. The last two fields are known only once it has loaded."""
+    """What is known of a model. The last three fields are known only once it has loaded."""
 
     label: str
     columns: Sequence[str] | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
-    probabilities: bool = False
+    role: str = "candidate"
+    probabilities: bool = False  # whether its estimator is asked for them too
     classes: Sequence[Any] | None = None
+    is_positional: bool = False  # nothing says which columns it takes, and it goes by their order
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class ModelTraits:
     feature_names: tuple[str, ...] | None = None  # as it was fitted
     text_is_categorical: bool = False
     categorical: tuple[str, ...] = ()
+    coded: tuple[str, ...] = ()  # categorical features of which it knows only the codes
+    inner_names: tuple[str, ...] = ()  # of a pipeline's last step, where its first knows none
+    is_positional: bool = False  # an estimator that was fitted on several unnamed columns
+    unmet_requirements: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

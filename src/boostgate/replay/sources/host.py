@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import gc
 import os
 import random
@@ -20,6 +21,7 @@ from boostgate.replay.sources.base import CastError, InputLayout, ModelOutputs, 
 from boostgate.replay.sources.fork_server import collection_paused
 from boostgate.replay.sources.frames import model_input, plain_values
 from boostgate.replay.sources.messages import Raised, receive, send, unpack_rows
+from boostgate.replay.sources.requirements import unmet_requirements
 from boostgate.replay.sources.traits import estimator_of, traits_of
 
 
@@ -47,6 +49,9 @@ class _Host:
         os.chdir(folder)
         sys.path[:] = import_path
 
+    def unmet(self, path: str) -> tuple[str, ...]:
+        return unmet_requirements(path)
+
     def load(self, path: str, params: dict[str, Any], seed: int) -> ModelTraits:
         _seed(seed)
         with collection_paused():
@@ -54,6 +59,9 @@ class _Host:
         gc.freeze()  # or every collection walks the whole model
         self._params = params
         self._estimator = estimator_of(self._model)
+        self._serves_probabilities = (
+            self._model.metadata.flavors["python_function"].get("predict_fn") == "predict_proba"
+        )
         self._signature = self._model.metadata.get_input_schema()
         self._takes_records = _takes_records(self._model.metadata.signature)
         return traits_of(self._estimator)
@@ -75,9 +83,14 @@ class _Host:
                 data = model_input(rows, self._signature, self._layout)
         if seed is not None:
             _seed(seed)
-        if self._layout.probabilities:
-            return ModelOutputs(None, self._estimator.predict_proba(data))
-        return ModelOutputs(self._model.predict(data, params=dict(self._params) or None))
+        asks_both = self._layout.probabilities and not self._serves_probabilities
+        # A model may write to its input.
+        served = self._model.predict(
+            copy.deepcopy(data) if asks_both else data, params=dict(self._params) or None
+        )
+        if asks_both:
+            return ModelOutputs(served, self._estimator.predict_proba(data))
+        return ModelOutputs(served, served if self._layout.probabilities else None)
 
 
 def _takes_records(signature: ModelSignature | None) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import signal
 import socket
@@ -57,7 +58,13 @@ class ModelProcess:
 
     def _load(self, path: str, params: dict[str, Any]) -> ModelTraits:
         self._call(START_SECONDS, "enter", model_environment(), os.getcwd(), import_path())
-        return self._call(max(self._timeout, MIN_LOAD_SECONDS), "load", path, params, SEED)
+        unmet = self._call(START_SECONDS, "unmet", path)
+        try:
+            traits = self._call(max(self._timeout, MIN_LOAD_SECONDS), "load", path, params, SEED)
+        except ModelFailure as failure:
+            failure.detail += f". Requirements that are not met: {', '.join(unmet)}" if unmet else ""
+            raise
+        return dataclasses.replace(traits, unmet_requirements=unmet)
 
     def _call(self, timeout: float, *request: Any) -> Any:
         try:

@@ -22,30 +22,74 @@ def estimator_of(pyfunc: Any) -> Any:
 
 
 def traits_of(estimator: Any) -> ModelTraits:
-    booster = _attribute(estimator, "booster_") or estimator
-    if hasattr(estimator, "get_booster"):
-        booster = estimator.get_booster()
-    names = _feature_names(estimator, booster)
-    categorical = _categorical(booster, names or ())
+    first, last = _innermost(estimator, 0), _innermost(estimator, -1)
+    names = _feature_names(_booster(first)) or _feature_names(estimator)
+    inner_names = _feature_names(_booster(last)) or ()
+    categorical = _categorical(_booster(last), inner_names)
     classes = _attribute(estimator, "classes_")
-    has_classes = isinstance(classes, np.ndarray) and classes.ndim == 1
+    has_classes = isinstance(classes, np.ndarray) and classes.ndim == 1 and len(classes) > 0
     return ModelTraits(
         classes=tuple(classes.tolist()) if has_classes else None,
         has_probabilities=has_classes and hasattr(estimator, "predict_proba"),
         feature_names=names,
-        text_is_categorical=bool(_attribute(booster, "pandas_categorical") or categorical),
-        categorical=categorical,
+        text_is_categorical=first is last
+        and bool(_attribute(_booster(last), "pandas_categorical") or categorical),
+        categorical=categorical if first is last else (),
+        coded=categorical if categorical and _knows_only_codes(_booster(last)) else (),
+        inner_names=() if names else inner_names,
+        is_positional=not (names or inner_names) and _n_features(_booster(first)) > 1,
     )
 
 
-def _feature_names(estimator: Any, booster: Any) -> tuple[str, ...] | None:
+def _innermost(estimator: Any, step: int) -> Any:
+    """The first or last estimator that sees the data, inside pipelines, searches and other wrappers."""
+    if isinstance(steps := _attribute(estimator, "steps"), list):
+        real = [each for _, each in steps if not (each is None or isinstance(each, str))]
+        return _innermost(real[step], step) if real else estimator
+    if calibrated := _attribute(estimator, "calibrated_classifiers_"):
+        return _innermost(calibrated[0].estimator, step)
+    if _attribute(estimator, "estimators_") is None:  # an ensemble's `estimator_` is only a template
+        for name in ("best_estimator_", "regressor_", "estimator_"):
+            if (inner := _attribute(estimator, name)) is not None:
+                return _innermost(inner, step)
+    return estimator
+
+
+def _booster(estimator: Any) -> Any:
+    if hasattr(estimator, "get_booster"):
+        return estimator.get_booster()
+    return _attribute(estimator, "booster_") or estimator
+
+
+def _feature_names(booster: Any) -> tuple[str, ...] | None:
+    """None also where a library only numbered the columns of an array."""
     if hasattr(booster, "pandas_categorical"):  # LightGBM
         names = booster.feature_name()
     elif hasattr(booster, "feature_types"):  # XGBoost
         names = booster.feature_names
     else:
-        names = _attribute(estimator, "feature_names_in_")
-    return None if names is None else tuple(map(str, names))
+        names = _attribute(
+            booster, "feature_names_" if hasattr(booster, "tree_count_") else "feature_names_in_"
+        )
+    names = () if names is None else tuple(map(str, names))
+    numbered = ([f"{prefix}{at}" for at in range(len(names))] for prefix in ("Column_", ""))
+    return None if list(names) in numbered else names
+
+
+def _n_features(booster: Any) -> int:
+    if hasattr(booster, "tree_count_"):  # CatBoost
+        return len(booster.feature_names_)
+    count = _attribute(booster, "num_feature") or _attribute(booster, "num_features")
+    return count() if callable(count) else _attribute(booster, "n_features_in_") or 0
+
+
+def _knows_only_codes(booster: Any) -> bool:
+    """XGBoost stores its categories from 3.1 on, and not if it was fitted before that or on codes."""
+    if not hasattr(booster, "feature_types"):
+        return False
+    if not hasattr(booster, "get_categories"):
+        return True
+    return all(values is None for _, values in booster.get_categories(export_to_arrow=True).to_arrow() or ())
 
 
 def _categorical(booster: Any, names: tuple[str, ...]) -> tuple[str, ...]:

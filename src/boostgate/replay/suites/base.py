@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -19,7 +20,7 @@ from boostgate.replay.config import Config, load_config
 from boostgate.replay.errors import OutputError
 from boostgate.replay.scores import CONTEXT, Rows, Rubric
 from boostgate.replay.sources.base import ModelInfo, ModelOutputs
-from boostgate.replay.suites.outputs import rows_of
+from boostgate.replay.suites.outputs import by_class, for_batch, rows_of
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,13 @@ class Suite:
     _files: Mapping[str, str] = MappingProxyType({})  # what it reads besides the dataset, for the provenance
     _rubric: Rubric
     _hidden: tuple[str, ...]
-    _features: tuple[str, ...] | None
+    _config: Config  # set before `_prepare`
 
     def score(self, batch: pa.RecordBatch, outputs: list[Any]) -> Mapping[str, Any]:
         """One value a row for each score. None leaves the row out of that score, and NaN can't pass.
 
-        Further entries are saved as text, and shown beside the worst rows in the report.
+        Further entries are saved as text, and shown beside the worst rows in the report. Add a parameter
+        `probabilities` to get each row's as {class: probability} too, or None from a model that has none.
         """
         raise NotImplementedError
 
@@ -91,19 +93,19 @@ class Suite:
             )
         criteria = load_config({"criteria": rules}).criteria or {}
         self._rubric = Rubric(suite=self.name, scores=dict(scores), criteria=criteria, cluster=self.cluster)
+        self._wants_probabilities = "probabilities" in inspect.signature(self.score).parameters
         self._hide(setup, as_names(self.target) + as_names(setup.config.target or ()))
 
     def _hide(self, setup: SuiteSetup, targets: Sequence[str]) -> None:
         """Keep the targets from the models, and refuse a model whose inputs the dataset lacks."""
         names = setup.source.schema.names
         self._hidden = tuple(dict.fromkeys(names[at] for at in find_columns(targets, names, "target column")))
-        self._features = setup.config.features
         for info in setup.models.values():
             self._input_columns(names, info)
 
     def _input_columns(self, names: list[str], info: ModelInfo) -> dict[str, int]:
         """The position of each column, under the name by which the model knows it."""
-        wanted = [str(name) for name in info.columns or self._features or ()]
+        wanted = [str(name) for name in info.columns or self._config.of_model(info.role, "features") or ()]
         if not wanted:
             return {name: at for at, name in enumerate(names) if name not in self._hidden}
         for name, at in zip(wanted, match_columns(wanted, names), strict=True):
@@ -132,11 +134,17 @@ class Suite:
         """What is saved of each row, whichever the model."""
         return {}
 
+    def _scored(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
+        """`_score`, once the rows are in the batch's order and `output` has picked its column."""
+        served = for_batch(outputs.served, batch, self._config.of_model(info.role, "output"))
+        return self._score(batch, outputs._replace(served=served), info)
+
     def _score(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
         """What is saved of one model's outputs, with the same schema for every batch."""
         rows = rows_of(outputs.served, len(batch))
+        extra = {"probabilities": by_class(outputs, info, len(batch))} if self._wants_probabilities else {}
         try:
-            given = dict(self.score(batch, rows))
+            given = dict(self.score(batch, rows, **extra))
         except Exception as error:
             raise OutputError(f"suite {self.name} raised {type(error).__name__}: {error}") from error
         columns = {name: self._numbers(name, given.pop(name, None)) for name in self.higher_is_better}

@@ -32,6 +32,7 @@ def prepare_suite(
     fitting = (each for each in _BUILT_IN.values() if each._is_for(source.schema))
     implied = OffPolicy if config.action or config.propensity else next(fitting, Tabular)
     chosen = _instance(suite or config.suite or implied)
+    chosen._config = config
     chosen._prepare(SuiteSetup(config, source, dict(zip(ROLES, models, strict=False))))
     applied_criteria(chosen._rubric, config, len(models) > 1)
     _check_context(config, chosen._rubric.cluster, source)

@@ -80,7 +80,7 @@ def _pairs(
 
 def pantry_used(pantry: NameLists, meals: KnownMeals, catalogue: Catalogue, n_rows: int) -> np.ndarray:
     """How many of each row's pantry items its plan uses."""
-    entries, _, used = _pairs(pantry, meals, catalogue.ingredients)
+    entries, _, used = _pairs(pantry, meals, catalogue.ingredient_words)
     return np.bincount(pantry.rows[distinct(entries[used])], minlength=n_rows)
 
 

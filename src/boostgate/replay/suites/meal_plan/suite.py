@@ -57,11 +57,12 @@ class MealPlan(Suite):
         schema = setup.source.schema
         self._rows = MealRows(schema)
         self._input = require_path(schema, "input", "column")[0]
-        self._hidden, self._features = (), setup.config.features
+        self._hidden = ()
         for info in setup.models.values():
             self._input_columns([field.name for field in schema.field(self._input).type], info)
         self._files = {"catalogue": (path := _catalogue_path(setup))}
         self._catalogue = read_catalogue(path)
+        exclusions, restrictions, has_limits, blind = self._survey(setup.source)
         self._rubric = Rubric(
             suite=self.name,
             scores=dict.fromkeys(SCORES, True),
@@ -70,22 +71,30 @@ class MealPlan(Suite):
             counts=("predicted_edits", "actual_edits"),
             cluster=HOUSEHOLD if find_path(schema, HOUSEHOLD) else None,
             keep=tuple(name for name in _KEPT if _is_plain(schema, name)),
-            notes=tuple(_untested(self._catalogue, *self._constraints(setup.source))),
+            notes=tuple(_untested(self._catalogue, exclusions, restrictions, has_limits)),
+            blind=blind,
         )
 
-    def _constraints(self, source: RowSource) -> tuple[set[str], set[str], bool]:
-        """Every exclusion and restriction, and whether any row limits the prep time. Checks each row too."""
+    def _survey(self, source: RowSource) -> tuple[set[str], set[str], bool, dict[str, str]]:
+        """Every exclusion and restriction, whether any row limits the prep time, and the blind scores."""
         exclusions: set[str] = set()
         restrictions: set[str] = set()
-        has_limits, first_row = False, 0
+        has_limits = knows_a_meal = knows_an_item = has_pantry = False
+        first_row = 0
         for batch in source.scan([self._input, require_path(source.schema, "target", "column")[0]]):
-            self._rows.accepted(batch, first_row)
-            self._rows.names(batch, PANTRY)
+            accepted, pantry = self._rows.accepted(batch, first_row), self._rows.names(batch, PANTRY).names
+            knows_a_meal = knows_a_meal or bool((self._catalogue.positions(accepted.recipes) >= 0).any())
+            knows_an_item = knows_an_item or any(map(self._catalogue.ingredient_words.matches, pantry))
+            has_pantry = has_pantry or bool(pantry)
             exclusions.update(self._rows.names(batch, EXCLUSIONS).names)
             restrictions.update(self._rows.names(batch, *RESTRICTIONS).names)
             has_limits = has_limits or bool(np.isfinite(self._rows.prep_limits(batch)).any())
             first_row += len(batch)
-        return exclusions, restrictions, has_limits
+        unknown = () if knows_a_meal else (ALIGNMENT, EDIT_DISTANCE)
+        blind = dict.fromkeys(unknown, "no accepted recipe is in the catalogue")
+        if has_pantry and not knows_an_item:
+            blind[LEFTOVERS] = "no pantry item matches any ingredient in the catalogue"
+        return exclusions, restrictions, has_limits, blind
 
     def _inputs(self, batch: pa.RecordBatch, info: ModelInfo) -> pa.RecordBatch:
         fields = batch.column(self._input)

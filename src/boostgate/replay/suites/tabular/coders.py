@@ -12,12 +12,9 @@ import pyarrow.compute as pc
 
 from boostgate.data.labels import numeric_labels
 from boostgate.data.limits import MAX_CLASSES
-from boostgate.data.messages import listed, shown
 from boostgate.data.values import Lookup, plain
-from boostgate.errors import DataError
 from boostgate.predictions import PredictionKind
 from boostgate.replay.columns import levels_of, to_matrix, width_of
-from boostgate.replay.suites.tabular.hints import ModelHints
 
 Coder = Callable[[pa.Array], np.ndarray]
 
@@ -70,10 +67,6 @@ def number_coder(column: pa.Array) -> np.ndarray:
     return numeric_labels(to_matrix(column))
 
 
-def last_column_coder(column: pa.Array) -> np.ndarray:
-    return to_matrix(column)[:, -1:]
-
-
 def class_coder(classes: Sequence[Any]) -> Coder:
     """Labels as class indices. One that no class has gets the next index, and one that is not finite NaN."""
     lookup = Lookup(classes)
@@ -91,38 +84,34 @@ def class_coder(classes: Sequence[Any]) -> Coder:
     return encode
 
 
-def column_coder(
-    task: str, classes: Sequence[Any], model: ModelHints, kind: PredictionKind, width: int
-) -> Coder:
-    """From the model's order of classes to the run's. A binary task keeps only the positive class."""
-    is_indexed = kind is PredictionKind.CLASS_INDEX
-    is_single = task == "binary" and width == 1
-    own = model.classes or (
-        classes if is_single else sorted(classes, key=lambda c: (isinstance(c, str), c or 0))
-    )
-    lookup = Lookup(classes)
-    places = np.array([lookup.find(label) for label in own], np.float64)
-    if np.isnan(places).any() or not (width == len(own) or is_single or (is_indexed and width == 1)):
-        raise DataError(
-            f"{model.label} gives {width} output(s) a row, and the {len(classes)} classes are "
-            f"{listed([shown(label) for label in classes])}. It needs one for each class, in sorted order."
-        )
-    order = places.astype(np.int64)
+def reordering_coder(order: Sequence[int]) -> Coder:
+    return lambda column: number_coder(column)[:, order]
+
+
+def index_coder(places: np.ndarray) -> Coder:
+    """From a model's class indices to the run's. `places` holds the run's index of each of its classes."""
 
     def encode(column: pa.Array) -> np.ndarray:
         matrix = to_matrix(column)
-        if is_indexed:
-            finite = np.isfinite(matrix)
-            return np.where(finite, order[np.where(finite, matrix, 0).astype(np.int64)], np.nan)
-        if is_single:
-            return matrix if order[-1] == 1 else (kind is PredictionKind.PROBABILITY) - matrix
-        arranged = np.full(
-            (len(matrix), len(classes)), 0.0 if kind is PredictionKind.PROBABILITY else _IMPOSSIBLE_MARGIN
-        )
-        arranged[:, order] = matrix
+        finite = np.isfinite(matrix)
+        return np.where(finite, places[np.where(finite, matrix, 0).astype(np.int64)], np.nan)
+
+    return encode
+
+
+def column_coder(places: np.ndarray, n_classes: int, kind: PredictionKind, is_binary: bool) -> Coder:
+    """From a model's order of columns to the run's. A binary task keeps only the positive class."""
+    is_probability = kind is PredictionKind.PROBABILITY
+
+    def encode(column: pa.Array) -> np.ndarray:
+        matrix = to_matrix(column)
+        if is_binary and matrix.shape[1] == 1:
+            return matrix if places[-1] == 1 else is_probability - matrix
+        arranged = np.full((len(matrix), n_classes), 0.0 if is_probability else _IMPOSSIBLE_MARGIN)
+        arranged[:, places] = matrix
         arranged[~np.isfinite(matrix).all(axis=1)] = np.nan
-        if task != "binary":
+        if not is_binary:
             return arranged
-        return arranged[:, 1:] if kind is PredictionKind.PROBABILITY else np.diff(arranged)
+        return arranged[:, 1:] if is_probability else np.diff(arranged)
 
     return encode

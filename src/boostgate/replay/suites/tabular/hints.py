@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from boostgate.errors import ParameterError
 from boostgate.metrics.classification import ClassMetric
 from boostgate.predictions import PredictionKind
 from boostgate.replay.config import Config
-from boostgate.replay.scores import BASELINE
+from boostgate.replay.scores import BASELINE, Ground
 from boostgate.replay.sources.base import ModelInfo
 from boostgate.replay.suites.base import SuiteSetup, as_names
 
@@ -24,8 +25,11 @@ _TASKS = ("regression", "ranking", *CLASSIFICATION)
 @dataclass(frozen=True)
 class ModelHints:
     label: str
-    kind: str | None  # a prediction kind, or "label" for the target's own values
-    classes: Sequence[Any] | None
+    kind: str | None  # of what it serves: a prediction kind, or "label" for the target's own values
+    kind_from: Ground
+    classes: Sequence[Any] | None  # as the model says
+    listed_classes: Sequence[Any] | None  # as the settings say
+    targets: Sequence[str]  # that it was trained on
     default_metric: str | None
 
 
@@ -35,33 +39,25 @@ class TaskHints:
     weight: str | None
     group: str | None
     task: str | None
+    task_from: Ground
     quantile_metric: str | None
     positive_label: Any
     models: Mapping[str, ModelHints]
-    asked: tuple[metrics.Metric, ...]
+    has_criteria: bool
+    wants_probabilities: bool
 
     @property
     def columns(self) -> list[str]:
         return [name for name in dict.fromkeys([*self.targets, self.weight, self.group]) if name]
 
-    @property
-    def wants_probabilities(self) -> bool:
-        """Labels come from `predict` where they suffice, as a model may decide at a threshold of its own."""
-        if self.task not in (None, "ranking", *CLASSIFICATION):
-            return False
-        if any(model.kind in ("label", "class_index", "margin") for model in self.models.values()):
-            return False
-        return not self.asked or any(PredictionKind.CLASS_INDEX not in m.accepted_kinds for m in self.asked)
-
 
 def gather_hints(setup: SuiteSetup) -> TaskHints:
     config, names = setup.config, setup.source.schema.names
-    asked = tuple(metrics.get(name) for name in (*(config.criteria or ()), *config.metrics))
+    wanted = (*(config.criteria or ()), *config.metrics)
+    asked = tuple(_library_metrics(wanted))
     models = {role: _model_hints(info, config, role) for role, info in setup.models.items()}
     quantile_metric = _quantile_metric(config, models, asked)
-    task = config.task or (
-        "quantile" if quantile_metric else _stated_task(setup) or _implied_task(config, asked)
-    )
+    task, task_from = _task(setup, asked, quantile_metric is not None)
     if task == "quantile" and quantile_metric is None:
         raise ParameterError(
             "A quantile task needs its quantiles. Add, for example, quantiles = [0.1, 0.5, 0.9]."
@@ -80,10 +76,12 @@ def gather_hints(setup: SuiteSetup) -> TaskHints:
         names[find_column(weight[0], names, "weight column")] if weight else None,
         names[find_column(group[0], names, "group column")] if group else None,
         task,
+        task_from,
         quantile_metric,
         config.positive_label,
         models,
-        asked,
+        bool(wanted),
+        _wants_probabilities(task, models, wanted),
     )
 
 
@@ -109,15 +107,37 @@ def _model_hints(info: ModelInfo, config: Config, role: str) -> ModelHints:
     metadata = _metadata(info)
     stated = str(metadata.get("prediction_kind")).lower()
     # `prediction_kind` is for models that don't say, so that a baseline of another flavour keeps its own.
-    kind = stated if stated in _KINDS else config.prediction_kind
-    if role == BASELINE and config.baseline_prediction_kind:
-        kind = config.baseline_prediction_kind
-    classes = metadata.get("classes")
+    is_stated = stated in _KINDS and not (role == BASELINE and config.baseline_prediction_kind)
+    kind = stated if is_stated else config.of_model(role, "prediction_kind")
+    classes, columns = metadata.get("classes"), metadata.get("columns")
     try:
         default_metric = metrics.get(metadata.get("default_metric", ""))._spec
     except ParameterError:  # none, or a metric of the user's own
         default_metric = None
-    return ModelHints(info.label, kind, classes if isinstance(classes, list) else None, default_metric)
+    return ModelHints(
+        info.label,
+        kind,
+        "model" if is_stated else "settings" if kind else "values",
+        classes if isinstance(classes, list) else None,
+        config.of_model(role, "classes"),
+        as_names(columns.get("target") or ()) if isinstance(columns, Mapping) else (),
+        default_metric,
+    )
+
+
+def _library_metrics(names: Sequence[str]) -> Iterator[metrics.Metric]:
+    for name in names:
+        with contextlib.suppress(ParameterError):  # the gate's own, or one that the criteria's check refuses
+            yield metrics.get(name)
+
+
+def _wants_probabilities(task: str | None, models: Mapping[str, ModelHints], names: Sequence[str]) -> bool:
+    """They only add to what is served, so asking for them changes no metric of labels."""
+    if task not in (None, "ranking", *CLASSIFICATION) or any(m.kind == "margin" for m in models.values()):
+        return False
+    of_labels = [m for m in _library_metrics(names) if PredictionKind.CLASS_INDEX in m.accepted_kinds]
+    says_labels = any(model.kind in ("label", "class_index") for model in models.values())
+    return len(of_labels) < len(names) if names else not says_labels
 
 
 def _quantile_metric(
@@ -132,8 +152,9 @@ def _quantile_metric(
         raise ParameterError(
             f"The models and the settings differ in their quantiles: {' and '.join(sorted(specs))}."
         )
-    listed = (metric._spec for metric in asked if metric.name.startswith("pinball@"))
-    return next(iter(specs), None) or next(listed, None)
+    # A bare "pinball" must not change its meaning because another is listed beside it.
+    listed = sorted(metric.name for metric in asked if metric.name.startswith("pinball"))
+    return next(iter(specs), None) or next((name for name in listed[:1] if "@" in name), None)
 
 
 def _stated_task(setup: SuiteSetup) -> str | None:
@@ -147,12 +168,24 @@ def _stated_task(setup: SuiteSetup) -> str | None:
     return stated.pop() if len(stated) == 1 else "classification" if stated - {"regression"} else None
 
 
-def _implied_task(config: Config, asked: Sequence[metrics.Metric]) -> str | None:
-    if any(metric._needs_groups for metric in asked) or config.prediction_kind == "rank_score":
-        return "ranking"
-    of_classes = config.prediction_kind in ("probability", "class_index", "label", "margin")
-    if of_classes or config.positive_label is not None or any(isinstance(m, ClassMetric) for m in asked):
-        return "classification"
-    if asked or config.prediction_kind == "value":
-        return "regression"
-    return "ranking" if config.group else None
+def _task(
+    setup: SuiteSetup, asked: Sequence[metrics.Metric], has_quantiles: bool
+) -> tuple[str | None, Ground]:
+    """The task and how it is known; None leaves it to the values."""
+    config, kind = setup.config, setup.config.prediction_kind
+    if config.task or has_quantiles:
+        return config.task or "quantile", "settings"
+    if stated := _stated_task(setup):
+        return stated, "model"
+    if any(metric._needs_groups for metric in asked) or kind == "rank_score":
+        if config.positive_label not in (None, 1):
+            raise ParameterError('Ranking has no positive label. Remove it, or set task = "binary".')
+        return "ranking", "criteria"
+    names_classes = (config.positive_label, config.classes, config.baseline_classes) != (None, None, None)
+    if names_classes or kind in ("probability", "class_index", "label", "margin"):
+        return "classification", "settings"
+    if any(isinstance(metric, ClassMetric) for metric in asked):
+        return "classification", "criteria"
+    if asked or kind == "value":
+        return "regression", "criteria" if asked else "settings"
+    return ("ranking", "settings") if config.group else (None, "values")

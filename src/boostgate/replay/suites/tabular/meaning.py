@@ -1,29 +1,36 @@
-"""Settling what a tabular run's task is, and what each model's outputs mean."""
+"""The one place that settles what a tabular run's task is and what each output means, and how that is known.
+
+The criteria have no say in how an output is read. What is only guessed is marked so, for the judge to check
+against the data.
+"""
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from boostgate import metrics
 from boostgate.data.labels import binary_classes
 from boostgate.data.limits import MAX_CLASSES
 from boostgate.data.messages import listed, shown
-from boostgate.data.values import Lookup, sorted_values
+from boostgate.data.values import Lookup, gist, sorted_values
 from boostgate.errors import DataError
 from boostgate.predictions import PredictionKind
-from boostgate.replay.scores import Rows, TabularTask
+from boostgate.replay.scores import BASELINE, Ground, Meaning, Rows, TabularTask
 from boostgate.replay.suites.tabular.coders import (
     Coder,
     ValueSummary,
     class_coder,
     column_coder,
-    last_column_coder,
+    index_coder,
     number_coder,
+    reordering_coder,
 )
 from boostgate.replay.suites.tabular.hints import CLASSIFICATION, ModelHints, TaskHints
+from boostgate.replay.suites.tabular.names import numbers_in, places_of, quantile_places
 
 _DEFAULT_METRICS = {
     "regression": "rmse",
@@ -35,74 +42,78 @@ _DEFAULT_METRICS = {
 _MOST_GUESSED_CLASSES = 30
 
 
-def settle(
-    hints: TaskHints, loaded: Mapping[str, Any], rows: Rows
-) -> tuple[TabularTask, dict[str, Coder], tuple[str, ...]]:
-    """The reading; a coder for the label and for each role's output; and what was assumed."""
-    notes: list[str] = []
+class LoadedFacts(NamedTuple):
+    """What only the loaded model and its first outputs tell."""
+
+    classes: list[Any] | None
+    has_probabilities: bool
+    is_positional: bool
+    names: list[str] | None  # of the columns that it serves
+
+
+class Settled(NamedTuple):
+    task: TabularTask
+    coders: dict[str, tuple[str, Coder]]  # for each column to save, the one that it is made of, and how
+    notes: tuple[str, ...]
+    doubts: tuple[str, ...]
+
+
+def settle(hints: TaskHints, loaded: Mapping[str, LoadedFacts], rows: Rows) -> Settled:
     labels = ValueSummary()
-    models = {
-        role: OutputEvidence(_informed(hints.models[role], **loaded[role]), ValueSummary(), notes)
-        for role in loaded
-    }
+    models = [_ModelReader(role, hints.models[role], facts, hints) for role, facts in loaded.items()]
     for batch in rows():
         labels.add(batch.column("label"))
-        for role, model in models.items():
-            model.seen.add(batch.column(f"{role}_output"))
-    task, classes = hints.task or _inferred_task(labels, list(models.values()), notes), None
+        for model in models:
+            model.served.add(batch.column(f"{model.role}_output"))
+    task, task_from = (hints.task, hints.task_from) if hints.task else _inferred_task(labels, models)
+    classes = None
     if task in CLASSIFICATION:
-        task, classes = _classes(task, hints.positive_label, labels, list(models.values()))
-    kinds, coders = {}, {"label": number_coder if classes is None else class_coder(classes)}
-    for role, model in models.items():
-        if task in CLASSIFICATION:
-            kinds[role], coders[role] = model.of_classes(task, classes, hints.positive_label is not None)
-        else:
-            kinds[role], coders[role] = model.of_quantities(task, labels.width)
+        task, classes = _classes(task, hints.positive_label, labels, models)
+    for model in models:
+        model.read(task, classes, labels)
+    kinds = {model.role: model.kind for model in models}
     default = hints.quantile_metric if task == "quantile" else _default_metric(task, hints, kinds)
-    if not hints.asked and task in CLASSIFICATION and default != _DEFAULT_METRICS[task]:
+    notes = [note for model in models for note in model.notes]
+    if not hints.has_criteria and task in CLASSIFICATION and default != _DEFAULT_METRICS[task]:
         notes.append(f"A model gives no probabilities, so the default criterion is {default}.")
-    facts = {"task": task, "default_metric": default, "kinds": kinds, "classes": classes}
-    return (
-        TabularTask.model_validate(facts | {"weight": hints.weight, "group": hints.group}),
-        coders,
-        tuple(notes),
-    )
+    facts: dict[str, Any] = {
+        "task": task,
+        "task_from": task_from,
+        "default_metric": default,
+        "kinds": kinds,
+        "classes": classes,
+    }
+    facts |= {"weight": hints.weight, "group": hints.group, "meanings": {m.role: m.meaning() for m in models}}
+    coders = {"target": ("label", number_coder if classes is None else class_coder(classes))}
+    coders |= {name: coder for model in models for name, coder in model.coders.items()}
+    doubts = tuple(doubt for model in models for doubt in model.doubts)
+    return Settled(TabularTask.model_validate(facts), coders, tuple(notes), doubts)
 
 
-def _informed(model: ModelHints, probabilities: bool, classes: list[Any] | None) -> ModelHints:
-    # An estimator that knows its classes predicts those, not their indices.
-    kind = (
-        "probability" if probabilities else "label" if classes and model.kind == "class_index" else model.kind
-    )
-    return dataclasses.replace(model, kind=kind, classes=model.classes or classes)
-
-
-def _inferred_task(labels: ValueSummary, models: list[OutputEvidence], notes: list[str]) -> str:
-    if labels.is_text or any(m.hints.classes or m.hints.kind not in (None, "value") for m in models):
-        return "classification"
-    if not labels.is_discrete or any(m.hints.kind == "value" for m in models):
-        return "regression"
+def _inferred_task(labels: ValueSummary, models: list[_ModelReader]) -> tuple[str, Ground]:
+    if any(m.classes or m.hints.kind not in (None, "value") for m in models):
+        return "classification", "model"
+    if any(m.hints.kind == "value" for m in models) and not labels.is_text:
+        return "regression", "model"
+    if labels.is_text or not labels.is_discrete:
+        return "classification" if labels.is_text else "regression", "values"
     known = {0, 1} if labels.values <= {0, 1} else labels.values
-    if all(_could_classify(model.seen, labels, known) for model in models):
-        return "classification"
-    if len(labels.values) == 2:
-        notes.append(
-            "The target has two values, but the outputs are neither those nor probabilities, so this is "
-            'judged as regression. If they are margins, set prediction_kind = "margin".'
-        )
-    return "regression"
+    could_classify = all(_could_classify(model.served, labels, known) for model in models)
+    # Ratings are whole numbers, as classes are; and margins of two classes look like any quantity.
+    is_open = not could_classify if len(known) == 2 else all(model.served.is_discrete for model in models)
+    return "classification" if could_classify else "regression", "guess" if is_open else "values"
 
 
 def _could_classify(outputs: ValueSummary, labels: ValueSummary, known: set[Any]) -> bool:
     if outputs.is_text or (outputs.is_unit and (len(known) == 2 or outputs.width > labels.width)):
         return True
-    # Counts and ratings are whole numbers too. Classes are few, recur, and are rarely stored as floats.
+    # Classes are few, recur, and are rarely stored as floats.
     most = 2 if labels.is_float else max(2, min(_MOST_GUESSED_CLASSES, labels.n_rows // 4))
     return outputs.values <= known and len(known) <= most
 
 
 def _classes(
-    task: str, positive: Any, labels: ValueSummary, models: list[OutputEvidence]
+    task: str, positive: Any, labels: ValueSummary, models: list[_ModelReader]
 ) -> tuple[str, tuple[Any, ...] | None]:
     """The exact task, and its classes; None where the targets are shares from 0 to 1."""
     if labels.width > 1 or task == "multilabel":
@@ -113,21 +124,24 @@ def _classes(
         raise DataError(
             f'The target has over {MAX_CLASSES:,} values, too many for classes. Set task = "regression".'
         )
-    stated = [model.hints.classes for model in reversed(models) if model.hints.classes]
     found = set(labels.values)
-    for own in stated:
+    for model in reversed(models):
+        model.find_classes(sorted_values(labels.values))
         lookup = Lookup(list(found))
-        found.update(label for label in own if lookup.find(label) is None)
-    indices = set(range(max(2, *(model.seen.width for model in models))))
+        found.update(label for label in model.classes or () if lookup.find(label) is None)
+    stated = [model for model in reversed(models) if model.classes]
+    indices = set(range(max(2, *(model.served.width for model in models))))
     classes: tuple[Any, ...] = sorted_values(found | indices if not stated and found <= indices else found)
     if task == "multiclass" or (task != "binary" and len(classes) > 2):
         return "multiclass", classes
     if len(classes) > 2:
-        raise DataError(f"The task is binary, but its classes are {listed([shown(c) for c in classes])}.")
+        raise DataError(f"The task is binary, but its classes are {_listed(classes)}.")
     if len(classes) == 1:
-        others = {label for model in models if model.seen.is_text for label in model.seen.values} - found
+        others = {label for model in models if model.served.is_text for label in model.served.values} - found
         classes = sorted_values(found | others) if len(others) == 1 else (None, classes[0])
-    return "binary", binary_classes(classes, stated[0][-1] if stated and positive is None else positive)
+    # The order of named columns must not decide which class F1 counts.
+    own = (m.classes[-1] for m in stated if m.classes and m.order_from == "model")
+    return "binary", binary_classes(classes, next(own, None) if positive is None else positive)
 
 
 def _default_metric(task: str, hints: TaskHints, kinds: Mapping[str, PredictionKind]) -> str:
@@ -143,98 +157,298 @@ def _default_metric(task: str, hints: TaskHints, kinds: Mapping[str, PredictionK
     return "multiclass_accuracy" if task == "multiclass" else "accuracy"
 
 
-@dataclass(frozen=True)
-class OutputEvidence:
-    """What a model says of itself and what it returned. Assumptions are added to `notes`."""
+def _listed(values: Any) -> str:
+    return listed([shown(value) for value in values])
 
+
+def _are_indices(values: Sequence[Any]) -> bool:
+    return list(values) == list(range(len(values)))
+
+
+def _lacking(values: Any, known: Sequence[Any]) -> list[Any]:
+    lookup = Lookup(known)
+    return [value for value in values if lookup.find(value) is None]
+
+
+@dataclass
+class _ModelReader:
+    """Reads one model's outputs, from what it says of itself and from all that it returned."""
+
+    role: str
     hints: ModelHints
-    seen: ValueSummary
-    notes: list[str]
+    facts: LoadedFacts
+    run: TaskHints
+    served: ValueSummary = field(default_factory=ValueSummary)
+    order_from: Ground | None = None
+    coders: dict[str, tuple[str, Coder]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
 
-    def of_quantities(self, task: str, n_targets: int) -> tuple[PredictionKind, Coder]:
-        if self.seen.is_text:
-            example = shown(min(self.seen.values, key=str))
-            raise DataError(
-                f"{self.hints.label} gives text such as {example}, but a {task} task needs numbers."
+    def __post_init__(self) -> None:
+        self.label = self.hints.label
+        self.classes: Sequence[Any] | None = self.hints.classes or self.facts.classes  # in its own order
+        self.stated, self.kind_from = self.hints.kind, self.hints.kind_from
+        if self.facts.classes and self.stated == "class_index":  # an estimator predicts its classes
+            self.stated = "label"
+
+    def meaning(self) -> Meaning:
+        return Meaning(
+            kind_from=self.kind_from,
+            order_from=self.order_from,
+            inputs_from="guess" if self.facts.is_positional else None,
+            serves_labels=f"{self.role}_decision" in self.coders,
+        )
+
+    def find_classes(self, targets: Sequence[Any]) -> None:
+        """Which classes its columns or indices stand for, as far as anything says."""
+        own, given = self.classes or (), self.hints.listed_classes
+        unknown = _lacking(targets, own)
+        if own and unknown and _are_indices(own) and (given or _stand_for(own, targets, unknown)):
+            self.classes = None  # it was fitted on encoded labels
+            self.stated = "class_index" if self.served.is_discrete and self.served.width == 1 else self.stated
+        if named := self._named_classes(targets):
+            self.classes, self.order_from = named
+        elif self.classes or given:
+            self.classes, self.order_from = self.classes or given, "model" if self.classes else "settings"
+        if self.classes and len(set(self.classes)) < len(self.classes):
+            raise DataError(f"{self.label} has a class twice: {_listed(self.classes)}.")
+        if self.classes:
+            self._check_overlap(self.classes, targets)
+
+    def _named_classes(self, targets: Sequence[Any]) -> tuple[list[Any], Ground] | None:
+        names, context = self.facts.names, self.run.targets
+        if names is None or self.served.is_text or self.facts.has_probabilities:
+            return None
+        said = self.classes or self.hints.listed_classes or ()
+        known = [*targets, *_lacking(said, targets)]
+        known = [0, 1] if set(known) <= {0, 1} and len(known) < 2 else known
+        places, numbers = places_of(names, known, context), numbers_in(names, context)
+        if len(names) == 1:  # "p1" of the classes 1 and 2 could be either
+            is_clear = len(known) == 2 and (_are_indices(known) or numbers[0] not in (0, 1))
+            return (
+                ([known[1 - places[0]], known[places[0]]], "names")
+                if is_clear and places[0] is not None
+                else None
             )
-        if self.hints.kind is None or self.hints.kind == "label":
-            return PredictionKind.RANK_SCORE if task == "ranking" else PredictionKind.VALUE, number_coder
-        # A binary classifier can rank, or be judged by its squared error, through its positive class.
-        is_binary = self.hints.kind == "probability" and (self.seen.width, n_targets) == (2, 1)
-        return PredictionKind(self.hints.kind), last_column_coder if is_binary else number_coder
+        found = [at for at in places if at is not None]
+        if len(set(found)) == len(names):
+            return [known[at] for at in found], "names"
+        if set(numbers) == set(range(len(names))) and len(said or known) == len(names):
+            return [(said or known)[int(at)] for at in numbers], "names" if said else "guess"
+        if sorted(found) == list(range(len(known))) and self.served.is_unit and self.served.worst_sum <= 0.01:
+            return [
+                name if at is None else known[at] for name, at in zip(names, places, strict=True)
+            ], "names"
+        is_scores = self.stated or (self.served.is_unit and self.served.worst_sum <= 0.01)
+        if len(said) != len(names) and (found or not is_scores):
+            raise DataError(
+                f"{self.label} gives the columns {_listed(names)}, and the classes are {_listed(known)}. "
+                "Pick one "
+                "with `output` in the configuration, or list each column's class under `classes`."
+            )
+        return None
 
-    def of_classes(
-        self, task: str, classes: Sequence[Any] | None, is_positive_named: bool
-    ) -> tuple[PredictionKind, Coder]:
-        classes = classes or (0, 1)
-        lookup = Lookup(classes)
-        strangers = [value for value in self.seen.values if lookup.find(value) is None]
-        kind = self._kind(task, len(self.hints.classes or classes), bool(strangers))
+    def _check_overlap(self, own: Sequence[Any], targets: Sequence[Any]) -> None:
+        """A renamed class makes a baseline look worse than it is, which would let anything pass."""
+        extra, unknown = _lacking(own, targets), _lacking(targets, own)
+        respelt = {gist(str(each)) for each in extra} & {gist(str(each)) for each in unknown}
+        if respelt or (len(unknown) == len(targets) and len(own) > 1):
+            raise DataError(
+                f"{self.label} predicts {_listed(extra)}, and the target's classes are {_listed(targets)}. "
+                "Write the target as the model does."
+            )
+        if (
+            extra
+            and unknown
+            and self.role == BASELINE
+            and self.stated != "label"
+            and self.order_from != "settings"
+        ):
+            self.doubts.append(
+                f"The baseline predicts {_listed(extra)}, which no target has, and never {_listed(unknown)}. "
+                "If "
+                'a class was not renamed, set baseline_prediction_kind = "label".'
+            )
+
+    def read(self, task: str, classes: Sequence[Any] | None, labels: ValueSummary) -> None:
+        """Set `kind` and `coders`."""
+        # A binary classifier can rank, or be judged by its squared error, through its class 1.
+        is_binary = labels.width == 1 and labels.values <= {0, 1} and task in ("regression", "ranking")
+        if is_binary and (self.facts.has_probabilities or self.stated == "probability"):
+            self.find_classes((0, 1))
+            task, classes = "binary", (0, 1)
+        if task == "multilabel":
+            self.kind, coder = self._of_targets(task, self._kind(task, (0, 1)))
+        elif task in CLASSIFICATION:
+            self.kind, coder = self._of_classes(task, classes or (0, 1))
+        else:
+            self.kind, coder = self._of_quantities(task, labels)
+        self.coders[f"{self.role}_prediction"] = f"{self.role}_output", coder
+        if self.facts.has_probabilities:
+            self._add_probabilities(task, classes or (0, 1))
+
+    def _add_probabilities(self, task: str, classes: Sequence[Any]) -> None:
+        """They take the place of what it serves, except that labels are kept for the metrics of labels."""
+        if self.kind is PredictionKind.CLASS_INDEX:
+            self.coders[f"{self.role}_decision"] = self.coders[f"{self.role}_prediction"]
+        self.kind, self.kind_from = PredictionKind.PROBABILITY, "model"
+        if task == "multilabel":
+            coder: Coder = number_coder
+        elif task in CLASSIFICATION:
+            places = self._places(task, classes, len(self.facts.classes or ()))
+            coder = column_coder(places, len(classes), self.kind, task == "binary")
+        else:
+            self.kind, coder = PredictionKind.RANK_SCORE, self._expected_grade()
+        self.coders[f"{self.role}_prediction"] = f"{self.role}_probabilities", coder
+
+    def _expected_grade(self) -> Coder:
+        grades = np.array(self.facts.classes, np.float64)[:, None]
+        return lambda column: number_coder(column) @ grades
+
+    def _of_quantities(self, task: str, labels: ValueSummary) -> tuple[PredictionKind, Coder]:
+        if self.served.is_text:
+            example = shown(min(self.served.values, key=str))
+            raise DataError(f"{self.label} gives text such as {example}, but a {task} task needs numbers.")
+        if self.stated == "probability" and (self.served.width, labels.width) == (2, 1):
+            return PredictionKind.PROBABILITY, reordering_coder([1])
+        if task == "ranking" and self.stated is None:
+            self.order_from = "convention"  # that the highest score comes first
+        usual = "rank_score" if task == "ranking" else "value"
+        return self._of_targets(task, usual if self.stated in (None, "label") else self.stated or usual)
+
+    def _of_targets(self, task: str, kind: str) -> tuple[PredictionKind, Coder]:
+        """Outputs with a column for each target or quantile."""
+        if task == "multilabel" and kind == "label" and (odd := self.served.values - {0, 1}):
+            raise DataError(
+                f"{self.label} predicts {_listed(sorted(odd, key=str))}, where each label is 0 or 1."
+            )
+        if task == "multilabel" and kind == "probability":
+            self._check_probabilities(task)
+        read_as = PredictionKind("class_index" if kind == "label" else kind)
+        wanted: Sequence[Any] = self.run.targets
+        names = self.facts.names or (
+            self.hints.targets if len(self.hints.targets) == self.served.width else ()
+        )
+        if task == "quantile":
+            wanted = getattr(metrics.get(self.run.quantile_metric or ""), "quantiles", ())
+        if not 1 < self.served.width == len(wanted):
+            return read_as, number_coder
+        places = quantile_places(names, wanted) if task == "quantile" else places_of(names, wanted)
+        found = [at for at in places if at is not None]
+        if len(set(found)) == len(wanted):
+            self.order_from = "names"
+            return read_as, reordering_coder(np.argsort(found).tolist())
+        if any(at not in (None, own) for own, at in enumerate(places)):
+            raise DataError(
+                f"{self.label} gives the columns {_listed(names)} for {_listed(wanted)}. "
+                "Name each after one of those."
+            )
+        self.order_from = "convention"
+        return read_as, number_coder
+
+    def _of_classes(self, task: str, classes: Sequence[Any]) -> tuple[PredictionKind, Coder]:
+        kind = self._kind(task, classes)
         if kind == "label":
-            self._check_labels(task, classes, strangers)
-            return PredictionKind.CLASS_INDEX, number_coder if task == "multilabel" else class_coder(classes)
+            self._check_labels(task, classes)
+            if self.order_from is None and self.stated is None and not self.served.is_text:
+                self.order_from = "convention"  # numbers may be indices that happen to be labels too
+            return PredictionKind.CLASS_INDEX, class_coder(classes)
         if kind == "probability":
             self._check_probabilities(task)
-        if task == "multilabel":
-            return PredictionKind(kind), number_coder
-        is_assumed = (
-            task == "binary" and self.seen.width == 1 and not (self.hints.classes or is_positive_named)
-        )
-        if is_assumed and tuple(classes) != (0, 1):
-            self.notes.append(
-                f"{self.hints.label} is taken to score the class {shown(classes[1])}. "
-                "If not, set positive_label."
-            )
+        places = self._places(task, classes, self.served.width, kind == "class_index")
+        if kind == "class_index":
+            return PredictionKind.CLASS_INDEX, index_coder(places)
         return PredictionKind(kind), column_coder(
-            task, classes, self.hints, PredictionKind(kind), self.seen.width
+            places, len(classes), PredictionKind(kind), task == "binary"
         )
 
-    def _kind(self, task: str, n_classes: int, has_strangers: bool) -> str:
-        seen, stated = self.seen, self.hints.kind
-        are_indices = seen.values <= set(range(n_classes))
-        if seen.is_text or (stated == "class_index" and not are_indices):
+    def _kind(self, task: str, classes: Sequence[Any]) -> str:
+        """Of what it serves."""
+        served, stated = self.served, self.stated
+        are_indices = served.values <= set(range(len(self.classes or classes)))
+        is_narrow = served.width == 1 or task == "multilabel"
+        if served.is_text or (stated == "class_index" and not are_indices):
+            return "label"
+        # `prediction_kind` may be meant for the other model, while an estimator serves its classes.
+        if (
+            self.facts.classes
+            and is_narrow
+            and stated != "class_index"
+            and not _lacking(served.values, classes)
+        ):
             return "label"
         if stated is not None:
             return stated
-        if not seen.values:  # nothing is finite, which the verdict will say
-            return "probability" if task != "multiclass" or seen.width > 1 else "label"
-        if seen.width == 1 or task == "multilabel":
-            if not has_strangers or task == "multiclass":
+        if not served.values:  # nothing is finite, which the verdict will say
+            return "probability" if task != "multiclass" or served.width > 1 else "label"
+        if is_narrow:
+            is_named = self.order_from == "names"  # a column "yes" of 0 and 1
+            if not (_lacking(served.values, classes) or (is_named and are_indices)):
                 return "label"
-            if seen.is_discrete:
-                return "class_index" if are_indices else "label"
+            if served.is_discrete and are_indices and task != "multilabel":
+                return "class_index"
+            if task == "multiclass" or (served.is_discrete and len(served.values) <= 2):
+                return "label"
         # Scores on an unknown scale are rank scores: the curves can use them, and other metrics refuse them.
-        return "probability" if seen.is_unit else "rank_score"
+        return "probability" if served.is_unit else "rank_score"
 
-    def _check_labels(self, task: str, classes: Sequence[Any], strangers: list[Any]) -> None:
-        if self.seen.width > 1 and task != "multilabel":
+    def _places(self, task: str, classes: Sequence[Any], width: int, is_indexed: bool = False) -> np.ndarray:
+        """The run's index of each of the model's classes."""
+        is_single = task == "binary" and width == 1 and not self.facts.classes
+        own = self.classes or (
+            classes if is_single else sorted(classes, key=lambda c: (isinstance(c, str), c or 0))
+        )
+        if _lacking([each for each in own if each is not None], classes) or not (
+            width == len(own) or (width == 1 and (is_indexed or task == "binary"))
+        ):
             raise DataError(
-                f"{self.hints.label} gives {self.seen.width} outputs a row, where a label is one."
+                f"{self.label} gives {width} output(s) a row, and the {len(classes)} classes are "
+                f"{_listed(classes)}. "
+                "It needs one for each class, in sorted order or as listed under `classes`."
             )
-        if not strangers:
+        if self.order_from is None:
+            is_named = is_single and self.run.positive_label is not None
+            self.order_from = "settings" if is_named else "convention" if _are_indices(own) else "guess"
+            if self.order_from == "guess":
+                self.notes.append(
+                    f"{self.label} is taken to score the class {shown(own[-1])}. If not, set positive_label."
+                    if is_single
+                    else f"{self.label} is taken to order its classes as {_listed(own)}. If not, set classes."
+                )
+        lookup = Lookup(classes)
+        return np.array([lookup.find(label) for label in own], np.int64)
+
+    def _check_labels(self, task: str, classes: Sequence[Any]) -> None:
+        served = self.served
+        if served.width > 1:
+            raise DataError(f"{self.label} gives {served.width} outputs a row, where a label is one.")
+        if not (strangers := _lacking(served.values, classes)):
             return
         odd = listed(sorted(map(shown, strangers)))
         # The data may lack a rare class, but a model that names no known class speaks another language.
-        is_plausible = self.seen.is_discrete and len(strangers) < len(self.seen.values)
-        if task != "multiclass" or not is_plausible:
+        if task != "multiclass" or not served.is_discrete or len(strangers) == len(served.values):
             raise DataError(
-                f"{self.hints.label} predicts {odd}, and the target's classes are "
-                f"{listed([shown(label) for label in classes])}. Set prediction_kind to say what it gives, "
-                'or task = "multiclass" if there are more classes than the data shows.'
+                f"{self.label} predicts {odd}, and the target's classes are {_listed(classes)}. Set "
+                'prediction_kind to say what it gives, or task = "multiclass" if there are more classes than '
+                "the data shows."
             )
-        self.notes.append(
-            f"{self.hints.label} predicts labels that no target has, which count as wrong: {odd}."
-        )
+        self._check_overlap(sorted_values(served.values), classes)
+        self.notes.append(f"{self.label} predicts labels that no target has, which count as wrong: {odd}.")
 
     def _check_probabilities(self, task: str) -> None:
-        seen = self.seen
-        if not seen.is_unit:
+        served = self.served
+        if not served.is_unit:
             raise DataError(
-                f"{self.hints.label} gives values from {seen.low:g} to {seen.high:g}, which are not "
+                f"{self.label} gives values from {served.low:g} to {served.high:g}, which are not "
                 'probabilities. If they are margins, set prediction_kind = "margin".'
             )
-        if task != "multilabel" and seen.worst_sum > 0.01:  # a row of ones would have no log loss at all
+        if task != "multilabel" and served.worst_sum > 0.01:  # a row of ones would have no log loss at all
             raise DataError(
-                f"{self.hints.label} gives probabilities whose sum is {seen.worst_sum:.3g} away from 1. "
+                f"{self.label} gives probabilities whose sum is {served.worst_sum:.3g} away from 1. "
                 'Normalise them, or set prediction_kind = "margin" to judge them as scores.'
             )
+
+
+def _stand_for(indices: Sequence[Any], targets: Sequence[Any], unknown: Sequence[Any]) -> bool:
+    """Whether the classes 0, 1, ... are the targets encoded, rather than some of the targets themselves."""
+    return len(indices) == len(targets) and (0 not in targets or 2 * len(unknown) >= len(targets))

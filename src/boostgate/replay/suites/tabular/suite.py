@@ -7,6 +7,7 @@ it never depends on the batch size.
 from __future__ import annotations
 
 import contextlib
+import functools
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -23,16 +24,19 @@ from boostgate.errors import BoostgateError, DataError
 from boostgate.metrics.ranking import RankingMetric
 from boostgate.metrics.summed import SummedMetric
 from boostgate.metrics.truth import read_truth
-from boostgate.replay.columns import Codes, decoded, from_matrix
+from boostgate.predictions import PredictionKind
+from boostgate.replay.columns import Codes, decoded, from_matrix, to_matrix, width_of
 from boostgate.replay.config import Criterion
 from boostgate.replay.errors import OutputError
 from boostgate.replay.scores import CONTEXT, Rows, Rubric, TabularTask
 from boostgate.replay.sources.base import ModelInfo, ModelOutputs
 from boostgate.replay.suites.base import Suite, SuiteSetup
-from boostgate.replay.suites.outputs import counted
+from boostgate.replay.suites.outputs import as_frame, counted
 from boostgate.replay.suites.tabular.coders import Coder
 from boostgate.replay.suites.tabular.hints import TaskHints, gather_hints
-from boostgate.replay.suites.tabular.meaning import settle
+from boostgate.replay.suites.tabular.meaning import LoadedFacts, settle
+
+Coders = Mapping[str, tuple[str, Coder]]
 
 
 class Tabular(Suite):
@@ -74,18 +78,41 @@ class Tabular(Suite):
         return columns
 
     def _score(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
+        served, names = outputs.served, None
+        frame = as_frame(served)
+        if frame is not None and list(map(str, frame.columns)) != list(map(str, range(frame.shape[1]))):
+            # Sorted, as mappings may have their keys in another order in the next batch.
+            names = [str(name) for name in frame.columns]
+            frame = frame.iloc[:, np.argsort(names, kind="stable")]
+        columns = {"output": _read_outputs(served if frame is None else frame, len(batch))}
+        if names and width_of(columns["output"].type) != len(names):  # each cell is a list
+            names = None
+        if info.probabilities:
+            columns["probabilities"] = _read_outputs(outputs.probabilities, len(batch))
         classes = None if info.classes is None else _plain_classes(info.classes)
-        described = json.dumps({"probabilities": info.probabilities, "classes": classes})
-        given = outputs.probabilities if info.probabilities else outputs.served
-        output = _read_outputs(given, len(batch), info.probabilities)
-        return pa.record_batch({"output": output}, metadata={"model": described})
+        facts = LoadedFacts(classes, info.probabilities, info.is_positional, names)
+        named = {"names": json.dumps(sorted(names))} if names and len(names) > 1 else None
+        fields = [pa.field(name, values.type, metadata=named) for name, values in columns.items()]
+        return pa.record_batch(list(columns.values()), schema=pa.schema(fields, {"facts": json.dumps(facts)}))
 
     def _finish(self, rows: Rows, described: Mapping[str, Any]) -> tuple[Rubric, Iterator[pa.RecordBatch]]:
-        loaded = {role: json.loads(metadata[b"model"]) for role, metadata in described.items()}
-        reading, coders, notes = settle(self._hints, loaded, rows)
-        criteria = {reading.metric().name: Criterion(worse_by=0)}
-        rubric = self._rubric.model_copy(update={"criteria": criteria, "reading": reading, "notes": notes})
-        return rubric, finished_rows(rows, reading, coders)
+        loaded = {role: LoadedFacts(*json.loads(metadata[b"facts"])) for role, metadata in described.items()}
+        rows = functools.partial(_unsorted, rows, loaded)
+        task, coders, notes, doubts = settle(self._hints, loaded, rows)
+        found = {"criteria": {task.metric().name: Criterion(worse_by=0)}, "reading": task}
+        rubric = self._rubric.model_copy(update=found | {"notes": notes, "doubts": doubts})
+        return rubric, _finished_rows(rows, task, coders)
+
+
+def _unsorted(rows: Rows, loaded: Mapping[str, LoadedFacts]) -> Iterator[pa.RecordBatch]:
+    """Named columns back in the order that the model first gave them."""
+    for batch in rows():
+        for role, facts in loaded.items():
+            if facts.names and len(facts.names) > 1:
+                name, ranks = f"{role}_output", np.argsort(np.argsort(facts.names, kind="stable"))
+                column = from_matrix(to_matrix(batch[name])[:, ranks])
+                batch = batch.set_column(batch.schema.get_field_index(name), name, column)
+        yield batch
 
 
 def _present(batch: pa.RecordBatch, name: str, role: str, first_row: int) -> np.ndarray:
@@ -105,13 +132,13 @@ def _plain_classes(classes: Any) -> list[Any] | None:
         return None
 
 
-def _read_outputs(outputs: Any, n_rows: int, probabilities: bool) -> pa.Array:
+def _read_outputs(outputs: Any, n_rows: int) -> pa.Array:
     """Numbers, lists of numbers of one length, or text labels."""
-    if probabilities and isinstance(outputs, list) and outputs and np.shape(outputs[0]) == (n_rows, 2):
-        outputs = np.column_stack([each[:, 1] for each in outputs])  # scikit-learn's form for several labels
+    if isinstance(outputs, list) and outputs and np.shape(outputs[0]) == (n_rows, 2):
+        outputs = np.column_stack(
+            [np.asarray(each)[:, 1] for each in outputs]
+        )  # scikit-learn's, for several labels
     outputs = counted(outputs, n_rows)
-    if isinstance(outputs, list | tuple) and outputs and all(isinstance(row, Mapping) for row in outputs):
-        outputs = pd.DataFrame(outputs)
     try:
         array = np.asarray(outputs)
         if array.dtype.kind in "US" and not isinstance(
@@ -140,28 +167,29 @@ def _read_cells(matrix: np.ndarray) -> pa.Array:
     for at, cell in enumerate(cells):
         if not (isinstance(cell, str) if is_text else is_number(cell) or cell is None or cell is pd.NA):
             wanted = "a label" if is_text else "a number"
-            raise OutputError(f"expected {wanted}, not {shown(cell)}.", at // matrix.shape[1])
+            cure = " To pick one of its columns, set `output`." if matrix.shape[1] > 1 else ""
+            raise OutputError(f"expected {wanted}, not {shown(cell)}.{cure}", at // matrix.shape[1])
     if is_text:
         return pa.array(map(str, cells), pa.string())
     numbers = [float(cell) if is_number(cell) else np.nan for cell in cells]
     return from_matrix(np.reshape(numbers, matrix.shape))
 
 
-def finished_rows(rows: Rows, reading: TabularTask, coders: Mapping[str, Coder]) -> Iterator[pa.RecordBatch]:
-    metric = reading.metric()
-    query_losses = _query_losses(metric, rows, reading, coders) if isinstance(metric, RankingMetric) else None
+def _finished_rows(rows: Rows, task: TabularTask, coders: Coders) -> Iterator[pa.RecordBatch]:
+    """The rows as they are saved: encoded targets, predictions, and each row's loss."""
+    metric = task.metric()
+    query_losses = _query_losses(metric, rows, task, coders) if isinstance(metric, RankingMetric) else None
+    raw = {f"{role}_{name}" for role in task.kinds for name in ("output", "probabilities")}
+    raw |= {"label"} if task.classes is None else set()
     start = 0
     for batch in rows():
-        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-        targets = coders["label"](batch.column("label"))
-        if reading.classes is None:
-            del columns["label"]
-        columns["target"] = from_matrix(targets)
-        for role in reading.kinds:
-            output = coders[role](columns.pop(f"{role}_output"))
-            columns[f"{role}_prediction"] = from_matrix(output)
+        matrices = {name: coder(batch[source]) for name, (source, coder) in coders.items()}
+        columns = {name: batch[name] for name in batch.schema.names if name not in raw}
+        columns |= {name: from_matrix(matrix) for name, matrix in matrices.items()}
+        for role in task.kinds:
             if query_losses is None:
-                columns[f"{role}_loss"] = _row_losses(metric, reading, role, output, targets)
+                name, kind = task.output(role, PredictionKind.CLASS_INDEX in metric.accepted_kinds)
+                columns[f"{role}_loss"] = _row_losses(metric, kind, matrices[name], matrices["target"])
             else:
                 first_rows, losses = query_losses
                 columns[f"{role}_loss"] = _scattered(first_rows, losses[role], start, len(batch))
@@ -170,15 +198,15 @@ def finished_rows(rows: Rows, reading: TabularTask, coders: Mapping[str, Coder])
 
 
 def _row_losses(
-    metric: metrics.Metric, reading: TabularTask, role: str, output: np.ndarray, targets: np.ndarray
+    metric: metrics.Metric, kind: PredictionKind, output: np.ndarray, targets: np.ndarray
 ) -> pa.Array:
     """The default metric's term, lower being better. Null where that metric doesn't apply."""
     try:
         truth = read_truth(metric.name, targets)
-        metric._check(reading.kinds[role], output.shape[1], False, truth.n_targets)
+        metric._check(kind, output.shape[1], False, truth.n_targets)
         if isinstance(metric, SummedMetric):
             metric._check_targets(truth)
-            term = metric._terms(reading.kinds[role], output, truth, slice(None))[0]
+            term = metric._terms(kind, output, truth, slice(None))[0]
             return pa.array(1 - term if metric.higher_is_better else term)
     except BoostgateError:
         pass
@@ -186,21 +214,22 @@ def _row_losses(
 
 
 def _query_losses(
-    metric: RankingMetric, rows: Rows, reading: TabularTask, coders: Mapping[str, Coder]
+    metric: RankingMetric, rows: Rows, reading: TabularTask, coders: Coders
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Each query's first row, which is where its loss is saved, and by role 1 minus its score."""
 
-    def whole(name: str, coder: Coder) -> np.ndarray:
-        return np.concatenate([coder(batch.column(name)) for batch in rows()])
+    def whole(name: str) -> np.ndarray:
+        source, coder = coders[name]
+        return np.concatenate([coder(batch[source]) for batch in rows()])
 
     with contextlib.closing(Codes(batch.column(f"{CONTEXT}{reading.group}") for batch in rows())) as ids:
-        truth = metric._truth(whole("label", coders["label"]), None, ids.whole())
+        truth = metric._truth(whole("target"), None, ids.whole())
     queries = metric._queries(truth)
     first_rows = queries.bounds[:-1] if queries.order is None else queries.order[queries.bounds[:-1]]
     order = np.argsort(first_rows)
     losses = {}
     for role, kind in reading.kinds.items():
-        output = whole(f"{role}_output", coders[role])
+        output = whole(f"{role}_prediction")
         metric._check(kind, output.shape[1], True, truth.n_targets)
         losses[role] = 1 - metric._query_values(output, truth, 1)[order]
         del output

@@ -18,14 +18,14 @@ from typing import Any, Literal
 import numpy as np
 
 import boostgate
-from boostgate import metrics as metric_names
 from boostgate.data.dataset import as_list
-from boostgate.data.feature import Feature, FeatureKind
 from boostgate.errors import BoostgateError, ModelFileError, ParameterError
+from boostgate.model.metadata import column_kind
 from boostgate.model.model import Model, load
 from boostgate.model.offsets import as_names
 from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
+from boostgate.sketch import SKETCH_FILE, TrainingSketch
 from boostgate.support.tracking import import_mlflow, legal_name
 from boostgate.support.wheel import write_wheel
 
@@ -58,6 +58,7 @@ def save_model(
     path: str | os.PathLike[str],
     *,
     signature: ModelSignature | Literal["typed", False] | None = None,
+    training_data: boostgate.Dataset | None = None,
     input_example: Any = None,
     metadata: Mapping[str, Any] | None = None,
     pip_requirements: _Requirements = None,
@@ -70,6 +71,7 @@ def save_model(
 
     The default signature names the columns and leaves their types to the model, because MLflow's own checks
     refuse integers for doubles and categories for strings. "typed" declares doubles and strings.
+    With `training_data`, a sketch of its rows is kept, by which the gate notices them in a holdout.
 
     boostgate is not on PyPI, so the default requirements name a wheel of it that goes into the folder.
     `pip_requirements` or `conda_env` replaces them, and must say where to get boostgate. As in MLflow's own
@@ -84,7 +86,7 @@ def save_model(
         raise ParameterError(f"{os.fspath(path)!r} already exists. Give a folder that is new or empty.")
     description = mlflow_model or mlflow.models.Model()
     description.signature = _signature(model, signature)
-    description.metadata = {**(description.metadata or {}), **(metadata or {}), **_metadata(model)}
+    description.metadata = {**(description.metadata or {}), **(metadata or {}), **model._metadata()}
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".boostgate-", dir=folder.parent) as scratch:
         draft = Path(scratch) / "model"
@@ -102,6 +104,8 @@ def save_model(
             conda_env="conda.yaml",
             python_env="python_env.yaml",
         )
+        if training_data is not None and (sketch := TrainingSketch.of_dataset(training_data)):
+            (draft / SKETCH_FILE).write_text(sketch.model_dump_json(), encoding="utf-8")
         description.add_flavor(FLAVOR_NAME, boostgate_version=boostgate.__version__, data="data")
         description.save(str(draft / MLMODEL_FILE_NAME))
         if folder.exists():
@@ -135,6 +139,7 @@ def register(
     params: Mapping[str, Any] | None = None,
     metrics: Mapping[str, float] | None = None,
     tags: Mapping[str, Any] | None = None,
+    training_data: boostgate.Dataset | None = None,
 ) -> str:
     """Log the model, in the active run or a new one, as the next version of `name`. Returns that version."""
     try:
@@ -144,7 +149,8 @@ def register(
             mlflow.set_tags(dict(tags or {}))
             # MLflow announces the new version on standard output, which is for a command's results.
             with contextlib.redirect_stdout(sys.stderr):
-                return str(log_model(model, registered_model_name=name).registered_model_version)
+                logged = log_model(model, registered_model_name=name, training_data=training_data)
+                return str(logged.registered_model_version)
     except MlflowException as error:
         raise ParameterError(f"MLflow could not register the model as {name!r}: {error.message}") from error
 
@@ -261,25 +267,6 @@ def _write_environment(
     (folder / "python_env.yaml").write_text(yaml.safe_dump(python_env))
 
 
-def _metadata(model: Model) -> dict[str, Any]:
-    objective = model.objective
-    metadata = {
-        "prediction_kind": model._base_prediction().kind.value,
-        "task_kind": str(objective.task_kind),
-        "objective": objective.name,
-        "default_metric": metric_names.get(objective.default_metric)._spec,
-        "classes": None if model.classes is None else list(model.classes),
-        "columns": {role: n if isinstance(n, str) else list(n) for role, n in model.columns.items()},
-    }
-    if model._schema.named:
-        metadata["feature_kinds"] = {feature.name: _kind(feature) for feature in model._schema.features}
-    if conventions := model._schema.conventions.to_json():
-        metadata["text_conventions"] = conventions
-    if isinstance(objective, boostgate.objectives.Quantile):
-        metadata["quantiles"] = list(objective.quantiles)
-    return metadata
-
-
 def _signature(model: Model, choice: Any) -> ModelSignature | None:
     if choice is False or isinstance(choice, ModelSignature):
         return choice or None
@@ -292,15 +279,8 @@ def _signature(model: Model, choice: Any) -> ModelSignature | None:
         inputs = Schema([TensorSpec(np.dtype(np.float64), (-1, len(schema)))]) if choice else None
         return ModelSignature(inputs, outputs)
     columns: list[Any] = [
-        ColSpec(_COLUMN_TYPES[_kind(f)] if choice else AnyType(), f.name) for f in schema.features
+        ColSpec(_COLUMN_TYPES[column_kind(f)] if choice else AnyType(), f.name) for f in schema.features
     ]
     offsets = [name for name in as_names(model.columns.get("offset")) if name not in schema.names]
     columns += [ColSpec("double" if choice else AnyType(), name, required=False) for name in offsets]
     return ModelSignature(Schema(columns), outputs)
-
-
-def _kind(feature: Feature) -> str:
-    """The type of the values that a column should hold."""
-    if feature.kind is FeatureKind.TIME:
-        return "time"
-    return "text" if any(isinstance(category, str) for category in feature.categories) else "number"

@@ -3,6 +3,8 @@
 import itertools
 import json
 import os
+import signal
+import sys
 import time
 
 import mlflow
@@ -83,3 +85,22 @@ def pausing_model(folder):
         return frame["x"] + 0.5
 
     return predict
+
+
+def command_in_process(arguments, environment, start=None, killed=None):
+    """For a process of its own. `killed` is "before" or "after" the registry is told to move an alias."""
+    from boostgate.replay.sources.registry import RegistryAlias
+
+    os.environ.update(environment)
+    move_to = RegistryAlias.move_to
+
+    def fatal_move(alias, version):
+        if killed == "after":
+            move_to(alias, version)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    if killed:
+        RegistryAlias.move_to = fatal_move
+    if start is not None:
+        start.wait()
+    sys.exit(run_command(arguments))

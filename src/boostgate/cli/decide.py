@@ -10,6 +10,7 @@ from boostgate.cli.gate_output import (
     config_option,
     db_option,
     json_option,
+    junit_option,
     markdown_option,
     print_result,
     report_option,
@@ -22,6 +23,7 @@ from boostgate.cli.gate_output import (
 @db_option
 @report_option
 @markdown_option
+@junit_option
 @json_option
 def command(as_json: bool, **options: Any) -> int:
     """Judge saved scores again, under other criteria. No model runs, and nothing is stored or tagged.

@@ -42,15 +42,16 @@ def add(
 ) -> None:
     """Register a model version under policy NAME, and fill in the rows of its earlier runs."""
     config_defaults = None if defaults is None else _json_object(defaults)
-    if not name.strip():
-        raise click.UsageError("The policy needs a name.")
     from boostgate.replay.sources.registry import pin
     from boostgate.replay.store.database import Database
-    from boostgate.replay.store.policies import add_policy_version
+    from boostgate.replay.store.policies import add_policy_version, check_policy_name, failure_warning
 
+    check_policy_name(name)
     database = Database(db)
     model = pin(model_name, model_version)
     added = add_policy_version(database, name, model.name, model.version, version, config_defaults)
+    if warning := failure_warning(database, model.name, model.version):
+        say(f"Warning: {warning}")
     if as_json:
         print_json(dataclasses.asdict(added))
     else:

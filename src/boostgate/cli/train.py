@@ -105,7 +105,7 @@ def _fit(flags: Flags, data: Dataset, task: Task, arguments: dict[str, Any]) -> 
         model.save(flags.out)
     write_held_out()
     write_history(flags.history, evaluator.history)
-    report.print(None if interrupted else _register(flags, model, report))
+    report.print(None if interrupted else _register(flags, model, report, rows))
     return INTERRUPTED if interrupted else 0
 
 
@@ -125,7 +125,7 @@ def _cross_validate(flags: Flags, data: Dataset, task: Task, arguments: dict[str
     return 0
 
 
-def _register(flags: Flags, model: Model, report: Report) -> str | None:
+def _register(flags: Flags, model: Model, report: Report, rows: Dataset) -> str | None:
     if flags.register is None:
         if flags.out is None:
             say("The model is not saved. --out or --register keeps it.")
@@ -139,6 +139,7 @@ def _register(flags: Flags, model: Model, report: Report) -> str | None:
         params=settings,
         metrics=report.scores(),
         tags={"data": without_password(flags.data)},
+        training_data=rows,
     )
 
 

@@ -16,6 +16,7 @@ from boostgate.errors import ParameterError, suggest
 from boostgate.learning import Booster, Ensemble
 from boostgate.model import offsets as offset_rules
 from boostgate.model import storage, summary
+from boostgate.model.metadata import metadata_of
 from boostgate.objectives.base import Objective
 from boostgate.predictions import PredictionKind, Predictions, TaskKind
 from boostgate.runtime.jit import read_only
@@ -176,6 +177,9 @@ class Model:
         public = ("objective", "base_margin", "classes", "booster", "seed", "columns")
         private = {"ensemble": self._ensemble, "schema": self._schema, "has_offset": self._has_offset}
         return private | {name: getattr(self, name) for name in public} | changes
+
+    def _metadata(self) -> dict[str, Any]:
+        return metadata_of(self)
 
     def _base_prediction(self) -> Predictions:
         """One row's worth, which shows the kind and shape of what `predict` gives."""

@@ -1,4 +1,4 @@
-"""The offline replay gate: judge an MLflow model version against a baseline, on the same rows."""
+"""The offline replay gate: judge a model against a baseline, on the same rows."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from boostgate.replay.errors import RunError
-    from boostgate.replay.gate import decide, run
+    from boostgate.replay.gate import compare, decide, run
     from boostgate.replay.outcome import Verdict
     from boostgate.replay.result import Result
     from boostgate.replay.suites.base import Suite
 
-__all__ = ["Result", "RunError", "Suite", "Verdict", "decide", "run"]
+__all__ = ["Result", "RunError", "Suite", "Verdict", "compare", "decide", "run"]
 
 # Names load on first use: models' processes import this package too, and need none of them.
 _HOMES = {
@@ -20,6 +20,7 @@ _HOMES = {
     "RunError": "errors",
     "Suite": "suites.base",
     "Verdict": "outcome",
+    "compare": "gate",
     "decide": "gate",
     "run": "gate",
 }

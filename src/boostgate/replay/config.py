@@ -138,6 +138,14 @@ class Config(_Strict):
         own = getattr(self, f"{role}_{key}", None)
         return getattr(self, key) if own is None else own
 
+    @property
+    def metric_names(self) -> tuple[str, ...]:
+        """As they were written."""
+        return (*(self.criteria or ()), *self.metrics)
+
+    def asks_for(self, metric: str) -> bool:
+        return metric in (name.strip().lower() for name in self.metric_names)
+
     def as_dict(self) -> dict[str, Any]:
         """The keys that were given, as JSON values."""
         return self.model_dump(mode="json", exclude_unset=True, exclude_none=True)

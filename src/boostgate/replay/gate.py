@@ -47,43 +47,105 @@ def run(
     scheduler: str | None = None,
     progress: bool | None = None,
     reading: Mapping[str, Any] | None = None,
+    env: str = "gate",
+    policy: str | None = None,
+    junit: FilePath | None = None,
+    training_data: Any = None,
 ) -> Result:
     """Replay a model version and its baseline on a dataset, judge it, and record the verdict.
 
     A version is a number or an alias. `config` is a criteria file or a mapping with the same keys, and the
-    arguments win over it. `timeout` is in seconds, for each call of a model. `report`, `markdown` and
-    `scores` are files to write. `scheduler` is the address of a Dask scheduler. `reading` holds the
-    layout options of `Dataset.from_file`, such as {"separator": ";"}.
+    arguments win over it. `timeout` is in seconds, for each call of a model. `report`, `markdown`,
+    `junit` and `scores` are files to write. `scheduler` is the address of a Dask scheduler. `reading` holds
+    the layout options of `Dataset.from_file`, such as {"separator": ";"}. With `env="model"`, each model runs
+    in an environment built from its requirements. On PASS the version joins `policy`. `training_data` is the
+    candidate's, as a path or a frame, to check the holdout against.
 
     FAIL and INCONCLUSIVE are results. Bad input raises a BoostgateError, and a broken run a RunError.
     """
-    with no_stale_reports([report, markdown], inputs=[dataset, config, recipes, db]):
+    with no_stale_reports([report, markdown, junit], inputs=[dataset, config, recipes, db, training_data]):
         _check_baseline(baseline_version, baseline_model_name, no_baseline)
-        if scheduler is None:
+        if scheduler is None and env != "model":
             FORK_SERVER.start()
         # Imported only now, so that the models' side imports MLflow at the same time as ours.
         with collection_paused():
-            from boostgate.data.io import ReadOptions
             from boostgate.replay.runner.registered import run_registered
             from boostgate.replay.runner.request import OutputFiles, ReplayRequest, merged_config
 
-        flags = {
-            "target": target,
-            "recipes": recipes and os.fspath(recipes),
-            "batch_size": batch_size,
-            "timeout": timeout,
-        }
-        request = ReplayRequest(
-            dataset=dataset,
-            suite=suite,
-            config=merged_config(config, params, **flags),
-            outputs=OutputFiles.checked(report, markdown, scores),
-            scheduler=scheduler,
-            progress=progress,
-            reading=None if reading is None else ReadOptions.from_keywords(reading),
+        request = ReplayRequest.checked(
+            dataset,
+            suite,
+            merged_config(
+                config, params, target=target, recipes=recipes, batch_size=batch_size, timeout=timeout
+            ),
+            OutputFiles.checked(report, markdown, scores, junit),
+            scheduler,
+            progress,
+            reading,
+            env,
+            training_data,
         )
         baseline = [] if baseline_version is None else [(baseline_model_name or model_name, baseline_version)]
-        return run_registered(request, [(model_name, model_version), *baseline], db, tag)
+        return run_registered(request, [(model_name, model_version), *baseline], db, tag, policy)
+
+
+@checked_keywords
+def compare(
+    candidate: Any,
+    baseline: Any,
+    dataset: Any,
+    *,
+    no_baseline: bool = False,
+    suite: str | Suite | None = None,
+    target: str | None = None,
+    recipes: FilePath | None = None,
+    config: FilePath | Mapping[str, Any] | None = None,
+    params: Mapping[str, Any] | None = None,
+    batch_size: int | None = None,
+    timeout: float | None = None,
+    tag: bool = False,
+    db: FilePath | None = None,
+    report: FilePath | None = None,
+    markdown: FilePath | None = None,
+    scores: FilePath | None = None,
+    scheduler: str | None = None,
+    progress: bool | None = None,
+    reading: Mapping[str, Any] | None = None,
+    env: str = "gate",
+    junit: FilePath | None = None,
+    training_data: Any = None,
+) -> Result:
+    """Judge any model against another, with no registry. The keywords and the result are those of `run`.
+
+    A model is a `Model`, a fitted estimator, a function of a pandas frame, a model file (ours, XGBoost's or
+    LightGBM's), an MLflow folder or URI, or "column:NAME" for predictions that the dataset holds. The
+    dataset is a path or a frame. The run is recorded only if `db` is given, and nothing is ever tagged.
+    """
+    inputs = [candidate, baseline, dataset, config, recipes, db, training_data]
+    with no_stale_reports([report, markdown, junit], inputs):
+        if no_baseline != (baseline is None):
+            raise ParameterError(
+                "Give either a baseline or --no-baseline (no_baseline=True in Python), which judges by the "
+                "absolute criteria alone."
+            )
+        with collection_paused():
+            from boostgate.replay.runner.compared import run_compared
+            from boostgate.replay.runner.request import OutputFiles, ReplayRequest, merged_config
+
+        request = ReplayRequest.checked(
+            dataset,
+            suite,
+            merged_config(
+                config, params, target=target, recipes=recipes, batch_size=batch_size, timeout=timeout
+            ),
+            OutputFiles.checked(report, markdown, scores, junit),
+            scheduler,
+            progress,
+            reading,
+            env,
+            training_data,
+        )
+        return run_compared(request, [candidate] if no_baseline else [candidate, baseline], db)
 
 
 @contextlib.contextmanager
@@ -125,6 +187,7 @@ def decide(
     db: FilePath | None = None,
     report: FilePath | None = None,
     markdown: FilePath | None = None,
+    junit: FilePath | None = None,
 ) -> Result:
     """Judge a run's per-row scores under other criteria. No model runs, and nothing is stored or tagged.
 
@@ -134,9 +197,9 @@ def decide(
     from boostgate.replay.judge import verdict
     from boostgate.replay.runner.request import OutputFiles
 
-    with no_stale_reports([report, markdown], inputs=[scores, config, db]):
+    with no_stale_reports([report, markdown, junit], inputs=[scores, config, db]):
         given = os.fspath(scores)
-        outputs = OutputFiles.checked(report, markdown)
+        outputs = OutputFiles.checked(report, markdown, None, junit)
         outputs.spare([scores])
         criteria = None if config is None else load_config(config)
         with tempfile.TemporaryDirectory(prefix="boostgate-") as folder:

@@ -49,10 +49,18 @@ class RunInfo:
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, str(value))
 
-    def _extended(self, provenance: Mapping[str, Any] | None = None, warnings: Iterable[str] = ()) -> RunInfo:
+    def _extended(
+        self,
+        provenance: Mapping[str, Any] | None = None,
+        warnings: Iterable[str] = (),
+        doubts: Iterable[str] = (),
+    ) -> RunInfo:
         warnings = tuple(dict.fromkeys([*self.warnings, *warnings]))
         return dataclasses.replace(
-            self, provenance={**self.provenance, **(provenance or {})}, warnings=warnings
+            self,
+            provenance={**self.provenance, **(provenance or {})},
+            warnings=warnings,
+            doubts=(*self.doubts, *doubts),
         )
 
 
@@ -98,6 +106,7 @@ class Slice:
     status: Literal["ok", "worse", "too_small", "undefined"]
     interval: Interval | None = None
     p_value: float | None = None
+    is_condition: bool = False  # the value is one, such as "age > 70"
 
 
 @dataclass(frozen=True)
@@ -200,7 +209,7 @@ class Outcome:
 
     def __repr__(self) -> str:
         values = ", ".join(f"{name} {value:.4g}" for name, value in self.metrics.items())
-        model = f"{self.run.model_name} v{self.run.model_version}"
+        model = self.run.model_name + (self.run.model_version and f" v{self.run.model_version}")
         return f"<{self.verdict}: {model} on {self.n_rows:,} rows; {values}>"
 
 

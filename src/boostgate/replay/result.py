@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from boostgate.replay.outcome import Check, Comparison, Example, Outcome, RunInfo, Slice, Verdict, Violations
-from boostgate.replay.report import html, markdown, text
+from boostgate.replay.report import html, junit, markdown, text
 
 # Stored pickles look for the parts of a result here.
 __all__ = ["Check", "Comparison", "Example", "Result", "RunInfo", "Slice", "Verdict", "Violations"]
@@ -22,6 +22,10 @@ class Result(Outcome):
     def to_html(self) -> str:
         """One page that needs no network and no script."""
         return html.render(self)
+
+    def to_junit(self) -> str:
+        """XML with a test case for each rule."""
+        return junit.render(self)
 
     def __str__(self) -> str:
         return self.to_text()

@@ -332,7 +332,7 @@ def test_bad_input_is_one_line_and_leaves_no_file(name, rows, capsys, change, me
 
 def test_policy_and_history_commands(name, rows, capsys):
     assert command(["replay", *flags(name, 2, rows), "--target=y"]) == 0
-    assert "has no policy version" in capsys.readouterr().err
+    assert "policy version" not in "".join(capsys.readouterr())
     assert command(["policy", "add", "pricing", "--model_name", name, "--model_version", "9"]) == 2
     assert command(["policy", "add", "pricing", "--model_name", name, "--model_version", "2"]) == 0
     assert "Runs filled in: 1" in capsys.readouterr().out
@@ -341,6 +341,43 @@ def test_policy_and_history_commands(name, rows, capsys):
     for listing, text in ((["history"], f"{name} v2"), (["policy", "list"], "pricing")):
         assert command(listing) == 0
         assert text in capsys.readouterr().out.splitlines()[1]
+
+
+def test_a_policy_gains_only_a_version_that_passes_and_the_tags_name_the_evidence(
+    registry, name, rows, capsys
+):
+    passed = replay.run(name, 2, rows, 1, target="y", policy="pricing")
+    failed = replay.run(name, 1, rows, 2, target="y", policy="pricing")
+    assert (failed.verdict, failed.warnings, passed.warnings) == ("FAIL", (), ())
+    assert [(row["version"], row["is_better_than_baseline"]) for row in history(capsys, "--by_policy")] == [
+        (1, True)
+    ]
+    tags = registry.client.get_model_version(name, "2").tags
+    assert {
+        key: tags[f"boostgate_{key}"]
+        for key in ("verdict", "run_id", "baseline", "criteria", "dataset_sha256")
+    } == {
+        "verdict": "PASS",
+        "run_id": history(capsys)[1]["id"],
+        "baseline": f"{name} v1",
+        "criteria": "rmse no worse than the baseline",
+        "dataset_sha256": hashlib.sha256(Path(rows).read_bytes()).hexdigest(),
+    }
+    assert command(["history"]) == 0
+    assert "(better)" in capsys.readouterr().out
+    command(
+        [
+            "replay",
+            f"--model_name={name}",
+            "--model_version=1",
+            "--baseline_version=2",
+            f"--dataset={rows}",
+            "--target=y",
+        ]
+    )
+    assert "".join(capsys.readouterr()).count("has no policy version") == 1
+    assert command(["policy", "add", "pricing", "--model_name", name, "--model_version", "1"]) == 0
+    assert "newest verdict is FAIL" in capsys.readouterr().err
 
 
 def test_the_pipeline_script_prints_only_json_whatever_a_model_prints(registry, name, rows):

@@ -1,5 +1,6 @@
 """The same tests on SQLite and on Postgres."""
 
+import contextlib
 import os
 import signal
 import sqlite3
@@ -21,8 +22,9 @@ from boostgate.replay import RunError
 from boostgate.replay.store import runs as runs_module
 from boostgate.replay.store import tables
 from boostgate.replay.store.database import Database
-from boostgate.replay.store.history import mlflow_run_of, past_runs, results_by_policy
+from boostgate.replay.store.history import mlflow_run_of, past_runs, results_by_policy, trends
 from boostgate.replay.store.policies import add_policy_version, list_policy_versions
+from boostgate.replay.store.promotions import past_moves
 from boostgate.replay.store.runs import recorded_run
 from tests.replay.postgres import PASSWORD, sql
 
@@ -83,19 +85,18 @@ def exp_rows(database):
 
 def test_migrations_give_the_tables_that_the_code_expects(db):
     with Database(db).transaction() as connection:
-        options = {"include_name": lambda name, kind, _: kind != "table" or name == tables.runs.name}
-        assert (
-            compare_metadata(MigrationContext.configure(connection, opts=options), tables.runs.metadata) == []
-        )
+        options = {"include_name": lambda name, kind, _: kind != "table" or name in tables.OURS.tables}
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), tables.OURS) == []
         assert connection.exec_driver_sql("SELECT * FROM boostgate_revision").scalar() == tables.REVISION
 
 
-def test_a_run_without_a_policy_version_is_ours_alone_and_says_so(db):
+def test_a_run_without_a_policy_version_is_ours_alone_and_says_so_where_policies_are_used(db):
     database = Database(db)
+    assert store(database) == exp_rows(database) == list_policy_versions(database) == []
+    (run,) = past_runs(database)
+    add_policy_version(database, "planning", "planner", "3")
     (note,) = store(database)
     assert "planner v4 has no policy version" in note
-    assert exp_rows(database) == list_policy_versions(database) == []
-    (run,) = past_runs(database)
     assert (run["status"], run["verdict"], run["metrics"], run["policy_version"]) == (
         "completed",
         "PASS",
@@ -332,3 +333,45 @@ def test_the_first_version_of_the_database_still_opens(tmp_path):
         ("completed", "FAIL"),
     ]
     assert [row["plan_alignment_score"] for row in results_by_policy(database)] == [0.872, None, 0.872]
+
+
+@pytest.mark.parametrize("version", ["0001", "0002"])
+def test_every_stored_value_outlives_the_migrations(tmp_path, version):
+    def contents():
+        with contextlib.closing(sqlite3.connect(tmp_path / "old.db")) as connection:
+            names = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+            return {name: connection.execute(f"SELECT * FROM {name}").fetchall() for (name,) in names}
+
+    with contextlib.closing(sqlite3.connect(tmp_path / "old.db")) as connection:
+        connection.executescript(Path(__file__).with_name(f"version_{version}.sql").read_text())
+    before = contents()
+    assert len(past_moves(Database(tmp_path / "old.db"))) == len(before.get("boostgate_promotions", []))
+    after = contents()
+    assert (before.pop("boostgate_revision"), after["boostgate_revision"]) == (
+        [(version,)],
+        [(tables.REVISION,)],
+    )
+    for name, rows in before.items():
+        assert [new[: len(old)] for old, new in zip(rows, after[name], strict=True)] == rows
+
+
+def test_a_postgres_database_of_the_first_version_is_migrated(postgres):
+    url = postgres.empty_database()
+    store(Database(url))
+    sql(
+        url,
+        "DROP TABLE boostgate_promotions; DROP INDEX ix_boostgate_runs_dataset;"
+        "ALTER TABLE boostgate_runs DROP started_by, DROP git_commit;"
+        "UPDATE boostgate_revision SET version_num = '0001'",
+    )
+    (run,) = past_runs(Database(url))
+    assert (run["verdict"], run["metrics"], run["started_by"]) == ("PASS", SCORES, None)
+
+
+def test_a_trend_compares_versions_on_the_same_rows_only():
+    def run(version, value, rows="a"):
+        names = {"model_name": "m", "model_version": version, "dataset": "d", "dataset_sha256": rows}
+        return names | {"judged_metrics": {"rmse": False}, "metrics": {"rmse": value, "mae": 0}}
+
+    (trend,) = trends([run("9", 1.5), run("10", 1.0), run("11", 7.0, rows="b"), run("9", 2.0)])
+    assert (trend["metric"], list(trend["values"].items())) == ("rmse", [("9", 1.5), ("10", 1.0)])

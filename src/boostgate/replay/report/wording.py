@@ -63,12 +63,24 @@ def plural(count: int, noun: str) -> str:
 
 
 def candidate_name(result: Outcome) -> str:
-    return f"{result.run.model_name} v{result.run.model_version}"
+    return _versioned(result.run.model_name, result.run.model_version)
 
 
 def baseline_name(result: Outcome) -> str | None:
     run = result.run
-    return run.baseline_version and f"{run.baseline_model_name or run.model_name} v{run.baseline_version}"
+    if run.baseline_version is None:
+        return None
+    return _versioned(run.baseline_model_name or run.model_name, run.baseline_version)
+
+
+def _versioned(name: str, version: str) -> str:
+    """A model from outside a registry has no version."""
+    return f"{name} v{version}" if version else name
+
+
+def slice_name(found: Slice) -> str:
+    """A segment or a band of numbers is named by its value alone, which has the columns in it."""
+    return found.value if found.is_condition else f"{found.column} = {found.value}"
 
 
 def sample(result: Outcome) -> str:

@@ -58,6 +58,10 @@ class ClusterReplayer:
         with self._talking():
             return self._result(self._submit(_unrepeatable, plan))
 
+    def latencies(self, plan: ReplayPlan) -> dict[str, list[float]]:
+        with self._talking():
+            return self._result(self._submit(Replayer.latencies, plan))
+
     def _submit(self, work: Callable[..., Any], plan: ReplayPlan, *arguments: Any) -> Any:
         task = cloudpickle.dumps((work, plan, arguments))
         return self._client.submit(_on_worker, task, pure=False)

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,6 +24,7 @@ from boostgate.data.io.table import ColumnRequest, Table
 from boostgate.data.messages import about_file
 from boostgate.data.schema import Conventions
 from boostgate.errors import DataError
+from boostgate.replay.errors import one_line
 
 _PART_ROWS = 65_536
 _MIN_PARTS = 16
@@ -36,6 +38,7 @@ class DatasetLocation:
     files: TableFiles
     description: DataFile | None = None  # schema.json
     warnings: tuple[str, ...] = ()
+    training: DataFile | None = None  # training.parquet, beside the rows to replay
 
     @property
     def is_parquet(self) -> bool:
@@ -81,7 +84,7 @@ class ReplayData:
             yield from self.batches(part, _PART_ROWS, columns)
 
 
-def locate(dataset: str | os.PathLike[str]) -> DatasetLocation:
+def locate(dataset: str | os.PathLike[str], is_training: bool = False) -> DatasetLocation:
     """Whatever training reads, or a folder with validation.parquet or training.parquet."""
     with about_file(dataset):
         place = locate_path(os.fspath(dataset))
@@ -94,7 +97,7 @@ def locate(dataset: str | os.PathLike[str]) -> DatasetLocation:
             raise DataError("The dataset does not exist.")
         if os.path.exists(place.path) and not (os.path.isfile(place.path) or os.path.isdir(place.path)):
             raise DataError("The dataset is not a regular file, and must be read more than once.")
-        rows = next((file for file in (held_out, fitted) if file.exists()), place)
+        rows = next((file for file in (held_out, fitted)[is_training:] if file.exists()), place)
         description = place.inside("schema.json") if place.inside("schema.json").exists() else None
     warnings = []
     if rows is fitted:
@@ -110,7 +113,23 @@ def locate(dataset: str | os.PathLike[str]) -> DatasetLocation:
             f"The folder {given!r} holds neither validation.parquet nor training.parquet, nor only the "
             "parts of one table. Name the file, or the folder of parts, to replay."
         )
-    return DatasetLocation(given, files, description, tuple(warnings))
+    training = fitted if rows is held_out and fitted.exists() else None
+    return DatasetLocation(given, files, description, tuple(warnings), training)
+
+
+def locate_frame(frame: Any, scratch: Path, name: str = "frame") -> DatasetLocation:
+    """A frame becomes a file, so that it is hashed, cut and read as any dataset is."""
+    path = scratch / f"{name}.parquet"
+    try:
+        is_pandas = type(frame).__module__.startswith("pandas")
+        table = pa.Table.from_pandas(frame, preserve_index=False) if is_pandas else pa.table(frame)
+        pq.write_table(table, path, row_group_size=_PART_ROWS, compression="none", use_dictionary=False)
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise DataError(
+            f"The dataset, a {type(frame).__name__}, can't be used as a table: {one_line(error)}. "
+            "Give a path, or a pandas, Polars or Arrow table whose columns each have one type."
+        ) from None
+    return DatasetLocation(f"<{name}>", find_files(path))
 
 
 def _purpose(file: DataFile) -> str:

@@ -106,14 +106,24 @@ def make_plan(
             f"--scheduler spreads the row groups of Parquet files, and {location.given} is not one."
         )
     sources = [source.fetched(scratch / role) for role, source in zip(ROLES, sources, strict=False)]
+    if request.own_environments:
+        sources = [source.in_own_environment() for source in sources]
     params = [source.applicable_params(request.config.params) for source in sources]
     kinds = [pair for source in sources for pair in source.column_kinds().items()]
     # If the models differ, text wins, so that a code 1.50 stays as it is.
     kinds.sort(key=lambda pair: pair[1] == "text")
     known = Conventions.shared(source.conventions() for source in sources)
     data = open_data(location, scratch, dict(kinds), request.reading, known)
+    logged = next((source for source in sources if source.logged_columns(data.schema)), None)
+    for name in ("latency_ms", "model_mb"):
+        if logged and request.config.asks_for(name):
+            raise ParameterError(
+                f"{logged.label} is logged predictions, which have no {name}. Remove that metric."
+            )
+    withheld = tuple(name for source in sources for name in source.logged_columns(data.schema))
     infos = [
-        dataclasses.replace(s.info(data.schema), role=role) for s, role in zip(sources, ROLES, strict=False)
+        dataclasses.replace(s.info(data.schema), role=role, withheld=withheld)
+        for s, role in zip(sources, ROLES, strict=False)
     ]
     suite = prepare_suite(
         request.suite, request.config, RowSource(data.schema, data.scan, location.given), *infos

@@ -16,6 +16,7 @@ import mlflow
 
 from boostgate.errors import ParameterError
 from boostgate.replay.outcome import RunInfo
+from boostgate.replay.report import wording
 from boostgate.replay.result import Result
 from boostgate.replay.runner.dataset import locate
 from boostgate.replay.runner.plan import ReplayPlan
@@ -29,21 +30,27 @@ from boostgate.replay.sources.registry import (
     STAGE_TAG,
     ModelVersion,
     has_tags_and_aliases,
-    mark_candidate,
     pin,
+    set_tags,
     stage_of,
 )
 from boostgate.replay.store.database import Database
+from boostgate.replay.store.exp import NO_POLICY_VERSION
+from boostgate.replay.store.policies import add_policy_version, check_policy_name
 from boostgate.replay.store.runs import RunRecord, abandoned_mlflow_runs, recorded_run
-from boostgate.replay.store.tables import runs
 from boostgate.support.tracking import import_mlflow, tracking_uri
 from boostgate.support.urls import without_password
 
 
 def run_registered(
-    request: ReplayRequest, references: Sequence[tuple[str, str | int]], db: FilePath | None, may_tag: bool
+    request: ReplayRequest,
+    references: Sequence[tuple[str, str | int]],
+    db: FilePath | None,
+    may_tag: bool,
+    policy: str | None,
 ) -> Result:
     """`references` are the name and the version or alias of the candidate, then of the baseline if any."""
+    check_policy_name(policy)
     import_mlflow()
     location = locate(request.dataset)
     request.outputs.spare([*(part.path for part in location.files.parts), request.config.recipes])
@@ -61,17 +68,19 @@ def run_registered(
     ):
 
         def describe(plan: ReplayPlan, facts: dict[str, Any]) -> RunInfo:
-            record.update(suite=plan.suite.name, **{name: facts[name] for name in facts if name in runs.c})
             tracked.end_abandoned(functools.partial(abandoned_mlflow_runs, database))
             facts["versions"]["mlflow"] = mlflow.__version__
             facts |= {f"{role}_alias": m.alias for role, m in zip(ROLES, models, strict=False) if m.alias}
+            facts |= {
+                f"{role}_registered_at": m.registered_at for role, m in zip(ROLES, models, strict=False)
+            }
             facts["tracking_uri"] = without_password(tracking_uri())
-            ids = {"run_id": record.id, "mlflow_run_id": tracked.id}
-            return RunInfo(**names, dataset=location.given, provenance=ids | facts)
+            run = RunInfo(**names, dataset=location.given, provenance={"mlflow_run_id": tracked.id} | facts)
+            return record.described(run, plan.suite.name)
 
         record.update(mlflow_run_id=tracked.id)
         result = replay_and_judge(request, models, location, Path(folder), describe)
-        return _publish(result, request.outputs, may_tag, models[0], record, tracked, Path(folder))
+        return _publish(result, request.outputs, may_tag, policy, models[0], record, tracked, Path(folder))
 
 
 def _pinned(references: Sequence[tuple[str, str | int]]) -> list[ModelVersion]:
@@ -87,6 +96,7 @@ def _publish(
     result: Result,
     outputs: OutputFiles,
     may_tag: bool,
+    policy: str | None,
     model: ModelVersion,
     record: RunRecord,
     tracked: TrackedRun,
@@ -95,12 +105,20 @@ def _publish(
     tracked.log_metrics(result)
     tracked.log_file(scratch / SCORES_FILE)
     result = dataclasses.replace(result, scores_path=str(outputs.scores or tracked.scores_uri))
-    notes = _store(result, record)
+    notes = record.complete_with(result)
+    joined = ""
+    if policy is not None and result.passed:
+        version = add_policy_version(record.database, policy, model.name, model.version).version
+        joined = f"; it is version {version} of policy {policy!r}"
+    if policy is not None:  # it has one now, or is not to have one
+        notes = [note for note in notes if NO_POLICY_VERSION not in note]
     tracked.set_tags(
         {"verdict": str(result.verdict), "reasons": "\n".join(result.reasons), "suite": result.suite}
     )
     action, warnings = _act(result, model, tracked, may_tag)
-    result = result._with_run(action=action, warnings=[*warnings, *notes])
+    result = result._with_run(action=action + joined, warnings=[*warnings, *notes])
+    if joined:
+        result = result._with_run(warnings=record.update(verdict=str(result.verdict)))
     record.update(result=result.to_dict())
 
     outputs.write(result)
@@ -111,20 +129,27 @@ def _publish(
     return result
 
 
-def _store(result: Result, record: RunRecord) -> list[str]:
-    document = result.to_dict()
-    return record.complete(
-        verdict=str(result.verdict),
-        n_rows=result.n_rows,
-        metrics=document["metrics"],
-        baseline_metrics=document["baseline_metrics"],
-        result=document,
-    )
+def _evidence_tags(result: Result) -> dict[str, str]:
+    """What the newest verdict rests on."""
+    facts = result.run.provenance
+    tags = {
+        "verdict": str(result.verdict),
+        "run_id": facts["run_id"],
+        "mlflow_run_id": facts["mlflow_run_id"],
+        "baseline": wording.baseline_name(result) or "none",
+        "dataset": result.run.dataset,
+        "dataset_sha256": facts["dataset_sha256"],
+        "criteria": "; ".join(f"{check.metric} {check.rule}" for check in result.checks),
+        "config_sha256": facts["config_sha256"],
+    }
+    return {f"boostgate_{name}": value for name, value in tags.items()}
 
 
 def _act(result: Result, model: ModelVersion, tracked: TrackedRun, may_tag: bool) -> tuple[str, list[str]]:
     """Tag the model if it has earned it. Returns what was done, and any warnings."""
     stage = stage_of(model)
+    if may_tag and has_tags_and_aliases():
+        set_tags(model, _evidence_tags(result))
     if not result.passed:
         stale = f"{model.label} still has the tag stage=candidate from an earlier pass."
         return "Model not marked as candidate", [stale] if stage == CANDIDATE else []
@@ -135,5 +160,5 @@ def _act(result: Result, model: ModelVersion, tracked: TrackedRun, may_tag: bool
         return "Only the run is tagged, as open-source Unity Catalog has no tags", []
     if stage not in (None, CANDIDATE):
         return f"None, as the model is already at stage {stage!r}", []
-    mark_candidate(model)
+    set_tags(model, {STAGE_TAG: CANDIDATE})
     return "Model marked as candidate", []

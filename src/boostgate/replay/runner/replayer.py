@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import statistics
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
@@ -29,6 +30,7 @@ from boostgate.replay.sources.base import (
 from boostgate.support.urls import without_password
 
 _REPEATED_ROWS = 256
+_TIMED_ROWS, _CALLS_A_ROW = 30, 5
 
 # The columns that both models share, then the candidate's scores and the baseline's.
 Scored = tuple[pa.RecordBatch, ...]
@@ -50,7 +52,12 @@ class Replayer:
 
     def __init__(self, plan: ReplayPlan) -> None:
         self._plan = plan
-        self._processes = [self._start(model) for model in plan.models]
+        self._processes: list[RunningModel] = []
+        try:
+            self._processes.extend(map(self._start, plan.models))
+        except BaseException:  # building an environment can fail
+            self.close()
+            raise
 
     def close(self) -> None:
         for process in self._processes:
@@ -63,9 +70,10 @@ class Replayer:
             try:
                 load.result()
             except ModelFailure as failure:
-                if failure.detail.startswith("ModuleNotFoundError"):
+                if not getattr(model.source, "has_own_environment", True):
                     failure.detail += (
-                        ". Models load in the gate's environment, so install its packages there."
+                        ". Models load in the gate's environment: install its packages there, "
+                        "or give each model its own with --env model."
                     )
                 raise _run_error(model, failure, "while loading") from None
         return [load.result() for load in loads]
@@ -92,6 +100,22 @@ class Replayer:
         sample = plan.sample(_REPEATED_ROWS)
         (_, *first), (_, *second) = (self._collect(self._send(sample, 0, SEED)) for _ in range(2))
         return [c for c, a, b in zip(plan.models, first, second, strict=True) if not same_scores(a, b)]
+
+    def latencies(self, plan: ReplayPlan) -> dict[str, list[float]]:
+        """By role, the milliseconds of a call on each of some rows. The models take turns."""
+        self._follow(plan)
+        sample = plan.sample(_REPEATED_ROWS)
+        times: dict[str, list[float]] = {model.role: [] for model in plan.models}
+        for turn in range(_TIMED_ROWS):
+            at = turn * len(sample) // _TIMED_ROWS
+            for process, model in zip(self._processes, plan.models, strict=True):
+                row = plan.inputs(sample[at : at + 1], model)
+                try:
+                    seconds = [process.time_call(row).result() for _ in range(_CALLS_A_ROW)]
+                except ModelFailure as failure:
+                    raise _run_error(model, failure, f"on row {at} alone") from None
+                times[model.role].append(round(1000 * statistics.median(seconds), 5))
+        return times
 
     def _start(self, model: PlannedModel) -> RunningModel:
         return model.source.start(model.params, self._plan.timeout)

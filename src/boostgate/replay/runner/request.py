@@ -25,6 +25,7 @@ class OutputFiles:
     report: Path | None = None
     markdown: Path | None = None
     scores: Path | None = None
+    junit: Path | None = None
 
     @classmethod
     def checked(cls, *given: FilePath | None) -> OutputFiles:
@@ -36,12 +37,12 @@ class OutputFiles:
             if not os.access(path if path.exists() else path.parent, os.W_OK):
                 raise ParameterError(f"Can't write {path}: permission denied.")
         if len(set(outputs._paths)) < len(outputs._paths):
-            raise ParameterError("The report, the summary and the scores each need a file of their own.")
+            raise ParameterError("Each report, and the scores, need a file of their own.")
         return outputs
 
     @property
     def _paths(self) -> list[Path]:
-        return [path for path in (self.report, self.markdown, self.scores) if path is not None]
+        return [path for path in (self.report, self.markdown, self.scores, self.junit) if path is not None]
 
     def spare(self, inputs: Iterable[FilePath | None]) -> None:
         for source in inputs:
@@ -51,7 +52,12 @@ class OutputFiles:
                 )
 
     def write(self, result: Result) -> None:
-        for path, render in ((self.report, result.to_html), (self.markdown, result.to_markdown)):
+        forms = (
+            (self.report, result.to_html),
+            (self.markdown, result.to_markdown),
+            (self.junit, result.to_junit),
+        )
+        for path, render in forms:
             if path is not None:
                 with atomic_write(path) as file:
                     file.write(render().encode(errors="replace"))
@@ -59,13 +65,36 @@ class OutputFiles:
 
 @dataclass(frozen=True)
 class ReplayRequest:
-    dataset: FilePath
+    dataset: Any  # a path, or for `compare` a frame
     suite: str | Suite | None
     config: Config
     outputs: OutputFiles
     scheduler: str | None
     progress: bool | None
     reading: ReadOptions | None
+    own_environments: bool = False
+    training_data: Any = None
+
+    @classmethod
+    def checked(
+        cls,
+        dataset: Any,
+        suite: str | Suite | None,
+        config: Config,
+        outputs: OutputFiles,
+        scheduler: str | None,
+        progress: bool | None,
+        reading: Mapping[str, Any] | None,
+        env: str,
+        training_data: Any,
+    ) -> ReplayRequest:
+        if env not in ("gate", "model"):
+            raise ParameterError(f"env is {env!r}. Give 'gate' or 'model'.")
+        outputs.spare([training_data] if isinstance(training_data, str | os.PathLike) else [])
+        layout = None if reading is None else ReadOptions.from_keywords(reading)
+        return cls(
+            dataset, suite, config, outputs, scheduler, progress, layout, env == "model", training_data
+        )
 
 
 def merged_config(
@@ -73,6 +102,8 @@ def merged_config(
 ) -> Config:
     config = load_config(source)
     given = {key: value for key, value in overrides.items() if value is not None}
+    if "recipes" in given:
+        given["recipes"] = os.fspath(given["recipes"])
     if params:
         given["params"] = {**config.params, **params}
     return load_config(config.model_dump(exclude_unset=True, exclude_none=True) | given) if given else config

@@ -19,6 +19,7 @@ from boostgate.replay.outcome import RunInfo
 from boostgate.replay.result import Result
 from boostgate.replay.runner.cluster import ClusterReplayer
 from boostgate.replay.runner.dataset import DatasetLocation, content_hash
+from boostgate.replay.runner.holdout import check_holdout
 from boostgate.replay.runner.plan import ReplayPlan, make_plan
 from boostgate.replay.runner.progress import progress_of
 from boostgate.replay.runner.replayer import Replayer
@@ -45,6 +46,7 @@ def replay_and_judge(
         run = describe(plan, _provenance(plan, location))._extended(warnings=location.warnings)
         plan = plan.informed(replayer.traits())
         run = run._extended(warnings=[warning for model in plan.models for warning in model.warnings])
+        run = check_holdout(run, plan, request, location, scratch)
         _replay(replayer, plan, run, scratch / SCORES_FILE, request.progress)
     if location.fingerprint() != fingerprint:
         raise DataError(
@@ -70,7 +72,18 @@ def _replay(
             "Another run may give other scores."
             for model in replayer.unrepeatable(plan)
         ]
-        writer.run = run._extended(provenance={"deterministic": not warnings}, warnings=warnings)
+        facts = {"deterministic": not warnings} | _running_costs(replayer, plan)
+        writer.run = run._extended(facts, warnings)
+
+
+def _running_costs(replayer: Replayer | ClusterReplayer, plan: ReplayPlan) -> dict[str, Any]:
+    """Measured only on request, as timing takes hundreds of calls."""
+    costs: dict[str, Any] = {}
+    if plan.config.asks_for("model_mb"):
+        costs["model_bytes"] = {model.role: model.source.n_bytes() for model in plan.models}
+    if plan.config.asks_for("latency_ms"):
+        costs["latency_ms"] = replayer.latencies(plan)
+    return costs
 
 
 def _provenance(plan: ReplayPlan, location: DatasetLocation) -> dict[str, Any]:

@@ -25,6 +25,7 @@ class ModelInfo:
     columns: Sequence[str] | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     role: str = "candidate"
+    withheld: Sequence[str] = ()  # logged predictions, which it gets only if it names them
     probabilities: bool = False  # whether its estimator is asked for them too
     classes: Sequence[Any] | None = None
     is_positional: bool = False  # nothing says which columns it takes, and it goes by their order
@@ -93,6 +94,9 @@ class RunningModel(Protocol):
 
     def predict(self, rows: pa.RecordBatch, seed: int | None) -> Future[ModelOutputs]: ...
 
+    def time_call(self, rows: pa.RecordBatch) -> Future[float]:
+        """The seconds that its users would wait for these rows."""
+
     def close(self) -> None: ...
 
 
@@ -107,6 +111,21 @@ class ModelSource(ABC):
     def fetched(self, folder: Path) -> Self:
         """The source with its files on this machine. `folder` doesn't exist yet, and lasts for the run."""
         return self
+
+    def in_own_environment(self) -> Self:
+        """The source, to be run with the packages that it asks for, if it can name any."""
+        return self
+
+    def logged_columns(self, schema: pa.Schema) -> tuple[str, ...]:
+        """The dataset's columns that are its predictions, and so no other model's features."""
+        return ()
+
+    def n_bytes(self) -> int | None:
+        return None
+
+    def training_sketch(self) -> Path | None:
+        """The file that it keeps of its training rows."""
+        return None
 
     def column_kinds(self) -> dict[str, str]:
         """The columns that it takes as "text", "number" or "time", which a text file doesn't state."""

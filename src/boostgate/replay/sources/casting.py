@@ -2,33 +2,37 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from mlflow.types.schema import Array, DataType, Object
 
 from boostgate.data.arrow_columns import is_list, is_text
 from boostgate.replay.sources.base import CastError
 
+if TYPE_CHECKING:
+    from mlflow.types.schema import Array, Object
+
 _ARROW_TYPES = {
-    DataType.boolean: pa.bool_(),
-    DataType.integer: pa.int32(),
-    DataType.long: pa.int64(),
-    DataType.float: pa.float32(),
-    DataType.double: pa.float64(),
-    DataType.string: pa.large_string(),
-    DataType.binary: pa.large_binary(),
-    DataType.datetime: pa.timestamp("ns"),
+    "boolean": pa.bool_(),
+    "integer": pa.int32(),
+    "long": pa.int64(),
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "string": pa.large_string(),
+    "binary": pa.large_binary(),
+    "datetime": pa.timestamp("ns"),
 }
 _REFUSED = (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError)
 
 
 def cast_to_signature(name: str, column: pa.Array, declared: Any) -> pa.Array:
     """`declared` is one of MLflow's column types. Raises CastError."""
+    from mlflow.types.schema import Array, DataType, Object
+
     if isinstance(declared, DataType):
-        return cast_scalars(name, column, _ARROW_TYPES[declared], declared.name)
+        return cast_scalars(name, column, _ARROW_TYPES[declared.name], declared.name)
     if isinstance(declared, Array) and is_list(column.type):
         return _cast_lists(name, column, declared)
     if isinstance(declared, Object) and pa.types.is_struct(column.type):

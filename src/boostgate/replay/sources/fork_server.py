@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import gc
 import json
 import os
@@ -24,11 +25,15 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 
+import boostgate
 from boostgate.errors import BoostgateError
 from boostgate.replay.sources.base import SEED
 
 _START = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv.pop());"
+    "import importlib.util as u, json, sys; sys.path[:] = json.loads(sys.argv.pop()) or sys.path;"
+    # Only this package is lent to another environment, and none of those beside it.
+    "spec = u.spec_from_file_location('boostgate', sys.argv.pop());"
+    "sys.modules['boostgate'] = package = u.module_from_spec(spec); spec.loader.exec_module(package);"
     "from boostgate.replay.sources.fork_server import serve; serve(int(sys.argv.pop()))"
 )
 _READ_AT_START = re.compile(r"PYTHON|LD_|DYLD_|OPENBLAS_|MKL_|OMP_|ARROW_|POLARS_|NPY_|TZ$")
@@ -116,23 +121,26 @@ def _run_and_exit(function: Callable[..., None], *arguments: int) -> None:
     os._exit(0)
 
 
-def model_environment() -> dict[str, str]:
-    # Two models share the cores, so idle OpenMP threads must sleep rather than spin.
-    defaults = {"OMP_WAIT_POLICY": "passive", "MLFLOW_DISABLE_TELEMETRY": "true"}
-    return {**defaults, **os.environ, "PYTHONHASHSEED": str(SEED), "PYTHONUNBUFFERED": "1"}
-
-
-def import_path() -> list[str]:
-    return [os.path.abspath(entry) for entry in sys.path]
-
-
 class ForkServer:
     """It stays up between runs, so that later ones start at once."""
 
-    def __init__(self) -> None:
+    def __init__(self, python: str | None) -> None:
+        """`python` is the interpreter of another environment than the gate's."""
+        self._python = python
         self._lock = threading.Lock()
         self._server: tuple[subprocess.Popen, socket.socket] | None = None
         self._settings: dict[str, str] = {}
+
+    def environment(self) -> dict[str, str]:
+        # Two models share the cores, so idle OpenMP threads must sleep rather than spin.
+        defaults = {"OMP_WAIT_POLICY": "passive", "MLFLOW_DISABLE_TELEMETRY": "true"}
+        variables = {**defaults, **os.environ, "PYTHONHASHSEED": str(SEED), "PYTHONUNBUFFERED": "1"}
+        gates_own = () if self._python is None else ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV")
+        return {name: value for name, value in variables.items() if name not in gates_own}
+
+    def import_path(self) -> list[str] | None:
+        """None leaves it as the environment has it."""
+        return [os.path.abspath(entry) for entry in sys.path] if self._python is None else None
 
     def start(self) -> None:
         """Returns at once; the server imports MLflow while the caller does."""
@@ -162,7 +170,7 @@ class ForkServer:
     def _control(self) -> socket.socket:
         if not hasattr(os, "fork"):
             raise BoostgateError("Replaying models needs Linux or macOS. On Windows, use WSL.")
-        environment = model_environment()
+        environment = self.environment()
         settings = {name: value for name, value in environment.items() if _READ_AT_START.match(name)}
         if self._server is None or self._server[0].poll() is not None or settings != self._settings:
             self.stop()
@@ -170,12 +178,13 @@ class ForkServer:
             with far_control:
                 process = subprocess.Popen(
                     [
-                        sys.executable,
+                        self._python or sys.executable,
                         "-P",
                         "-c",
                         _START,
                         str(far_control.fileno()),
-                        json.dumps(import_path()),
+                        boostgate.__file__,
+                        json.dumps(self.import_path()),
                     ],
                     env=environment,
                     pass_fds=[far_control.fileno()],
@@ -188,7 +197,13 @@ class ForkServer:
         return self._server[1]
 
 
-FORK_SERVER = ForkServer()
-atexit.register(FORK_SERVER.stop)
-with contextlib.suppress(AttributeError):
-    os.register_at_fork(after_in_child=FORK_SERVER.forget)
+@functools.cache
+def fork_server_of(python: str | None) -> ForkServer:
+    server = ForkServer(python)
+    atexit.register(server.stop)
+    with contextlib.suppress(AttributeError):
+        os.register_at_fork(after_in_child=server.forget)
+    return server
+
+
+FORK_SERVER = fork_server_of(None)

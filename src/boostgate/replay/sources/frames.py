@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from mlflow.types.schema import DataType, Schema, TensorSpec
 
 from boostgate.data.arrow_columns import is_list
 from boostgate.replay.sources.base import CastError, InputLayout
 from boostgate.replay.sources.casting import cast_scalars, cast_to_signature, list_offsets
 
-_WITHOUT_NULLS = (DataType.integer, DataType.long)
+if TYPE_CHECKING:  # a model without a signature needs no MLflow
+    from mlflow.types.schema import Schema, TensorSpec
+
+_WITHOUT_NULLS = ("integer", "long")
 
 
 def model_input(rows: pa.RecordBatch, signature: Schema | None, layout: InputLayout) -> Any:
@@ -61,7 +63,7 @@ def _values(name: str, column: pa.Array, declared: Any, layout: InputLayout) -> 
     if pa.types.is_nested(column.type):
         values = plain_values(column, keep_width=declared is not None)
         return np.fromiter(values, dtype=object, count=len(values))
-    if declared in _WITHOUT_NULLS:
+    if getattr(declared, "name", None) in _WITHOUT_NULLS:
         _refuse_nulls(name, column, declared.name)
     elif name in layout.with_nulls and pa.types.is_integer(column.type):
         column = cast_scalars(name, column, pa.float64(), "double")
@@ -85,7 +87,7 @@ def _categorical(column: pa.Array, categories: pa.Array) -> pd.Categorical:
 
 
 def _tensors(rows: pa.RecordBatch, signature: Schema) -> Any:
-    specs = [spec for spec in signature.inputs if isinstance(spec, TensorSpec)]
+    specs: list[Any] = signature.inputs
     if signature.has_input_names():
         return {spec.name: _tensor(rows.select([spec.name]), spec) for spec in specs}
     spec = specs[0]

@@ -7,6 +7,7 @@ import gc
 import os
 import random
 import sys
+import time
 import traceback
 from multiprocessing.connection import Connection
 from typing import Any
@@ -42,12 +43,12 @@ def host_model(channel_fd: int) -> None:
 
 
 class _Host:
-    def enter(self, environment: dict[str, str], folder: str, import_path: list[str]) -> None:
+    def enter(self, environment: dict[str, str], folder: str, import_path: list[str] | None) -> None:
         """Take on the gate's surroundings of now, which may not be those that the fork server started in."""
         os.environ.clear()
         os.environ.update(environment)
         os.chdir(folder)
-        sys.path[:] = import_path
+        sys.path[:] = import_path or sys.path
 
     def unmet(self, path: str) -> tuple[str, ...]:
         return unmet_requirements(path)
@@ -74,13 +75,20 @@ class _Host:
         if layout.categories or all(isinstance(kind, AnyType) for kind in self._signature.input_types()):
             self._model.metadata.signature.inputs = None
 
-    def predict(self, packed_rows: pa.Buffer, seed: int | None) -> ModelOutputs:
+    def time_call(self, packed_rows: pa.Buffer) -> float:
+        data, started = self._input(packed_rows), time.perf_counter()
+        self._model.predict(data, params=dict(self._params) or None)
+        return time.perf_counter() - started
+
+    def _input(self, packed_rows: pa.Buffer) -> Any:
         with collection_paused():
             rows = unpack_rows(packed_rows)
             if self._takes_records:
-                data = plain_values(rows.to_struct_array())
-            else:
-                data = model_input(rows, self._signature, self._layout)
+                return plain_values(rows.to_struct_array())
+            return model_input(rows, self._signature, self._layout)
+
+    def predict(self, packed_rows: pa.Buffer, seed: int | None) -> ModelOutputs:
+        data = self._input(packed_rows)
         if seed is not None:
             _seed(seed)
         asks_both = self._layout.probabilities and not self._serves_probabilities

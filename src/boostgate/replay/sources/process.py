@@ -24,7 +24,7 @@ from boostgate.replay.sources.base import (
     ModelOutputs,
     ModelTraits,
 )
-from boostgate.replay.sources.fork_server import FORK_SERVER, import_path, model_environment
+from boostgate.replay.sources.fork_server import fork_server_of
 from boostgate.replay.sources.messages import Raised, pack_rows, receive, send
 
 START_SECONDS = 300.0
@@ -34,9 +34,13 @@ MIN_LOAD_SECONDS = 60.0  # a limit that suits one batch may not suffice to impor
 class ModelProcess:
     """A `RunningModel`."""
 
-    def __init__(self, path: str, params: Mapping[str, Any], timeout: float) -> None:
+    def __init__(
+        self, path: str, params: Mapping[str, Any], timeout: float, python: str | None = None
+    ) -> None:
+        """`python` is the interpreter of an environment of its own."""
+        self._server = fork_server_of(python)
         self._timeout = min(timeout, 1e6)
-        self._socket, self._link = FORK_SERVER.launch()
+        self._socket, self._link = self._server.launch()
         self._channel = Connection(os.dup(self._socket.fileno()))  # only the socket can interrupt a wait
         self._requests = ThreadPoolExecutor(1, "boostgate-model")
         self.loaded: Future[ModelTraits] = self._requests.submit(self._load, path, dict(params))
@@ -46,6 +50,9 @@ class ModelProcess:
 
     def predict(self, rows: pa.RecordBatch, seed: int | None) -> Future[ModelOutputs]:
         return self._requests.submit(lambda: self._call(self._timeout, "predict", pack_rows(rows), seed))
+
+    def time_call(self, rows: pa.RecordBatch) -> Future[float]:
+        return self._requests.submit(lambda: self._call(self._timeout, "time_call", pack_rows(rows)))
 
     def close(self) -> None:
         """End the process, and whatever it started, even in the middle of a call."""
@@ -57,7 +64,9 @@ class ModelProcess:
             handle.close()
 
     def _load(self, path: str, params: dict[str, Any]) -> ModelTraits:
-        self._call(START_SECONDS, "enter", model_environment(), os.getcwd(), import_path())
+        self._call(
+            START_SECONDS, "enter", self._server.environment(), os.getcwd(), self._server.import_path()
+        )
         unmet = self._call(START_SECONDS, "unmet", path)
         try:
             traits = self._call(max(self._timeout, MIN_LOAD_SECONDS), "load", path, params, SEED)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
 
 import pyarrow as pa
 from mlflow.exceptions import MlflowException
@@ -16,15 +17,19 @@ from boostgate.data.schema import Conventions
 from boostgate.errors import ParameterError, suggest
 from boostgate.replay.errors import one_line
 from boostgate.replay.sources.base import ModelInfo, ModelSource
+from boostgate.replay.sources.environments import environment_for
 from boostgate.replay.sources.process import ModelProcess
+from boostgate.sketch import SKETCH_FILE
 
 GREEDY_PARAMS = {"temperature": 0.0, "top_p": 1.0}
+_NOT_THE_MODEL = ("wheels", "metadata", SKETCH_FILE)
 _KINDS = {"string": "text", "double": "number", "float": "number", "datetime": "time"}
 
 
 @dataclass(frozen=True)
 class PyfuncFolder(ModelSource):
     path: str = ""
+    has_own_environment: bool = False
 
     @property
     def label(self) -> str:
@@ -40,6 +45,19 @@ class PyfuncFolder(ModelSource):
         if "python_function" not in manifest.flavors:
             raise ParameterError(f"{self.label} has no python_function flavour, so it can't be replayed.")
         return manifest
+
+    def in_own_environment(self) -> Self:
+        return replace(self, has_own_environment=True)
+
+    def n_bytes(self) -> int:
+        """Without what only installs or describes it."""
+        root = Path(self.path)
+        files = (path for path in root.rglob("*") if path.relative_to(root).parts[0] not in _NOT_THE_MODEL)
+        return sum(path.stat().st_size for path in files if path.is_file())
+
+    def training_sketch(self) -> Path | None:
+        path = Path(self.path, SKETCH_FILE)
+        return path if path.is_file() else None
 
     def column_kinds(self) -> dict[str, str]:
         manifest, kinds = self._manifest, {}
@@ -86,4 +104,8 @@ class PyfuncFolder(ModelSource):
         return params
 
     def start(self, params: Mapping[str, Any], timeout: float) -> ModelProcess:
-        return ModelProcess(self.path, params, timeout)
+        python = None
+        if self.has_own_environment:
+            version = self._manifest.flavors["python_function"].get("python_version")
+            python = environment_for(Path(self.path), version, self.label)
+        return ModelProcess(self.path, params, timeout, python)

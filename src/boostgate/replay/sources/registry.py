@@ -1,4 +1,4 @@
-"""Model versions in the MLflow registry: pinning one, fetching it, and marking it."""
+"""Model versions in the MLflow registry: pinning, fetching and tagging one, and moving an alias."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import contextlib
 import os
 import re
 import urllib.parse
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -24,6 +24,7 @@ STAGE_TAG, CANDIDATE = "stage", "candidate"
 # Any other stage may be a later one, and is left alone.
 _EARLIER_STAGE = re.compile("|none|draft|dev|development|experiment|experimental|training|trained", re.I)
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "INVALID_PARAMETER_VALUE")  # the last for an alias
+_MAX_TAG = 5000
 _CLIENT_SETTINGS = {
     # By MLflow's defaults, each request to a server that has stopped takes four minutes to fail.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
@@ -41,6 +42,7 @@ class ModelVersion(PyfuncFolder):
     name: str
     version: str
     alias: str | None = None
+    registered_at: int | None = None
     tracking: str = field(default_factory=tracking_uri, repr=False)
     registry: str = field(default_factory=mlflow.get_registry_uri, repr=False)
 
@@ -64,6 +66,24 @@ class ModelVersion(PyfuncFolder):
                 uri, dst_path=str(folder), tracking_uri=self.tracking, registry_uri=self.registry
             )
         return replace(self, path=path)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PyfuncUri(PyfuncFolder):
+    """A model by any other URI of MLflow's, or by a folder's name as it was given."""
+
+    uri: str
+
+    @property
+    def label(self) -> str:
+        return without_password(self.uri)
+
+    def fetched(self, folder: Path) -> Self:
+        if os.path.exists(self.path):
+            return self
+        folder.mkdir()
+        with talking_to_mlflow(f"fetch {self.label}"):
+            return replace(self, path=mlflow.artifacts.download_artifacts(self.uri, dst_path=str(folder)))
 
 
 @contextlib.contextmanager
@@ -104,7 +124,9 @@ def pin(name: str, reference: str | int) -> ModelVersion:
                 found = client.get_model_version(name, str(int(number[1])))
             else:
                 found = client.get_model_version_by_alias(name, str(alias))
-            return ModelVersion(name=name, version=str(found.version), alias=alias)
+            return ModelVersion(
+                name=name, version=str(found.version), alias=alias, registered_at=found.creation_timestamp
+            )
         except MlflowException as error:
             if error.error_code not in _NOT_FOUND:
                 raise
@@ -155,6 +177,47 @@ def stage_of(model: ModelVersion) -> str | None:
     return CANDIDATE if stage and stage.lower() == CANDIDATE else stage
 
 
-def mark_candidate(model: ModelVersion) -> None:
-    with talking_to_mlflow(f"tag {model.label}, which passed and whose result is stored"):
-        tracking_client().set_model_version_tag(model.name, model.version, STAGE_TAG, CANDIDATE)
+def set_tags(model: ModelVersion, tags: Mapping[str, str]) -> None:
+    with talking_to_mlflow(f"tag {model.label}, whose result is stored"):
+        client = tracking_client()
+        for name, value in tags.items():
+            client.set_model_version_tag(model.name, model.version, name, value[:_MAX_TAG])
+
+
+@dataclass(frozen=True)
+class RegistryAlias:
+    """The store's `Alias`, in MLflow."""
+
+    model_name: str
+    name: str
+
+    def __post_init__(self) -> None:
+        _check_registry_exists(self.model_name)
+        if not has_tags_and_aliases():
+            raise ParameterError("Open-source Unity Catalog has no aliases to move.")
+        if not re.fullmatch(r"(?!latest$|v?\d+$)[\w-]{1,255}", self.name, re.A | re.I):
+            raise ParameterError(
+                f"{self.name!r} can't be an alias. Use letters, digits, _ and -, as in champion, "
+                "and neither 'latest' nor a version's number."
+            )
+
+    def holder(self) -> str | None:
+        with talking_to_mlflow(f"look up model {self.model_name!r}"):
+            client = tracking_client()
+            try:
+                version = client.get_registered_model(self.model_name).aliases.get(self.name)
+                return None if version is None else str(version)
+            except MlflowException as error:
+                if error.error_code not in _NOT_FOUND:
+                    raise
+            raise ParameterError(_not_found(client, self.model_name, self.name, self.name))
+
+    def move_to(self, version: str | None) -> None:
+        with talking_to_mlflow(f"move {self.model_name}@{self.name}"):
+            if version is None:
+                tracking_client().delete_registered_model_alias(self.model_name, self.name)
+            else:
+                tracking_client().set_registered_model_alias(self.model_name, self.name, version)
+
+    def registered_at(self, version: str) -> int | None:
+        return pin(self.model_name, version).registered_at

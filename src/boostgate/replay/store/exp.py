@@ -13,6 +13,10 @@ import sqlalchemy as sa
 from boostgate.errors import ParameterError
 from boostgate.replay.store.tables import MEAL_PLAN_SCORES
 
+NO_POLICY_VERSION = (
+    "has no policy version, so exp.offline_replay_results has no row for this run. "
+    "`replay --policy` creates one on PASS, and `boostgate policy add` fills it in."
+)
 _NEEDED = {
     "policies": ("id", "name"),
     "policy_versions": ("id", "policy_id", "version", "mlflow_model_name", "mlflow_model_version"),
@@ -40,10 +44,9 @@ class ExpTables:
         """Make `offline_replay_results` agree with one of our runs. Returns why it lacks a row, if so."""
         versions = self.policy_versions(connection, run["model_name"], run["model_version"])
         if not versions:
-            return [
-                f"{run['model_name']} v{run['model_version']} has no policy version, so "
-                "exp.offline_replay_results has no row for this run. `boostgate policy add` fills it in."
-            ]
+            are_used = connection.scalar(sa.select(self.versions.c.id).limit(1)) is not None
+            note = f"{run['model_name']} v{run['model_version']} {NO_POLICY_VERSION}"
+            return [note] if are_used and run["model_version"] else []
         baselines = self.policy_versions(connection, run["baseline_model_name"], run["baseline_version"])
         notes = []
         for version in versions:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -43,14 +43,36 @@ def past_runs(
     return entries
 
 
+def trends(entries: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """How each judged metric went from version to version, oldest first. Only the same rows compare."""
+    series: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for run in reversed(entries):
+        for metric, is_higher in run["judged_metrics"].items():
+            if (value := run["metrics"].get(metric)) is not None and run["model_version"]:
+                new = {"model_name": run["model_name"], "dataset": run["dataset"], "metric": metric}
+                key = (run["model_name"], run["dataset_sha256"], metric)
+                found = series.setdefault(key, new | {"higher_is_better": is_higher, "values": {}})
+                found["values"][run["model_version"]] = value
+    for found in series.values():
+        found["values"] = dict(sorted(found["values"].items(), key=lambda pair: (len(pair[0]), pair[0])))
+    return [found for found in series.values() if len(found["values"]) > 1]
+
+
 def _entry(run: Mapping[Any, Any], policy_version: int | None) -> dict[str, Any]:
     entry = {name: value for name, value in run.items() if name not in _PRIVATE}
     for name in ("started_at", "finished_at"):
         entry[name] = entry[name] and as_utc(entry[name]).isoformat(timespec="seconds")
     if is_abandoned(run):
         entry |= {"status": "abandoned", "error_message": ABANDONED}
+    result = run["result"] or {}
+    judged = {check["metric"] for check in result.get("checks", ())}
     return entry | {
-        "reasons": (run["result"] or {}).get("reasons", []),
+        "reasons": result.get("reasons", []),
+        "judged_metrics": {
+            each["metric"]: each["higher_is_better"]
+            for each in result.get("comparisons", ())
+            if each["metric"] in judged
+        },
         "policy_version": policy_version,
         "is_better_than_baseline": run["verdict"] and run["verdict"] == "PASS",
     }
@@ -100,4 +122,8 @@ def mlflow_run_of(database: Database, id_prefix: str) -> str:
         )
     if matches[0].status != "completed":
         raise ParameterError(f"Run {id_prefix!r} has no scores: its status is {matches[0].status}.")
+    if matches[0].mlflow_run_id is None:
+        raise ParameterError(
+            f"Run {id_prefix!r} is a comparison, which keeps scores only in a --scores file."
+        )
     return matches[0].mlflow_run_id

@@ -1,4 +1,4 @@
-"""Policy versions: the link from a model version to the `exp` tables. Only a person creates one."""
+"""Policy versions: the link from a model version to the `exp` tables."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from boostgate.errors import ParameterError
 from boostgate.replay.store.database import Database
 from boostgate.replay.store.exp import ExpTables, fitted
-from boostgate.replay.store.runs import mark_abandoned
+from boostgate.replay.store.runs import completed_runs, mark_abandoned
 from boostgate.replay.store.tables import runs
 
 
@@ -25,6 +25,23 @@ class PolicyVersion:
     n_runs: int  # earlier runs that now have their row
 
 
+def check_policy_name(policy: str | None) -> None:
+    if policy is not None and not policy.strip():
+        raise ParameterError("The policy needs a name.")
+
+
+def failure_warning(database: Database, model_name: str, model_version: str) -> str | None:
+    """For a version whose newest verdict is not PASS."""
+    with database.transaction(write=False) as connection:
+        judged = completed_runs(connection, model_name, model_version)
+    if not judged or judged[0].verdict == "PASS":
+        return None
+    return (
+        f"{model_name} v{model_version} has not passed the gate: its newest verdict is {judged[0].verdict} "
+        f"(run {judged[0].id[:8]}). Experiments can use its policy version all the same."
+    )
+
+
 def add_policy_version(
     database: Database,
     policy: str,
@@ -35,31 +52,42 @@ def add_policy_version(
 ) -> PolicyVersion:
     """Register a model version under a policy, and back-fill its runs. Doing so twice changes nothing."""
     with database.transaction() as connection:
-        exp = database.exp
-        policy_id = _policy_id(exp, connection, policy)
-        siblings = connection.execute(
-            exp.versions.select().where(exp.versions.c.policy_id == policy_id)
-        ).all()
-        existing = _existing_version(siblings, policy, (model_name, model_version), version)
-        if existing is not None and config_defaults not in (None, getattr(existing, "config_defaults", None)):
-            raise ParameterError(
-                f"Version {existing.version} of policy {policy!r} has other defaults. Give a new --version."
-            )
-        row: dict[str, Any] = {
-            "id": str(existing.id if existing else uuid.uuid4()),
-            "policy_id": str(policy_id),
-            "version": existing.version
-            if existing
-            else version or max([0, *(s.version for s in siblings)]) + 1,
-            "mlflow_model_name": model_name,
-            "mlflow_model_version": model_version,
-            "config_defaults": dict(config_defaults or {}),
-            "status": "active",
-        }
-        if existing is None:
-            connection.execute(exp.versions.insert().values(fitted(exp.versions, row)))
-        mark_abandoned(database, connection)
-        n_runs = _back_fill(exp, connection, model_name, model_version)
+        return link_policy_version(
+            database, connection, policy, model_name, model_version, version, config_defaults
+        )
+
+
+def link_policy_version(
+    database: Database,
+    connection: sa.Connection,
+    policy: str,
+    model_name: str,
+    model_version: str,
+    version: int | None = None,
+    config_defaults: Mapping[str, Any] | None = None,
+) -> PolicyVersion:
+    """`add_policy_version`, within the caller's transaction."""
+    exp = database.exp
+    policy_id = _policy_id(exp, connection, policy)
+    siblings = connection.execute(exp.versions.select().where(exp.versions.c.policy_id == policy_id)).all()
+    existing = _existing_version(siblings, policy, (model_name, model_version), version)
+    if existing is not None and config_defaults not in (None, getattr(existing, "config_defaults", None)):
+        raise ParameterError(
+            f"Version {existing.version} of policy {policy!r} has other defaults. Give a new --version."
+        )
+    row: dict[str, Any] = {
+        "id": str(existing.id if existing else uuid.uuid4()),
+        "policy_id": str(policy_id),
+        "version": existing.version if existing else version or max([0, *(s.version for s in siblings)]) + 1,
+        "mlflow_model_name": model_name,
+        "mlflow_model_version": model_version,
+        "config_defaults": dict(config_defaults or {}),
+        "status": "active",
+    }
+    if existing is None:
+        connection.execute(exp.versions.insert().values(fitted(exp.versions, row)))
+    mark_abandoned(database, connection)
+    n_runs = _back_fill(exp, connection, model_name, model_version)
     return PolicyVersion(row["id"], policy, row["version"], existing is None, n_runs)
 
 

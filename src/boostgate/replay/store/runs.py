@@ -16,11 +16,14 @@ import sqlalchemy as sa
 
 from boostgate.errors import BoostgateError
 from boostgate.replay.errors import RunError, one_line
+from boostgate.replay.outcome import Outcome, RunInfo
+from boostgate.replay.store.author import author
 from boostgate.replay.store.database import Database
 from boostgate.replay.store.tables import runs
 
 HEARTBEAT_SECONDS = 20
 SILENT_SECONDS = 180
+_MANY_CANDIDATES = 3
 
 ABANDONED = "Abandoned: the gate's process ended, or lost the database, before it stored a result."
 
@@ -60,23 +63,50 @@ class RunRecord:
 
     def __init__(self, database: Database) -> None:
         self.id = str(uuid.uuid4())
-        self._database = database
+        self.database = database
+        self._author = author()
 
     def update(self, **columns: Any) -> list[str]:
         """Returns the reasons, if any, why `exp.offline_replay_results` has no row for the run."""
-        with self._database.transaction() as connection:
-            return _update(self._database, connection, self.id, columns)
+        with self.database.transaction() as connection:
+            return _update(self.database, connection, self.id, columns)
 
     def complete(self, **columns: Any) -> list[str]:
         return self.update(status="completed", error_message=None, finished_at=datetime.now(UTC), **columns)
 
+    def complete_with(self, result: Outcome) -> list[str]:
+        document = result.to_dict()
+        values = {name: document[name] for name in ("verdict", "n_rows", "metrics", "baseline_metrics")}
+        return self.complete(**values, result=document)
+
+    def described(self, run: RunInfo, suite: str) -> RunInfo:
+        """Store what is known before the replay. Returns it with what the store adds."""
+        self.update(suite=suite, **{name: value for name, value in run.provenance.items() if name in runs.c})
+        n_others = self._other_candidates()
+        worn = (
+            f"This holdout has already judged {n_others} other candidates. The more of them it sees, the "
+            "likelier one passes by luck, or by having been tuned to it. Confirm on fresh rows."
+        )
+        return run._extended({"run_id": self.id, **self._author}, [worn] * (n_others >= _MANY_CANDIDATES))
+
+    def _other_candidates(self) -> int:
+        """How many other candidates have had a verdict on the bytes of this run's dataset."""
+        with self.database.transaction(write=False) as connection:
+            own = connection.execute(runs.select().filter_by(id=self.id)).one()
+            query = sa.select(runs.c.model_name, runs.c.model_version).distinct()
+            judged = connection.execute(
+                query.filter_by(dataset_sha256=own.dataset_sha256, status="completed")
+            )
+            return sum(tuple(each) != (own.model_name, own.model_version) for each in judged)
+
     def _start(self, columns: dict[str, Any]) -> None:
         now = datetime.now(UTC)
         process = {"host": this_host(), "pid": os.getpid(), "started_at": now, "heartbeat_at": now}
-        with self._database.transaction() as connection:
-            mark_abandoned(self._database, connection)
+        process |= self._author
+        with self.database.transaction() as connection:
+            mark_abandoned(self.database, connection)
             connection.execute(runs.insert().values(id=self.id, status="running", **process, **columns))
-            _update(self._database, connection, self.id, {"status": "running"})
+            _update(self.database, connection, self.id, {"status": "running"})
 
     def _fail(self, error: BaseException) -> None:
         if isinstance(error, KeyboardInterrupt | SystemExit):
@@ -84,15 +114,15 @@ class RunRecord:
         else:
             message = one_line(error if isinstance(error, BoostgateError) else repr(error), limit=2000)
         columns: dict[str, Any] = {"error_message": message}
-        with self._database.transaction() as connection:
+        with self.database.transaction() as connection:
             # A stored verdict stands, though a later step, such as tagging, broke.
             if connection.scalar(sa.select(runs.c.status).where(runs.c.id == self.id)) != "completed":
                 columns |= {"status": "failed", "finished_at": datetime.now(UTC)}
-            _update(self._database, connection, self.id, columns)
+            _update(self.database, connection, self.id, columns)
 
     def _beat_until(self, stopped: threading.Event) -> None:
         while not stopped.wait(HEARTBEAT_SECONDS):
-            with contextlib.suppress(RunError), self._database.transaction() as connection:
+            with contextlib.suppress(RunError), self.database.transaction() as connection:
                 connection.execute(
                     runs.update().where(runs.c.id == self.id).values(heartbeat_at=datetime.now(UTC))
                 )
@@ -121,6 +151,12 @@ def mark_abandoned(database: Database, connection: sa.Connection) -> None:
     for run in connection.execute(runs.select().where(runs.c.status == "running")).mappings().all():
         if is_abandoned(run):
             _update(database, connection, run["id"], {"status": "abandoned", "error_message": ABANDONED})
+
+
+def completed_runs(connection: sa.Connection, model_name: str, model_version: str) -> list[sa.Row]:
+    """The runs that judged a version, the newest verdict first."""
+    query = runs.select().filter_by(model_name=model_name, model_version=model_version, status="completed")
+    return list(connection.execute(query.order_by(runs.c.finished_at.desc())))
 
 
 def abandoned_mlflow_runs(database: Database, among: Sequence[str]) -> list[str]:

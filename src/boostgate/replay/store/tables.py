@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
-REVISION = "0001"
+REVISION = "0002"
 # Not Alembic's default name, so that the database can be shared with MLflow or an application.
 REVISION_TABLE = "boostgate_revision"
 
@@ -17,9 +17,11 @@ MEAL_PLAN_SCORES = (
     "leftovers_score",
 )
 
+OURS = sa.MetaData()
+
 runs = sa.Table(
     "boostgate_runs",
-    sa.MetaData(),
+    OURS,
     sa.Column("id", sa.String(36), primary_key=True),
     sa.Column("status", sa.String(16), nullable=False),
     sa.Column("verdict", sa.String(16)),
@@ -43,8 +45,29 @@ runs = sa.Table(
     sa.Column("finished_at", sa.DateTime(timezone=True)),
     sa.Column("host", sa.Text, nullable=False),
     sa.Column("pid", sa.Integer, nullable=False),
+    sa.Column("started_by", sa.Text),
+    sa.Column("git_commit", sa.Text),
+    sa.Index("ix_boostgate_runs_dataset", "dataset_sha256"),
     sa.Index("ix_boostgate_runs_model", "model_name", "model_version"),
     sa.Index("ix_boostgate_runs_status", "status"),
+)
+
+promotions = sa.Table(
+    "boostgate_promotions",
+    OURS,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("action", sa.String(16), nullable=False),
+    sa.Column("status", sa.String(16), nullable=False),
+    sa.Column("model_name", sa.Text, nullable=False),
+    sa.Column("alias", sa.Text, nullable=False),
+    sa.Column("from_version", sa.Text),
+    sa.Column("to_version", sa.Text),
+    sa.Column("run_id", sa.String(36)),
+    sa.Column("undoes", sa.Integer),
+    sa.Column("policy", sa.Text),
+    sa.Column("started_by", sa.Text),
+    sa.Column("git_commit", sa.Text),
+    sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
 )
 
 

@@ -107,7 +107,8 @@ class Suite:
         """The position of each column, under the name by which the model knows it."""
         wanted = [str(name) for name in info.columns or self._config.of_model(info.role, "features") or ()]
         if not wanted:
-            return {name: at for at, name in enumerate(names) if name not in self._hidden}
+            hidden = {*self._hidden, *(names[at] for at in find_columns(info.withheld, names))}
+            return {name: at for at, name in enumerate(names) if name not in hidden}
         for name, at in zip(wanted, match_columns(wanted, names), strict=True):
             if at is not None and names[at] in self._hidden:
                 raise DataError(f"{info.label} asks for the target {shown(name)}, which models never see.")

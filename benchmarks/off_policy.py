@@ -112,9 +112,10 @@ def from_table(path, exploration):
     return Bandit(table[n_fit:], rewards, logging, greedy(scores(1, max_depth=6)), greedy(scores(2)))
 
 
-def trial(bandit, n_rows, random, folder):
+def trial(bandit, n_rows, seed, folder):
     """For each estimator: its errors in the candidate's value and in the difference, and its verdict."""
     truth, value = bandit.difference, (bandit.candidate * bandit.rewards).sum(axis=1).mean()
+    random = np.random.default_rng([1, seed])
     settings = {"cluster": "user"} if bandit.visits > 1 else {}
     criteria = {name: {"worse_by": -truth} for name in ESTIMATORS}
     result = judge(folder, *bandit.draw(n_rows, random), suite="off_policy", criteria=criteria, **settings)
@@ -135,9 +136,11 @@ def trial(bandit, n_rows, random, folder):
 
 
 def simulate(bandit, n_rows, n_trials):
-    random = np.random.default_rng(1)
     with tempfile.TemporaryDirectory() as folder:
-        rows = [row for _ in range(n_trials) for row in trial(bandit, n_rows, random, Path(folder))]
+        return summary([row for seed in range(n_trials) for row in trial(bandit, n_rows, seed, Path(folder))])
+
+
+def summary(rows):
     means = pd.DataFrame(rows).set_index("estimator").astype(float).groupby(level=0).mean()
     means[["value RMSE", "difference RMSE"]] **= 0.5
     return means.loc[list(ESTIMATORS)]

@@ -120,7 +120,7 @@ class Violations:
 
 
 @dataclass(frozen=True)
-class Overlap:
+class PolicyOverlap:
     """How much a log can say of one policy. `largest_weights` are (row, weight)."""
 
     role: str
@@ -159,7 +159,7 @@ class Outcome:
     slices: tuple[Slice, ...]
     violations: tuple[Violations, ...]
     counts: dict[str, float]
-    overlap: tuple[Overlap, ...] = ()
+    overlap: tuple[PolicyOverlap, ...] = ()
     regressions: tuple[Example, ...]
     task: dict[str, Any] | None
     scores_path: str

@@ -181,6 +181,38 @@ def test_naming_the_action_chooses_the_suite():
         prepare(log)
 
 
+@pytest.mark.parametrize(
+    "outputs",
+    [np.full((1200, 34), 1 / 34), np.arange(1200) % 34, np.full(1200, 14), COLOURS[np.arange(1200) % 3]],
+    ids=["probabilities", "ids", "one id", "names"],
+)
+@pytest.mark.parametrize("options", [{}, {"criteria": {"accuracy": {"worse_by": 0}}}])
+def test_the_tabular_suite_points_here(tmp_path, outputs, options):
+    with pytest.raises(DataError, match="off_policy"):
+        judge(tmp_path, log_of(), outputs, outputs, target="reward", **options)
+
+
+def test_three_classes_of_which_a_holdout_lacks_one_are_no_policy(tmp_path):
+    log = log_of()
+    outputs = uniform(log), uniform(log)
+    with pytest.raises(DataError, match="off_policy"):
+        judge(tmp_path, log, *outputs, target="reward")
+    assert judge(tmp_path, log, *outputs, target="reward", task="multiclass").passed
+    assert judge(tmp_path, {"target": log["reward"]}, *outputs).passed
+
+
+def test_logged_choices_are_compared_with_a_function():
+    log = pd.DataFrame(log_of()).assign(choice=lambda rows: rows["x"])
+
+    def coin(rows):
+        assert list(rows) == ["x"]
+        return uniform(rows)
+
+    result = replay.compare("column:choice", coin, log, suite="off_policy")
+    assert result.passed
+    assert "The reward model reads 'x'." in result.warnings[0]
+
+
 def read(outputs, actions=COLOURS, positions=None, kind=None, classes=None):
     """The probabilities of two rows at the last two positions, and then their share of untried actions."""
     pairs = [(position, action) for position in positions or [0] for action in actions]
@@ -206,6 +238,7 @@ BY_POSITION = np.stack([np.roll(SHARES, 1, axis=1), SHARES[[0, 0]], SHARES[[1, 1
         (pd.DataFrame(SHARES[:, ::-1], columns=["3", "2", "1"]), {"actions": [1, 2, 3]}),
         (pd.DataFrame(SHARES[:, ::-1], columns=COLOURS[::-1]).add_prefix("p_"), {}),
         ([{"green": 0.8, "blue": 0.2}, {"red": 0.25, "blue": 0.5, "green": 0.25}], {}),
+        (pd.DataFrame(SHARES).add_prefix("p"), {"actions": [1, 2, 3], "classes": [1, 2, 3]}),
         (SHARES[:, ::-1], {"classes": COLOURS[::-1].tolist()}),
         (np.insert(SHARES, 1, 0, axis=1), {"actions": [0, 2, 3]}),
         (BY_POSITION, {"positions": [1, 2, 3]}),

@@ -18,7 +18,7 @@ from boostgate.replay.config import Criterion
 from boostgate.replay.judge.intervals import Estimate
 from boostgate.replay.judge.jackknife import Grouping, level_sums
 from boostgate.replay.judge.measures import MeanMeasure
-from boostgate.replay.outcome import Check, Overlap, Verdict
+from boostgate.replay.outcome import Check, PolicyOverlap, Verdict
 from boostgate.replay.report.wording import number, percent
 from boostgate.replay.scores import LoggedRewards, ScoresFile
 
@@ -143,7 +143,7 @@ class _Exposure:
         return dataclasses.replace(estimate, variation=variation, support=n_rarer, n_differing=math.inf)
 
 
-def overlap_of(record: ScoresFile, whole: Grouping) -> tuple[Overlap, ...]:
+def overlap_of(record: ScoresFile, whole: Grouping) -> tuple[PolicyOverlap, ...]:
     """One for each policy; none for a run that is not off-policy."""
     if record.rubric.rewards is None:
         return ()
@@ -152,7 +152,7 @@ def overlap_of(record: ScoresFile, whole: Grouping) -> tuple[Overlap, ...]:
     return tuple(_overlap(record, *pair) for pair in zip(record.roles, variances, strict=False))
 
 
-def _overlap(record: ScoresFile, role: str, variance: float) -> Overlap:
+def _overlap(record: ScoresFile, role: str, variance: float) -> PolicyOverlap:
     total = squares = untried = 0.0
     largest: list[tuple[int, float]] = []
     for chunk in record.chunks(["row", f"{role}_weight", f"{role}_untried"]):
@@ -161,7 +161,7 @@ def _overlap(record: ScoresFile, role: str, variance: float) -> Overlap:
         top = np.argsort(-weights, kind="stable")[:_N_LARGEST]
         largest += [(int(rows[at]), float(weights[at])) for at in top if weights[at]]
         largest = sorted(largest, key=lambda pair: -pair[1])[:_N_LARGEST]
-    return Overlap(
+    return PolicyOverlap(
         role,
         effective_rows=float(total**2 / squares) if squares else 0.0,
         untried=float(untried / record.n_rows),
@@ -172,7 +172,7 @@ def _overlap(record: ScoresFile, role: str, variance: float) -> Overlap:
 
 
 def undecidable(
-    overlap: tuple[Overlap, ...], estimates: Mapping[str, Estimate], criteria: Mapping[str, Criterion]
+    overlap: tuple[PolicyOverlap, ...], estimates: Mapping[str, Estimate], criteria: Mapping[str, Criterion]
 ) -> str | None:
     """Why the log can't decide either way, if it can't."""
     needed = overlap if any(rule.is_relative for rule in criteria.values()) else overlap[:1]
@@ -193,7 +193,7 @@ def left_open(checks: list[Check], record: ScoresFile, reason: str) -> list[Chec
     ]
 
 
-def _poor_overlap(found: Overlap) -> str | None:
+def _poor_overlap(found: PolicyOverlap) -> str | None:
     explore = "Log more rows, or let the logging policy explore more."
     if found.untried > MAX_UNTRIED:
         return (

@@ -19,6 +19,7 @@ from boostgate.replay.config import Config
 from boostgate.replay.scores import LoggedRewards
 from boostgate.replay.suites.base import RowSource, as_names
 
+PROPENSITY_NAMES = ("propensity", "propensity_score", "pscore")
 _MAX_POSITIONS = 1000
 _MIN_PROPENSITY = 1e-50  # the cube of a weight stays finite
 
@@ -68,7 +69,7 @@ class LogColumns:
         has_position = config.position or match_columns(["position"], names) != [None]
         found = cls(
             column("action", config.action, "action"),
-            column("propensity", config.propensity, "propensity", "propensity_score", "pscore"),
+            column("propensity", config.propensity, *PROPENSITY_NAMES),
             column("target", targets[0] if targets else None, "reward", "target", "label"),
             column("position", config.position, "position") if has_position else None,
         )

@@ -18,7 +18,7 @@ from boostgate.replay.suites.off_policy.log import BanditLog, Choices
 from boostgate.replay.suites.outputs import counted
 
 _SUM_TOLERANCE = 0.01
-_NAME_THEM = "Return a frame whose columns are the actions themselves."
+_NAME_THEM = "Name the columns after the actions, or list each one's action under `classes`."
 
 
 class ActionProbabilities(NamedTuple):
@@ -46,7 +46,7 @@ class PolicyReader:
         if (codes := self._codes(outputs)) is not None:
             return self._of_probabilities(outputs.to_numpy(), codes)
         array = outputs.to_numpy()
-        if _is_named(outputs) and not self._are_actions(array):
+        if _is_named(outputs) and not (self._are_actions(array) or self._has_classes(array.shape[1])):
             names = listed([shown(name) for name in outputs.columns])
             raise OutputError(f"its columns, {names}, name none of the log's actions. {_NAME_THEM}", 0)
         return self._of_array(array)
@@ -56,7 +56,8 @@ class PolicyReader:
         if not _is_named(frame):
             return None
         names = list(frame.columns)
-        has_prefix = len(names) > 1 and all(isinstance(name, str) for name in names)
+        is_text = all(isinstance(name, str) for name in names)
+        has_prefix = len(names) > 1 and is_text and not self._has_classes(len(names))
         n_shared = len(os.path.commonprefix(names)) if has_prefix else 0  # noqa: RUF071
         for start in range(n_shared + 1):
             codes = self.log.actions.find(name[start:] if start else name for name in names)
@@ -79,14 +80,21 @@ class PolicyReader:
     def _are_actions(self, array: np.ndarray) -> bool:
         """Text, or too few columns for the log's actions, is an action for each position."""
         if self.kind is not None:
-            return self.kind in ("label", "class_index") or (array.shape[1] == 1 and self.kind == "value")
+            return self.kind in ("label", "class_index") or (
+                array.shape[1] == 1 and self.kind != "probability"
+            )
+        if self._has_classes(array.shape[1]) and array.shape[1] > 1 and array.dtype.kind == "f":
+            return False
         is_slate = array.shape[1] < len(self.log.actions) or isinstance(array.flat[0], str)
         has_positions = self.log.columns.position is not None
         return array.shape[1] == 1 or (has_positions and is_slate)
 
+    def _has_classes(self, width: int) -> bool:
+        return len(self.classes or ()) == width
+
     def _column_actions(self, width: int) -> Sequence[Any]:
         actions = self.log.actions.values
-        if self.classes is not None and len(self.classes) == width:
+        if self.classes and self._has_classes(width):
             return self.classes
         if len(actions) == width:
             return actions

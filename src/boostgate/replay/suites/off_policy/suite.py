@@ -29,20 +29,17 @@ class OffPolicy(Suite):
 
     def _prepare(self, setup: SuiteSetup) -> None:
         config, schema = setup.config, setup.source.schema
-        self._config = config
         columns = LogColumns.of(config, schema.names)
         _check_settings(config, columns)
         self._hide(setup, columns.hidden)
         self._log = BanditLog(columns, setup.source)
         cluster = ".".join(require_path(schema, config.cluster, "cluster column")) if config.cluster else None
         self._unit = CONTEXT + cluster if cluster else "row"
-        # A column that was logged after the action would bias the reward model. No policy takes one.
-        inputs = {at for info in setup.models.values() for at in self._offered(schema.names, info)}
-        names = [schema.names[at] for at in sorted(inputs)]
-        self._context = ContextEncoder(
-            [n for n in names if n not in (cluster, columns.position)], setup.source
-        )
-        is_declared = config.features or all(info.columns for info in setup.models.values())
+        # A column that was logged after the action would bias the reward model.
+        known_before = _declared_inputs(setup)
+        left_out = {*self._hidden, cluster, columns.position, *_logged_outputs(setup)}
+        names = [name for name in schema.names if name not in left_out and name in (known_before or [name])]
+        self._context = ContextEncoder(names, setup.source)
         self._rubric = Rubric(
             suite=self.name,
             scores=dict.fromkeys(SCORES, True),
@@ -50,11 +47,8 @@ class OffPolicy(Suite):
             evidence="interval",
             rewards=self._log.rewards,
             counts=("reward",),
-            notes=() if is_declared or not self._context.names else (_context_note(self._context.names),),
+            notes=() if known_before or not self._context.names else (_context_note(self._context.names),),
         )
-
-    def _offered(self, names: list[str], info: ModelInfo) -> list[int]:
-        return list(self._input_columns(names, info).values())
 
     def _shared(self, batch: pa.RecordBatch, first_row: int) -> dict[str, pa.Array]:
         log, columns = self._log, self._log.columns
@@ -70,8 +64,8 @@ class OffPolicy(Suite):
 
     def _score(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
         log = self._log
-        kind = info.metadata.get("prediction_kind") or self._config.prediction_kind
-        classes = info.classes or info.metadata.get("classes")
+        kind = info.metadata.get("prediction_kind") or self._config.of_model(info.role, "prediction_kind")
+        classes = self._config.of_model(info.role, "classes") or info.classes or info.metadata.get("classes")
         tried, untried = PolicyReader(log, log.position_codes(batch), kind, classes).read(outputs.served)
         logged = log.actions.codes(batch[log.columns.action])
         # Every row's every probability waits on disk for the reward model, so in the narrowest types.
@@ -102,6 +96,27 @@ def _check_settings(config: Config, columns: LogColumns) -> None:
                 f"Rows can't be grouped by {shown(name)}, which depends on the action that was taken. "
                 "Name a column that was known before it."
             )
+
+
+def _declared_inputs(setup: SuiteSetup) -> set[str] | None:
+    """The columns that the policies take, which must precede the action. None if one of them doesn't say."""
+    declared = set()
+    for info in setup.models.values():
+        signature = [name for name in info.columns or () if name not in info.withheld]
+        features = setup.config.of_model(info.role, "features") or ()
+        if not (signature or features):
+            return None
+        declared |= _as_spelt([*signature, *features], setup)
+    return declared
+
+
+def _logged_outputs(setup: SuiteSetup) -> set[str]:
+    return _as_spelt([name for info in setup.models.values() for name in info.withheld], setup)
+
+
+def _as_spelt(wanted: list[str], setup: SuiteSetup) -> set[str]:
+    names = setup.source.schema.names
+    return {names[at] for at in match_columns([*dict.fromkeys(wanted)], names) if at is not None}
 
 
 def _context_note(names: list[str]) -> str:

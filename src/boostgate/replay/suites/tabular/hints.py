@@ -16,6 +16,7 @@ from boostgate.replay.config import Config
 from boostgate.replay.scores import BASELINE, Ground
 from boostgate.replay.sources.base import ModelInfo
 from boostgate.replay.suites.base import SuiteSetup, as_names
+from boostgate.replay.suites.off_policy.log import PROPENSITY_NAMES
 
 CLASSIFICATION = ("classification", "binary", "multiclass", "multilabel")
 _KINDS = ("label", *(kind.value for kind in PredictionKind))
@@ -45,6 +46,8 @@ class TaskHints:
     models: Mapping[str, ModelHints]
     has_criteria: bool
     wants_probabilities: bool
+    takes_scores: bool  # a criterion can rank by outputs on any scale
+    has_propensities: bool
 
     @property
     def columns(self) -> list[str]:
@@ -82,6 +85,8 @@ def gather_hints(setup: SuiteSetup) -> TaskHints:
         models,
         bool(wanted),
         _wants_probabilities(task, models, wanted),
+        any(PredictionKind.RANK_SCORE in metric.accepted_kinds for metric in asked),
+        any(match_columns([name], names) != [None] for name in PROPENSITY_NAMES),
     )
 
 

@@ -40,6 +40,7 @@ _DEFAULT_METRICS = {
     "ranking": "ndcg@10",
 }
 _MOST_GUESSED_CLASSES = 30
+_IF_A_POLICY = "If it picks actions and the target is their reward, use the off_policy suite."
 
 
 class LoadedFacts(NamedTuple):
@@ -66,6 +67,8 @@ def settle(hints: TaskHints, loaded: Mapping[str, LoadedFacts], rows: Rows) -> S
         for model in models:
             model.served.add(batch.column(f"{model.role}_output"))
     task, task_from = (hints.task, hints.task_from) if hints.task else _inferred_task(labels, models)
+    for model in models if task_from != "settings" else ():
+        _refuse_a_policy(model, labels, hints)
     classes = None
     if task in CLASSIFICATION:
         task, classes = _classes(task, hints.positive_label, labels, models)
@@ -88,6 +91,25 @@ def settle(hints: TaskHints, loaded: Mapping[str, LoadedFacts], rows: Rows) -> S
     coders |= {name: coder for model in models for name, coder in model.coders.items()}
     doubts = tuple(doubt for model in models for doubt in model.doubts)
     return Settled(TabularTask.model_validate(facts), coders, tuple(notes), doubts)
+
+
+def _refuse_a_policy(model: _ModelReader, labels: ValueSummary, hints: TaskHints) -> None:
+    """Read as classes, the items of a recommender would be right whenever item 0 met no click."""
+    served = model.served
+    if labels.width > 1 or not labels.values <= {0, 1}:
+        return
+    n_choices = max(len(model.classes or ()), served.width if served.worst_sum <= 0.01 else 0)
+    are_ids = served.is_discrete and served.width == 1 and served.low >= 0 and served.high >= 2
+    needs_classes = hints.task in (None, *CLASSIFICATION) and not hints.takes_scores
+    if n_choices > 2 or (are_ids and needs_classes and model.stated is None):
+        found = (
+            f"{model.label} chooses among {n_choices} classes"
+            if n_choices > 2
+            else f"{model.label} gives whole numbers up to {served.high:g}"
+        ) + f", and the target has only 0 and 1. {_IF_A_POLICY}"
+        if hints.has_propensities or n_choices not in (3, 4):  # of so few, a holdout may well lack some
+            raise DataError(f"{found} Otherwise, set `task`.")
+        model.notes.append(found)
 
 
 def _inferred_task(labels: ValueSummary, models: list[_ModelReader]) -> tuple[str, Ground]:
@@ -430,7 +452,7 @@ class _ModelReader:
             raise DataError(
                 f"{self.label} predicts {odd}, and the target's classes are {_listed(classes)}. Set "
                 'prediction_kind to say what it gives, or task = "multiclass" if there are more classes than '
-                "the data shows."
+                f"the data shows. {_IF_A_POLICY}"
             )
         self._check_overlap(sorted_values(served.values), classes)
         self.notes.append(f"{self.label} predicts labels that no target has, which count as wrong: {odd}.")

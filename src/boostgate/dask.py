@@ -42,6 +42,7 @@ def train(
     objective: str | Objective | None = None,
     booster: Booster | None = None,
     n_rounds: int | None = None,
+    n_bags: int = 1,
     eval_sets: Sequence[Any] | None = (),
     evaluator: Evaluator | None = None,
     callbacks: Sequence[AnyCallback] | None = (),
@@ -68,7 +69,7 @@ def train(
     from boostgate.distributed.trainer import ClusterTrainer
 
     loop = Loop(n_rounds, evaluator, callbacks, restore_best)
-    request = FitRequest.checked(booster, init_model, base_score, seed)
+    request = FitRequest.checked(booster, init_model, base_score, seed, n_bags)
     if not isinstance(request.booster, GBTree):
         raise ParameterError("GBLinear can't be distributed. Use GBTree, or boostgate.train.")
     source = DaskRows.checked(frame, (target, weight, group, offset), categorical, drop)
@@ -81,7 +82,7 @@ def train(
         None if n_threads in (None, -1) else resolve_threads(n_threads),
     )
     with contextlib.closing(learner):
-        trainer = ClusterTrainer(learner, frame, watched)
+        trainer = ClusterTrainer(request, learner, frame, watched)
         try:
             return loop.run(trainer)
         except ClusterError as error:

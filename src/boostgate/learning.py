@@ -31,6 +31,7 @@ class DataShape:
     n_rows: int
     n_features: int
     n_categorical: int
+    typical_weight: float = 1.0  # the geometric mean of weights whose mean is 1
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,12 @@ from boostgate.distributed.speculation import ROOT_EXPANSION, SpeculativeTree
 from boostgate.distributed.transport.calls import Merge, Shards, add
 from boostgate.distributed.transport.wire import HistogramSum
 from boostgate.runtime.jit import read_only
+from boostgate.training.bags import Bagging
 from boostgate.training.plan import FitPlan
 from boostgate.tree.assemble import GrownTree
 from boostgate.tree.binning.columns import lay_out_features
 from boostgate.tree.binning.cuts import Binning, find_bins
+from boostgate.tree.forest import Forest
 from boostgate.tree.grow import nodes
 from boostgate.tree.grow.refit import merge_tallies
 from boostgate.tree.grow.sampling import GossRule
@@ -26,7 +28,7 @@ _TRIP_BYTES = 32 << 20  # of histograms, unless each tree asks for just one
 
 
 class Coordinator:
-    """`TrainingRows` over shards. The client calls the first three methods."""
+    """`TrainingRows` over shards. The client calls the methods up to `grow_round`."""
 
     def __init__(self, shards: Shards, n_threads: int) -> None:
         self._shards, self._n_threads = shards, n_threads
@@ -36,12 +38,19 @@ class Coordinator:
         sample = np.concatenate(self._shards.ask("sketch", n_rows, merge=add), axis=1)
         return find_bins(DenseMatrix(sample.T), n_rows, plan.schema.n_categories, max_bins, self._n_threads)
 
-    def begin(self, plan: FitPlan, settings: TreeSettings, binning: Binning) -> None:
-        self.features, self._settings = lay_out_features(binning, sparse=False), settings
-        self._outputs, nothing = range(plan.objective.n_outputs), np.zeros((plan.objective.n_outputs, 0))
+    def begin(
+        self, plan: FitPlan, settings: TreeSettings, binning: Binning, bagging: Bagging, grown: Forest
+    ) -> None:
+        """`grown` has the new rounds so far."""
+        self.features, self._plain_settings = lay_out_features(binning, sparse=False), settings
+        self._n_outputs, nothing = plan.objective.n_outputs, np.zeros((plan.objective.n_outputs, 0))
         self._has_round_sums = plan.objective._round_sums(nothing, read_only(nothing)) is not None
-        self._group = _ClusterTrees(self._shards, self.features, settings, len(self._outputs))
-        self._shards.ask("begin", plan, settings, binning, self._group.size)
+        self._shards.ask("begin", plan, binning, bagging, grown)
+        self._prepare(bagging)
+
+    def restart(self, bagging: Bagging) -> None:
+        self._shards.ask("restart", bagging)
+        self._prepare(bagging)
 
     def grow_round(self, number: int, learning_rate: float) -> list[GrownTree]:
         return grow_round(self, self._settings, number, learning_rate)
@@ -57,6 +66,12 @@ class Coordinator:
             self._shards.tell("trees", "choose", group.outputs)
             trees += add_trees(group)
         return trees
+
+    def _prepare(self, bagging: Bagging) -> None:
+        self._settings = self._plain_settings.for_bags(bagging.n_sampled_copies)
+        self._outputs = range(self._n_outputs * bagging.n_copies)
+        self._group = _ClusterTrees(self._shards, self.features, self._settings, len(self._outputs))
+        self._shards.ask("prepare", self._settings, self._group.size)
 
 
 class _ClusterTrees:

@@ -24,6 +24,7 @@ from boostgate.errors import BoostgateError, DataError, ParameterError
 from boostgate.metrics.base import Metric
 from boostgate.objectives.targets import Terms
 from boostgate.predictions import TaskKind
+from boostgate.training.bags import Bagging
 from boostgate.training.plan import FitPlan, FitRequest
 from boostgate.training.task import Task
 from boostgate.tree.assemble import GrownRounds
@@ -51,6 +52,7 @@ class ClusterLearner:
         """The first source has the training rows, and the others are eval sets."""
         self._client, self._sources, self._parts = client, sources, RelayParts(Shard, Coordinator, n_threads)
         self._team: Team | None = None
+        self._bagging = Bagging()
         try:
             self._retried(lambda: self._open(request, choose_task))
         except BaseException:
@@ -67,9 +69,17 @@ class ClusterLearner:
     def ensemble(self, checkpoint: object) -> Forest:
         return self._rounds.forest(checkpoint)
 
-    def scores(self, wanted: Sequence[Sequence[Metric]]) -> list[list[float]]:
+    def restart(self, bagging: Bagging) -> None:
+        self._bagging = bagging
+        self._rounds.restart(bagging.n_sampled_copies)
+        self._retried(lambda: self._live_team().lead("coordinator.restart", bagging))
+
+    def gather(self, method: Callable[..., list[_Result]], *arguments: Any) -> list[_Result]:
+        return self._retried(lambda: self._live_team().ask("on_bagged", method, *arguments, merge=add))
+
+    def scores(self, wanted: Sequence[Sequence[Metric]], shift: float) -> list[list[float]]:
         """For each eval set, the values of its metrics."""
-        parts = self._retried(lambda: self._live_team().ask("score", wanted, merge=add))
+        parts = self._retried(lambda: self._live_team().ask("score", wanted, shift, merge=add))
         return [
             [
                 metric._merge([own[at] for of, own in parts if of == number])
@@ -99,7 +109,11 @@ class ClusterLearner:
         self._settings, bare = self.plan.tree_settings(), dataclasses.replace(self.plan, start=None)
         self._binning = team.lead("coordinator.choose_bins", bare, booster.max_bins)
         self._rounds = GrownRounds(start, self._binning, lay_out_features(self._binning, sparse=False))
-        team.lead("coordinator.begin", self.plan, self._settings, self._binning)
+        self._begin(team)
+
+    def _begin(self, team: Team) -> None:
+        grown = self._rounds.as_grown(self.checkpoint())
+        team.lead("coordinator.begin", self.plan, self._settings, self._binning, self._bagging, grown)
 
     def _place(self, train: PlacedPartitions) -> Team:
         encoding, has_offsets = self._encoding, train.summaries[0].has_offsets
@@ -125,8 +139,7 @@ class ClusterLearner:
                     "A worker was lost, and the data is not the same when it is computed again."
                 )
             team = self._place(train)
-            plan = dataclasses.replace(self.plan, start=self.ensemble(self.checkpoint()))
-            team.lead("coordinator.begin", plan, self._settings, self._binning)
+            self._begin(team)
         except (WorkerLost, ClusterError):
             raise
         except Exception as error:

@@ -76,10 +76,12 @@ def read_part(
             raise DataError("Sparse matrices can't be distributed. Make it dense, or use boostgate.train.")
     if data.groups is None:
         return Partition(title, data, None)
-    _, firsts, codes = np.unique(data.groups, return_index=True, return_inverse=True)
+    counted = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
+    _, firsts, codes = np.unique(data.groups[counted], return_index=True, return_inverse=True)
     data = data.take(slice(None)) if data is rows else data
-    data.groups = codes
-    return Partition(title, data, label_values(ids)[0][firsts])
+    data.groups = np.zeros(data.n_rows, np.int64)  # a group of weight 0 gets no number
+    data.groups[counted] = codes
+    return Partition(title, data, label_values(ids)[0][counted[firsts]])
 
 
 def summarise(part: Partition) -> PartitionSummary | None:
@@ -133,7 +135,7 @@ class BlockEncoding:
 def make_block(
     part: Partition, encoding: BlockEncoding, first_row: int, query_codes: np.ndarray | None
 ) -> Block:
-    """`query_codes` numbers the partition's queries among all. Without it, the groups are dropped."""
+    """`query_codes` numbers the partition's queries among all."""
     data = part.data
     with _about(part.title):
         targets = encoding.task.targets(data)

@@ -129,15 +129,13 @@ class PlacedPartitions:
     def blocks(self, encoding: BlockEncoding, by_query: bool) -> Iterator[tuple[str, Future]]:
         """Blocks in the order of their rows, each with its worker. The partitions are let go."""
         first_rows = np.cumsum([0, *self.sizes]).tolist()
-        codes, owners = (
-            self._queries() if by_query and self.summaries[0].queries is not None else (None, None)
-        )
+        codes, owners = (None, None) if self.summaries[0].queries is None else self._queries()
         workers = np.array(self._holders)
         parts, self._parts = self._parts, []
         for at, (part, holder) in enumerate(zip(parts, self._holders, strict=True)):
             own = None if codes is None else codes[at]
             block = self._submit(holder, make_block, part, encoding, first_rows[at], own)
-            goals = workers[at : at + 1] if owners is None else workers[owners[own]]
+            goals = workers[at : at + 1] if owners is None or not by_query else workers[owners[own]]
             if (goals == holder).all():
                 yield holder, block
                 continue

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -13,13 +13,15 @@ import numpy as np
 from boostgate.data.matrix import DenseMatrix
 from boostgate.data.streamed import StreamedMatrix, add_by_batch
 from boostgate.distributed.shard_trees import ShardTrees
+from boostgate.learning import Ensemble
 from boostgate.metrics.base import Metric
 from boostgate.objectives.targets import WEIGHT_STEPS, Targets, Terms
 from boostgate.runtime.board import helpers_at, new_board
-from boostgate.runtime.jit import read_only
+from boostgate.training.bags import BaggedRows, Bagging, StartingRows
 from boostgate.training.plan import FitPlan
 from boostgate.tree.binning.columns import bin_matrix
 from boostgate.tree.binning.cuts import Binning, sample_rows
+from boostgate.tree.forest import Forest
 from boostgate.tree.grow import refit
 from boostgate.tree.rows import BinnedRows, HeldRows
 from boostgate.tree.settings import TreeSettings
@@ -84,48 +86,72 @@ class Shard:
                 pieces[-1].sort()
         return pieces
 
-    def begin(self, plan: FitPlan, settings: TreeSettings, binning: Binning, group_size: int) -> None:
-        """Keep only the bins of the rows from here on."""
-        targets, row_numbers = self._targets, np.concatenate([block.row_numbers for block in self._blocks[0]])
-        every = zip(self._blocks, (targets, *self._watched_targets), strict=True)
-        sets = [self._binned(blocks, own, plan, binning) for blocks, own in every]
-        self._held = HeldRows(sets, targets.values, targets.weights, settings, self.n_threads, row_numbers)
+    def begin(self, plan: FitPlan, binning: Binning, bagging: Bagging, grown: Forest) -> None:
+        """Keep only the bins of the rows from here on. `grown` has the new rounds so far."""
+        targets = self._targets
+        self._row_numbers = np.concatenate([block.row_numbers for block in self._blocks[0]])
+        margins = [own.margins(plan.base_margin) for own in (targets, *self._watched_targets)]
+        matrices = [_streamed(blocks, len(plan.schema)) for blocks in self._blocks]
+        if plan.start is not None:
+            self._add_margins(plan.start, matrices, margins)
+        units = self._row_numbers if targets.groups is None else targets.groups
+        self._start = StartingRows(plan.objective, plan.hessian_unit, targets, margins, units)
+        self.restart(bagging)
+        if grown.n_rounds:
+            self._add_margins(grown, matrices, self._bagged.margins)
+        self._columns = []
+        for matrix, blocks in zip(matrices, self._blocks, strict=True):
+            self._columns.append(bin_matrix(matrix, binning, self.n_threads))
+            blocks.clear()
+
+    def restart(self, bagging: Bagging) -> None:
+        self._bagged = BaggedRows(self._start, bagging)
+
+    def prepare(self, settings: TreeSettings, group_size: int) -> None:
+        """Make room for growing trees, after `begin` or `restart`."""
+        sets, targets = list(map(BinnedRows, self._columns, self._bagged.margins)), self._targets
+        self._held = HeldRows(
+            sets, targets.values, targets.weights, settings, self.n_threads, self._row_numbers
+        )
         self._trees = ShardTrees(self._held, group_size, self.n_threads)
-        self._objective, self._columns = plan.objective, read_only(targets.values.T)
-        if len(row_numbers):
-            self._write_gradients = plan.objective._gradient_writer(targets, plan.hessian_unit)
+
+    def on_bagged(self, method: Callable[..., list[Any]], *arguments: Any) -> list[Any]:
+        return method(self._bagged, *arguments) if len(self._row_numbers) else []
 
     def round_sums(self) -> np.ndarray | None:
-        return self._objective._round_sums(self._held.margins, self._columns)
+        return self._bagged.round_sums()
 
     def write_gradients(self, *round_sums: np.ndarray) -> None:
-        if self._held.margins.size:
-            self._write_gradients(self._held.margins, self._held.gradient_pairs, self.n_threads, *round_sums)
+        self._bagged.write_gradients(
+            self._held.margins, self._held.gradient_pairs, self.n_threads, *round_sums
+        )
 
     def trees(self, method: str, *arguments: Any) -> Any:
         with helpers_at(self._trees.board):
             return getattr(self._trees, method)(*arguments)
 
-    def score(self, wanted: Sequence[Sequence[Metric]]) -> list[tuple[int, list[Any]]]:
+    def score(self, wanted: Sequence[Sequence[Metric]], shift: float) -> list[tuple[int, list[Any]]]:
         """For each eval set with rows here: its number, and a part of each of its metrics."""
         parts = []
-        for number, (rows, targets) in enumerate(zip(self._held.watched, self._watched_targets, strict=True)):
+        for number, targets in enumerate(self._watched_targets):
             if len(values := targets.values):
-                predictions = self._objective._transform_margins(rows.margins.copy())
+                predictions = self._start.objective._transform_margins(
+                    self._bagged.mean_margins(number + 1, shift)
+                )
                 truth = values[:, 0] if values.shape[1] == 1 else values, targets.weights, targets.groups
                 parts.append((number, [metric._part(predictions, *truth) for metric in wanted[number]]))
         return parts
 
-    def _binned(self, blocks: list[Block], targets: Targets, plan: FitPlan, binning: Binning) -> BinnedRows:
-        margins = targets.margins(plan.base_margin)
-        matrix = StreamedMatrix(
-            (margins.shape[1], len(plan.schema)), lambda: (each.matrix for each in blocks)
-        )
-        if plan.start is not None:
-            add_by_batch(plan.start.add_margins, matrix, margins, self.n_threads)
-        columns = bin_matrix(matrix, binning, self.n_threads)
-        blocks.clear()
-        return BinnedRows(columns, margins)
+    def _add_margins(
+        self, trees: Ensemble, matrices: list[StreamedMatrix], margins: list[np.ndarray]
+    ) -> None:
+        for matrix, own in zip(matrices, margins, strict=True):
+            add_by_batch(trees.add_margins, matrix, own, self.n_threads)
+
+
+def _streamed(blocks: list[Block], n_features: int) -> StreamedMatrix:
+    n_rows = sum(len(block.row_numbers) for block in blocks)
+    return StreamedMatrix((n_rows, n_features), lambda: (block.matrix for block in blocks))
 
 
 def _vectors(targets: Targets) -> list[np.ndarray | None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from boostgate.distributed.learner import ClusterLearner
 from boostgate.evaluation.sets import EvalSet, Scorer
 from boostgate.metrics.base import Metric
 from boostgate.predictions import Predictions
-from boostgate.training.stepper import Stepper
+from boostgate.training.bags import Bagging
+from boostgate.training.plan import FitRequest
+from boostgate.training.stepper import Stepper, T
 
 
 class _Scores:
@@ -21,6 +24,7 @@ class _Scores:
         self._learner = learner
         self._wanted: list[list[Metric]] = [[] for _ in learner.watched]
         self._round, self._values = -1, list[list[float]]()
+        self.shift = 0.0  # of the margins
 
     def default_metric(self) -> Metric:
         return metrics.get(self._learner.plan.objective.default_metric)
@@ -34,7 +38,8 @@ class _Scores:
 
         def score(_: Predictions) -> float:
             if self._round != self._learner.checkpoint():
-                self._values, self._round = self._learner.scores(self._wanted), self._learner.checkpoint()
+                self._values = self._learner.scores(self._wanted, self.shift)
+                self._round = self._learner.checkpoint()
             return self._values[number][wanted.index(metric)]
 
         return score
@@ -55,16 +60,25 @@ class _RemoteSet(EvalSet):
 
 
 class ClusterTrainer(Stepper):
-    def __init__(self, learner: ClusterLearner, rows: Any, eval_sets: list[EvalSet]) -> None:
-        super().__init__(learner.plan, learner)
-        scores, self._rows = _Scores(learner), rows
-        self._watched = [_RemoteSet(given, number, scores) for number, given in enumerate(eval_sets)]
+    def __init__(
+        self, request: FitRequest, learner: ClusterLearner, rows: Any, eval_sets: list[EvalSet]
+    ) -> None:
+        self._cluster, self._scores, self._rows = learner, _Scores(learner), rows
+        super().__init__(request, learner.plan, learner)
+        self._watched = [_RemoteSet(given, number, self._scores) for number, given in enumerate(eval_sets)]
 
     def predictions(self) -> list[tuple[Predictions, EvalSet]]:
         """They stay on the workers. These have no rows, and stand for them before an evaluator."""
+        self._scores.shift = self._latest.shift
         one = self.objective._transform_margins(self._plan.base_margin[:, None].copy())
         none = Predictions(one.kind, np.array(one.output[:0]))
         return [(none, eval_set) for eval_set in self._watched]
+
+    def _gather(self, method: Callable[..., list[T]], *arguments: Any) -> list[T]:
+        return self._cluster.gather(method, *arguments)
+
+    def _restart(self, bagging: Bagging) -> None:
+        self._cluster.restart(bagging)
 
     def _is_training_data(self, eval_set: EvalSet) -> bool:
         return eval_set.dataset is self._rows

@@ -10,8 +10,10 @@ from boostgate.distributed.coordinator import Coordinator
 from boostgate.distributed.shard import Block, Shard
 from boostgate.distributed.transport.relay import Branch
 from boostgate.distributed.transport.wire import HistogramSum, Shrinker
+from boostgate.training.bags import Bagging
 from boostgate.training.trainer import Trainer
 from boostgate.tree.booster import GBTree
+from boostgate.tree.forest import Forest
 
 _ROWS = 120
 
@@ -22,7 +24,8 @@ def warm_up() -> None:
     plan = Trainer(data, "absolute", booster=booster)._plan
     rows = Block(DenseMatrix(X), plan.task.targets(data), np.arange(_ROWS))
     coordinator = Coordinator(Branch(Shard([[rows], [rows]], 1), links=[], check=lambda: None), 1)
-    coordinator.begin(plan, plan.tree_settings(), coordinator.choose_bins(plan, booster.max_bins))
+    binning = coordinator.choose_bins(plan, booster.max_bins)
+    coordinator.begin(plan, plan.tree_settings(), binning, Bagging(), Forest.join([]))
     for number in range(2):  # a tree is applied in the round after its own
         coordinator.grow_round(number, 0.1)
     histograms = np.zeros((1, 2), np.int64)

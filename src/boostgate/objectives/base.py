@@ -25,8 +25,19 @@ if TYPE_CHECKING:
 GradientWriter = Callable[[np.ndarray, np.ndarray, int], None]
 
 _SHORTCUTS = {
-    "compute_gradients": ("_gradient_writer", "_round_sums", "_best_constant", "_hessian_unit"),
-    "transform_prediction": ("_transform_margins", "_transform_row", "base_score_to_margin"),
+    "compute_gradients": (
+        "_gradient_writer",
+        "_round_sums",
+        "_best_constant",
+        "_hessian_unit",
+        "_predicts_mean_by_log",
+    ),
+    "transform_prediction": (
+        "_transform_margins",
+        "_transform_row",
+        "base_score_to_margin",
+        "_predicts_mean_by_log",
+    ),
 }
 
 
@@ -191,6 +202,10 @@ class Objective(ABC):
 
     def _has_noisy_targets(self) -> bool:
         """Whether one row says little, as with counts and costs, whose variance grows with their mean."""
+        return False
+
+    def _predicts_mean_by_log(self) -> bool:
+        """Whether its one prediction is exp(margin), and estimates the target's mean."""
         return False
 
     def _wants_calibration(self) -> bool:

@@ -69,6 +69,9 @@ class _LogLink(Elementwise):
     def _has_noisy_targets(self) -> bool:
         return True
 
+    def _predicts_mean_by_log(self) -> bool:
+        return True
+
     def check_targets(self, targets: np.ndarray) -> None:
         cure = f"The {self.name} objective needs targets of 0 or more; 'squared' takes any."
         refuse_targets(targets, targets < 0, cure)

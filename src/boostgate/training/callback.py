@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -46,6 +47,10 @@ class Callback:
 
     def on_end(self, progress: Progress) -> None:
         """Called however the fit ends, with the last finished round."""
+
+    def _before_trials(self) -> float:
+        """Called before `on_start` if trials are to choose the rounds. Returns the seconds they may take."""
+        return math.inf
 
 
 class FunctionCallback(Callback):

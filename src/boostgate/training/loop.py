@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Sequence
 from typing import Any, assert_never
 
@@ -17,6 +18,7 @@ from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.support.parameters import check_integer, checked_keywords
 from boostgate.training.callback import AnyCallback, Callback, FunctionCallback, Progress
+from boostgate.training.round_search import choose_rounds
 from boostgate.training.stepper import Stepper
 from boostgate.training.trainer import Trainer
 
@@ -40,6 +42,7 @@ def train(
     *,
     booster: Booster | None = None,
     n_rounds: int | None = None,
+    n_bags: int = 1,
     eval_sets: Sequence[EvalSet | Dataset] | None = (),
     evaluator: Evaluator | None = None,
     callbacks: Sequence[AnyCallback] | None = (),
@@ -53,10 +56,11 @@ def train(
 ) -> Model:
     """Fit a model. With an eval set it is the one of the best round, unless `restore_best=False`.
 
-    `objective=None` is inferred from the labels. `n_rounds=None` suits the data, and with an eval set it
-    stops once the score no longer improves. `init_model` gets `n_rounds` more rounds, and supplies the
-    objective, booster and seed that are not given. Without it the seed is 0. `classes` lists labels that
-    these rows may lack.
+    `objective=None` is inferred from the labels. `n_rounds=None` stops once the eval set's score no longer
+    improves; without one, trials on held-out rows choose the rounds for a fit on all rows. `n_bags` above 1
+    gives the mean of so many fits on parts of the rows, as one model. `init_model` gets `n_rounds` more
+    rounds, and supplies the objective, booster and seed that are not given. Without it the seed is 0.
+    `classes` lists labels that these rows may lack.
     """
     loop = Loop(n_rounds, evaluator, callbacks, restore_best)
     trainer = Trainer(
@@ -64,6 +68,7 @@ def train(
         objective,
         booster=booster,
         eval_sets=eval_sets,
+        n_bags=n_bags,
         init_model=init_model,
         base_score=base_score,
         positive_label=positive_label,
@@ -122,9 +127,18 @@ class Loop:
                 "Put held-out data first, or name it in EarlyStoppingConfig(eval_set=...).",
             )
         first = trainer.n_rounds
-        count = trainer._default_rounds(self._has_eval_set) if self._n_rounds is None else self._n_rounds
+        count = self._automatic_rounds(trainer) if self._n_rounds is None else self._n_rounds
         self._best: object = None
         self._progress = Progress(trainer, self.evaluator, first, first + count, first)
+
+    def _automatic_rounds(self, trainer: Stepper) -> int:
+        if self._has_eval_set:
+            return trainer._default_rounds(has_eval_set=True)
+        seconds = min((callback._before_trials() for callback in self._callbacks), default=math.inf)
+        try:
+            return choose_rounds(trainer, seconds)
+        except KeyboardInterrupt as interrupt:
+            raise TrainingInterrupted(None).with_traceback(interrupt.__traceback__) from None
 
     def _boost(self, trainer: Stepper) -> None:
         for round in range(self._progress.first_round, self._progress.end_round):
@@ -134,15 +148,24 @@ class Loop:
             converged = self._n_rounds is None and trainer._has_converged()
             action = self._evaluate(round, force=converged or round + 1 == self._progress.end_round)
             stop = self._obey(round, action) or converged
-            if stop and self._has_eval_set and isinstance(action, Skip):  # this became the last round
-                self._obey(round, self._evaluate(round, force=True))
+            if stop and isinstance(action, Skip):  # this became the last round
+                action = self._evaluate(round, force=True)
+                if self._has_eval_set:
+                    self._obey(round, action)
             if stop:
                 return
 
     def _evaluate(self, round: int, force: bool) -> EvalAction:
-        if not self._has_eval_set or not (force or self.evaluator._is_due(round)):
+        if not (force or (self._has_eval_set and self.evaluator._is_due(round))):
             return Skip()
-        return self.evaluator.evaluate(round, self._progress.trainer.predictions(), force=True)
+        trainer = self._progress.trainer
+        if self._n_rounds is None:  # before scoring, so that a score is that of the model which is returned
+            trainer._match_total()
+        return (
+            self.evaluator.evaluate(round, trainer.predictions(), force=True)
+            if self._has_eval_set
+            else Skip()
+        )
 
     def _obey(self, round: int, action: EvalAction) -> bool:
         """Act on the evaluator's word and tell the callbacks. Returns whether to stop."""

@@ -16,12 +16,14 @@ from boostgate.learning import Booster, DataShape, Ensemble
 from boostgate.linear.booster import GBLinear
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
-from boostgate.objectives.targets import TargetSummary
+from boostgate.objectives.targets import Targets, TargetSummary
 from boostgate.support.parameters import check_integer
 from boostgate.training.task import Task
 from boostgate.training.warm_start import continued_booster, continued_ensemble
 from boostgate.tree.booster import GBTree
 from boostgate.tree.settings import TreeSettings, tree_settings
+
+MAX_BAGS = 256
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,10 @@ class FitRequest:
     init_model: Model | None
     base_score: Any
     seed: int
+    n_bags: int
 
     @classmethod
-    def checked(cls, booster: Any, init_model: Any, base_score: Any, seed: Any) -> FitRequest:
+    def checked(cls, booster: Any, init_model: Any, base_score: Any, seed: Any, n_bags: Any) -> FitRequest:
         if not isinstance(booster, GBTree | GBLinear | None):
             raise ParameterError(f"booster is {booster!r}. Give GBTree(...) or GBLinear(...).")
         if not isinstance(init_model, Model | None):
@@ -45,7 +48,11 @@ class FitRequest:
             booster = continued_booster(booster, init_model)
         if seed is None:
             seed = 0 if init_model is None else init_model.seed
-        return cls(booster or GBTree(), init_model, base_score, check_integer("seed", seed, 0, 2**63 - 1))
+        n_bags = check_integer("n_bags", n_bags, 1, MAX_BAGS)
+        if n_bags > 1 and isinstance(booster, GBLinear):
+            raise ParameterError("n_bags is for trees; linear fits hardly differ. Leave it at 1.")
+        seed = check_integer("seed", seed, 0, 2**63 - 1)
+        return cls(booster or GBTree(), init_model, base_score, seed, n_bags)
 
     def schema_for(self, found: Schema) -> Schema:
         return found if self.init_model is None else self.init_model._schema.extended(found)
@@ -55,7 +62,7 @@ class FitRequest:
     ) -> FitPlan:
         """`summary` and `n_rows` leave out rows of weight 0, and the other weights have mean 1."""
         objective = task.objective._tuned(summary)
-        shape = DataShape(n_rows, len(schema), int((schema.n_categories >= 0).sum()))
+        shape = DataShape(n_rows, len(schema), int((schema.n_categories >= 0).sum()), typical_weight(summary))
         booster = self.booster._resolved(shape, objective)
         base_margin = self._base_margin(objective, summary)
         start = None if self.init_model is None else continued_ensemble(self.init_model, schema)
@@ -110,6 +117,17 @@ class FitPlan:
             columns=self.columns,
             has_offset=self.has_offset,
         )
+
+
+def typical_weight(summary: TargetSummary) -> float:
+    mean_log = summary.mean(_log_weight_terms)
+    return float(np.exp(mean_log[0])) if len(mean_log) and np.isfinite(mean_log[0]) else 1.0
+
+
+def _log_weight_terms(targets: Targets) -> np.ndarray:
+    """Divided by the weights, since the mean multiplies by them."""
+    weights = targets.weights
+    return targets.values[:, :0] if weights is None else (np.log(weights) / weights)[:, None]
 
 
 def special_columns(data: Dataset) -> dict[str, Any]:

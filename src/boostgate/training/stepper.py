@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import dataclasses
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from boostgate.errors import ParameterError
 from boostgate.evaluation.sets import EvalSet
@@ -12,25 +18,39 @@ from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.predictions import Predictions
 from boostgate.support.parameters import check_number
-from boostgate.training.plan import FitPlan
+from boostgate.training.bags import BaggedRows, Bagging
+from boostgate.training.plan import FitPlan, FitRequest
+from boostgate.tree.booster import GBTree
+from boostgate.tree.forest import Forest
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
 class _LearnerState:
     learner: Learner
     state: object
+    shift: float = 0.0  # what is added to its margins, so that it matches the training total
 
 
 class Stepper(ABC):
-    """A plan and the learner that carries it out. Subclasses say where the eval sets' predictions are."""
+    """A plan and the learner that carries it out. Subclasses know where the rows are."""
 
-    def __init__(self, plan: FitPlan, learner: Learner) -> None:
+    def __init__(self, request: FitRequest, plan: FitPlan, learner: Learner) -> None:
         self._plan = plan
         self._learner = learner
-        self._n_rounds = 0 if plan.start is None else plan.start.n_rounds
+        self._n_rounds = self._first_round = 0 if plan.start is None else plan.start.n_rounds
         self._learning_rate = float(plan.booster.learning_rate or 0)
         self._latest = _LearnerState(learner, learner.checkpoint())
         self._is_broken = False
+        self._rate_is_automatic = request.booster.learning_rate is None
+        self._grows_trees = isinstance(plan.booster, GBTree)
+        self._scale = 1.0  # of the new trees
+        self._bagging = Bagging()
+        if request.n_bags > 1:
+            n_units = max(self._gather(BaggedRows.count_units))
+            self._bagging = Bagging(request.n_bags, n_units=n_units, seed=plan.seed)
+            self._restart(self._bagging)
 
     @property
     def n_rounds(self) -> int:
@@ -73,7 +93,35 @@ class Stepper(ABC):
         checkpoint = self._latest if checkpoint is None else checkpoint
         if not isinstance(checkpoint, _LearnerState) or checkpoint.learner is not self._learner:
             raise ParameterError("That checkpoint is not from this trainer's checkpoint().")
-        return self._plan.model(self._learner.ensemble(checkpoint.state))
+        ensemble = self._learner.ensemble(checkpoint.state)
+        if ensemble.n_rounds > self._first_round and (self._scale != 1 or checkpoint.shift):
+            ensemble = _corrected(cast(Forest, ensemble), self._first_round, self._scale, checkpoint.shift)
+        return self._plan.model(ensemble)
+
+    @abstractmethod
+    def _gather(self, method: Callable[..., list[T]], *arguments: Any) -> list[T]:
+        """Call a method of `BaggedRows` wherever there are rows, and join the results."""
+
+    @abstractmethod
+    def _restart(self, bagging: Bagging) -> None:
+        """Drop the learner's new trees, and begin again on the same bins. Never after a plain round."""
+
+    def _settle(self, learning_rate: float, scale: float) -> None:
+        """Take on what trials have chosen."""
+        booster = dataclasses.replace(cast(GBTree, self.booster), learning_rate=learning_rate)
+        self._plan = dataclasses.replace(self._plan, booster=booster)
+        self._learning_rate, self._scale = learning_rate, scale
+
+    def _match_total(self) -> None:
+        """Make the current model's predictions add up to the targets, if the link is a logarithm."""
+        if not (self._grows_trees and self.objective._predicts_mean_by_log()):
+            return
+        try:
+            observed, predicted = map(sum, zip(*self._gather(BaggedRows.totals), strict=True))
+        except OverflowError:
+            return
+        if observed > 0 and predicted > 0:
+            self._latest = dataclasses.replace(self._latest, shift=math.log(observed / predicted))
 
     def _advance(self) -> None:
         if self._is_broken:
@@ -94,3 +142,13 @@ class Stepper(ABC):
 
     def _is_training_data(self, eval_set: EvalSet) -> bool:
         return False
+
+
+def _corrected(forest: Forest, first_round: int, scale: float, shift: float) -> Forest:
+    """The shift goes into the last round, so that the base score and the earlier rounds stay as they are."""
+    first, last = forest.tree_starts[forest.round_starts[[first_round, -2]]]
+    values = np.array(forest.values)
+    values[first:] *= scale
+    n_trees = forest.n_trees - forest.round_starts[-2]
+    values[last:] += (forest.features[last:] < 0) * (shift / n_trees)
+    return dataclasses.replace(forest, values=values)

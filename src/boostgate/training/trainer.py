@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,9 +23,11 @@ from boostgate.predictions import Predictions
 from boostgate.runtime.sums import exact_mean
 from boostgate.runtime.threads import resolve_threads
 from boostgate.support.parameters import checked_keywords
+from boostgate.training.bags import BaggedRows, Bagging, StartingRows
 from boostgate.training.plan import FitPlan, FitRequest, special_columns
-from boostgate.training.stepper import Stepper
+from boostgate.training.stepper import Stepper, T
 from boostgate.training.task import choose_task
+from boostgate.tree.learner import TreeLearner
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -61,6 +63,7 @@ class Trainer(Stepper):
         *,
         booster: Booster | None = None,
         eval_sets: Sequence[EvalSet | Dataset] | None = (),
+        n_bags: int = 1,
         init_model: Model | None = None,
         base_score: float | Sequence[float] | None = None,
         positive_label: Any = None,
@@ -70,7 +73,7 @@ class Trainer(Stepper):
     ) -> None:
         self._data = data
         self._n_threads = resolve_threads(n_threads)
-        request = FitRequest.checked(booster, init_model, base_score, seed)
+        request = FitRequest.checked(booster, init_model, base_score, seed, n_bags)
         task = choose_task(data, objective, init_model, positive_label, classes)
         targets = task.targets(data)
         kept = data._without_zero_weights()
@@ -80,24 +83,32 @@ class Trainer(Stepper):
         self._watched = [self._watch(plan, eval_set) for eval_set in named_sets(eval_sets)]
         if plan.objective._wants_calibration() and not self._watched:
             raise ParameterError("calibrate=True needs held-out rows. Pass eval_sets=[EvalSet(valid)].")
+        train, watched = self._rows(plan, kept, targets), [rows for rows, _ in self._watched]
+        margins = [rows.margins for rows in (train, *watched)]
+        units = None if targets.groups is None else np.unique(targets.groups, return_inverse=True)[1]
+        self._start = StartingRows(plan.objective, plan.hessian_unit, targets, margins, units)
+        self._bagged = BaggedRows(self._start, Bagging())
         problem = Problem(
-            train=self._rows(plan, kept, targets),
+            train=train,
             n_categories=schema.n_categories,
             feature_names=schema.names,
             targets=targets.values,
             weights=targets.weights,
             groups=targets.groups,
             objective=plan.objective,
-            write_gradients=plan.objective._gradient_writer(targets, plan.hessian_unit),
-            watched=[rows for rows, _ in self._watched],
+            write_gradients=self._bagged.write_gradients,
+            watched=watched,
             seed=plan.seed,
             n_threads=self._n_threads,
         )
-        super().__init__(plan, plan.booster._learner(problem, plan.start))
+        super().__init__(request, plan, plan.booster._learner(problem, plan.start))
 
     def predictions(self) -> list[tuple[Predictions, EvalSet]]:
-        transform = self.objective._transform_margins
-        return [(transform(rows.margins.copy()), eval_set) for rows, eval_set in self._watched]
+        transform, shift = self.objective._transform_margins, self._latest.shift
+        return [
+            (transform(self._bagged.mean_margins(number, shift)), eval_set)
+            for number, (_, eval_set) in enumerate(self._watched, 1)
+        ]
 
     def model(self, checkpoint: object = None) -> Model:
         model = super().model(checkpoint)
@@ -108,6 +119,13 @@ class Trainer(Stepper):
         margins = model.predict_raw(data, n_threads=self._n_threads).output
         shift = self.objective.compute_base_score(targets.values, targets.weights, margins)
         return dataclasses.replace(self._plan, base_margin=model.base_margin + shift).model(model._ensemble)
+
+    def _gather(self, method: Callable[..., list[T]], *arguments: Any) -> list[T]:
+        return method(self._bagged, *arguments)
+
+    def _restart(self, bagging: Bagging) -> None:
+        self._bagged = rows = BaggedRows(self._start, bagging)
+        cast(TreeLearner, self._learner).restart(rows.margins, rows.write_gradients, bagging.n_sampled_copies)
 
     def _rows(self, plan: FitPlan, data: Dataset, targets: Targets) -> Rows:
         matrix, margins = plan.schema.encode(data), targets.margins(plan.base_margin)

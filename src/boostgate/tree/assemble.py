@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,15 +25,28 @@ class GrownRounds:
 
     def __init__(self, start: Forest | None, binning: Binning, stored_features: np.ndarray) -> None:
         self._start, self._binning, self._features = start or Forest.join([]), binning, stored_features
+        self.restart(0)
+
+    def restart(self, n_bags: int) -> None:
+        """With bags, a round has trees for so many copies of the outputs, and the model is their mean."""
         self.new: list[list[GrownTree]] = []
+        self._n_bags = n_bags
 
     def __len__(self) -> int:
         return self._start.n_rounds + len(self.new)
 
     def forest(self, n_new: object) -> Forest:
         assert isinstance(n_new, int)
-        grown = _assemble(self.new[:n_new], self._binning, self._features)
+        grown = self.as_grown(n_new)
+        if self._n_bags > 1 and n_new:
+            outputs = grown.tree_outputs % (len(self.new[0]) // self._n_bags)
+            shares = {name: getattr(grown, name) / self._n_bags for name in ("values", "gains")}
+            grown = dataclasses.replace(grown, tree_outputs=outputs, **shares)
         return Forest.join([self._start, grown]) if self._start.n_rounds else grown
+
+    def as_grown(self, n_new: int) -> Forest:
+        """New rounds alone, with each bag's outputs apart."""
+        return _assemble(self.new[:n_new], self._binning, self._features)
 
 
 def _assemble(rounds: Sequence[Sequence[GrownTree]], binning: Binning, stored_features: np.ndarray) -> Forest:

@@ -12,29 +12,33 @@ from boostgate.learning import DataShape
 from boostgate.objectives.base import Objective
 from boostgate.predictions import TaskKind
 
+MAX_DISTANCE = 200.0
+
 
 def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dict[str, Any]:
     """`given`, the settings that the user has made, and a value for all others."""
     thousands = shape.n_rows / 1000
     is_multiclass = objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION
     is_unsampled = given.get("subsample") == 1 and given.get("colsample_node") == 1
+    # Where a few rows hold most of the weight, penalties sized for the mean would freeze all the others.
+    row = float(f"{_clip(2 * shape.typical_weight, 1e-9, 1):.1g}")
     return {
         "learning_rate": round(_clip(0.035 * thousands**0.2, 0.03, 0.15) * (1.5 if is_multiclass else 1), 3),
         "max_leaves": _max_leaves(
             given, thousands, 2 if is_multiclass else 0.5 if objective._has_noisy_targets() else 1
         ),
         "min_samples_leaf": _min_samples_leaf(shape.n_rows, objective),
-        "min_child_weight": 1e-3,
+        "min_child_weight": 1e-3 * row,
         # Each of many classes has small hessians; a larger penalty would take thousands of rounds to undo.
-        "l2": min(0.05 if is_multiclass else 1.0, shape.n_rows / 200),
+        "l2": min(0.05 if is_multiclass else 1.0, shape.n_rows / 200) * row,
         # Who sets l2 has said how leaves are to shrink, and who turns sampling off wants no randomness.
-        "smoothing": 0.0 if "l2" in given else min(20.0, shape.n_rows / 30),
+        "smoothing": 0.0 if "l2" in given else min(20.0, shape.n_rows / 30) * row,
         "split_noise": 0.0 if is_unsampled else min(2.0, shape.n_rows / 100),
         "subsample": 0.3 if given["sampling"] == "goss" else 1.0,
         "colsample_node": 1.0
         if given["colsample_tree"] < 1
         else round(_clip(4 / shape.n_features, 0.5, 1), 2),
-        "category_smoothing": min(30.0, shape.n_rows / 30),
+        "category_smoothing": min(30.0, shape.n_rows / 30) * row,
         "category_penalty": 1.0,
     } | given
 
@@ -42,12 +46,16 @@ def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dic
 def default_rounds(learning_rate: float, shape: DataShape, objective: Objective, has_eval_set: bool) -> int:
     """Rounds times rate is how far boosting goes. With an eval set, it is a bound that is seldom reached."""
     if has_eval_set:
-        distance = 200.0
+        distance = MAX_DISTANCE
     elif objective._has_noisy_targets():
         distance = 5.0
     else:
         distance = _clip(7 * (shape.n_rows / 1000) ** 0.2, 8, 30)
-    return int(_clip(math.ceil(distance / learning_rate), 20, 20_000))
+    return max(20, rounds_for(distance, learning_rate))
+
+
+def rounds_for(distance: float, learning_rate: float) -> int:
+    return min(math.ceil(distance / learning_rate), 20_000)
 
 
 def _max_leaves(given: dict[str, Any], thousands: float, factor: float) -> int:

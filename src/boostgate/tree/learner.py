@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from boostgate.data.matrix import DenseMatrix
 from boostgate.data.streamed import StreamedMatrix
 from boostgate.learning import Problem
+from boostgate.objectives.base import GradientWriter
 from boostgate.runtime.board import helpers_at
 from boostgate.runtime.threads import run_tasks
 from boostgate.tree.assemble import GrownRounds, GrownTree
@@ -33,6 +35,17 @@ class TreeLearner:
         binning, sets = _bin_problem(problem, max_bins)
         self._settings, self._rows = settings, _LocalRows(problem, sets, settings)
         self._rounds = GrownRounds(start, binning, self._rows.features)
+        self._given = problem, settings, [each.columns for each in sets]
+
+    def restart(self, margins: Sequence[np.ndarray], write_gradients: GradientWriter, n_bags: int) -> None:
+        """Begin again on the same bins, from these margins of the training rows and the eval sets."""
+        problem, settings, columns = self._given
+        del self._rows  # its memory is needed for the next
+        self._settings, sets = settings.for_bags(n_bags), list(map(BinnedRows, columns, margins))
+        self._rows = _LocalRows(
+            dataclasses.replace(problem, write_gradients=write_gradients), sets, self._settings
+        )
+        self._rounds.restart(n_bags)
 
     def step(self, learning_rate: float) -> None:
         self._rounds.new.append(grow_round(self._rows, self._settings, len(self._rounds), learning_rate))

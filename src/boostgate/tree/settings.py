@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import numbers
 from collections.abc import Mapping, Sequence
@@ -34,6 +35,15 @@ class TreeSettings:
     @property
     def max_leaves(self) -> int:
         return int(self.record["max_leaves"][0])
+
+    def for_bags(self, n_bags: int) -> TreeSettings:
+        """For so many copies of the outputs, whose gradients mark the rows that each leaves out; or 0."""
+        if not n_bags:
+            return self
+        record = self.record.copy()
+        record["presampled"] = True
+        quantiles = None if self.leaf_quantiles is None else np.tile(self.leaf_quantiles, n_bags)
+        return dataclasses.replace(self, record=record, leaf_quantiles=quantiles)
 
 
 def tree_settings(

@@ -163,6 +163,44 @@ def test_keeping_the_bins_of_large_data_once_changes_nothing(monkeypatch, order)
     assert_same_trees(twice, fit(np.asarray(X, order=order), y, **settings))
 
 
+def few_values(n_rows, n_features, seed=0):
+    """Features of 1 to 40 values, some with gaps; the first two are categories."""
+    rng = np.random.default_rng(seed)
+    sizes = np.r_[6, 40, rng.choice([1, 2, 3, 7, 16, 300], n_features - 2)]
+    X = rng.integers(sizes, size=(n_rows, n_features)).astype(float)
+    y = np.sin(X @ rng.normal(size=n_features) / 9) + X[:, 0] % 2 + X[:, 1] % 3 + rng.normal(size=n_rows) / 4
+    X[:, ::3][rng.random(X[:, ::3].shape) < 0.1] = np.nan
+    return X, y
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+@pytest.mark.parametrize(("n_rows", "n_features"), [(3000, 9), (3000, 90), (34_000, 45)])
+def test_sharing_bytes_and_sweeping_rows_change_nothing(monkeypatch, n_rows, n_features, n_threads):
+    """Rows that are kept once do neither."""
+    X, y = few_values(n_rows, n_features)
+    settings = {
+        "categorical": [0, 1],
+        "max_leaves": 12,
+        "n_rounds": 3,
+        "subsample": 0.5,
+        "n_threads": n_threads,
+    }
+    usual = fit(X, y, **settings)
+    monkeypatch.setattr(learner, "MAX_VALUES_KEPT_TWICE", 0)
+    assert_same_trees(usual, fit(X, y, **settings))
+
+
+@pytest.mark.parametrize(
+    ("n_features", "share", "max_bins"), [(12, 0.1, 255), (70, 0.5, 255), (30, 0.8, 999)]
+)
+def test_tiles_of_only_a_trees_features_change_nothing(monkeypatch, n_features, share, max_bins):
+    X, y = few_values(9000, n_features)
+    settings = {"categorical": [0, 1], "n_rounds": 6, "colsample_tree": share, "max_bins": max_bins}
+    usual = fit(X, y, **settings)
+    monkeypatch.setattr(learner, "MIN_VALUES_TILED_BY_TREE", 0)
+    assert_same_trees(usual, fit(X, y, **settings))
+
+
 def test_losing_histograms_to_the_memory_limit_changes_nothing(monkeypatch):
     X, y = mixed_data(20_000)
     roomy = fit(X, y, max_leaves=60, n_rounds=2)

@@ -21,7 +21,7 @@ from boostgate.tree.forest import Forest
 from boostgate.tree.grow import nodes
 from boostgate.tree.grow.refit import merge_tallies
 from boostgate.tree.grow.sampling import GossRule
-from boostgate.tree.round import TreeGroup, TreeNodes, grow_round
+from boostgate.tree.round import TreeGroup, grow_round
 from boostgate.tree.settings import TreeSettings
 
 _TRIP_BYTES = 32 << 20  # of histograms, unless each tree asks for just one
@@ -91,7 +91,7 @@ class _ClusterTrees:
     def thin_out(self, rules: Sequence[GossRule]) -> None:
         self._tell("thin_out", rules)
 
-    def grow(self, keys: Sequence[int], scales: np.ndarray) -> Sequence[TreeNodes]:
+    def grow(self, keys: Sequence[int], scales: np.ndarray) -> Sequence[nodes.TreeNodes]:
         growing = self._growing[: len(keys)]
         for tree, key, scale, output in zip(growing, keys, scales, self.outputs, strict=True):
             tree.start(key, scale, self._floors[output])

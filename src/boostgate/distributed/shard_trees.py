@@ -13,10 +13,9 @@ from boostgate.runtime.jit import bare_kernel, task
 from boostgate.tree.binning.columns import count_cells
 from boostgate.tree.grow.fixed_point import SCALE
 from boostgate.tree.grow.histogram import add, new_histograms
-from boostgate.tree.grow.nodes import NO_NODE, ROOT, new_nodes
+from boostgate.tree.grow.nodes import NO_NODE, ROOT, TreeNodes, new_nodes
 from boostgate.tree.grow.partition import split_rows
-from boostgate.tree.grow.sharing import SharedRows, sample_root, sum_histogram
-from boostgate.tree.round import TreeNodes
+from boostgate.tree.grow.sharing import SharedRows, sample_root, sum_shard
 from boostgate.tree.rows import HeldGroup, HeldRows
 
 _MIN_VALUES_PER_THREAD = 200_000
@@ -40,9 +39,10 @@ class ShardTrees(HeldGroup):
 
     def start(self, keys: Sequence[int], scales: bytes) -> np.ndarray:
         """Returns the histogram of each tree's root."""
-        self._scales, held = np.frombuffer(scales, SCALE).copy()[:, None], self._held
-        for output, key, rows, scale in zip(self.outputs, keys, self._rows, self._scales, strict=False):
-            _sample(rows, held.gradients[output], held.settings.record, scale, key)
+        for at, (output, scale) in enumerate(zip(self.outputs, np.frombuffer(scales, SCALE), strict=True)):
+            rows = self._rows[at] = self._rows[at]._replace(gradients=self._held.gradients[output])
+            rows.scale[0] = scale
+            _sample(rows, self._held.settings.record, keys[at])
         no_sides = bytes(self._tried[0].sides[0].nbytes)
         return self.expand([(at, ROOT_EXPANSION.tobytes(), no_sides) for at in range(len(keys))])
 
@@ -54,9 +54,8 @@ class ShardTrees(HeldGroup):
         if len(self._sums) < firsts[-1] * self._n_threads:
             self._sums = new_histograms(firsts[-1] * self._n_threads, self._sums.shape[1] // 2)
         for (at, _, sides), own, first in zip(steps, expansions, firsts, strict=False):
-            _note_splits(*self._tried[at], own, np.frombuffer(sides, np.uint32))
-            gradients, sums = self._held.gradients[self.outputs[at]], self._sums[first:]
-            _expand(self._rows[at], *self._tried[at], own, gradients, self._scales[at], sums, firsts[-1])
+            _note_splits(self._tried[at], own, np.frombuffer(sides, np.uint32))
+            _expand(self._rows[at], self._tried[at], own, self._sums[first:], firsts[-1])
         return self._sums[: firsts[-1]]
 
     def finish(self, sizes: Sequence[int]) -> None:
@@ -71,17 +70,14 @@ class ShardTrees(HeldGroup):
 
 
 @bare_kernel
-def _sample(
-    rows: SharedRows, gradients: np.ndarray, settings: np.ndarray, scale: np.ndarray, key: int
-) -> None:
-    sample_root(rows, gradients, settings[0], scale[0], key)
+def _sample(rows: SharedRows, settings: np.ndarray, key: int) -> None:
+    sample_root(rows, settings[0], key)
 
 
 @bare_kernel
-def _note_splits(
-    nodes: np.ndarray, sides: np.ndarray, expansions: np.ndarray, their_sides: np.ndarray
-) -> None:
+def _note_splits(tree: TreeNodes, expansions: np.ndarray, their_sides: np.ndarray) -> None:
     """Record as much of the tree as routing needs."""
+    nodes, sides = tree
     n_words = sides.shape[1]
     for at in range(len(expansions)):
         step = expansions[at]
@@ -89,7 +85,7 @@ def _note_splits(
             nodes[ROOT].left = 0
         if step.parent != NO_NODE:
             parent = nodes[step.parent]
-            parent.left, parent.split.feature = step.left, step.feature
+            parent.left, parent.split = step.left, step.split
             for child in range(step.left, step.left + 2):
                 nodes[child].left, nodes[child].depth = 0, parent.depth + 1
             for word in range(n_words):
@@ -97,23 +93,9 @@ def _note_splits(
 
 
 @bare_kernel
-def _expand(
-    rows: SharedRows,
-    nodes: np.ndarray,
-    sides: np.ndarray,
-    expansions: np.ndarray,
-    gradients: np.ndarray,
-    scale: np.ndarray,
-    sums: np.ndarray,
-    stride: int,
-) -> None:
+def _expand(rows: SharedRows, tree: TreeNodes, expansions: np.ndarray, sums: np.ndarray, stride: int) -> None:
     n_threads, n_built = thread_count(rows.board), 0
-    share(
-        rows.board,
-        n_threads,
-        MIN_SHARED_COST,
-        _expand_shard(rows, nodes, sides, expansions, gradients, scale[0], sums, stride),
-    )
+    share(rows.board, n_threads, MIN_SHARED_COST, _expand_shard(rows, tree, expansions, sums, stride))
     for step in expansions:
         n_built += step.built != NO_NODE
     share(rows.board, n_threads, MIN_SHARED_COST, _add_up(n_threads, n_built, sums, stride))
@@ -121,23 +103,14 @@ def _expand(
 
 @task
 def _expand_shard(
-    shard: int,
-    thread: int,
-    rows: SharedRows,
-    nodes: np.ndarray,
-    sides: np.ndarray,
-    expansions: np.ndarray,
-    gradients: np.ndarray,
-    scale: Any,
-    sums: np.ndarray,
-    stride: int,
+    shard: int, thread: int, rows: SharedRows, tree: TreeNodes, expansions: Any, sums: Any, stride: int
 ) -> None:
-    at, own = shard * stride, range(shard, shard + 1)
+    at = shard * stride
     for step in expansions:
         if step.parent != NO_NODE:
-            split_rows(rows.columns, rows.routes, shard, nodes, sides, step.parent)
+            split_rows(rows.routes, shard, tree, step.parent)
         if step.built != NO_NODE:
-            sum_histogram(rows, rows.tiles.tiles, own, nodes, step.built, gradients, scale, thread, sums[at])
+            sum_shard(rows, shard, thread, tree.nodes, step.built, sums[at])
             at += 1
 
 

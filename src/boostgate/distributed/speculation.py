@@ -11,12 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from boostgate.runtime.jit import bare_kernel
+from boostgate.tree.binning.tiles import MEMBER
 from boostgate.tree.grow.histogram import cells_of, total
 from boostgate.tree.grow.nodes import (
     NO_NODE,
     PINNED,
     ROOT,
+    SPLIT,
     GrowingTree,
+    TreeNodes,
     is_full,
     may_split,
     new_tree,
@@ -26,13 +29,12 @@ from boostgate.tree.grow.nodes import (
     split_leaf,
 )
 from boostgate.tree.grow.search import SplitSearch, begin_search, end_search, new_search, search_features
-from boostgate.tree.round import TreeNodes
 from boostgate.tree.settings import TreeSettings
 
-# Divide the rows of `parent` by `feature` between `left` and the next node, then sum those of `built`.
+# Divide the rows of `parent` by `split` between `left` and the next node, then sum those of `built`.
 # `derived` gets what is left of the parent's histogram. Any of the three may be NO_NODE.
-EXPANSION = np.dtype([(name, "i8") for name in ("parent", "feature", "left", "built", "derived")])
-ROOT_EXPANSION = np.array([(NO_NODE, -1, NO_NODE, ROOT, NO_NODE)], EXPANSION)
+EXPANSION = np.dtype([*((name, "i8") for name in ("parent", "left", "built", "derived")), ("split", SPLIT)])
+ROOT_EXPANSION = np.array([(NO_NODE, NO_NODE, ROOT, NO_NODE, 0)], EXPANSION)
 
 ROOM = 3  # splits that may be tried, for each that the tree keeps
 # A leaf is split early if its gain is within about 20% of the least that the last tree kept.
@@ -57,7 +59,8 @@ class SpeculativeTree:
             new_search(features, 1, 1),
             _Replay(*np.zeros((3, 2 * max_leaves), np.int64)),
         )
-        self._expansions = np.zeros(2 * max_leaves, EXPANSION)
+        self._expansions, self._members = np.zeros(2 * max_leaves, EXPANSION), np.zeros(len(features), MEMBER)
+        self._members["feature"] = np.arange(len(features))
 
     def start(self, key: int, scale: np.void, floor: int) -> None:
         """`floor` is that of the last tree for this output."""
@@ -65,7 +68,14 @@ class SpeculativeTree:
 
     def take(self, expansions: np.ndarray, histograms: np.ndarray) -> None:
         """`histograms` has a row for each expansion that sums rows."""
-        _search(self.tried, self._search, self._key, expansions[expansions["built"] != NO_NODE], histograms)
+        _search(
+            self.tried,
+            self._search,
+            self._members,
+            self._key,
+            expansions[expansions["built"] != NO_NODE],
+            histograms,
+        )
 
     def next_expansions(self, limit: int) -> np.ndarray:
         """What the shards do next, for at most `limit` leaves. Once none sums rows, the tree is whole."""
@@ -87,7 +97,12 @@ class SpeculativeTree:
 
 @bare_kernel
 def _search(
-    tree: GrowingTree, search: SplitSearch, key: int, expansions: np.ndarray, histograms: np.ndarray
+    tree: GrowingTree,
+    search: SplitSearch,
+    members: np.ndarray,
+    key: int,
+    expansions: np.ndarray,
+    histograms: np.ndarray,
 ) -> None:
     for at in range(len(expansions)):
         pair = expansions[at].built, expansions[at].derived
@@ -95,7 +110,7 @@ def _search(
             open_root(tree, key, total(cells_of(histograms[at], tree.features[0])))
         begin_search(tree, search, pair)
         tree.histograms[tree.nodes[pair[0]].slot][:] = 0
-        search_features(tree, search, pair, range(len(tree.features)), histograms[at : at + 1], 0, 0)
+        search_features(tree, search, pair, members, histograms[at : at + 1], 0, 0)
         end_search(tree, search, pair, 1)
 
 
@@ -137,7 +152,7 @@ def _plan(
             break  # the room that is left may be needed for sure splits
         smaller, larger = split_leaf(tree, parent, n_tried)
         step, n, n_tried = out[n], n + 1, n_tried + 2
-        step.parent, step.feature, step.left = parent, node.split.feature, node.left
+        step.parent, step.split, step.left = parent, node.split, node.left
         step.built = step.derived = NO_NODE
         if is_full(2 * turn + 3, settings) or not may_split(tree.nodes[larger], settings):
             continue  # a turn can only come later, so the children of the last stay leaves

@@ -29,16 +29,62 @@ def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.gep(view.data, [index])
 
 
-@intrinsic
-def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+def _prefetch(array: Any, locality: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = builder.bitcast(_pointer(context, builder, array, args[0], args[1], 0), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])
+        builder.call(function, [address, _I32(0), _I32(locality), _I32(1)])
         return context.get_dummy_value()
 
     return types.void(array, types.int64), generate
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    return _prefetch(array, 3)
+
+
+@intrinsic
+def prefetch_far(typing_context: Any, array: Any, index: Any) -> Any:
+    """Into the second-level cache only."""
+    return _prefetch(array, 2)
+
+
+@intrinsic(prefer_literal=True)
+def stack_array(typing_context: Any, length: Any) -> Any:
+    """So many int64, not initialised, until the calling function returns. `length` is a constant."""
+    kind = types.Array(types.int64, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = cgutils.alloca_once(builder, _I64, length.literal_value)
+        data.align, array = 64, context.make_array(kind)(context, builder)
+        shape = [_I64(length.literal_value)]
+        context.populate_array(array, data=data, shape=shape, strides=[_I64(8)], itemsize=8, meminfo=None)
+        return array._getvalue()
+
+    return kind(length), generate
+
+
+@intrinsic
+def load_word(typing_context: Any, array: Any, index: Any) -> Any:
+    """Eight bytes from any place of a uint8 array, the first one lowest."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _pointer(context, builder, array, args[0], args[1], 8)
+        return builder.load(builder.bitcast(address, _I64.as_pointer()), align=1)
+
+    return types.int64(array, types.int64), generate
+
+
+@intrinsic
+def opaque(typing_context: Any, value: Any) -> Any:
+    """The same integer, of which the compiler knows nothing: it can't make a branch of arithmetic on it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.asm(ir.FunctionType(_I64, [_I64]), "", "=r,0", args, side_effect=False)
+
+    return types.int64(types.int64), generate
 
 
 @intrinsic
@@ -106,7 +152,8 @@ def store_permuted(
 
         items = builder.load(eight(2, args[3]), align=4)
         order = builder.load(eight(4, builder.shl(args[5], _I64(3))), align=4)
-        if "+avx2" in context.codegen().magic_tuple()[2].split(","):
+        _, cpu, features = context.codegen().magic_tuple()
+        if "+avx2" in features.split(",") or cpu in ("x86-64-v3", "x86-64-v4"):
             kind = ir.FunctionType(vector, [vector, vector])
             permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd")
             permuted = builder.call(permute, [items, order])

@@ -12,21 +12,24 @@ from boostgate.data.streamed import StreamedMatrix
 from boostgate.learning import Problem
 from boostgate.objectives.base import GradientWriter
 from boostgate.runtime.board import helpers_at
+from boostgate.runtime.memory import aligned_zeros
 from boostgate.runtime.threads import run_tasks
 from boostgate.tree.assemble import GrownRounds, GrownTree
 from boostgate.tree.binning.columns import bin_matrix
 from boostgate.tree.binning.cuts import Binning, find_bins, sample_rows
-from boostgate.tree.binning.tiles import ColumnCache, bin_by_row
+from boostgate.tree.binning.tiles import ColumnCache, bin_by_row, pack_bytes, some_tiles
 from boostgate.tree.forest import Forest
 from boostgate.tree.grow.grower import grow_tree
-from boostgate.tree.grow.nodes import new_tree
+from boostgate.tree.grow.nodes import TreeNodes, new_tree, sample_features
 from boostgate.tree.grow.search import new_search
-from boostgate.tree.round import TreeGroup, TreeNodes, grow_round
+from boostgate.tree.grow.sharing import SharedTiles, most_tasks, share_tiles
+from boostgate.tree.round import TreeGroup, grow_round
 from boostgate.tree.rows import BinnedRows, HeldGroup, HeldRows
 from boostgate.tree.settings import TreeSettings
 
 _MIN_VALUES_PER_THREAD = 40_000  # below this, waking a thread costs more than it saves
 _MAX_ROWS_FOR_A_TREE_PER_THREAD = 200_000
+MIN_VALUES_TILED_BY_TREE = 4_000_000  # from here on, it pays to copy out the features that a tree may use
 MAX_VALUES_KEPT_TWICE = 200_000_000  # beyond, a quarter of the memory is worth a little speed
 
 
@@ -117,14 +120,36 @@ class _OneTree(HeldGroup):
     def __init__(self, held: HeldRows, n_threads: int, cache: ColumnCache | None) -> None:
         settings, features = held.settings, held.columns.features
         super().__init__(held, 1, settings.max_leaves, n_threads)
-        self._tree = new_tree(features, settings.record, settings.constraints, settings.max_leaves)
-        self._search = new_search(features, max(n_threads, len(self._rows[0].parts)), n_threads)
-        self._cache = cache
+        tree = new_tree(features, settings.record, settings.constraints, settings.max_leaves)
+        self._tree, self._search = (
+            tree._replace(scale=self._rows[0].scale),
+            new_search(features, most_tasks(held.tiles, n_threads), n_threads),
+        )
+        self._cache, self._n_threads, self._share = (
+            cache,
+            n_threads,
+            float(settings.record["colsample_tree"][0]),
+        )
+        is_large = held.columns.bytes.size >= MIN_VALUES_TILED_BY_TREE and not len(held.columns.by_row)
+        self._room = (
+            aligned_zeros(held.tiles.bytes.shape, np.uint8) if is_large and self._share <= 0.8 else None
+        )
 
     def grow(self, keys: Sequence[int], scales: np.ndarray) -> Sequence[TreeNodes]:
-        tree, gradients = self._tree._replace(scale=scales), self._held.gradients[self.outputs[0]]
-        nodes = tree.nodes[: grow_tree(tree, self._search, self._rows[0], gradients, keys[0])]
+        tree, rows = self._tree, self._rows[0]._replace(gradients=self._held.gradients[self.outputs[0]])
+        if self._room is not None:
+            rows = rows._replace(tiling=self._own_tiles(keys[0], self._room))
+        tree.scale[:] = scales
+        nodes = tree.nodes[: grow_tree(tree, self._search, rows, keys[0])]
         if self._cache:
             self._cache.note(nodes)
         self._trees = [TreeNodes(nodes, tree.sides)]
         return self._trees
+
+    def _own_tiles(self, key: int, room: np.ndarray) -> SharedTiles:
+        columns, in_tree = self._held.columns, self._tree.in_tree
+        sample_features(in_tree, self._share, key)
+        tiles = some_tiles(self._held.tiles, columns, in_tree[columns.features["index"]], room)
+        if tiles is not self._held.tiles:
+            pack_bytes(self.board, columns, tiles)
+        return share_tiles(tiles, columns, self._n_threads)

@@ -9,8 +9,6 @@ import numpy as np
 from boostgate.data.matrix import Matrix, SparseMatrix
 from boostgate.runtime.jit import inline, inner, read_only
 
-_FEW_CUTS = 16  # up to here, comparing with every cut in vectors beats a binary search
-
 
 class MatrixView(NamedTuple):
     """Exactly one of `singles` and `doubles` holds the values. `row_starts` is empty unless sparse."""
@@ -54,13 +52,15 @@ def first_at_least(rising: np.ndarray, start: int, stop: int, value: float) -> i
 
 
 @inline
-def value_at(matrix: MatrixView, row: int, feature: int) -> float:
+def load_row(matrix: MatrixView, row: int, out: np.ndarray, holds_last: bool) -> None:
+    """For a sparse matrix, `out` holds the row before or else zeros."""
     if len(matrix.row_starts):
-        stop = matrix.row_starts[row + 1]
-        entry = first_at_least(matrix.features, matrix.row_starts[row], stop, feature)
-        return matrix.doubles[entry] if entry < stop and matrix.features[entry] == feature else 0.0
-    at = np.uint64(row * matrix.row_step + feature * matrix.feature_step)
-    return np.float64(matrix.singles[at]) if len(matrix.singles) else matrix.doubles[at]
+        for entry in range(matrix.row_starts[row - holds_last], matrix.row_starts[row + 1]):
+            out[matrix.features[entry]] = matrix.doubles[entry] if entry >= matrix.row_starts[row] else 0.0
+    else:
+        for feature in range(len(out)):
+            at = np.uint64(row * matrix.row_step + feature * matrix.feature_step)
+            out[feature] = np.float64(matrix.singles[at]) if len(matrix.singles) else matrix.doubles[at]
 
 
 @inner
@@ -73,24 +73,3 @@ def load_feature(matrix: MatrixView, feature: int, first_row: int, out: np.ndarr
     else:
         for i in range(len(out)):
             out[i] = matrix.doubles[np.uint64(at + i * matrix.row_step)]
-
-
-@inner
-def count_cuts_below(cuts: np.ndarray, values: np.ndarray, counts: np.ndarray) -> None:
-    """`searchsorted` without branches. NaN counts 0. `counts` is int64."""
-    n = len(values)
-    for i in range(n):
-        counts[i] = 0
-    if len(cuts) <= _FEW_CUTS:
-        for cut in cuts:
-            for i in range(n):
-                counts[i] += cut < values[i]
-        return
-    # Each pass halves every value's range of possible answers, and the values don't wait for each other.
-    possible = len(cuts) + 1
-    while possible > 1:
-        half = possible >> 1
-        ahead = cuts[half - 1 :]
-        for i in range(n):
-            counts[i] += half * (ahead[np.uint64(counts[i])] < values[i])
-        possible -= half

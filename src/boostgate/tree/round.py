@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -12,14 +12,10 @@ from boostgate.errors import DataError
 from boostgate.runtime.hashing import make_key
 from boostgate.tree.assemble import GrownTree
 from boostgate.tree.grow.fixed_point import SCALE, choose_scales
+from boostgate.tree.grow.nodes import TreeNodes
 from boostgate.tree.grow.refit import find_quantiles, restore_order
 from boostgate.tree.grow.sampling import GossRule, goss_rule
 from boostgate.tree.settings import TreeSettings
-
-
-class TreeNodes(NamedTuple):
-    nodes: np.ndarray
-    sides: np.ndarray
 
 
 class TreeGroup(Protocol):

@@ -11,11 +11,12 @@ from boostgate.runtime.jit import read_only
 from boostgate.tree.binning.columns import Columns
 from boostgate.tree.binning.tiles import make_tiles
 from boostgate.tree.grow import refit
+from boostgate.tree.grow.apply import add_tree
 from boostgate.tree.grow.fixed_point import N_COPIES, N_MAGNITUDES
+from boostgate.tree.grow.nodes import TreeNodes
 from boostgate.tree.grow.partition import RANGE, new_routes
 from boostgate.tree.grow.sampling import GossRule, thin_out
-from boostgate.tree.grow.sharing import add_tree, count_all_magnitudes, share_rows
-from boostgate.tree.round import TreeNodes
+from boostgate.tree.grow.sharing import count_all_magnitudes, share_rows
 from boostgate.tree.settings import TreeSettings
 
 
@@ -40,7 +41,7 @@ class HeldRows:
         self.settings, self.row_numbers, self.tiles = (
             settings,
             row_numbers,
-            make_tiles(self.columns, n_threads),
+            make_tiles(self.columns, settings.max_leaves, n_threads),
         )
         self.gradient_pairs = np.empty((*self.margins.shape, 2), np.float32)
         self.gradients = self.gradient_pairs.view(np.int64)[..., 0]
@@ -58,7 +59,7 @@ class HeldGroup:
         self._held, max_nodes = held, 2 * max_leaves
         first = share_rows(held.columns, held.tiles, held.row_numbers, max_nodes, n_threads)
         others = (new_routes(held.columns, n_threads, max_nodes) for _ in range(size - 1))
-        self._rows = [first, *(first._replace(routes=routes) for routes in others)]
+        self._rows = [first, *(first._replace(routes=routes, scale=first.scale.copy()) for routes in others)]
         self._watched_routes = [new_routes(columns, n_threads, max_nodes) for columns, _ in held.watched]
         self._shard_counts = np.empty((n_threads, N_COPIES, 2 * N_MAGNITUDES), np.uint32)
         self.board = first.board
@@ -66,8 +67,7 @@ class HeldGroup:
     def count_magnitudes(self) -> np.ndarray:
         counts = np.empty((len(self.outputs), 2 * N_MAGNITUDES), np.uint32)
         for at, output in enumerate(self.outputs):
-            count_all_magnitudes(self.board, self._held.gradients[output], self._shard_counts)
-            counts[at] = self._shard_counts[0, 0]
+            count_all_magnitudes(self.board, self._held.gradients[output], self._shard_counts, counts[at])
         return counts
 
     def thin_out(self, rules: Sequence[GossRule]) -> None:
@@ -89,9 +89,10 @@ class HeldGroup:
             leaves = np.column_stack((leaves, firsts[at] + places[at][leaves]))[
                 np.argsort(places[at][leaves])
             ]
-            rows = held.targets[output % len(held.targets)], held.margins[output], held.weights
-            routes = self._rows[at].routes
-            refit.gather_residuals(self.board, routes, nodes, leaves, rows, self._residuals, at * n_rows)
+            rows = refit.LeafRows(
+                nodes, leaves, held.targets[output % len(held.targets)], held.margins[output], held.weights
+            )
+            refit.gather_residuals(self.board, self._rows[at].routes, rows, self._residuals, at * n_rows)
 
     def tally(self, brackets: np.ndarray, n_buckets: int) -> np.ndarray:
         return refit.tally(self.board, self._residuals, brackets, n_buckets)
@@ -99,6 +100,6 @@ class HeldGroup:
     def apply(self, learning_rate: float) -> None:
         held, board = self._held, self.board
         for output, tree, rows in zip(self.outputs, self._trees, self._rows, strict=False):
-            add_tree(board, held.columns, rows.routes, True, *tree, learning_rate, held.margins[output])
-            for (columns, margins), routes in zip(held.watched, self._watched_routes, strict=True):
-                add_tree(board, columns, routes, False, *tree, learning_rate, margins[output])
+            add_tree(board, rows.routes, True, tree, learning_rate, held.margins[output])
+            for (_, margins), routes in zip(held.watched, self._watched_routes, strict=True):
+                add_tree(board, routes, False, tree, learning_rate, margins[output])

@@ -5,19 +5,23 @@ A feature is stored in one of three ways. The choice changes the speed, never th
 
 from __future__ import annotations
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
 from boostgate.data.streamed import StreamedMatrix
-from boostgate.runtime.jit import bare_kernel
+from boostgate.runtime.intrinsics import stack_array
+from boostgate.runtime.jit import bare_kernel, inner
 from boostgate.runtime.threads import run_blocks
-from boostgate.tree.binning.cuts import Binning, bin_values, by_feature
+from boostgate.tree.binning.cuts import Binning, by_feature
+from boostgate.tree.cut_index import CutIndex, count_cuts_below, index_cuts
 from boostgate.tree.matrix_view import MatrixView, load_feature, view_of
 
 BYTE, WIDE, SPARSE = 0, 1, 2
-BLOCK_ROWS = 256
+_BLOCK_ROWS = 256
+_VALUES_PER_TASK = 1 << 17
 
 # In order of storage. `index` is the user's numbering, `column` counts within the storage.
 # If that is -1, the last two find its bins in `Columns.by_row`.
@@ -32,11 +36,17 @@ class Columns(NamedTuple):
     entry_starts: np.ndarray  # compressed sparse columns; other rows are in the feature's `zero_bin`
     entry_rows: np.ndarray
     entry_bins: np.ndarray
-    by_row: np.ndarray  # uint8; if not empty, the tiles' words, and `bytes` holds only some features
+    by_row: np.ndarray  # uint8; if not empty, the tiles' bytes, and `bytes` holds only some features
 
 
-def rows_per_task(n_features: int, n_values: int) -> int:
-    return BLOCK_ROWS * (1 + n_values // (BLOCK_ROWS * n_features))
+class IndexedBinning(NamedTuple):
+    binning: Binning
+    cuts: CutIndex
+
+
+def index_binning(binning: Binning) -> IndexedBinning:
+    n_cuts = np.where(binning.categorical, 0, np.diff(binning.starts))
+    return IndexedBinning(binning, index_cuts(binning.table, binning.starts[:-1], n_cuts))
 
 
 def count_cells(features: np.ndarray) -> int:
@@ -65,49 +75,57 @@ def empty_columns(features: np.ndarray, n_rows: int) -> Columns:
 
 def bin_matrix(matrix: Matrix, binning: Binning, n_threads: int) -> Columns:
     columns = empty_columns(lay_out_features(binning, isinstance(matrix, SparseMatrix)), matrix.shape[0])
+    index = index_binning(binning)
     if not isinstance(matrix, SparseMatrix):
         for place, batch in (
             matrix.batches() if isinstance(matrix, StreamedMatrix) else [(slice(0, 0), matrix)]
         ):
-            fill_columns(columns, place.start, batch, binning, n_threads)
+            fill_columns(columns, place.start, batch, index, n_threads)
         return columns
     starts, rows, values = by_feature(matrix)
-    bins = np.empty(len(rows), np.uint16)
-    _bin_sparse(binning, starts, values, columns.features, bins, *_block_scratch())
-    return columns._replace(entry_starts=starts, entry_rows=rows, entry_bins=bins)
+    columns = columns._replace(
+        entry_starts=starts, entry_rows=rows, entry_bins=np.empty(len(rows), np.uint16)
+    )
+    _bin_sparse(index, values, columns)
+    return columns
 
 
 def fill_columns(
-    columns: Columns, first_row: int, batch: DenseMatrix, binning: Binning, n_threads: int
+    columns: Columns, first_row: int, batch: DenseMatrix, index: IndexedBinning, n_threads: int
 ) -> None:
-    matrix = view_of(batch)
+    fill = functools.partial(_bin_dense, index, view_of(batch), columns, first_row)
+    run_blocks(
+        fill,
+        batch.shape[0],
+        _BLOCK_ROWS * (1 + _VALUES_PER_TASK // (_BLOCK_ROWS * batch.shape[1])),
+        n_threads,
+    )
 
-    def fill(start: int, stop: int) -> None:
-        _bin_dense(binning, matrix, start, stop, columns, first_row, *_block_scratch())
 
-    run_blocks(fill, batch.shape[0], rows_per_task(batch.shape[1], 1 << 17), n_threads)
-
-
-def _block_scratch() -> tuple[np.ndarray, np.ndarray]:
-    return np.zeros(BLOCK_ROWS), np.zeros(BLOCK_ROWS, np.int64)
+@inner
+def _bin_values(index: IndexedBinning, feature: int, values: np.ndarray, bins: np.ndarray) -> None:
+    """`bins` is int64."""
+    binning = index.binning
+    if binning.categorical[feature]:
+        table = binning.table[binning.starts[feature] : binning.starts[feature + 1]]
+        for i in range(len(values)):
+            bins[i] = int(table[int(values[i])]) if 0 <= values[i] < len(table) else 0
+    else:
+        count_cuts_below(index.cuts, feature, values, bins)
+        for i in range(len(values)):
+            bins[i] += values[i] == values[i]
 
 
 @bare_kernel
 def _bin_dense(
-    binning: Binning,
-    matrix: MatrixView,
-    start: int,
-    stop: int,
-    columns: Columns,
-    shift: int,
-    values: np.ndarray,
-    bins: np.ndarray,
+    index: IndexedBinning, matrix: MatrixView, columns: Columns, shift: int, start: int, stop: int
 ) -> None:
-    for row in range(start, stop, len(values)):
-        n = min(len(values), stop - row)
+    values, bins = stack_array(_BLOCK_ROWS).view(np.float64), stack_array(_BLOCK_ROWS)
+    for row in range(start, stop, _BLOCK_ROWS):
+        n = min(_BLOCK_ROWS, stop - row)
         for feature in columns.features:
             load_feature(matrix, feature.index, row, values[:n])
-            bin_values(binning, feature.index, values[:n], bins)
+            _bin_values(index, feature.index, values[:n], bins)
             if feature.storage == BYTE:
                 narrow = columns.bytes[feature.column][shift + row :]
                 for i in range(n):
@@ -119,20 +137,14 @@ def _bin_dense(
 
 
 @bare_kernel
-def _bin_sparse(
-    binning: Binning,
-    starts: np.ndarray,
-    values: np.ndarray,
-    features: np.ndarray,
-    out: np.ndarray,
-    zeros: np.ndarray,
-    bins: np.ndarray,
-) -> None:
-    for feature in features:
-        bin_values(binning, feature.index, zeros[:1], bins)
+def _bin_sparse(index: IndexedBinning, values: np.ndarray, columns: Columns) -> None:
+    zero, bins, starts = stack_array(1).view(np.float64), stack_array(_BLOCK_ROWS), columns.entry_starts
+    zero[0] = 0
+    for feature in columns.features:
+        _bin_values(index, feature.index, zero, bins)
         feature.zero_bin = bins[0]
-        for start in range(starts[feature.index], starts[feature.index + 1], len(bins)):
-            stop = min(start + len(bins), starts[feature.index + 1])
-            bin_values(binning, feature.index, values[start:stop], bins)
+        for start in range(starts[feature.index], starts[feature.index + 1], _BLOCK_ROWS):
+            stop = min(start + _BLOCK_ROWS, starts[feature.index + 1])
+            _bin_values(index, feature.index, values[start:stop], bins)
             for i in range(stop - start):
-                out[start + i] = bins[i]
+                columns.entry_bins[start + i] = bins[i]

@@ -8,9 +8,8 @@ import numpy as np
 
 from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
 from boostgate.runtime.hashing import make_key, mark_sample
-from boostgate.runtime.jit import bare_kernel, inner
+from boostgate.runtime.jit import bare_kernel
 from boostgate.runtime.threads import run_blocks
-from boostgate.tree.matrix_view import count_cuts_below
 
 MAX_BINS = 65_535
 _SAMPLE_ROWS = 150_000
@@ -120,19 +119,6 @@ def _choose_cuts(
             distinct[n_cuts] = middle if distinct[i] <= middle < distinct[i + 1] else distinct[i]
             n_cuts, filled = n_cuts + 1, 0
     return n_cuts
-
-
-@inner
-def bin_values(binning: Binning, feature: int, values: np.ndarray, bins: np.ndarray) -> None:
-    """`bins` is int64."""
-    table = binning.table[binning.starts[feature] : binning.starts[feature + 1]]
-    if binning.categorical[feature]:
-        for i in range(len(values)):
-            bins[i] = int(table[int(values[i])]) if 0 <= values[i] < len(table) else 0
-    else:
-        count_cuts_below(table, values, bins)
-        for i in range(len(values)):
-            bins[i] += values[i] == values[i]
 
 
 class SparseColumns(NamedTuple):

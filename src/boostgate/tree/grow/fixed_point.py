@@ -47,7 +47,7 @@ OCTAVE_BITS = 3
 N_MAGNITUDES = 256 << OCTAVE_BITS
 _FIRST_INVALID = 255 << OCTAVE_BITS
 # A constant hessian would make each count wait for the one before, so rows take turns among copies.
-N_COPIES = 4
+N_COPIES = 2
 LEFT_OUT = -0x7FFFFFFF00000000  # a row that is not sampled: gradient 0 and a hessian just below it
 
 
@@ -60,6 +60,12 @@ def as_floats(row: int) -> tuple[np.float32, np.float32]:
 def to_float(whole: int) -> float:
     """Exact below 2**51. Unlike a cast, it vectorises without AVX-512."""
     return float64_from_bits(whole + bits_of(_MAGIC)) - _MAGIC
+
+
+@inline
+def to_whole(value: float) -> int:
+    """`int`, likewise."""
+    return bits_of(np.trunc(value) + _MAGIC) - bits_of(_MAGIC)
 
 
 @inline
@@ -85,25 +91,36 @@ def units(scale: Any) -> tuple[bool, float, float, int]:
 
 
 @inline
-def as_cell(row: int, row_units: tuple[bool, float, float, int]) -> tuple[int, int]:
-    packed, per_gradient, per_hessian, count_bits = row_units
-    if packed:
-        return unpack(row, count_bits)
+def as_exact_cell(row: int, row_units: tuple[bool, float, float, int]) -> tuple[int, int]:
+    _, per_gradient, per_hessian, count_bits = row_units
     gradient, hessian = as_floats(row)
-    return int(gradient * per_gradient), int(abs(hessian) * per_hessian) << count_bits | 1
+    return to_whole(gradient * per_gradient), to_whole(abs(hessian) * per_hessian) << count_bits | 1
+
+
+@inline
+def as_cell(row: int, row_units: tuple[bool, float, float, int]) -> tuple[int, int]:
+    return unpack(row, row_units[3]) if row_units[0] else as_exact_cell(row, row_units)
+
+
+@inline
+def _count(counts: np.ndarray, row: int) -> None:
+    counts[magnitude_of(row)] += 1
+    counts[N_MAGNITUDES + magnitude_of(row >> 32)] += 1
 
 
 @inline
 def count_magnitudes(rows: np.ndarray, counts: np.ndarray) -> None:
     """Fill `counts[0]`, of uint32 (N_COPIES, 2 * N_MAGNITUDES): gradients first, then hessians."""
     counts[:] = 0
-    for i in range(len(rows)):
-        copy = counts[i & (N_COPIES - 1)]
-        copy[magnitude_of(rows[i])] += 1
-        copy[N_MAGNITUDES + magnitude_of(rows[i] >> 32)] += 1
+    first, second = counts[0], counts[1]
+    for i in range(len(rows) >> 1):
+        one, other = rows[2 * i], rows[2 * i + 1]
+        _count(first, one)
+        _count(second, other)
+    if len(rows) & 1:
+        _count(first, rows[-1])
     for magnitude in range(2 * N_MAGNITUDES):
-        for other in range(1, N_COPIES):
-            counts[0, magnitude] += counts[other, magnitude]
+        first[magnitude] += second[magnitude]
 
 
 @inline
@@ -176,18 +193,24 @@ def _choose_scale(counts: np.ndarray, n_rows: int, n_outliers: int, scale: Any) 
     scale.noise_gain = squares / hessians if hessians else 0.0
 
 
+@inline
+def _rounded(value: np.float32, key: int, index: int) -> int:
+    step = np.float32(2.0**-10)  # coarse enough that adding it to an integer under 8,192 never rounds up
+    lift = np.float32(1 << _VALUE_BITS)  # a cast rounds positive numbers down, and vectorises
+    chance = np.float32(np.int32(quick_bits(key, index) >> 22)) * step
+    return np.int32(value + lift + chance) - (1 << _VALUE_BITS)
+
+
 @inner
 def pack_rows(rows: np.ndarray, first_row: int, key: int, scale: Any) -> None:
     per_gradient, per_hessian = np.float32(scale.per_gradient), np.float32(scale.per_hessian)
-    step = np.float32(2.0**-10)  # coarse enough that adding it to an integer under 8,192 never rounds up
-    lift = np.float32(1 << _VALUE_BITS)  # a cast rounds positive numbers down, and vectorises
-    halves = rows.view(np.int32)
-    for i in range(len(halves)):
-        value = float32_from_bits(np.uint32(halves[i])) * (per_hessian if i & 1 else per_gradient)
-        chance = np.float32(np.int32(quick_bits(key, 2 * first_row + i) >> 22)) * step
-        halves[i] = np.int32(value + lift + chance) - (1 << _VALUE_BITS)
     for i in range(len(rows)):
-        rows[i] = rows[i] << _GRADIENT_SHIFT | rows[i] >> 32 << _HESSIAN_SHIFT | 1
+        (gradient, hessian), index = as_floats(rows[i]), 2 * (first_row + i)
+        high, low = (
+            _rounded(gradient * per_gradient, key, index),
+            _rounded(hessian * per_hessian, key, index + 1),
+        )
+        rows[i] = high << _GRADIENT_SHIFT | low << _HESSIAN_SHIFT | 1
 
 
 @inner
@@ -195,10 +218,10 @@ def sum_rows(rows: np.ndarray, chosen: np.ndarray, scale: Any) -> tuple[int, int
     """`chosen` rises."""
     row_units = units(scale)
     gradient = hessian_count = 0
-    if scale.packed and len(chosen) and chosen[-1] - chosen[0] == len(chosen) - 1:  # neighbours vectorise
+    if len(chosen) and chosen[-1] - chosen[0] == len(chosen) - 1:  # neighbours vectorise
         run = rows[chosen[0] : chosen[-1] + 1]
         for i in range(len(run)):
-            cell = unpack(run[i], row_units[3])
+            cell = as_cell(run[i], row_units)
             gradient, hessian_count = gradient + cell[0], hessian_count + cell[1]
         return gradient, hessian_count
     for row in chosen:

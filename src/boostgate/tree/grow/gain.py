@@ -23,6 +23,8 @@ class NodeTerms(NamedTuple):
     count_bits: int
     gradient_unit: float
     hessian_unit: float
+    per_gradient: float
+    per_hessian: float
     min_count: int
     min_hessian: float
     l1: float
@@ -45,6 +47,8 @@ def node_terms(node: Any, settings: Any, scale: Any) -> NodeTerms:
         scale.count_bits & 63,
         scale.gradient_unit,
         scale.hessian_unit,
+        scale.per_gradient,
+        scale.per_hessian,
         settings.min_samples_leaf,
         max(settings.min_child_weight, scale.hessian_unit),
         settings.l1,

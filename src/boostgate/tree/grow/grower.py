@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from boostgate.runtime.jit import bare_kernel
 from boostgate.tree.grow.nodes import (
     NO_NODE,
@@ -20,13 +18,11 @@ from boostgate.tree.grow.sharing import SharedRows, find_splits, partition, samp
 
 
 @bare_kernel
-def grow_tree(
-    tree: GrowingTree, search: SplitSearch, rows: SharedRows, gradients: np.ndarray, key: int
-) -> int:
-    """Returns the number of nodes. `gradients` holds rows as in `fixed_point`, and is overwritten."""
+def grow_tree(tree: GrowingTree, search: SplitSearch, rows: SharedRows, key: int) -> int:
+    """Returns the number of nodes."""
     settings, n_nodes = tree.settings[0], 1
-    open_root(tree, key, sample_root(rows, gradients, settings, tree.scale[0], key))
-    find_splits(tree, search, rows, gradients, NO_NODE, ROOT, NO_NODE)
+    open_root(tree, key, sample_root(rows, settings, key))
+    find_splits(tree, search, rows, NO_NODE, ROOT, NO_NODE)
     while True:
         parent = next_leaf(tree.priorities[:n_nodes], settings)
         if parent == NO_NODE:
@@ -37,7 +33,7 @@ def grow_tree(
             partition(tree, rows, parent)  # both children stay leaves
         elif tree.nodes[parent].slot >= 0:
             # Only the smaller child's rows are summed. The larger's histogram is the parent's less that.
-            find_splits(tree, search, rows, gradients, parent, smaller, larger)
+            find_splits(tree, search, rows, parent, smaller, larger)
         else:  # the parent has lost its histogram to the limit on memory
-            find_splits(tree, search, rows, gradients, parent, smaller, NO_NODE)
-            find_splits(tree, search, rows, gradients, NO_NODE, larger, NO_NODE)
+            find_splits(tree, search, rows, parent, smaller, NO_NODE)
+            find_splits(tree, search, rows, NO_NODE, larger, NO_NODE)

@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from boostgate.runtime.intrinsics import add_to_cell, prefetch
+from boostgate.runtime.intrinsics import add_to_cell, load_word, opaque, prefetch, prefetch_far
 from boostgate.runtime.jit import inline, inner, view
 from boostgate.runtime.memory import aligned_zeros
 from boostgate.tree.binning.columns import BYTE, WIDE, Columns
-from boostgate.tree.binning.tiles import TILE_FEATURES, Tiles
-from boostgate.tree.grow.fixed_point import PACKED_ROWS, as_cell, units, unpack
+from boostgate.tree.binning.tiles import TILE_BYTES, Tiles
+from boostgate.tree.grow.fixed_point import PACKED_ROWS, as_cell, as_exact_cell, units, unpack
 
-# BYTE tiles are summed in a table with a fixed stride, so that a feature's place is a constant in the code.
+# BYTE tiles are summed in a table with a fixed stride, so that a byte's place is a constant in the code.
 # The padding keeps the features' first bins from competing for the same cache sets.
 _STRIDE = 256 + 8
 _AHEAD = 16  # rows between a prefetch and its use
-# A whole tile's table overflows the first-level cache. So the pass that gathers a block of rows sums only
-# the last two words of their bins, and sets the others aside, with the gradients, for a pass each.
-_BLOCKS_PER_TABLE = 4
-_BLOCK_ROWS = PACKED_ROWS // _BLOCKS_PER_TABLE
-_ASIDE = 2 * (TILE_FEATURES + 1) * _STRIDE  # where that is, behind the table
-TABLE_WORDS = _ASIDE + 3 * _BLOCK_ROWS
+# A whole tile's table overflows the first-level cache. So a block of rows is gathered first, and then summed
+# word by word of its bins. Behind the table lie the block's words, and its gradients at two words a row.
+_BLOCK_ROWS = PACKED_ROWS // 8
+_GATHERED, _GATHERED_STRIDE = 2 * (TILE_BYTES + 1) * _STRIDE, _BLOCK_ROWS + 9
+_GRADIENTS = _GATHERED + TILE_BYTES // 8 * _GATHERED_STRIDE
+TABLE_WORDS = _GRADIENTS + 2 * _GATHERED_STRIDE
+
+
+class NodeRows(NamedTuple):
+    """A node's rows in some shards."""
+
+    order: np.ndarray
+    ranges: np.ndarray  # into `order`, for each shard
+    gradients: np.ndarray
+    scale: Any
 
 
 def new_histograms(n: int, n_cells: int) -> np.ndarray:
@@ -30,31 +39,29 @@ def new_histograms(n: int, n_cells: int) -> np.ndarray:
     return aligned_zeros((n, -(-n_cells // 4) * 8), np.int64)
 
 
-@inline
-def _add_bytes(table: np.ndarray, first: int, word: int, count: int, addend: Any) -> None:
-    for byte in range(count):
-        add_to_cell(table, (first + byte) * _STRIDE + (word >> (8 * byte) & 255), addend)
+@view
+def cells_of(histogram: np.ndarray, feature: Any) -> np.ndarray:
+    return histogram[2 * feature.first_cell : 2 * (feature.first_cell + feature.n_bins)]
 
 
 @inline
-def _add_word(table: np.ndarray, first: int, word: int, n_features: int, addend: Any) -> None:
+def _add_two(table: np.ndarray, first: int, word: int, addend: Any) -> int:
+    """Returns the word's other bytes. Left to itself, the compiler spends more steps on picking each."""
+    add_to_cell(table, first * _STRIDE + (word & 255), addend)
+    add_to_cell(table, (first + 1) * _STRIDE + (word >> 8 & 255), addend)
+    return opaque(word >> 16)
+
+
+@inline
+def _add_word(table: np.ndarray, word: int, n_bytes: int, addend: Any) -> None:
     # Straight code with fixed offsets, which is left early.
-    _add_bytes(table, first, word, 2, addend)
-    if n_features > 2:
-        _add_bytes(table, first + 2, word >> 16, 2, addend)
-        if n_features > 4:
-            _add_bytes(table, first + 4, word >> 32, 2, addend)
-            if n_features > 6:
-                _add_bytes(table, first + 6, word >> 48, 2, addend)
-
-
-@inline
-def _add_words(table: np.ndarray, words: np.ndarray, at: int, n_features: int, addend: Any) -> None:
-    if n_features > 8:
-        _add_bytes(table, 0, np.int64(words[np.uint64(at)]), 8, addend)
-        _add_word(table, 8, np.int64(words[np.uint64(at + 1)]), n_features - 8, addend)
-    else:
-        _add_word(table, 0, np.int64(words[np.uint64(at)]), n_features, addend)
+    word = _add_two(table, 0, word, addend)
+    if n_bytes > 2:
+        word = _add_two(table, 2, word, addend)
+        if n_bytes > 4:
+            word = _add_two(table, 4, word, addend)
+            if n_bytes > 6:
+                _add_two(table, 6, word, addend)
 
 
 @inline
@@ -63,107 +70,137 @@ def _later(rows: np.ndarray, i: int) -> int:
 
 
 @inline
-def _sum_block(
-    table: np.ndarray, words: np.ndarray, tile: Any, gradients: np.ndarray, rows: np.ndarray, row_units: Any
+def _gather(
+    table: np.ndarray, bins: np.ndarray, tile: Any, rows: np.ndarray, gradients: np.ndarray, scale: Any
 ) -> None:
-    packed, start, step, aside = row_units[0], tile.start, tile.row_words, table[_ASIDE:]
-    n_rows, word_cells = min(len(rows), _BLOCK_ROWS), 8 * _STRIDE * (2 - packed)
-    n_aside = max((tile.stop - tile.first - 9) >> 3, 0)
-    part, n_features = table[n_aside * word_cells :], tile.stop - tile.first - 8 * n_aside
-    for i in range(n_rows):
-        prefetch(words, start + _later(rows, i) * step)
-        prefetch(gradients, _later(rows, i))
-        at, row = start + rows[i] * step, gradients[rows[i]]
-        if n_aside:
-            aside[3 * i] = row
-            aside[3 * i + 1], aside[3 * i + 2] = words[np.uint64(at)], words[np.uint64(at + 1)]
-        if packed:
-            _add_words(part, words, at + n_aside, n_features, row)
-        else:
-            _add_words(part, words, at + n_aside, n_features, as_cell(row, row_units))
-    coming = rows[n_rows:] if len(rows) >= 2 * n_rows else rows
-    for number in range(n_aside):
-        part, bins = table[number * word_cells :], aside[1 + number :]
-        for i in range(n_rows):
-            prefetch(gradients, np.int64(coming[i]))
-            if packed:
-                _add_bytes(part, 0, bins[3 * i], 8, aside[3 * i])
-            else:
-                _add_bytes(part, 0, bins[3 * i], 8, as_cell(aside[3 * i], row_units))
+    words, addends, row_units = table[_GATHERED:], table[_GRADIENTS:], units(scale)
+    step, n_words = tile.row_bytes, (tile.n_bytes + 7) >> 3
+    for i in range(len(rows)):
+        at, addends[i] = rows[i] * step, gradients[rows[i]]
+        words[i] = load_word(bins, at)
+        if n_words > 1:
+            words[i + _GATHERED_STRIDE] = load_word(bins, at + 8)
+            if n_words > 2:
+                words[i + 2 * _GATHERED_STRIDE] = load_word(bins, at + 16)
+                if n_words > 3:
+                    words[i + 3 * _GATHERED_STRIDE] = load_word(bins, at + 24)
+    if tile.n_bytes & 1:  # bytes are summed in twos, and the one beyond may be another part's
+        last, own = words[(n_words - 1) * _GATHERED_STRIDE :], (1 << 8 * (tile.n_bytes & 7)) - 1
+        for i in range(len(rows)):
+            last[i] &= own
+    if not scale.packed:
+        hessians = addends[_GATHERED_STRIDE:]
+        for i in range(len(rows)):
+            addends[i], hessians[i] = as_exact_cell(addends[i], row_units)
 
 
 @inner
 def _fill_table(
-    table: np.ndarray, words: np.ndarray, tile: Any, gradients: np.ndarray, rows: np.ndarray, scale: Any
+    table: np.ndarray, bins: np.ndarray, tile: Any, rows: np.ndarray, gradients: np.ndarray, scale: Any
 ) -> None:
-    """Sum the first block of `rows`. The others are only prefetched."""
-    _, per_gradient, per_hessian, count_bits = units(scale)
-    if scale.packed:  # as a constant, so that each case has loops of its own
-        _sum_block(table, words, tile, gradients, rows, (True, per_gradient, per_hessian, count_bits))
-    else:
-        _sum_block(table, words, tile, gradients, rows, (False, per_gradient, per_hessian, count_bits))
+    """Sum the first block of `rows`. Meanwhile the next one is fetched: its bins and gradients in turn."""
+    n_rows, n_words, addends = min(len(rows), _BLOCK_ROWS), (tile.n_bytes + 7) >> 3, table[_GRADIENTS:]
+    _gather(table, bins, tile, rows[:n_rows], gradients, scale)
+    for number in range(n_words):
+        words, n_bytes = table[_GATHERED + number * _GATHERED_STRIDE :], tile.n_bytes - 8 * number
+        wanted, size = (gradients.view(np.uint8), 8) if number & 1 else (bins, tile.row_bytes)
+        coming, slower = (
+            rows[min(len(rows) - n_rows, n_rows) + (number >> 1) * (n_rows >> 1) * (n_words >> 2) :],
+            n_words >> 2 & 1,
+        )
+        if scale.packed:
+            part = table[8 * _STRIDE * number :]
+            for i in range(n_rows):
+                prefetch_far(wanted, coming[np.uint64(i >> slower)] * size)
+                _add_word(part, words[i], n_bytes, addends[i])
+        else:
+            part = table[16 * _STRIDE * number :]
+            for i in range(n_rows):
+                prefetch_far(wanted, coming[np.uint64(i >> slower)] * size)
+                _add_word(part, words[i], n_bytes, (addends[i], addends[i + _GATHERED_STRIDE]))
+
+
+@inline
+def _take_digit(sums: np.ndarray, member: Any, packed: bool, count_bits: int, cells: np.ndarray) -> None:
+    """Add the margin of a byte's highest digit to `cells`, and leave the table of the lower digits."""
+    stride = member.stride
+    for digit in range(member.n_digits):
+        own = sums[digit * stride * (2 - packed) :]
+        first = second = 0
+        if packed:
+            for i in range(stride):
+                word = own[i]
+                first, own[i] = first + word, 0
+                sums[i] += word
+            first, second = unpack(first, count_bits)
+        else:
+            for i in range(stride):
+                pair = own[2 * i], own[2 * i + 1]
+                first, second, own[2 * i], own[2 * i + 1] = first + pair[0], second + pair[1], 0, 0
+                add_to_cell(sums, i, pair)
+        add_to_cell(cells, digit, (first, second))
 
 
 @inner
-def _empty_table(table: np.ndarray, features: np.ndarray, scale: Any, histogram: np.ndarray) -> None:
-    count_bits = scale.count_bits & 63
-    # With an odd number of features, a byte of padding was summed too.
-    padding = len(features) * _STRIDE * (1 if scale.packed else 2)
+def _empty_table(
+    table: np.ndarray, tile: Any, members: np.ndarray, features: np.ndarray, scale: Any, histogram: np.ndarray
+) -> None:
+    packed, count_bits = scale.packed != 0, scale.count_bits & 63
+    padding = tile.n_bytes * _STRIDE * (2 - packed)  # with an odd number of bytes, a zero was summed too
     table[padding] = table[padding + 1] = 0
-    for number in range(len(features)):
-        n_bins = features[number].n_bins
-        cells = histogram[2 * features[number].first_cell :]
-        if scale.packed:
-            sums = table[number * _STRIDE :]
-            for i in range(n_bins):
+    for at in range(tile.first, tile.stop):
+        member = members[at]
+        sums = table[(member.byte - tile.first_byte) * _STRIDE * (2 - packed) :]
+        cells = histogram[2 * (features[member.feature].first_cell + member.first_bin) :]
+        if at + 1 < tile.stop and members[at + 1].byte == member.byte:
+            _take_digit(sums, member, packed, count_bits, cells)
+        elif packed:
+            for i in range(member.n_digits):
                 gradient, hessian_count = unpack(sums[i], count_bits)
                 cells[2 * i] += gradient
                 cells[2 * i + 1] += hessian_count
                 sums[i] = 0
         else:
-            sums = table[2 * number * _STRIDE :]
-            for i in range(2 * n_bins):
+            for i in range(2 * member.n_digits):
                 cells[i] += sums[i]
                 sums[i] = 0
 
 
 @inner
-def accumulate(
-    columns: Columns,
-    tiles: Tiles,
-    tile: Any,
-    gradients: np.ndarray,
-    rows: np.ndarray,
-    scale: Any,
-    table: np.ndarray,
-    histogram: np.ndarray,
+def sum_tile(
+    columns: Columns, tiles: Tiles, tile: Any, rows: NodeRows, table: np.ndarray, histogram: np.ndarray
 ) -> None:
-    """Add `rows` to a tile's cells. The sums in `table` are all zeros before and after."""
-    row_units = units(scale)
-    if tile.storage == BYTE:
-        n_blocks = -(-len(rows) // _BLOCK_ROWS)
-        for block in range(n_blocks):
-            _fill_table(table, tiles.words, tile, gradients, rows[block * _BLOCK_ROWS :], scale)
-            if block + 1 == n_blocks or (scale.packed and block % _BLOCKS_PER_TABLE == _BLOCKS_PER_TABLE - 1):
-                _empty_table(table, columns.features[tile.first : tile.stop], scale, histogram)
-    elif tile.storage == WIDE:
-        bins, first_cell = columns.wide[columns.features[tile.first].column], tile.first_cell
-        for row in rows:
-            add_to_cell(histogram, first_cell + bins[row], as_cell(gradients[row], row_units))
-    else:
-        starts = tiles.row_starts[tile.start :]
-        for i in range(len(rows)):
-            prefetch(starts, _later(rows, i + _AHEAD))
-            prefetch(tiles.cells, starts[_later(rows, i)])
-            prefetch(gradients, _later(rows, i))
-            cell = as_cell(gradients[rows[i]], row_units)
-            for entry in range(starts[rows[i]], starts[rows[i] + 1]):
-                add_to_cell(histogram, np.int64(tiles.cells[np.uint64(entry)]), cell)
-
-
-@view
-def cells_of(histogram: np.ndarray, feature: Any) -> np.ndarray:
-    return histogram[2 * feature.first_cell : 2 * (feature.first_cell + feature.n_bins)]
+    """Set the cells of a tile's features to the rows' sums. Those in `table` are zeros before and after."""
+    features, gradients, scale, row_units = columns.features, rows.gradients, rows.scale, units(rows.scale)
+    for member in tiles.members[tile.first : tile.stop]:
+        cells_of(histogram, features[member.feature])[:] = 0
+    n_in_table = 0
+    for shard in rows.ranges:
+        own = rows.order[shard.start : shard.stop]
+        if tile.storage == BYTE:
+            for first in range(0, len(own), _BLOCK_ROWS):
+                n_rows = min(len(own) - first, _BLOCK_ROWS)
+                if scale.packed and n_in_table + n_rows > PACKED_ROWS:
+                    _empty_table(table, tile, tiles.members, features, scale, histogram)
+                    n_in_table = 0
+                _fill_table(table, tiles.bytes[tile.start :], tile, own[first:], gradients, scale)
+                n_in_table += n_rows
+        elif tile.storage == WIDE:
+            feature = features[tiles.members[tile.first].feature]
+            bins, first_cell = columns.wide[feature.column], feature.first_cell
+            for i in range(len(own)):
+                add_to_cell(histogram, first_cell + bins[own[i]], as_cell(gradients[own[i]], row_units))
+        else:
+            starts = tiles.row_starts[tile.start :]
+            for i in range(len(own)):
+                prefetch(starts, _later(own, i + _AHEAD))
+                prefetch(tiles.cells, starts[_later(own, i)])
+                prefetch(gradients, _later(own, i))
+                cell = as_cell(gradients[own[i]], row_units)
+                for entry in range(starts[own[i]], starts[own[i] + 1]):
+                    add_to_cell(histogram, np.int64(tiles.cells[np.uint64(entry)]), cell)
+    if n_in_table:
+        _empty_table(table, tile, tiles.members, features, scale, histogram)
 
 
 @inline

@@ -8,7 +8,7 @@ import numpy as np
 
 from boostgate.runtime.hashing import derive_key, uniform
 from boostgate.runtime.intrinsics import bits_of
-from boostgate.runtime.jit import inline, inner
+from boostgate.runtime.jit import bare_kernel, inline, inner
 from boostgate.tree.binning.columns import count_cells
 from boostgate.tree.grow.fixed_point import SCALE
 from boostgate.tree.grow.gain import best_value, child_values, node_terms
@@ -55,6 +55,11 @@ class Constraints(NamedTuple):
     groups: np.ndarray  # bool (groups, features): a path stays within one group; no groups, no constraint
 
 
+class TreeNodes(NamedTuple):
+    nodes: np.ndarray
+    sides: np.ndarray  # uint32 (nodes, words): the bins that go left
+
+
 class GrowingTree(NamedTuple):
     """It is allocated once and used for tree after tree, as kernels allocate nothing."""
 
@@ -64,7 +69,7 @@ class GrowingTree(NamedTuple):
     constraints: Constraints
     in_tree: np.ndarray  # bool (features,): those that `colsample_tree` has left
     nodes: np.ndarray
-    sides: np.ndarray  # uint32 (nodes, words): the bins that go left
+    sides: np.ndarray
     priorities: np.ndarray  # per node; 0 unless it is a leaf with a split
     histograms: np.ndarray  # a row per slot
     owners: np.ndarray  # per slot, its node or NO_NODE
@@ -89,10 +94,9 @@ def new_tree(
     )
 
 
-def new_nodes(features: np.ndarray, max_leaves: int) -> tuple[np.ndarray, np.ndarray]:
-    """Room for a tree's nodes, and for their sides."""
+def new_nodes(features: np.ndarray, max_leaves: int) -> TreeNodes:
     n_words = -(-features["n_bins"].max() // 32)
-    return np.zeros(2 * max_leaves, NODE), np.zeros((2 * max_leaves, n_words), np.uint32)
+    return TreeNodes(np.zeros(2 * max_leaves, NODE), np.zeros((2 * max_leaves, n_words), np.uint32))
 
 
 @inline
@@ -112,11 +116,12 @@ def is_full(n_nodes: int, settings: Any) -> bool:
 @inline
 def next_leaf(priorities: np.ndarray, settings: Any) -> int:
     """Of the nodes so far, the one to split next; NO_NODE if the tree is complete. Ties go to the oldest."""
-    best = 0
-    for other in range(len(priorities)):
-        if priorities[other] > priorities[best]:
-            best = other
-    return NO_NODE if priorities[best] == 0 or is_full(len(priorities), settings) else best
+    highest = best = 0
+    for number in range(len(priorities)):
+        highest = max(highest, priorities[number])
+    while priorities[best] != highest:
+        best += 1
+    return NO_NODE if highest == 0 or is_full(len(priorities), settings) else best
 
 
 @inline
@@ -142,8 +147,13 @@ def open_root(tree: GrowingTree, key: int, sums: tuple[int, int]) -> None:
     root.value = best_value(gradient, hessian + settings.l2, settings.l1, -np.inf, np.inf)
     tree.priorities[ROOT] = 0
     tree.owners[:] = NO_NODE
-    tree.in_tree[:] = True
-    _keep_share(tree.in_tree, settings.colsample_tree, derive_key(key, _TREE_FEATURE_STREAM))
+    sample_features(tree.in_tree, settings.colsample_tree, key)
+
+
+@bare_kernel
+def sample_features(in_tree: np.ndarray, share: float, key: int) -> None:
+    in_tree[:] = True
+    _keep_share(in_tree, share, derive_key(key, _TREE_FEATURE_STREAM))
 
 
 @inner

@@ -12,14 +12,16 @@ import numpy as np
 
 from boostgate.runtime.intrinsics import store_permuted
 from boostgate.runtime.jit import inline, inner, view
+from boostgate.runtime.memory import aligned_zeros
 from boostgate.tree.binning.columns import BYTE, WIDE, Columns
+from boostgate.tree.grow.nodes import TreeNodes
 from boostgate.tree.matrix_view import first_at_least
 
 # For each pattern of eight rows' sides: the left rows in order and then the right ones in reverse.
 _IS_LEFT = np.arange(256)[:, None] >> np.arange(8) & 1
 _ORDERS = np.argsort(np.where(_IS_LEFT, np.arange(8), 15 - np.arange(8))).astype(np.uint32)
-_N_LEFT = _IS_LEFT.sum(axis=1)
-_BLOCK_ROWS = 32_768  # so many stay in cache on their way through a whole tree
+_N_LEFT, _AS_BYTES = _IS_LEFT.sum(axis=1), _IS_LEFT.astype(np.uint8).view(np.int64).ravel()
+_SWEPT_ROWS = 4096
 
 RANGE = np.dtype([("start", "i8"), ("stop", "i8")])
 
@@ -27,20 +29,24 @@ RANGE = np.dtype([("start", "i8"), ("stop", "i8")])
 class Routes(NamedTuple):
     """Where a set of rows stands in a tree. Shards of rows are routed independently."""
 
+    columns: Columns
     shard_starts: np.ndarray  # a shard is one thread's rows
     order: np.ndarray  # uint32 (2, rows)
     ranges: np.ndarray  # RANGE (shards, nodes)
     goes_left: np.ndarray  # uint8 (shards, bins), scratch
+    places: np.ndarray  # uint8 (shards, rows of a block), scratch
     marks: np.ndarray  # uint8 (rows,), all zeros between splits; empty without sparse features
 
 
 def new_routes(columns: Columns, n_shards: int, max_nodes: int) -> Routes:
     n_rows, padding = columns.bytes.shape[1], 64
     return Routes(
+        columns,
         np.arange(n_shards + 1) * n_rows // n_shards,
         np.empty((2, n_rows), np.uint32),
         np.zeros((n_shards, max_nodes + padding), RANGE),
-        np.zeros((n_shards, columns.features["n_bins"].max() + padding), np.uint8),
+        np.zeros((n_shards, (columns.features["n_bins"].max() + 2 * padding) & -8), np.uint8),
+        aligned_zeros((n_shards, _SWEPT_ROWS), np.uint8),
         np.zeros(n_rows if len(columns.entry_starts) > 1 else 0, np.uint8),
     )
 
@@ -65,13 +71,9 @@ def _divide(bins: np.ndarray, goes_left: np.ndarray, rows: np.ndarray, out: np.n
 
 @inline
 def _divide_sparse(
-    columns: Columns,
-    feature: Any,
-    goes_left: np.ndarray,
-    marks: np.ndarray,
-    rows: np.ndarray,
-    out: np.ndarray,
+    routes: Routes, feature: Any, goes_left: np.ndarray, rows: np.ndarray, out: np.ndarray
 ) -> int:
+    columns, marks = routes.columns, routes.marks
     # A node's rows rise or fall, so its ends bound the entries that matter.
     first, stop = columns.entry_starts[feature.column], columns.entry_starts[feature.column + 1]
     first = first_at_least(columns.entry_rows, first, stop, np.int64(min(rows[0], rows[-1])))
@@ -88,15 +90,19 @@ def _divide_sparse(
 
 
 @inner
-def split_rows(
-    columns: Columns, routes: Routes, shard: int, nodes: np.ndarray, sides: np.ndarray, number: int
-) -> None:
-    node, ranges, goes_left = nodes[number], routes.ranges[shard], routes.goes_left[shard]
-    feature, left_bins = columns.features[node.split.feature], sides[number]
+def split_rows(routes: Routes, shard: int, tree: TreeNodes, number: int) -> None:
+    columns, node, ranges, goes_left = (
+        routes.columns,
+        tree.nodes[number],
+        routes.ranges[shard],
+        routes.goes_left[shard],
+    )
+    feature, left_bins = columns.features[node.split.feature], tree.sides[number]
     start, stop = ranges[number].start, ranges[number].stop
     rows, out = routes.order[node.depth & 1][start:stop], routes.order[1 - (node.depth & 1)][start:stop]
-    for i in range(feature.n_bins):
-        goes_left[i] = left_bins[i >> 5] >> (i & 31) & 1
+    eights, patterns = goes_left.view(np.int64), left_bins.view(np.uint8)
+    for i in range((feature.n_bins + 7) >> 3):
+        eights[i] = _AS_BYTES[patterns[i]]
     if start == stop:
         n_left = 0
     elif feature.storage == BYTE and feature.column < 0:
@@ -106,7 +112,7 @@ def split_rows(
     elif feature.storage == WIDE:
         n_left = _divide(columns.wide[feature.column], goes_left, rows, out)
     else:
-        n_left = _divide_sparse(columns, feature, goes_left, routes.marks, rows, out)
+        n_left = _divide_sparse(routes, feature, goes_left, rows, out)
     ranges[node.left].start, ranges[node.left].stop = start, start + n_left
     ranges[node.left + 1].start, ranges[node.left + 1].stop = start + n_left, stop
 
@@ -115,33 +121,3 @@ def split_rows(
 def rows_of(routes: Routes, shard: int, nodes: np.ndarray, number: int) -> np.ndarray:
     own = routes.ranges[shard, number]
     return routes.order[nodes[number].depth & 1][own.start : own.stop]
-
-
-@inline
-def add_leaf_values(routes: Routes, shard: int, nodes: np.ndarray, rate: float, margins: np.ndarray) -> None:
-    for number in range(len(nodes)):
-        if nodes[number].left == 0:
-            value, rows = rate * nodes[number].value, rows_of(routes, shard, nodes, number)
-            for i in range(len(rows)):
-                margins[rows[i]] += value
-
-
-@inline
-def route_and_add(
-    columns: Columns,
-    routes: Routes,
-    shard: int,
-    first: int,
-    nodes: np.ndarray,
-    sides: np.ndarray,
-    rate: float,
-    margins: np.ndarray,
-) -> None:
-    """Send the shard's rows from `order[0, first]` on to their leaves, and add the leaves' values."""
-    root, stop = routes.ranges[shard, 0], routes.shard_starts[shard + 1]
-    for start in range(first, stop, _BLOCK_ROWS):
-        root.start, root.stop = start, min(start + _BLOCK_ROWS, stop)
-        for number in range(len(nodes)):
-            if nodes[number].left:
-                split_rows(columns, routes, shard, nodes, sides, number)
-        add_leaf_values(routes, shard, nodes, rate, margins)

@@ -7,7 +7,7 @@ extremes leave the rows, so these may lie on several machines. Integer weights a
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -123,35 +123,23 @@ def _tally_some(
                 bucket[_LEAST], bucket[_GREATEST] = min(bucket[_LEAST], key), max(bucket[_GREATEST], key)
 
 
-@bare_kernel
-def gather_residuals(
-    board: np.ndarray,
-    routes: Routes,
-    nodes: np.ndarray,
-    leaves: np.ndarray,
-    rows: Any,
-    out: Candidates,
-    first: int,
-) -> None:
-    """Fill `out` from the position `first` on.
+class LeafRows(NamedTuple):
+    nodes: np.ndarray
+    leaves: np.ndarray  # pairs (leaf, segment), in the order of the segments
+    targets: np.ndarray
+    margins: np.ndarray
+    weights: np.ndarray  # from `whole_weights`
 
-    `leaves` has pairs (leaf, segment), in the order of the segments. `rows` is (targets, margins, weights).
-    """
-    share(board, len(routes.ranges), len(rows[0]), _gather_shard(routes, nodes, leaves, rows, out, first))
+
+@bare_kernel
+def gather_residuals(board: np.ndarray, routes: Routes, rows: LeafRows, out: Candidates, first: int) -> None:
+    """Fill `out` from the position `first` on."""
+    share(board, len(routes.ranges), len(rows.targets), _gather_shard(routes, rows, out, first))
 
 
 @task
-def _gather_shard(
-    shard: int,
-    thread: int,
-    routes: Routes,
-    nodes: np.ndarray,
-    leaves: np.ndarray,
-    rows: Any,
-    out: Candidates,
-    first: int,
-) -> None:
-    (targets, margins, weights), at, last = rows, first + routes.shard_starts[shard], -1
+def _gather_shard(shard: int, _: int, routes: Routes, rows: LeafRows, out: Candidates, first: int) -> None:
+    (nodes, leaves, targets, margins, weights), at, last = rows, first + routes.shard_starts[shard], -1
     for i in range(len(leaves)):
         own, segment = rows_of(routes, shard, nodes, leaves[i, 0]), leaves[i, 1]
         keys, own_weights = out.keys[at:], out.weights[at:]

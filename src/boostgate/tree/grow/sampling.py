@@ -11,7 +11,7 @@ import numpy as np
 
 from boostgate.runtime.hashing import derive_key, quick_bits, uniform
 from boostgate.runtime.jit import bare_kernel, inner
-from boostgate.tree.grow.fixed_point import LEFT_OUT, N_MAGNITUDES, magnitude_of, pack_rows
+from boostgate.tree.grow.fixed_point import LEFT_OUT, N_MAGNITUDES, magnitude_of, pack_rows, sum_rows
 from boostgate.tree.grow.nodes import ROOT, ROUNDING_STREAM, ROW_STREAM
 from boostgate.tree.grow.partition import Routes
 
@@ -36,27 +36,40 @@ def find_runs(row_numbers: np.ndarray | None, shard_starts: np.ndarray) -> np.nd
 
 @inner
 def sample_shard(
-    routes: Routes, shard: int, runs: np.ndarray, gradients: np.ndarray, settings: Any, scale: Any, key: int
-) -> None:
-    """Put the sampled rows in the root and the others behind it, and bring the gradients to scale."""
-    start, n_sampled = routes.shard_starts[shard], 0
-    order = routes.order[0][start : routes.shard_starts[shard + 1]]
+    routes: Routes, shard: int, runs: np.ndarray, gradients: np.ndarray, tree: Any
+) -> tuple[int, int]:
+    """Put the sampled rows in the root and the others behind it. Returns their sums, brought to scale.
+
+    `tree` has its settings, scale and key.
+    """
+    settings, scale, key = tree
+    start, n_sampled, gradient, hessian_count = routes.shard_starts[shard], 0, 0, 0
+    order, is_sampled = routes.order[0][start : routes.shard_starts[shard + 1]], routes.places[shard]
     row_key, limit = derive_key(key, ROW_STREAM), int(settings.subsample * 2**32)
     for run in runs:
-        first, first_row, own = run.start, run.first_row, gradients[run.start : run.stop]
-        if settings.subsample == 1 and not settings.presampled:
-            places = order[n_sampled:]
-            for i in range(len(own)):
-                places[i] = first + i
-            n_sampled += len(own)
-        else:
-            last = len(order) - 1 - (first - start)
-            for i in range(len(own)):
-                order[np.uint64(n_sampled)] = order[np.uint64(last - i + n_sampled)] = first + i
-                n_sampled += (own[i] != LEFT_OUT) & (quick_bits(row_key, first_row + i) < limit)
-        if scale.packed:
-            pack_rows(own, first_row, derive_key(key, ROUNDING_STREAM), scale)
+        for first in range(run.start, run.stop, len(is_sampled)):  # a block's passes find it in cache
+            own, first_row = (
+                gradients[first : min(first + len(is_sampled), run.stop)],
+                run.first_row + first - run.start,
+            )
+            places, before = order[n_sampled:], n_sampled
+            if settings.subsample == 1 and not settings.presampled:
+                for i in range(len(own)):
+                    places[i] = first + i
+                n_sampled += len(own)
+            else:
+                for i in range(len(own)):
+                    is_sampled[i] = (own[i] != LEFT_OUT) & (quick_bits(row_key, first_row + i) < limit)
+                last = len(order) - 1 - (first - start)
+                for i in range(len(own)):
+                    order[np.uint64(n_sampled)] = order[np.uint64(last - i + n_sampled)] = first + i
+                    n_sampled += is_sampled[i]
+            if scale.packed:
+                pack_rows(own, first_row, derive_key(key, ROUNDING_STREAM), scale)
+            sums = sum_rows(gradients, order[before:n_sampled], scale)
+            gradient, hessian_count = gradient + sums[0], hessian_count + sums[1]
     routes.ranges[shard, ROOT].start, routes.ranges[shard, ROOT].stop = start, start + n_sampled
+    return gradient, hessian_count
 
 
 class GossRule(NamedTuple):

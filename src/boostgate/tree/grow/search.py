@@ -67,7 +67,7 @@ def search_features(
     tree: GrowingTree,
     search: SplitSearch,
     pair: tuple[int, int],
-    numbers: range,
+    members: np.ndarray,
     addends: np.ndarray,
     task: int,
     thread: int,
@@ -78,8 +78,8 @@ def search_features(
     """
     built, found, features = tree.nodes[pair[BUILT]], search.found[task], tree.features
     found[BUILT].feature = found[DERIVED].feature = -1
-    for number in numbers:
-        feature = features[number]
+    for member in members:
+        number, feature = member.feature, features[member.feature]
         cells = cells_of(tree.histograms[built.slot], feature)
         for other in range(len(addends)):
             add(cells, cells_of(addends[other], feature))
@@ -92,7 +92,10 @@ def search_features(
             subtract(cells_of(tree.histograms[tree.nodes[pair[DERIVED]].slot], feature), cells)
         for side in range(2):
             if search.allowed[side, feature.index]:
-                _try_feature(tree, search, tree.nodes[pair[side]], number, 0.0, thread, found[_TRIAL])
+                to_beat = found[side].merit if found[side].feature >= 0 else -np.inf
+                _try_feature(
+                    tree, search, tree.nodes[pair[side]], number, 0.0, to_beat, thread, found[_TRIAL]
+                )
                 if _outranks(found[_TRIAL], found[side], features):
                     found[side] = found[_TRIAL]
 
@@ -113,7 +116,7 @@ def end_search(tree: GrowingTree, search: SplitSearch, pair: tuple[int, int], n_
             if settings.split_noise and not feature.categorical:
                 # Thresholds that vary from tree to tree add up to a smooth curve.
                 jitter = settings.split_noise * (scale.noise_gain + _JITTER_SHARE * best.gain)
-                _try_feature(tree, search, node, best.feature, jitter, 0, trial)
+                _try_feature(tree, search, node, best.feature, jitter, -np.inf, 0, trial)
                 node.split = trial if trial.feature >= 0 else best
             cells = cells_of(tree.histograms[node.slot], feature)
             record_sides(node, feature, cells, settings, scale, search.scratch[0], tree.sides[number])
@@ -122,13 +125,20 @@ def end_search(tree: GrowingTree, search: SplitSearch, pair: tuple[int, int], n_
 
 @inline
 def _try_feature(
-    tree: GrowingTree, search: SplitSearch, node: Any, number: int, jitter: float, thread: int, out: Any
+    tree: GrowingTree,
+    search: SplitSearch,
+    node: Any,
+    number: int,
+    jitter: float,
+    to_beat: float,
+    thread: int,
+    out: Any,
 ) -> None:
     feature, settings, scale = tree.features[number], tree.settings[0], tree.scale[0]
     cells, direction = cells_of(tree.histograms[node.slot], feature), tree.constraints.monotone[feature.index]
     scratch = search.scratch[thread]
     gains = search_feature(
-        cells, feature, direction, node, settings, scale, search.noise, jitter, scratch, out
+        cells, feature, direction, node, settings, scale, search.noise, jitter, to_beat, scratch, out
     )
     out.feature = number if gains else -1
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from boostgate.runtime.hashing import derive_key
-from boostgate.runtime.intrinsics import bits_of
+from boostgate.runtime.intrinsics import bits_of, float64_from_bits, opaque
 from boostgate.runtime.jit import inline, inner
 from boostgate.tree.grow.categories import (
     BUCKET_CELLS,
@@ -27,6 +27,7 @@ NOISE_OFFSETS = 4096
 # A candidate's number rides in the last bits of its score, so that one integer maximum finds the best.
 _INDEX_MASK = 0xFFFF
 _ROUNDING = 1e-13  # a gain under this share of the score is no gain
+_SLACK = 1e-3  # far more than a scan's score can differ from the one that counts
 
 
 @inline
@@ -52,39 +53,42 @@ def _middle_of_gap(hessian_counts: np.ndarray, i: int) -> int:
 
 @inline
 def _first_with(
-    hessian_counts: np.ndarray, extra: int, count: int, hessian: float, both: bool, t: NodeTerms
+    hessian_counts: np.ndarray, extra: int, count: int, hessian: int, both: bool, bits: int
 ) -> int:
-    """The first candidate whose left side reaches `both` the count and the hessian, or else passes either."""
+    """The first candidate whose left side reaches `both` the count and the hessian, or else either."""
     first, possible = 0, len(hessian_counts) + 1
     while possible > 1:
         half = possible >> 1
         left = hessian_counts[np.uint64(first + half - 1)] + extra
-        has_count, own = left & ((1 << t.count_bits) - 1) >= count, (left >> t.count_bits) * t.hessian_unit
-        reached = has_count & (own >= hessian) if both else has_count | (own > hessian)
-        first, possible = first + half * (1 - reached), possible - half
+        lacks_count, lacks_hessian = (
+            (left & ((1 << bits) - 1)) - count,
+            (left >> bits) - hessian,
+        )  # if negative
+        lacks = lacks_count | lacks_hessian if both else lacks_count & lacks_hessian
+        first, possible = first + (half & opaque(lacks >> 63)), possible - half
     return first
 
 
 @inline
 def _scan(
     sums: np.ndarray, n: int, extra: tuple[int, int], t: NodeTerms, bonus: np.ndarray, weight: float
-) -> int:
-    """The best candidate, with `extra` added to each left side and `weight * bonus` to each score; or -1."""
+) -> tuple[int, float]:
+    """The best candidate or -1, and its score. Left sides get `extra`, and scores `weight * bonus`."""
     # Each side only grows or only shrinks, so the allowed candidates are one run.
     # Missing values alone on the left would only mirror the split that has them alone on the right.
     least, most = max(t.min_count, (extra[1] & ((1 << t.count_bits) - 1)) + 1), t.count - t.min_count
-    first = _first_with(sums[RUNNING_HESSIANS][:n], extra[1], least, t.min_hessian, True, t)
-    stop = max(
-        first,
-        _first_with(sums[RUNNING_HESSIANS][:n], extra[1], most + 1, t.hessian - t.min_hessian, False, t),
-    )
+    lightest = int(np.ceil(min(t.min_hessian * t.per_hessian, 2.0**60)))
+    heaviest = int(np.floor(max((t.hessian - t.min_hessian) * t.per_hessian, -1.0)))
+    hessian_counts = sums[RUNNING_HESSIANS][:n]
+    first = _first_with(hessian_counts, extra[1], least, lightest, True, t.count_bits)
+    stop = max(first, _first_with(hessian_counts, extra[1], most + 1, heaviest + 1, False, t.count_bits))
     gradients, hessian_counts, bonus = (
         sums[RUNNING_GRADIENTS][first:stop],
         sums[RUNNING_HESSIANS][first:stop],
         bonus[first:stop],
     )
     # The loop stays in fixed-point units, which saves it a quarter of its scratch.
-    per_gradient, per_hessian = 1 / t.gradient_unit, 1 / t.hessian_unit
+    per_gradient, per_hessian = t.per_gradient, t.per_hessian
     pull, l1, ridge = t.pull * per_gradient, t.l1 * per_gradient, t.ridge * per_hessian
     gradient, curvature = t.gradient * per_gradient - 2 * pull, t.hessian * per_hessian + 2 * ridge
     weight *= per_gradient * per_gradient * t.hessian_unit
@@ -97,7 +101,8 @@ def _scan(
             left, right = shrunk(left, l1), shrunk(right, l1)
         score = unbounded_score(left, left_curvature, right, right_curvature) + weight * bonus[i]
         best = max(best, (bits_of(score) | _INDEX_MASK) - i)
-    return -1 if best < 0 else first + _INDEX_MASK - (best & _INDEX_MASK)
+    score = float64_from_bits(best) * t.gradient_unit * t.gradient_unit * per_hessian
+    return -1 if best < 0 else first + _INDEX_MASK - (best & _INDEX_MASK), score
 
 
 @inline
@@ -109,7 +114,7 @@ def _scan_within_bounds(
     bonus: np.ndarray,
     weight: float,
     direction: int,
-) -> int:
+) -> tuple[int, float]:
     best, best_score = -1, -np.inf
     for i in range(n):
         gradient, hessian_count = sums[RUNNING_GRADIENTS, i] + extra[0], sums[RUNNING_HESSIANS, i] + extra[1]
@@ -117,7 +122,7 @@ def _scan_within_bounds(
         score += weight * bonus[i]
         if score > best_score and direction * (right - left) >= 0 and sides_of(gradient, hessian_count, t)[0]:
             best, best_score = i, score
-    return best
+    return best, best_score
 
 
 @inner
@@ -130,12 +135,13 @@ def search_feature(
     scale: Any,
     noise: np.ndarray,
     jitter: float,
+    to_beat: float,
     scratch: np.ndarray,
     best: Any,
 ) -> bool:
     """Write all but the feature's number of its best split to `best`; False if none gains enough.
 
-    Thresholds compete with noise of the size `jitter` on their gains.
+    Thresholds compete with noise of the size `jitter` on their gains. A merit well under `to_beat` is none.
     """
     t = node_terms(node, settings, scale)
     noise = noise[derive_key(node.key, feature.index + 2) & (NOISE_OFFSETS - 1) :]
@@ -150,14 +156,15 @@ def search_feature(
     n = len(cells) >> 1
     _running_sums(cells, scratch)
 
-    best.gain = -np.inf
+    best.gain, luck = -np.inf, settings.split_noise * scale.noise_gain * noise[0]
     for missing_left in range(1 + (missing[1] != 0)):
         extra = (missing[0] * missing_left, missing[1] * missing_left)
         if settings.constrained:
-            i = _scan_within_bounds(scratch, n, extra, t, bonus, weight, direction)
+            i, score = _scan_within_bounds(scratch, n, extra, t, bonus, weight, direction)
         else:
-            i = _scan(scratch, n, extra, t, bonus, weight)
-        if i < 0:
+            i, score = _scan(scratch, n, extra, t, bonus, weight)
+        estimate = score - t.unsplit
+        if i < 0 or estimate + luck + _SLACK * abs(estimate) + _SLACK**3 * abs(score) < to_beat:
             continue
         gradient, hessian_count = (
             scratch[RUNNING_GRADIENTS, i] + extra[0],
@@ -170,7 +177,7 @@ def search_feature(
             best.position = _middle_of_gap(scratch[RUNNING_HESSIANS][:n], i) + 1 - feature.categorical
             is_larger = 2 * (hessian_count & ((1 << t.count_bits) - 1)) >= t.count
             best.missing_left = missing_left if missing[1] else is_larger
-    best.merit = best.gain + settings.split_noise * scale.noise_gain * noise[0]
+    best.merit = best.gain + luck
     return best.gain > -np.inf
 
 

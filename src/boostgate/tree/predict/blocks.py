@@ -10,7 +10,8 @@ from boostgate.runtime.intrinsics import LANES, select_bytes
 from boostgate.runtime.jit import bare_kernel, inline, inner
 from boostgate.runtime.memory import aligned_zeros
 from boostgate.tree.arrays import ZERO_BAND
-from boostgate.tree.matrix_view import MatrixView, count_cuts_below, first_at_least, load_feature
+from boostgate.tree.cut_index import count_cuts_below
+from boostgate.tree.matrix_view import MatrixView, first_at_least, load_feature
 from boostgate.tree.predict.program import FIRST_COLUMN, FIRST_REGISTER, MISSING_CODE, Program
 
 _BEYOND = 2**31 - 1
@@ -38,13 +39,14 @@ def _table_slot(x: float) -> int:
 
 
 @inline
-def _is_missing(column: Any, x: float) -> bool:
-    return (x != x) | ((column.zero_is_missing != 0) & (abs(x) <= ZERO_BAND))
+def _missing_band(column: Any) -> float:
+    """A value is missing unless its size is above this, which that of NaN never is."""
+    return ZERO_BAND if column.zero_is_missing else -1.0
 
 
 @inline
 def _code(column: Any, cuts: np.ndarray, x: float) -> int:
-    if _is_missing(column, x):
+    if not abs(x) > _missing_band(column):
         return MISSING_CODE
     return first_at_least(cuts, column.first_cut, column.stop_cut, x) - column.first_cut
 
@@ -61,10 +63,10 @@ def _encode_dense(
             for i in range(n):
                 scratch.slots[number, i] = _table_slot(values[i])
         else:
-            count_cuts_below(program.cuts[column.first_cut : column.stop_cut], values, scratch.counts)
-            codes = scratch.lanes[FIRST_COLUMN + number]
+            count_cuts_below(program.cut_index, number, values, scratch.counts)
+            codes, counts, band = scratch.lanes[FIRST_COLUMN + number], scratch.counts, _missing_band(column)
             for i in range(n):
-                codes[i] = scratch.counts[i] | MISSING_CODE * _is_missing(column, values[i])
+                codes[i] = counts[i] if abs(values[i]) > band else MISSING_CODE
 
 
 @inner

@@ -20,7 +20,6 @@ _MAX_BLOCK_TREE_NODES = 8192
 # Tasks take a few milliseconds at most, so that threads end together and Ctrl-C is seen.
 _STEPS_PER_TASK = 100_000
 _WALKS_PER_TASK = 50_000
-_NO_MARGINS, _NO_LEAVES = np.zeros((0, 0)), np.zeros((0, 0), np.int32)
 
 
 class Predictor:
@@ -29,31 +28,42 @@ class Predictor:
     def __init__(self, forest: TreeArrays) -> None:
         self._forest = forest
         self._suits_blocks = np.diff(forest.tree_starts).max(initial=0) <= _MAX_BLOCK_TREE_NODES
-        self._layout = traversal.lay_out(forest)
-        self._program: Program | None = None
+
+    @functools.cached_property
+    def _layout(self) -> np.ndarray:
+        return traversal.lay_out(self._forest)
+
+    @functools.cached_property
+    def _program(self) -> Program:
+        return translate(self._forest)
 
     def add_margins(self, matrix: Matrix, margins: np.ndarray, n_threads: int) -> None:
         if matrix.shape[0] >= _MIN_BLOCK_ROWS and self._suits_blocks:
             self._add_blocks(matrix, margins, n_threads)
         else:
-            self._walk(matrix, margins, _NO_LEAVES, n_threads)
+            by_row = np.ascontiguousarray(margins.T)
+            self._walk(matrix, by_row, np.zeros((len(by_row), 0), np.int32), n_threads)
+            margins[:] = by_row.T
 
     def add_row_margins(self, row: np.ndarray, margins: np.ndarray) -> None:
-        traversal.add_row(*self._layout, row, margins)
+        traversal.add_row(self._layout, row, margins)
 
     def leaf_indices(self, matrix: Matrix, n_threads: int) -> np.ndarray:
         leaves = np.empty((matrix.shape[0], self._forest.n_trees), np.int32)
-        self._walk(matrix, _NO_MARGINS, leaves, n_threads)
+        self._walk(matrix, np.zeros((len(leaves), 0)), leaves, n_threads)
         return leaves
 
     def _walk(self, matrix: Matrix, margins: np.ndarray, leaves: np.ndarray, n_threads: int) -> None:
-        walk = functools.partial(traversal.walk_rows, *self._layout, view_of(matrix))
-        block = 1 + _WALKS_PER_TASK // (self._forest.n_trees + 1)
-        run_blocks(lambda start, stop: walk(start, stop, margins, leaves), matrix.shape[0], block, n_threads)
+        layout, values, (n_rows, n_features) = self._layout, view_of(matrix), matrix.shape
+
+        def walk(start: int, stop: int) -> None:
+            traversal.walk_rows(
+                layout, values, start, np.zeros(n_features), margins[start:stop], leaves[start:stop]
+            )
+
+        run_blocks(walk, n_rows, 1 + _WALKS_PER_TASK // (self._forest.n_trees + 1), n_threads)
 
     def _add_blocks(self, matrix: Matrix, margins: np.ndarray, n_threads: int) -> None:
-        if self._program is None:
-            self._program = translate(self._forest)
         program, values, n_rows = self._program, view_of(matrix), matrix.shape[0]
         steps_per_block = 1 + len(program.steps) + 30 * len(program.pieces) + 200 * len(program.columns)
         task_rows = LANES * (1 + _STEPS_PER_TASK // steps_per_block)

@@ -12,6 +12,7 @@ import numpy as np
 
 from boostgate.runtime.jit import kernel
 from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING, TreeArrays
+from boostgate.tree.cut_index import CutIndex, index_cuts
 
 # A byte can name 255 leaves and "none of these", so a larger tree is cut into pieces.
 PIECE_LEAVES = 255
@@ -39,6 +40,7 @@ class Program(NamedTuple):
     columns: np.ndarray  # categorical ones first; a numeric one holds how many of its cuts are below x
     n_categorical: int
     cuts: np.ndarray
+    cut_index: CutIndex
     # A table's byte says for one category which of eight steps go right. Its first byte is for missing
     # values, and its last for all categories beyond.
     table_starts: np.ndarray
@@ -73,6 +75,7 @@ def translate(forest: TreeArrays) -> Program:
         columns,
         len(category_features),
         cuts,
+        index_cuts(cuts, columns["first_cut"], columns["stop_cut"] - columns["first_cut"]),
         table_starts,
         tables,
         by_feature,

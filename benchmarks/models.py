@@ -14,6 +14,7 @@ import boostgate as bg
 from benchmarks.libraries import THREADS, best_time
 
 TRAINING_ROWS, PREDICTED_ROWS, EXPLAINED_ROWS, SINGLE_ROWS = 20_000, 200_000, 1_000, 1_000
+PAIRED_ROWS = 200
 
 
 def synthetic(with_categories: bool) -> tuple[np.ndarray | pd.DataFrame, np.ndarray]:
@@ -67,6 +68,11 @@ def run(with_categories: bool) -> None:
         compare(f"predict {PREDICTED_ROWS:,} rows, {data}", peer, ours, partial(predict, X))
         ours = partial(model.shap_values, few, n_threads=THREADS)
         compare(f"SHAP of {EXPLAINED_ROWS:,} rows, {data}", peer, ours, explain)
+        if peer == "XGBoost":  # LightGBM has none
+            ours = partial(model.shap_interaction_values, few[:PAIRED_ROWS], n_threads=THREADS)
+            theirs = partial(first.predict, matrix(few[:PAIRED_ROWS]), pred_interactions=True)
+            np.testing.assert_allclose(ours()[:, 0], theirs(), atol=1e-5)
+            compare(f"SHAP interactions of {PAIRED_ROWS:,} rows, {data}", peer, ours, theirs)
         if not with_categories:
             rows = list(X[:SINGLE_ROWS])
             theirs = each(predict, [row[None] for row in rows])

@@ -22,7 +22,18 @@ from boostgate.training.cross_validation import CVResult
 
 PACKAGE = Path(bg.__file__).parent
 SNAPSHOT = Path(__file__).with_name("public_names.txt")
-MODULES = ("callbacks", "dask", "metrics", "mlflow", "objectives", "onnx", "plot", "replay", "sklearn")
+MODULES = (
+    "callbacks",
+    "dask",
+    "metrics",
+    "mlflow",
+    "objectives",
+    "onnx",
+    "plot",
+    "replay",
+    "shap",
+    "sklearn",
+)
 BASES = (bg.Objective, bg.Metric, bg.callbacks.Callback, bg.BoostgateError, ValueError, ImportError)
 # Users get these from us, and never name or build them.
 RETURNED = (

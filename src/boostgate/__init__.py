@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from boostgate.evaluation.results import EvalResult, RoundEvalResults
     from boostgate.importers.lightgbm import from_lightgbm
     from boostgate.importers.xgboost import from_xgboost
+    from boostgate.lightgbm_export import to_lightgbm
     from boostgate.linear.booster import GBLinear
     from boostgate.metrics.base import Metric
     from boostgate.model.model import Model, load
@@ -63,6 +64,7 @@ __all__ = [
     "load",
     "metrics",
     "objectives",
+    "to_lightgbm",
     "train",
 ]
 
@@ -74,6 +76,7 @@ _NAMES_BY_MODULE = {
     "evaluation.results": ["EvalResult", "RoundEvalResults"],
     "importers.lightgbm": ["from_lightgbm"],
     "importers.xgboost": ["from_xgboost"],
+    "lightgbm_export": ["to_lightgbm"],
     "linear.booster": ["GBLinear"],
     "metrics.base": ["Metric"],
     "model.model": ["Model", "load"],
@@ -85,7 +88,18 @@ _NAMES_BY_MODULE = {
     "tree.booster": ["GBTree"],
 }
 _HOMES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
-_SUBMODULES = ("callbacks", "metrics", "objectives", "dask", "mlflow", "onnx", "plot", "replay", "sklearn")
+_SUBMODULES = (
+    "callbacks",
+    "metrics",
+    "objectives",
+    "dask",
+    "mlflow",
+    "onnx",
+    "plot",
+    "replay",
+    "shap",
+    "sklearn",
+)
 
 
 def __dir__() -> list[str]:

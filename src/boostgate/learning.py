@@ -89,6 +89,9 @@ class Ensemble(Protocol):
     def add_shap_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
         """Add to `shap` (rows, outputs, features + 1), whose last entry gets the mean in training."""
 
+    def add_interaction_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
+        """The same for `shap` of shape (rows, outputs, features + 1, features + 1)."""
+
     def importances(self, kind: str, n_features: int) -> np.ndarray: ...
 
     def leaf_indices(self, matrix: Matrix, n_threads: int) -> np.ndarray:

@@ -77,6 +77,8 @@ def test_predicts_and_explains_as_the_source(y, parameters):
     assert_same(model.predict_raw(data), booster.predict(matrix(data), output_margin=True))
     if not has_vector_leaves:
         assert_same(model.shap_values(data[:40]), booster.predict(matrix(data[:40]), pred_contribs=True))
+        pairs = booster.predict(matrix(data[:10]), pred_interactions=True)
+        assert_same(model.shap_interaction_values(data[:10]), pairs)
 
 
 @pytest.mark.parametrize(

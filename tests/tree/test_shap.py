@@ -26,13 +26,18 @@ def expected_margin(forest, root, node, row, known):
     return np.average(values, weights=covers if covers.sum() else None)
 
 
-def brute_force(model, row):
+def worth_of_coalitions(model, row):
     forest, n = model._ensemble, len(row)
     worth = {}
     for size in range(n + 1):
         for known in map(frozenset, itertools.combinations(range(n), size)):
             trees = [expected_margin(forest, root, root, row, known) for root in forest.tree_starts[:-1]]
             worth[known] = model.base_margin + np.bincount(forest.tree_outputs, trees)
+    return worth
+
+
+def brute_force(model, row):
+    worth, n = worth_of_coalitions(model, row), len(row)
     shap = np.zeros((len(model.base_margin), n + 1))
     shap[:, -1] = worth[frozenset()]
     for known in worth:
@@ -46,6 +51,40 @@ def test_equals_the_definition(seed, n_features, n_splits, n_outputs):
     model = random_model(seed, n_features, n_splits, n_rounds=2, n_outputs=n_outputs)
     X = awkward_rows(seed, 3, n_features)
     np.testing.assert_allclose(model.shap_values(X), [brute_force(model, row) for row in X], atol=1e-12)
+
+
+def brute_force_interactions(model, row):
+    worth, n = worth_of_coalitions(model, row), len(row)
+    pairs = np.zeros((len(model.base_margin), n + 1, n + 1))
+    for known in worth:
+        for i, j in itertools.permutations(set(range(n)) - known, 2):
+            gain = worth[known | {i, j}] - worth[known | {i}] - worth[known | {j}] + worth[known]
+            pairs[:, i, j] += gain / (2 * (n - 1) * math.comb(n - 2, len(known)))
+    pairs[:, range(n + 1), range(n + 1)] = brute_force(model, row) - pairs.sum(axis=2)
+    return pairs
+
+
+@given(st.integers(0, 10**6), st.integers(1, 5), st.integers(0, 12), st.integers(1, 2))
+def test_interactions_equal_the_definition(seed, n_features, n_splits, n_outputs):
+    model = random_model(seed, n_features, n_splits, n_rounds=2, n_outputs=n_outputs)
+    X = awkward_rows(seed, 2, n_features)
+    expected = [brute_force_interactions(model, row) for row in X]
+    np.testing.assert_allclose(model.shap_interaction_values(X), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("is_linear", [False, True])
+def test_interactions_sum_to_the_shap_values(is_linear):
+    model, X = random_model(1, 12, 200, n_outputs=3), awkward_rows(1, 300, 12).clip(-9, 9)
+    if is_linear:
+        model = bg.train(bg.Dataset(X, model.predict(X).output), booster=bg.GBLinear(), n_rounds=2)
+    pairs = model.shap_interaction_values(X, offset=np.linspace(-1, 1, 300))
+    np.testing.assert_allclose(pairs.sum(axis=3), model.shap_values(X, np.linspace(-1, 1, 300)), atol=1e-11)
+    np.testing.assert_array_equal(pairs, pairs.swapaxes(2, 3))
+
+
+def test_interactions_beyond_memory_are_refused():
+    with pytest.raises(bg.DataError, match="at most 1,071 rows"):
+        chain(1000).shap_interaction_values(sparse.csr_array((2000, 1000)))
 
 
 def test_sums_to_the_margin_with_offsets_on_any_number_of_threads():
@@ -67,6 +106,7 @@ def test_every_layout_gives_the_same_values():
 def test_no_rows_and_no_rounds():
     model = random_model(3)
     assert model.shap_values(np.zeros((0, 4))).shape == (0, 1, 5)
+    assert model.first_rounds(0).shap_interaction_values(np.zeros((2, 4))).shape == (2, 1, 5, 5)
     np.testing.assert_array_equal(
         model.first_rounds(0).shap_values(np.ones((1, 4))), [[[0, 0, 0, 0, model.base_margin[0]]]]
     )

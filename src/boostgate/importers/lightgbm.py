@@ -25,8 +25,8 @@ from boostgate.support.model_files import read_file, refusing, require, require_
 from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING
 
 # A decision type holds two flags, and above them what counts as missing.
-_IS_CATEGORICAL, _DEFAULT_LEFT = 1, 2
-_NOTHING_MISSING, _ZERO_MISSING, _NAN_MISSING = 0, 1, 2
+IS_CATEGORICAL, DEFAULT_LEFT = 1, 2
+NOTHING_MISSING, ZERO_MISSING, NAN_MISSING = 0, 1, 2
 
 _MAX_PLACEMENT_STEPS = 2_000_000
 _START = re.compile(rb"(\xef\xbb\xbf)?tree\r?\n")
@@ -143,9 +143,9 @@ def _read_tree(fields: dict[str, str], output: int, scale: float) -> ImportedTre
     decisions = _integers(fields, "decision_type", n_splits)
     features = _integers(fields, "split_feature", n_splits)
     require(features >= 0, "a split uses an unknown feature")
-    require((decisions >= 0) & (decisions >> 2 <= _NAN_MISSING), "a split is of an unknown type")
+    require((decisions >= 0) & (decisions >> 2 <= NAN_MISSING), "a split is of an unknown type")
     thresholds = _floats(fields, "threshold", n_splits)
-    is_categorical = decisions & _IS_CATEGORICAL > 0
+    is_categorical = decisions & IS_CATEGORICAL > 0
     flags = np.where(is_categorical, CATEGORICAL, _numeric_flags(decisions, thresholds))
     left, right = (_integers(fields, key, n_splits) for key in ("left_child", "right_child"))
     require(np.maximum(left, right) < n_splits, "a child lies outside its tree")
@@ -171,8 +171,8 @@ def _read_tree(fields: dict[str, str], output: int, scale: float) -> ImportedTre
 def _numeric_flags(decisions: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     missing = decisions >> 2
     # A split that met no missing value in training reads NaN as 0.
-    missing_left = np.where(missing == _NOTHING_MISSING, thresholds >= 0, decisions & _DEFAULT_LEFT > 0)
-    return MISSING_LEFT * missing_left | ZERO_IS_MISSING * (missing == _ZERO_MISSING)
+    missing_left = np.where(missing == NOTHING_MISSING, thresholds >= 0, decisions & DEFAULT_LEFT > 0)
+    return MISSING_LEFT * missing_left | ZERO_IS_MISSING * (missing == ZERO_MISSING)
 
 
 def _around_zero(thresholds: np.ndarray) -> np.ndarray:

@@ -248,6 +248,9 @@ class LinearWeights:
                 shap[:, :, feature] += np.outer(column - self.means[start], self.coefficients[:, start])
         shap[:, :, -1] += self.bias + expected.sum(axis=1)
 
+    def add_interaction_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
+        self.add_shap_values(matrix, np.einsum("...ii->...i", shap), n_threads)  # a view of the diagonal
+
     def importances(self, kind: str, n_features: int) -> np.ndarray:
         features = np.repeat(np.arange(n_features), np.diff(self.column_starts))
         return np.bincount(features, np.abs(self.coefficients).sum(axis=0), n_features)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -12,10 +13,10 @@ import numpy as np
 from boostgate.data.matrix import Matrix
 from boostgate.data.schema import Schema
 from boostgate.data.streamed import add_by_batch
-from boostgate.errors import ParameterError, suggest
+from boostgate.errors import DataError, ParameterError, suggest
 from boostgate.learning import Booster, Ensemble
+from boostgate.model import dependence, storage, summary
 from boostgate.model import offsets as offset_rules
-from boostgate.model import storage, summary
 from boostgate.model.metadata import metadata_of
 from boostgate.objectives.base import Objective
 from boostgate.predictions import PredictionKind, Predictions, TaskKind
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 CLASS_TASKS = (TaskKind.BINARY_CLASSIFICATION, TaskKind.MULTICLASS_CLASSIFICATION)
+_MAX_INTERACTION_BYTES = 2**33
 
 
 class Model:
@@ -91,7 +93,7 @@ class Model:
     def predict_raw(self, X: Any, offset: Any = None, n_threads: int | None = None) -> Predictions:
         """Margins, before the objective's link."""
         n_threads = resolve_threads(n_threads)
-        matrix = self._schema.encode(X)
+        matrix = self._encode(X)
         margins = self._margins(matrix, self._offsets(X, offset, matrix), n_threads)
         return Predictions(PredictionKind.MARGIN, margins.T)
 
@@ -121,8 +123,37 @@ class Model:
 
         The last entry is the bias, which is the mean margin in training plus the row's offset.
         """
-        matrix = self._schema.encode(X)
+        matrix = self._encode(X)
         return self._shap_values(matrix, self._offsets(X, offset, matrix), n_threads)
+
+    def shap_interaction_values(self, X: Any, offset: Any = None, n_threads: int | None = None) -> np.ndarray:
+        """Exact SHAP interaction values: (rows, outputs, features + 1, features + 1), with the bias last.
+
+        Two features share their interaction equally, and the diagonal holds what is left of each. So a sum
+        over the last axis gives `shap_values`.
+        """
+        matrix = self._encode(X)
+        return self._interaction_values(matrix, self._offsets(X, offset, matrix), n_threads)
+
+    def partial_dependence(
+        self,
+        X: Any,
+        feature: str | int,
+        *,
+        grid: int | Iterable[Any] = 50,
+        offset: Any = None,
+        raw: bool = False,
+        n_threads: int | None = None,
+    ) -> pd.DataFrame:
+        """The mean prediction over the rows of `X` if a feature had each of a number of values.
+
+        The frame has a column of those values under the feature's name, then "prediction", or
+        "prediction_<class or quantile>" for each output. A Dataset's weights count.
+
+        grid: the values, or how many to take from `X` at most. A missing value comes last if `X` has one.
+        raw: average the margins instead, as "margin".
+        """
+        return dependence.partial_dependence(self, X, feature, grid, offset, raw, n_threads)
 
     def importances(self, kind: Literal["gain", "split", "weight"] | None = None) -> dict[str, float]:
         """Every feature's importance, in the order of the features.
@@ -144,7 +175,7 @@ class Model:
 
     def leaf_indices(self, X: Any, n_threads: int | None = None) -> np.ndarray:
         """(rows, trees): the `node` of `trees_frame` at which each row ends."""
-        return self._ensemble.leaf_indices(self._schema.encode(X), resolve_threads(n_threads))
+        return self._ensemble.leaf_indices(self._encode(X), resolve_threads(n_threads))
 
     def trees_frame(self) -> pd.DataFrame:
         """A pandas frame with one row for each node of each tree."""
@@ -185,6 +216,19 @@ class Model:
         """One row's worth, which shows the kind and shape of what `predict` gives."""
         return self.objective._transform_margins(self.base_margin[:, None].copy())
 
+    def _output_names(self) -> Sequence[Any]:
+        n_outputs = self.objective.n_outputs
+        targets = offset_rules.as_names(self.columns.get("target"))
+        choices = (self.classes, getattr(self.objective, "quantiles", None), targets)
+        return next((names for names in choices if len(set(names or ())) == n_outputs), None) or range(
+            n_outputs
+        )
+
+    # The user's columns meet the ensemble's features in the next four methods. A `matrix` holds the former.
+
+    def _encode(self, X: Any) -> Matrix:
+        return self._schema.encode(X)
+
     def _margins(self, matrix: Matrix, offsets: np.ndarray | None, n_threads: int) -> np.ndarray:
         """(outputs, rows), for offsets of shape (rows,) or (rows, outputs)."""
         margins = self._start(matrix, offsets)
@@ -195,6 +239,21 @@ class Model:
         shap = np.zeros((matrix.shape[0], len(self.base_margin), matrix.shape[1] + 1))
         shap[:, :, -1] = self._start(matrix, offsets).T
         self._ensemble.add_shap_values(matrix, shap, resolve_threads(n_threads))
+        return shap
+
+    def _interaction_values(
+        self, matrix: Matrix, offsets: np.ndarray | None, n_threads: int | None
+    ) -> np.ndarray:
+        shape = (matrix.shape[0], len(self.base_margin), matrix.shape[1] + 1, matrix.shape[1] + 1)
+        if (size := 8 * math.prod(shape)) > _MAX_INTERACTION_BYTES:
+            raise DataError(
+                f"The interaction values would take {size / 2**30:,.1f} GiB, and the limit is "
+                f"{_MAX_INTERACTION_BYTES >> 30} GiB. "
+                f"Explain at most {_MAX_INTERACTION_BYTES * shape[0] // size:,} rows at a time."
+            )
+        shap = np.zeros(shape)
+        shap[:, :, -1, -1] = self._start(matrix, offsets).T
+        self._ensemble.add_interaction_values(matrix, shap, resolve_threads(n_threads))
         return shap
 
     def _start(self, matrix: Matrix, offsets: np.ndarray | None) -> np.ndarray:
@@ -219,6 +278,13 @@ class Model:
         labels = np.array(classes)
         is_exact = labels.dtype.kind != "U" and labels.tolist() == list(classes)
         return labels if is_exact else np.array(classes, object)
+
+
+def model_of(source: Any) -> Model:
+    model = getattr(source, "model_", source)
+    if not isinstance(model, Model):
+        raise ParameterError(f"Expected a Model or a fitted estimator, not {type(source).__name__}.")
+    return model
 
 
 def _plain_label(label: Any) -> Any:

@@ -15,7 +15,7 @@ from boostgate.data.messages import warn
 from boostgate.data.schema import Schema
 from boostgate.errors import ParameterError, suggest
 from boostgate.model.links import MIN_STEP, link_of
-from boostgate.model.model import Model
+from boostgate.model.model import Model, model_of
 from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
 from boostgate.onnx.ensembles import OnnxExporter
@@ -44,6 +44,7 @@ def export(
     raw: give margins, as `predict_raw` does.
     offset: add an input "offset" of shape (rows, outputs). By default, if training had an offset column.
     """
+    model = model_of(model)
     _check_request(model, inputs, dtype, raw)
     schema, n_outputs = model._schema, model.objective.n_outputs
     by_column = inputs == "columns" or (inputs == "auto" and any(map(_is_text, schema.features)))
@@ -65,10 +66,6 @@ def export(
 
 
 def _check_request(model: Model, inputs: str, dtype: Any, raw: bool) -> None:
-    if not isinstance(model, Model):
-        raise ParameterError(
-            f"Expected a Model, not {type(model).__name__}. Of an estimator, pass its model_."
-        )
     if inputs not in _LAYOUTS:
         raise ParameterError(f"inputs is {inputs!r}. {suggest(inputs, _LAYOUTS)}")
     if dtype not in (np.float32, np.float64, "float32", "float64"):

@@ -1,4 +1,4 @@
-"""Which features matter, and how."""
+"""Which features matter, and how: to all rows, and to one."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from boostgate.data.matrix import feature_block
-from boostgate.plot.style import BLUE, GREY, axes, label, model_of
+from boostgate.model.dependence import column_of, readable
+from boostgate.model.model import model_of
+from boostgate.plot.style import BLUE, GREY, RED, axes, label, number_label, output_label, value_label
+from boostgate.predictions import PredictionKind
 from boostgate.support.parameters import check_integer
 
 _COLOURS = colormaps["coolwarm"].with_extremes(bad="#3b3f45")
@@ -39,7 +41,7 @@ def shap_summary(
     model = model_of(model)
     check_integer("output", output, 0, model.objective.n_outputs - 1)
     rng = np.random.default_rng(0)
-    matrix = model._schema.encode(X)
+    matrix = model._encode(X)
     n_rows = check_integer("The number of rows", matrix.shape[0], 1)
     matrix = matrix.take(rng.permutation(n_rows)[: check_integer("max_rows", max_rows, 1)])
     shap = model._shap_values(matrix, None, None)[:, output, :-1]
@@ -47,7 +49,7 @@ def shap_summary(
     ax = axes(ax, 7.2, 1.4 + 0.38 * len(features))
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     for row, feature in enumerate(features):
-        values = feature_block(matrix, np.array([feature]), 0, len(shap))[0]
+        values = column_of(matrix, feature)
         ranks = _ranks(values * np.nan if model._schema.features[feature].is_categorical else values)
         heights = row + _spread(shap[:, feature], rng)
         dots = ax.scatter(
@@ -66,6 +68,66 @@ def shap_summary(
     bar = ax.figure.colorbar(dots, ax=ax, aspect=40, label="value (dark grey: category or missing)")
     bar.set_ticks([0, 1], labels=["low", "high"])
     return ax
+
+
+def waterfall(
+    model: Any,
+    X: Any,
+    row: int = 0,
+    output: int = 0,
+    top: int = 10,
+    offset: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """How the SHAP values of the row at position `row` lead from the mean margin to its own."""
+    model = model_of(model)
+    which, matrix = output_label(model, output), model._encode(X)
+    rows = np.array([check_integer("row", row, 0, matrix.shape[0] - 1)])
+    offsets = model._offsets(X, offset, matrix)
+    matrix, offsets = matrix.take(rows), None if offsets is None else offsets[rows]
+    shap, margins = model._shap_values(matrix, None, None)[0, output], model._margins(matrix, offsets, 1)
+    order = np.argsort(-np.abs(shap[:-1]), kind="stable")
+    n_shown = len(order) if len(order) <= check_integer("top", top, 1) + 1 else top
+    steps = []
+    for at in order[:n_shown]:
+        feature = model._schema.features[at]
+        value = readable(feature, column_of(matrix, at))[0]
+        shown = "missing or unseen" if value is None else value_label(value)
+        steps.append((f"{label(feature.name, 24)} = {shown}", shap[at]))
+    if n_shown < len(order):
+        steps.append((f"{len(order) - n_shown} other features", shap[order[n_shown:]].sum()))
+    if offsets is not None and offsets.any():
+        steps.append(("offset", np.broadcast_to(offsets.ravel(), len(margins))[output]))
+    ax = axes(ax, 8.4, 1.5 + 0.38 * len(steps))
+    _draw_steps(ax, steps, shap[-1])
+    margin, prediction = margins[output, 0], model.objective._transform_margins(margins.copy())
+    kind = "probability" if prediction.kind is PredictionKind.PROBABILITY else "prediction"
+    ax.set_title(f"Row {row}: the {kind}{which} is {number_label(prediction.output[0, output])}")
+    ax.set_xlabel(f"margin, from its mean {number_label(shap[-1])} to {number_label(margin)}")
+    return ax
+
+
+def _draw_steps(ax: Axes, steps: list[tuple[str, float]], start: float) -> None:
+    sizes, lines = np.array([size for _, size in steps]), np.arange(len(steps))
+    ends = start + np.cumsum(sizes)
+    ax.barh(lines, sizes, 0.7, ends - sizes, color=np.where(sizes > 0, RED, BLUE).tolist())
+    ax.vlines(ends[:-1], lines[:-1] - 0.35, lines[1:] + 0.35, color=GREY, linewidth=0.8)
+    for line, size, end in zip(lines, sizes, ends, strict=True):
+        place = (max(end, end - size), line)
+        ax.annotate(
+            "+" * int(size > 0) + number_label(size, 3),
+            place,
+            (4, 0),
+            textcoords="offset points",
+            va="center",
+            fontsize=8,
+        )
+    ax.axvline(start, color=GREY, linestyle="--", linewidth=0.8, zorder=0)
+    ax.vlines(ends[-1], lines[-1] - 0.35, len(steps), color="black", linewidth=0.8)
+    ax.set_yticks(lines, [name for name, _ in steps])
+    ax.set_ylim(len(steps) - 0.3, -0.6)
+    ax.use_sticky_edges = False
+    ax.margins(x=0.14)
 
 
 def _name_rows(ax: Axes, names: list[str]) -> None:

@@ -8,7 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from boostgate.data.feature import FeatureKind
-from boostgate.plot.style import GREY, axes, label, model_of
+from boostgate.model.model import model_of
+from boostgate.plot.style import GREY, axes, label
 from boostgate.support.parameters import check_integer
 
 _SPLIT, _RAISES, _LOWERS, _HIDDEN = "#f1f3f5", "#fbdcd3", "#d7e5f7", "white"

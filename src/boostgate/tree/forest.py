@@ -66,6 +66,10 @@ class Forest(TreeArrays):
         forest, matrix = self._reading(matrix)
         forest._shap.add_values(matrix, shap, n_threads)
 
+    def add_interaction_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
+        forest, matrix = self._reading(matrix)
+        forest._shap.add_interaction_values(matrix, shap, n_threads)
+
     def importances(self, kind: str, n_features: int) -> np.ndarray:
         splits = self.features >= 0
         return np.bincount(self.features[splits], self.gains[splits] if kind == "gain" else None, n_features)

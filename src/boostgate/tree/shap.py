@@ -9,11 +9,15 @@ That is a polynomial of degree under d, the number of distinct features on the p
 Gauss-Legendre points integrate it exactly. Products are passed down the tree and their sums back up, at a
 cost of O(nodes * d) a row. A later split on a feature replaces the earlier one's g and takes back its share.
 
+Two features i and k share half the integral of value * (o_i - z_i) * (o_k - z_k) * (the other g_j) each way,
+so an edge meets each feature above it once, at a cost of O(nodes * d * d) a row.
+
 An edge is named by the node that it leads to. The forest has passed its `check` or came from a learner.
 """
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -64,6 +68,7 @@ class PathScratch(NamedTuple):
     standing: np.ndarray  # (depths, rows)
     products: np.ndarray  # (depths, points, rows)
     sums: np.ndarray  # (depths, points, rows)
+    last_met: np.ndarray  # (slots,) not by depth: the edge that last met each feature above it
 
 
 class TreeShap:
@@ -89,22 +94,44 @@ class TreeShap:
         self._path_shape = (int(self._edges.depths.max(initial=0)) + 1, int(n_points.max(initial=1)))
 
     def add_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
-        n_rows, n_outputs, _ = shap.shape
-        n_depths, n_points = self._path_shape
-
-        def explain_block(start: int, stop: int) -> None:
-            rows = stop - start
-            columns = feature_block(matrix, self._features, start, stop)
-            scratch = PathScratch(*np.empty((2, n_depths, rows)), *np.zeros((2, n_depths, n_points, rows)))
-            block = np.zeros((n_outputs, *columns.shape))
-            for first in range(0, len(self._trees), _TREES_PER_CALL):
-                trees = self._trees[first : first + _TREES_PER_CALL]
-                _add_tree_shap(self._nodes, self._edges, trees, self._quadrature, columns, scratch, block)
-            shap[start:stop, :, self._features] += block.transpose(2, 0, 1)
+        def add(start: int, stop: int) -> None:
+            values, _ = self._explain(matrix, start, stop, shap.shape[1], 0)
+            shap[start:stop, :, self._features] += values.transpose(2, 0, 1)
 
         shap[:, : len(self._expected), -1] += self._expected
-        block_rows = max(1, min(_BLOCK_ROWS, _BLOCK_FLOATS // (n_depths * n_points)))
-        run_blocks(explain_block, n_rows, block_rows, n_threads)
+        run_blocks(add, len(shap), self._block_rows(0), n_threads)
+
+    def add_interaction_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
+        n_outputs, features, slots = shap.shape[1], self._features, np.arange(len(self._features))
+
+        def add(start: int, stop: int) -> None:
+            values, pairs = self._explain(matrix, start, stop, n_outputs, len(features))
+            pairs = (pairs + pairs.swapaxes(1, 2)) / 2
+            pairs[:, slots, slots] = values - pairs.sum(axis=2)
+            shap[start:stop, :, features[:, None], features] += pairs.transpose(3, 0, 1, 2)
+
+        shap[:, : len(self._expected), -1, -1] += self._expected
+        run_blocks(add, len(shap), self._block_rows(n_outputs * len(features) ** 2), n_threads)
+
+    def _block_rows(self, pairs_of_a_row: int) -> int:
+        return max(1, min(_BLOCK_ROWS, _BLOCK_FLOATS // (math.prod(self._path_shape) + pairs_of_a_row)))
+
+    def _explain(
+        self, matrix: Matrix, start: int, stop: int, n_outputs: int, n_paired: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        columns = feature_block(matrix, self._features, start, stop)
+        (n_slots, n_rows), (n_depths, n_points) = columns.shape, self._path_shape
+        goes_left, standing = np.empty((2, n_depths, n_rows))
+        products, sums = np.zeros((2, n_depths, n_points, n_rows))
+        scratch = PathScratch(goes_left, standing, products, sums, np.zeros(n_slots, np.int64))
+        values, pairs = (
+            np.zeros((n_outputs, n_slots, n_rows)),
+            np.zeros((n_outputs, n_paired, n_paired, n_rows)),
+        )
+        for first in range(0, len(self._trees), _TREES_PER_CALL):
+            trees = self._trees[first : first + _TREES_PER_CALL]
+            _add_tree_shap(self._nodes, self._edges, trees, self._quadrature, columns, scratch, values, pairs)
+        return values, pairs
 
 
 def _linked_nodes(forest: TreeArrays, features: np.ndarray) -> LinkedNodes:
@@ -165,8 +192,9 @@ def _add_tree_shap(
     columns: np.ndarray,
     scratch: PathScratch,
     shap: np.ndarray,
+    pairs: np.ndarray,
 ) -> None:
-    """Add to `shap` (outputs, slots, rows) for `columns` (slots, rows).
+    """Add to `shap` (outputs, slots, rows) for `columns` (slots, rows), and to `pairs` unless it is empty.
 
     A line of `trees` holds a root that is no leaf, its output, and its span of `quadrature` (points, 2).
     """
@@ -187,6 +215,8 @@ def _add_tree_shap(
                 while finished and node != root:
                     parent = edges.parents[node]
                     _ascend(edges, node, points, scratch, shap[output, nodes.slots[parent]])
+                    if pairs.shape[1]:
+                        _add_pairs(nodes, edges, node, points, scratch, pairs[output])
                     finished = node == nodes.right[parent]
                     node = parent if finished else nodes.right[parent]
                 if finished:
@@ -242,18 +272,49 @@ def _descend(nodes: LinkedNodes, edges: Edges, node: int, points: np.ndarray, sc
             sums[row] = product * value
 
 
+@inline
+def _edge_terms(edges: Edges, node: int, t: float, weight: float) -> tuple[float, float]:
+    """What an edge changes of its feature's (o - z) / g(t), for a row let through and for one lost here."""
+    z, z_before = edges.feature_shares[node], edges.feature_shares[edges.earlier[node]]
+    taken_back = (1 - z_before) / (t + z_before * (1 - t))
+    return weight * ((1 - z) / (t + z * (1 - t)) - taken_back), weight * (-1 / (1 - t) - taken_back)
+
+
 @inner
 def _ascend(edges: Edges, node: int, points: np.ndarray, scratch: PathScratch, shap: np.ndarray) -> None:
     depth = edges.depths[node]
     standing = scratch.standing[depth]
-    z, z_before = edges.feature_shares[node], edges.feature_shares[edges.earlier[node]]
     for point in range(len(points)):
-        t, weight = points[point, 0], points[point, 1]
-        taken_back = (1 - z_before) / (t + z_before * (1 - t))
-        through = weight * ((1 - z) / (t + z * (1 - t)) - taken_back)
-        lost = weight * (-1 / (1 - t) - taken_back)
+        through, lost = _edge_terms(edges, node, points[point, 0], points[point, 1])
         sums, above = scratch.sums[depth, point], scratch.sums[depth - 1, point]
         for row in range(len(standing)):
             below = sums[row]
             shap[row] += below * _by_standing(standing[row], through, lost, 0.0)
             above[row] += below
+
+
+@inner
+def _add_pairs(
+    nodes: LinkedNodes, edges: Edges, node: int, points: np.ndarray, scratch: PathScratch, pairs: np.ndarray
+) -> None:
+    """After `_ascend`, whose sums it overwrites. Adds above the diagonal of `pairs` (slots, slots, rows)."""
+    depth, own = edges.depths[node], nodes.slots[edges.parents[node]]
+    standing = scratch.standing[depth]
+    for point in range(len(points)):
+        through, lost = _edge_terms(edges, node, points[point, 0], points[point, 1])
+        sums = scratch.sums[depth, point]
+        for row in range(len(standing)):
+            sums[row] *= _by_standing(standing[row], through, lost, 0.0)
+    scratch.last_met[own], above = node, edges.parents[node]
+    while edges.parents[above] >= 0:
+        other = nodes.slots[edges.parents[above]]
+        if scratch.last_met[other] != node:  # the nearest edge on a feature speaks for all of them
+            scratch.last_met[other] = node
+            z, standing = edges.feature_shares[above], scratch.standing[edges.depths[above]]
+            pair = pairs[min(own, other), max(own, other)]
+            for point in range(len(points)):
+                t, sums = points[point, 0], scratch.sums[depth, point]
+                through, lost = (1 - z) / (t + z * (1 - t)), -1 / (1 - t)
+                for row in range(len(standing)):
+                    pair[row] += sums[row] * (through if standing[row] == _THROUGH else lost)
+        above = edges.parents[above]

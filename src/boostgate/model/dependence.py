@@ -1,0 +1,140 @@
+"""Partial dependence: the mean prediction when one of the user's columns is given each of a row of values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from boostgate.data.dataset import Dataset
+from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix, feature_block
+from boostgate.data.messages import shown
+from boostgate.data.names import find_column
+from boostgate.data.schema import Feature, FeatureKind
+from boostgate.errors import DataError, ParameterError
+from boostgate.runtime.threads import resolve_threads
+from boostgate.support.parameters import check_integer
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from boostgate.model.model import Model
+
+_BLOCK_CELLS = 2**23
+
+
+def partial_dependence(
+    model: Model, X: Any, key: str | int, grid: Any, offset: Any, raw: bool, n_threads: int | None
+) -> pd.DataFrame:
+    import pandas as pd
+
+    position, matrix = find_column(key, model.feature_names, "feature"), model._encode(X)
+    feature, n_rows = model._schema.features[position], matrix.shape[0]
+    if not n_rows:
+        raise DataError("Partial dependence is a mean over rows, and the data has none.")
+    if isinstance(grid, int | np.integer):
+        values = typical_values(feature, column_of(matrix, position), check_integer("grid", grid, 2))
+    else:
+        values = _given_values(feature, grid)
+    weights = X.weights if isinstance(X, Dataset) and X.weights is not None else np.ones(n_rows)
+    offsets = model._offsets(X, offset, matrix)
+    means = mean_predictions(model, matrix, offsets, weights, position, values, raw, n_threads)
+    title = "margin" if raw else "prediction"
+    names = [title] if means.shape[1] == 1 else [f"{title}_{name}" for name in model._output_names()]
+    frame = pd.DataFrame(means, columns=names)
+    frame.insert(0, feature.name, readable(feature, values), allow_duplicates=True)
+    return frame
+
+
+def mean_predictions(
+    model: Model,
+    matrix: Matrix,
+    offsets: np.ndarray | None,
+    weights: np.ndarray,
+    position: int,
+    values: np.ndarray,
+    raw: bool = False,
+    n_threads: int | None = None,
+) -> np.ndarray:
+    """(values, outputs), for encoded `values` of the feature at `position`."""
+    totals, n_threads = np.zeros((len(values), model.objective.n_outputs)), resolve_threads(n_threads)
+    for rows, with_value in _blocks(matrix, position):
+        for total, value in zip(totals, values, strict=True):
+            margins = model._margins(with_value(value), None if offsets is None else offsets[rows], n_threads)
+            outputs = margins.T if raw else model.objective._transform_margins(margins).output
+            total += np.einsum("r,ro->o", weights[rows], outputs)
+    return totals / weights.sum()
+
+
+def column_of(matrix: Matrix, position: int) -> np.ndarray:
+    return feature_block(matrix, np.array([position]), 0, matrix.shape[0])[0]
+
+
+def readable(feature: Feature, values: np.ndarray) -> np.ndarray:
+    """Encoded values as the user knows them: numbers, times, or categories with None for a missing one."""
+    if feature.is_categorical:
+        return np.array([*feature.categories, None], object)[np.nan_to_num(values, nan=-1).astype(np.intp)]
+    if feature.kind is FeatureKind.TIME:
+        return np.round(values * 1e3).astype("datetime64[ms]")
+    return values
+
+
+def typical_values(feature: Feature, column: np.ndarray, limit: int) -> np.ndarray:
+    """All that occur or, of too many, the commonest categories or numbers at even quantiles. NaN is last."""
+    known = column[np.isfinite(column)]
+    values, counts = np.unique(known, return_counts=True)
+    if len(values) > limit and feature.is_categorical:
+        values = np.sort(values[np.argsort(-counts, kind="stable")[:limit]])
+    elif len(values) > limit:
+        values = np.unique(np.quantile(known, (np.arange(limit) + 0.5) / limit, method="inverted_cdf"))
+    return np.append(values, np.nan) if np.isnan(column).any() else values
+
+
+def _given_values(feature: Feature, grid: Any) -> np.ndarray:
+    if isinstance(grid, str) or not np.iterable(grid):
+        raise ParameterError(f"grid is {shown(grid)}. Give the number of values to try, or a list of them.")
+    given = list(grid)
+    values = np.array([feature.encode_value(value) for value in given], np.float64)
+    for value in (given[at] for at in np.flatnonzero(np.isnan(values))):
+        if feature.is_categorical and value is not None and value == value:
+            raise ParameterError(
+                f"grid holds {shown(value)}, which {shown(feature.name)} never had in training."
+            )
+    return values
+
+
+def _blocks(matrix: Matrix, position: int) -> Iterator[tuple[slice, Callable[[float], Matrix]]]:
+    """Runs of rows, each with a function that gives them with the feature set to a value."""
+    n_rows = matrix.shape[0]
+    size = max(1, _BLOCK_CELLS * n_rows // max(1, matrix.values.size))
+    for start in range(0, n_rows, size):
+        rows = slice(start, min(n_rows, start + size))
+        if isinstance(matrix, DenseMatrix):
+            yield rows, _dense_setter(np.array(matrix.values[rows], np.float64, order="F"), position)
+        else:
+            yield rows, _sparse_setter(matrix.take(np.arange(rows.start, rows.stop)), position)
+
+
+def _dense_setter(values: np.ndarray, position: int) -> Callable[[float], Matrix]:
+    def with_value(value: float) -> Matrix:
+        values[:, position] = value
+        return DenseMatrix(values)
+
+    return with_value
+
+
+def _sparse_setter(matrix: SparseMatrix, position: int) -> Callable[[float], Matrix]:
+    width, others = matrix.n_features, matrix.filtered(matrix.features != position, matrix.n_features)
+    n_before = np.diff(others.filtered(others.features < position, width).row_starts)
+    places, starts = others.row_starts[:-1] + n_before, others.row_starts + np.arange(len(n_before) + 1)
+    features = np.insert(others.features, places, position)
+
+    def with_value(value: float) -> Matrix:
+        return (
+            SparseMatrix(starts, features, np.insert(others.values, places, value), width)
+            if value
+            else others
+        )
+
+    return with_value

@@ -53,6 +53,8 @@ def assert_same(ours, booster, rows, atol=1e-12, **options):
         ("hinge", SIGNAL > 1),
         ("softmax", CLASSES),
         ("poisson", CLASSES),
+        ("cox", np.column_stack([np.exp(SIGNAL), CLASSES > 0])),
+        ("aft", np.column_stack([np.exp(SIGNAL), CLASSES > 0])),
         ("gamma", np.exp(SIGNAL)),
         (bg.objectives.Tweedie(1.2), np.exp(SIGNAL)),
         (bg.objectives.Quantile(0.8), SIGNAL),

@@ -39,6 +39,7 @@ def by_column(frame):
         ("hinge", SIGNAL > 1, None),
         ("softmax", CLASSES, None),
         ("tweedie", np.exp(SIGNAL), None),
+        ("aft", np.column_stack([np.exp(SIGNAL), CLASSES > 0]), None),
         (bg.objectives.Quantile([0.45, 0.5, 0.55], sort=True), SIGNAL, None),
         ("squared", SIGNAL, bg.GBLinear()),
         ("softmax", CLASSES, bg.GBLinear()),

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from boostgate.cli.model_input import InputBatch
-from boostgate.data.dataset import as_list
 from boostgate.model.model import Model
 from boostgate.predictions import PredictionKind
 
@@ -19,7 +18,7 @@ def prediction_table(
     model: Model, batch: InputBatch, raw: bool, shap: bool, n_threads: int | None
 ) -> pa.Table:
     predictions = (model.predict_raw if raw else model.predict)(batch.dataset, n_threads=n_threads)
-    suffixes = _output_suffixes(model)
+    suffixes = [f"_{name}" for name in model._output_names()] if model.objective.n_outputs > 1 else [""]
     columns: list[tuple[str, Any]] = []
     if model.classes is not None and not raw:
         is_mixed = len({isinstance(label, str) for label in model.classes}) > 1
@@ -35,19 +34,6 @@ def prediction_table(
     if batch.kept is not None:
         columns = [*zip(batch.kept.column_names, batch.kept.columns, strict=True), *columns]
     return pa.table([values for _, values in columns], names=_distinct([name for name, _ in columns]))
-
-
-def _output_suffixes(model: Model) -> list[str]:
-    n_outputs = model.objective.n_outputs
-    if n_outputs == 1:
-        return [""]
-    choices = (
-        model.classes,
-        getattr(model.objective, "quantiles", None),
-        as_list(model.columns.get("target")),
-    )
-    names = next((c for c in choices if c is not None and len(c) == n_outputs), range(n_outputs))
-    return [f"_{name}" for name in names]
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from boostgate.data.feature import Feature, FeatureKind
+from boostgate.data.messages import shown, warn
 from boostgate.data.names import find_column
 from boostgate.data.schema import Schema
 from boostgate.data.values import plain
@@ -164,6 +165,9 @@ def constraints(settings: Mapping[str, Any], schema: Schema) -> GBTree | None:
     if not isinstance(directions, Mapping):
         directions = dict(zip(schema.names, directions or (), strict=False))
     monotone = {name: direction for name, direction in directions.items() if direction}
+    for name in (f.name for f in schema.features if f.is_categorical and f.name in monotone):
+        warn(f"Further training won't keep the model monotone in {shown(name)}, as that is a category.")
+        del monotone[name]
     return GBTree(monotone=monotone or None, interactions=groups or None) if monotone or groups else None
 
 

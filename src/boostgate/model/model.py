@@ -220,9 +220,7 @@ class Model:
         n_outputs = self.objective.n_outputs
         targets = offset_rules.as_names(self.columns.get("target"))
         choices = (self.classes, getattr(self.objective, "quantiles", None), targets)
-        return next((names for names in choices if len(set(names or ())) == n_outputs), None) or range(
-            n_outputs
-        )
+        return next((names for names in choices if len(names or ()) == n_outputs), None) or range(n_outputs)
 
     # The user's columns meet the ensemble's features in the next four methods. A `matrix` holds the former.
 

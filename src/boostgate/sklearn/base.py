@@ -19,7 +19,6 @@ from boostgate.data.vectors import read_labels
 from boostgate.errors import DataError, ModelFileError, ParameterError
 from boostgate.evaluation.results import History
 from boostgate.importers import open_model
-from boostgate.linear.weights import LinearWeights
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.predictions import TaskKind
@@ -232,9 +231,9 @@ class Estimator(Parameters):
         task = objective.task_kind.replace("_", " ")
         return f"The objective {objective.name!r} is for {task}, which {type(self).__name__} does not do."
 
-    def _linear_weights(self, attribute: str) -> LinearWeights:
+    def _linear_weights(self, attribute: str) -> Any:
         check_is_fitted(self)
-        if not isinstance(self.model_._ensemble, LinearWeights):
+        if self.model_._ensemble.kind != "linear":
             raise AttributeError(f"Only the linear booster has {attribute}.")
         return self.model_._ensemble
 

@@ -136,3 +136,32 @@ def test_bad_gradients_are_refused(gradients, message):
 
     with pytest.raises(bg.ParameterError, match=message):
         bg.train(CASES["squared"].dataset(), Own(), n_rounds=1)
+
+
+class Lopsided:
+    def compute_gradients(self, margins, targets):
+        weight = np.where(margins < targets, 20.0, 1.0)
+        return weight * (margins - targets), weight
+
+
+class Exponential:
+    def transform_prediction(self, raw):
+        return bg.Predictions("value", np.exp(raw.output))
+
+
+@pytest.mark.parametrize("base", [bg.objectives.Squared, bg.objectives.Absolute, bg.objectives.PseudoHuber])
+@pytest.mark.parametrize("is_assigned", [False, True])
+def test_a_loss_from_a_mixin_or_an_assignment_is_the_one_that_is_fitted(base, is_assigned):
+    kind = type("Mine", (base,) if is_assigned else (Lopsided, base), {})
+    if is_assigned:
+        kind.compute_gradients = Lopsided.compute_gradients
+    X, y = CASES["squared"].data()
+    assert np.mean(bg.train(bg.Dataset(X, y), kind(), n_rounds=50).predict(X) > y[:, 0]) > 0.8
+
+
+def test_a_link_from_a_mixin_is_used_everywhere():
+    objective = type("Mine", (Exponential, bg.objectives.Squared), {})()
+    model = bg.train(CASES["squared"].dataset(), objective, n_rounds=0, base_score=5)
+    assert [model.predict(np.zeros((1, 3)))[0], model.predict_row(np.zeros(3))[0]] == pytest.approx([5, 5])
+    with pytest.raises(bg.ParameterError, match="MARGIN"):
+        objective.transform_prediction(bg.Predictions("value", [1.0]))

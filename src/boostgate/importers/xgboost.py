@@ -330,6 +330,12 @@ def _objective(record: dict[str, Any], n_outputs: int, version: tuple[int, ...])
             return objectives.Tweedie(
                 _numbers(record["tweedie_regression_param"]["tweedie_variance_power"])[0]
             )
+        case "survival:cox" if n_outputs == 1:
+            return objectives.Cox()
+        case "survival:aft" if n_outputs == 1:
+            noise = record["aft_loss_param"]
+            scale = _numbers(noise["aft_loss_distribution_scale"])[0]
+            return objectives.AFT(noise["aft_loss_distribution"], scale)
         case "binary:hinge" if n_outputs == 1:
             return objectives.Hinge()
         case "binary:hinge" | "binary:logitraw":

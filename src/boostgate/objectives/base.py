@@ -30,6 +30,7 @@ _SHORTCUTS = {
         "_round_sums",
         "_best_constant",
         "_hessian_unit",
+        "_leaf_quantiles",
         "_predicts_mean_by_log",
     ),
     "transform_prediction": (

@@ -143,9 +143,6 @@ class _Survival(BuiltIn):
     def _label_columns(self) -> tuple[str, ...]:
         return "time", "event"
 
-    def _has_noisy_targets(self) -> bool:
-        return True
-
     def _tuned(self, summary: TargetSummary) -> Self:
         if not isinstance(summary, Targets):
             raise ParameterError(f"The {self.name} objective can't be distributed. Use boostgate.train.")

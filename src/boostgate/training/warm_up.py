@@ -56,6 +56,8 @@ def _tasks(y: np.ndarray) -> Iterator[tuple[Any, np.ndarray, list[str], np.ndarr
     yield "logistic", y / y.max(), ["logloss"], None
     yield "hinge", grades > 0, ["accuracy"], None
     yield "softmax", grades, ["mlogloss", "multiclass_accuracy"], None
+    for name in ("cox", "aft"):
+        yield name, np.column_stack([y, grades > 0]), ["concordance"], None
     yield "lambdarank", grades, ["ndcg@10", "map@10"], np.arange(len(y)) // 10
 
 

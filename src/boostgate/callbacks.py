@@ -8,7 +8,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TextIO
 
 from boostgate.data.messages import warn
@@ -118,7 +118,7 @@ class MLflow(Callback):
         self._last_run_id, self._has_warned = None, False
         self._pending: list[Any] = []
         self._next_flush = time.monotonic() + self._flush_seconds
-        with self._tolerating_failure():
+        with tracking.tolerating_failure(self._warn_once):
             self._open_run(progress)
 
     def after_round(self, progress: Progress) -> None:
@@ -133,7 +133,7 @@ class MLflow(Callback):
             self._note("best_round", progress.evaluator.best_round, progress.round)
             self._note("best_value", progress.evaluator.best_value, progress.round)
         self._flush()
-        with self._tolerating_failure():
+        with tracking.tolerating_failure(self._warn_once):
             self._own_run.__exit__(*outcome)
 
     def _open_run(self, progress: Progress) -> None:
@@ -158,20 +158,15 @@ class MLflow(Callback):
         if self._last_run_id is None:
             return
         pause = max(self._flush_seconds, _SECONDS_AFTER_FAILURE)
-        with self._tolerating_failure():
+        with tracking.tolerating_failure(self._warn_once):
             self._mlflow.MlflowClient().log_batch(self._last_run_id, metrics=self._pending)
             self._pending, pause = [], self._flush_seconds
         self._next_flush = time.monotonic() + pause
 
-    @contextlib.contextmanager
-    def _tolerating_failure(self) -> Iterator[None]:
-        try:
-            with tracking.impatience():
-                yield
-        except Exception as error:  # each of MLflow's stores has errors of its own
-            if not self._has_warned:
-                self._has_warned = True
-                warn(f"{tracking.describe_failure(error)} Training goes on, but its log may be incomplete.")
+    def _warn_once(self, failure: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            warn(f"{failure} Training goes on, but its log may be incomplete.")
 
 
 class Checkpoint(Callback):

@@ -281,6 +281,6 @@ def _signature(model: Model, choice: Any) -> ModelSignature | None:
     columns: list[Any] = [
         ColSpec(_COLUMN_TYPES[column_kind(f)] if choice else AnyType(), f.name) for f in schema.features
     ]
-    offsets = [name for name in as_names(model.columns.get("offset")) if name not in schema.names]
+    offsets = [name for name in map(str, as_names(model._offset_columns)) if name not in schema.names]
     columns += [ColSpec("double" if choice else AnyType(), name, required=False) for name in offsets]
     return ModelSignature(Schema(columns), outputs)

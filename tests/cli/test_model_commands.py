@@ -4,6 +4,7 @@ import io
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -257,6 +258,7 @@ print(boostgate.mlflow.load_model("models:/churn/2").feature_names)
         ("train churn.csv --target churn --valid gaps.csv", "gaps.csv"),
         ("train churn.csv --target churn --learning-rat 1", "--learning-rate"),
         ("train churn.csv --target churn --num_leaves 9", "calls it --max-leaves"),
+        ("train churn.csv --target churn --alpha 0.9", "'quantiles' of the quantile objective"),
         ("train churn.csv --target churn --param eta=1", "calls it 'learning_rate'"),
         ("train churn.csv --target churn --max-leaves many", "max_leaves is 'many'"),
         ("train churn.csv --target churn --selector greedy", "--booster linear"),
@@ -344,3 +346,101 @@ def test_real_exports_train_and_predict(cli, real_data, name, flags, objective, 
     ((metric, score),) = result["metrics"].items()
     assert (score > result["constant_metrics"][metric]) == (objective == "lambdarank")
     assert len(table(cli(f"predict m.bgm {path}").out)) >= n_rows
+
+
+@pytest.fixture
+def policies(cli):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=400).round(3), "years": rng.uniform(0.1, 2, 400).round(2)})
+    frame["claims"] = rng.poisson(frame.years * np.exp(frame.x))
+    frame["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.permutation(400) // 8, "D")
+    frame.to_csv("policies.csv", index=False, date_format="%d/%m/%Y")
+    return frame
+
+
+def test_an_exposure_is_an_offset_that_the_model_remembers(cli, policies):
+    line = "train policies.csv --target claims --drop day --exposure years --n-rounds 5 --valid-fraction 0"
+    assert cli(f"{line} --out m.bgm --json").json["objective"] == "poisson"
+    data = bg.Dataset(policies[["x"]], policies.claims, offset=np.log(policies.years))
+    expected, model = bg.train(data, "poisson", n_rounds=5).predict(data), bg.load("m.bgm")
+    assert_allclose(table(cli("predict m.bgm policies.csv").out).prediction, expected)
+    assert_allclose(
+        [*model.predict(policies), *model.predict_row(policies.iloc[0].to_dict())], [*expected, expected[0]]
+    )
+    deviance = metrics.mean_poisson_deviance(policies.claims, expected)
+    assert cli("evaluate m.bgm policies.csv --json").json["metrics"] == pytest.approx(
+        {"poisson_deviance": deviance}
+    )
+    cli("train policies.csv --init-model m.bgm --n-rounds 1 --out longer.bgm")
+    assert bg.load("longer.bgm").columns == {"target": "claims", "exposure": "years"}
+
+    policies.rename(columns={"years": "term"}).to_csv("renamed.csv", index=False)
+    assert_allclose(table(cli("predict m.bgm renamed.csv --exposure term").out).prediction, expected)
+    rates = cli("predict m.bgm renamed.csv")
+    assert "the exposure is 1" in rates.err
+    assert_allclose(table(rates.out).prediction * policies.years, expected)
+    assert "doesn't allow" in cli(f"{line} --objective squared", 2).err
+    policies.assign(years=policies.years.where(policies.index != 7, 0)).to_csv("policies.csv", index=False)
+    for command in (line, "predict m.bgm policies.csv"):
+        assert "'years': the exposure is 0 or less in row 7" in cli(command, 2).err
+
+
+@pytest.mark.parametrize("more", ["", "--drop day", "--stream"])
+def test_the_latest_rows_are_held_out(cli, policies, more):
+    flags = f"--held-out rows.csv {more}"
+    cli(f"train policies.csv --target x --n-rounds 1 --valid-by day --valid-fraction 0.25 {flags}")
+    is_held = policies.index.isin(pd.read_csv("rows.csv").row)
+    assert abs(is_held.sum() - 100) == 4
+    assert policies.day[is_held].min() > policies.day[~is_held].max()
+
+
+def test_folds_by_time_and_a_column_that_is_no_time(cli, policies):
+    folds = cli("train policies.csv --target x --n-rounds 2 --valid-by day --cv 4 --json").json["folds"]
+    in_order = bg.Dataset(policies.sort_values("day", kind="stable"), "x")
+    expected = bg.cv(in_order, n_folds=4, folds="time", n_rounds=2).scores
+    assert_allclose([fold["metrics"]["rmse"] for fold in folds], expected, rtol=0.05)
+    assert "holds text" in cli("train churn.csv --target churn --valid-by code", 2).err
+
+
+@pytest.mark.parametrize("objective", ["cox", "aft"])
+def test_survival(cli, policies, objective):
+    policies.assign(years=policies.years * np.exp(policies.x), ended=policies.index % 4 > 0).to_csv(
+        "s.csv", index=False
+    )
+    cli(f"train s.csv --target years --target ended --objective {objective} --n-rounds 9 --out m.bgm")
+    assert cli("evaluate m.bgm s.csv --json").json["metrics"]["concordance"] > 0.75
+    assert table(cli("predict m.bgm s.csv").out).columns.tolist() == ["prediction"]
+
+
+def test_class_weights(cli, frame):
+    line = "train churn.csv --target churn --n-rounds 0 --valid-fraction 0 --out m.bgm --class-weight"
+    cli(f"{line} balanced")
+    assert bg.load("m.bgm").predict(frame)[0] == pytest.approx(0.5)
+    cli(f"{line} yes=3")
+    odds = 3 * (frame.churn == "yes").sum() / (frame.churn == "no").sum()
+    assert bg.load("m.bgm").predict(frame)[0] == pytest.approx(odds / (1 + odds))
+    assert "Did you mean 'yes'" in cli(f"{line} yess=3", 2).err
+    assert "needs classes" in cli("train score.parquet --target score --class-weight balanced", 2).err
+
+
+def test_a_decision_threshold(cli, frame):
+    cli("train churn.csv --target churn --n-rounds 20 --out m.bgm")
+    rows = table(cli("predict m.bgm churn.csv --threshold 0.4").out)
+    assert_array_equal(rows.predicted_label == "yes", rows.probability > 0.4)
+    scores = cli("evaluate m.bgm churn.csv --threshold 0.4 --json").json["metrics"]
+    for name in ("precision", "recall", "f1"):
+        expected = getattr(metrics, f"{name}_score")(frame.churn, rows.predicted_label, pos_label="yes")
+        assert scores[name] == pytest.approx(expected)
+    assert "changes none" in cli("evaluate m.bgm churn.csv --threshold 0.4 --metric auc", 2).err
+    assert "margins" in cli("predict m.bgm churn.csv --threshold 0.4 --raw", 2).err
+
+
+def test_a_server_that_is_down_does_not_cost_the_model(cli, monkeypatch):
+    with socket.socket() as closed:  # bound and not listening, so it refuses
+        closed.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"http://127.0.0.1:{closed.getsockname()[1]}")
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        line = "train churn.csv --target churn --n-rounds 2 --mlflow"
+        assert f"MLflow at {uri} failed" in cli(f"{line} --out m.bgm").err
+        assert "kept in unregistered.bgm" in cli(f"{line} --register churn", 2).err
+    assert bg.load("m.bgm").n_rounds == bg.load("unregistered.bgm").n_rounds == 2

@@ -9,7 +9,7 @@ import click
 
 from boostgate.cli.printing import print_json, print_table
 from boostgate.cli.reading import reading_options
-from boostgate.errors import DataError
+from boostgate.errors import DataError, ParameterError
 from boostgate.support.urls import without_password
 
 if TYPE_CHECKING:
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from boostgate.data.io.options import ReadOptions
     from boostgate.metrics.base import Metric
     from boostgate.model.model import Model
+
+_DECISIONS = ("accuracy", "f1", "precision", "recall")
 
 
 @click.command("evaluate")
@@ -29,6 +31,10 @@ if TYPE_CHECKING:
 @click.option("--weight", multiple=True, metavar="COL", help="Default: that of training, if DATA has it.")
 @click.option("--group", multiple=True, metavar="COL", help="Query ids. Default: that of training.")
 @click.option("--offset", multiple=True, metavar="COL", help="Default: that of training.")
+@click.option("--exposure", metavar="COL", help="Default: that of training.")
+@click.option(
+    "--threshold", type=click.FloatRange(0, 1), metavar="P", help="For accuracy, f1, precision and recall."
+)
 @click.option("--drop", multiple=True, metavar="COL", help="Not a feature, where features go by position.")
 @click.option("--drop-unlabelled", "--drop-unlabeled", is_flag=True, help="Leave out rows without a label.")
 @click.option("--n-threads", type=int, metavar="N", help="Default: all cores.")
@@ -38,6 +44,7 @@ def command(
     model_file: str,
     data: str,
     names: tuple[str, ...],
+    threshold: float | None,
     n_threads: int | None,
     as_json: bool,
     reading: ReadOptions,
@@ -48,13 +55,19 @@ def command(
     The file is streamed. Only the metrics that rank rows keep a score and a label for each.
     """
     from boostgate import metrics
-    from boostgate.cli.model_input import batches_for, recorded_roles
+    from boostgate.cli.model_input import batches_for, check_threshold, recorded_roles
     from boostgate.data.messages import about_file
     from boostgate.importers import open_model
 
     model = open_model(model_file)
     default = metrics.get(model.objective.default_metric)
     chosen = {name: metrics.get(name, like=default) for name in names} or {default.name: default}
+    if threshold is not None:
+        check_threshold(model, threshold)
+        chosen |= {} if names else {name: metrics.get(name) for name in _DECISIONS}
+        if not (decided := [name for name, metric in chosen.items() if metric.name in _DECISIONS]):
+            raise ParameterError(f"--threshold changes none of these metrics. Add {' or '.join(_DECISIONS)}.")
+        chosen |= {name: metrics.get(f"{chosen[name].name}@{threshold}") for name in decided}
     roles = recorded_roles(model, ["target", "weight", "group", "offset"], needs_target=True, **columns)
     batches = batches_for(model, data, roles, reading, model.objective.n_outputs)
     with about_file(data):

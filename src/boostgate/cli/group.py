@@ -16,7 +16,7 @@ import click
 
 from boostgate import __version__
 from boostgate.errors import BoostgateError
-from boostgate.support.parameters import OUR_NAME
+from boostgate.support.parameters import ADVICE, OUR_NAME
 
 BAD_INPUT, BROKE, INTERRUPTED, PIPE_CLOSED = 2, 4, 130, 141
 
@@ -107,7 +107,10 @@ def _explain(error: BaseException) -> tuple[str, int]:
         case click.Abort() | KeyboardInterrupt():
             return "Interrupted.", INTERRUPTED
         case click.NoSuchOption(option_name=name, ctx=click.Context(command=command)):
-            ours = OUR_NAME.get(name.lstrip("-").replace("-", "_"))
+            theirs = name.lstrip("-").replace("-", "_")
+            if command.name == "train" and theirs in ADVICE:
+                return f"No such option {name}. {ADVICE[theirs]}", BAD_INPUT
+            ours = OUR_NAME.get(theirs)
             if any(flag.name == ours for flag in command.params):
                 return (
                     f"No such option {name}. boostgate calls it --{str(ours).replace('_', '-')}.",

@@ -16,7 +16,13 @@ from boostgate.data.loading import read_rows
 from boostgate.data.messages import about_file, counting_from, warn
 from boostgate.data.roles import Roles
 from boostgate.data.vectors import label_values
+from boostgate.errors import ParameterError
+from boostgate.model.links import link_of
 from boostgate.model.model import Model
+from boostgate.model.offsets import Exposure, from_exposure
+from boostgate.objectives.base import Objective
+from boostgate.predictions import PredictionKind
+from boostgate.support.parameters import check_number
 
 _BATCH_CELLS = 1 << 23
 
@@ -29,14 +35,38 @@ class InputBatch(NamedTuple):
 
 def recorded_roles(model: Model, wanted: Sequence[str], **given: Any) -> Roles:
     """The roles that flags give, and for the other `wanted` ones the columns of training."""
-    recorded: dict[str, Any] = {
-        role: as_list(model.columns.get(role)) for role in wanted if not given.get(role)
-    }
+    if exposure := given.pop("exposure", None):
+        if given.get("offset"):
+            raise ParameterError("--exposure can't be combined with --offset. Leave one out.")
+        require_log_link(model.objective)
+        given["offset"] = [Exposure(exposure)]
+    columns = model.columns | {"offset": model._offset_columns}
+    recorded: dict[str, Any] = {role: as_list(columns.get(role)) for role in wanted if not given.get(role)}
     return Roles(
         **(given | recorded),
         optional=[role for role in recorded if role != "target"],
         classes=model.classes,
     )
+
+
+def require_log_link(objective: Objective) -> None:
+    if link_of(objective) != "exp":
+        raise ParameterError(
+            f"An exposure multiplies the prediction, which the objective {objective.name!r} doesn't allow. "
+            "It is for poisson, tweedie and gamma; --offset adds to any margin."
+        )
+
+
+def check_threshold(model: Model, threshold: float, raw: bool = False) -> None:
+    check_number("--threshold", threshold, high=1)
+    like = model._base_prediction()
+    if raw or like.kind is not PredictionKind.PROBABILITY or like.output.shape[1] != 1:
+        given = "--raw writes margins" if raw else f"this model's objective is {model.objective.name!r}"
+        raise ParameterError(f"--threshold is for the one probability of two classes, and {given}.")
+
+
+def has_exposure(roles: Roles) -> bool:
+    return any(isinstance(name, Exposure) for name in roles.offset)
 
 
 def batches_for(
@@ -49,6 +79,8 @@ def batches_for(
     for rows in read_rows(opened, roles, schema, batch_rows):
         with about_file(opened.path), counting_from(rows.first_row):
             dataset = Dataset._of_rows(rows, schema)
+            if has_exposure(roles):
+                from_exposure(dataset)
         if dataset.groups is not None:
             ids = (
                 rows.special[2]
@@ -59,9 +91,9 @@ def batches_for(
                 [queries.setdefault(query, len(queries)) for query in ids.tolist()], np.int64
             )
         if rows.first_row == 0 and roles.offset and dataset.offsets is None:
-            warn(
-                f"{opened.path} lacks the offset column {roles.offset[0]!r} of training, so the offset is 0."
-            )
+            role, neutral = ("exposure", 1) if has_exposure(roles) else ("offset", 0)
+            lacks = f"{opened.path} lacks the {role} column {roles.offset[0]!r} of training"
+            warn(f"{lacks}, so the {role} is {neutral}.")
         if rows.first_row == 0 and roles.weight and dataset.weights is None:
             warn(f"{opened.path} lacks the weight column {roles.weight[0]!r} of training, so rows weigh 1.")
         yield InputBatch(dataset, rows.first_row, rows.kept)

@@ -30,6 +30,13 @@ if TYPE_CHECKING:
 )
 @click.option("--drop", multiple=True, metavar="COL", help="Not a feature, where features go by position.")
 @click.option("--offset", multiple=True, metavar="COL", help="Default: the offset column of training.")
+@click.option("--exposure", metavar="COL", help="Default: the exposure column of training.")
+@click.option(
+    "--threshold",
+    type=click.FloatRange(0, 1),
+    metavar="P",
+    help="The label is positive above it. Default: 0.5.",
+)
 @click.option("--raw", is_flag=True, help="Write margins, before the objective's link.")
 @click.option("--shap", is_flag=True, help="Add each feature's share of the margin.")
 @click.option("--n-threads", type=int, metavar="N", help="Default: all cores.")
@@ -41,6 +48,8 @@ def command(
     out: str | None,
     drop: tuple[str, ...],
     offset: tuple[str, ...],
+    exposure: str | None,
+    threshold: float | None,
     raw: bool,
     shap: bool,
     n_threads: int | None,
@@ -50,17 +59,19 @@ def command(
 
     The file is streamed, so it may be larger than memory.
     """
-    from boostgate.cli.model_input import batches_for, recorded_roles
+    from boostgate.cli.model_input import batches_for, check_threshold, recorded_roles
     from boostgate.cli.prediction_table import prediction_table
     from boostgate.importers import open_model
 
     out = None if out == "-" else out
     check_writable("--out", out, [model_file, data])
     model: Model = open_model(model_file)
-    roles = recorded_roles(model, ["offset"], offset=offset, keep=keep, drop=drop)
+    if threshold is not None:
+        check_threshold(model, threshold, raw)
+    roles = recorded_roles(model, ["offset"], offset=offset, exposure=exposure, keep=keep, drop=drop)
     width = model.objective.n_outputs * (len(model.feature_names) if shap else 1)
     batches = batches_for(model, data, roles, reading, width)
-    tables = (prediction_table(model, batch, raw, shap, n_threads) for batch in batches)
+    tables = (prediction_table(model, batch, raw, shap, n_threads, threshold) for batch in batches)
     output: Any = contextlib.nullcontext(sys.stdout.buffer) if out is None else atomic_write(out)
     with output as file:
         n_rows = _write(tables, file, as_parquet=(out or "").lower().endswith(".parquet"))

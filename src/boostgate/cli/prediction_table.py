@@ -15,15 +15,17 @@ _TITLES = {PredictionKind.MARGIN: "margin", PredictionKind.PROBABILITY: "probabi
 
 
 def prediction_table(
-    model: Model, batch: InputBatch, raw: bool, shap: bool, n_threads: int | None
+    model: Model, batch: InputBatch, raw: bool, shap: bool, n_threads: int | None, threshold: float | None
 ) -> pa.Table:
     predictions = (model.predict_raw if raw else model.predict)(batch.dataset, n_threads=n_threads)
     suffixes = [f"_{name}" for name in model._output_names()] if model.objective.n_outputs > 1 else [""]
     columns: list[tuple[str, Any]] = []
-    if model.classes is not None and not raw:
-        is_mixed = len({isinstance(label, str) for label in model.classes}) > 1
-        labels = pa.array(list(map(str, model.classes)) if is_mixed else model.classes)
-        columns.append(("predicted_label", labels.take(predictions.class_index().values.astype(np.int64))))
+    classes = model.classes or (None if threshold is None else (0, 1))
+    if classes is not None and not raw:
+        is_mixed = len({isinstance(label, str) for label in classes}) > 1
+        labels = pa.array(list(map(str, classes)) if is_mixed else classes)
+        chosen = predictions.class_index() if threshold is None else predictions > threshold
+        columns.append(("predicted_label", labels.take(chosen.astype(np.int64))))
     title = _TITLES.get(predictions.kind, "prediction")
     columns += [(title + suffix, predictions.output[:, at]) for at, suffix in enumerate(suffixes)]
     if shap:

@@ -28,6 +28,8 @@ _OBJECTIVE_SETTINGS = {
     "power": ("tweedie", "The variance power, between 1 and 2."),
     "delta": ("pseudo_huber", "The residual at which the loss turns linear."),
     "truncation": ("lambdarank", "How many top rows of a query form pairs."),
+    "distribution": ("aft", "Of the log time: normal, logistic or extreme."),
+    "scale": ("aft", "That distribution's scale."),
 }
 _EXAMPLES = {"monotone": " For example age=1,debt=-1.", "interactions": " For example 'a,b;c,d'."}
 _LINEAR_HELP = {
@@ -57,12 +59,19 @@ def _booster_flag(name: str) -> Callable[[Any], Any]:
 
 
 _FLAGS = [
-    _flag("--target", "COL", "The column to predict. Repeat it for several.", multiple=True),
+    _flag(
+        "--target",
+        "COL",
+        "The column to predict. Repeat it for several, or for time and event.",
+        multiple=True,
+    ),
     _flag("--drop", "COL", "Leave a column out. Repeatable.", multiple=True),
     _flag("--categorical", "COL", "Treat a column of numbers as categories. Repeatable.", multiple=True),
     _flag("--weight", "COL", "The weight of each row."),
     _flag("--group", "COL", "The query of each row, for ranking. A group is never split."),
     _flag("--offset", "COL", "Added to the margin, such as log exposure.", multiple=True),
+    _flag("--exposure", "COL", "What a count or cost is proportional to, such as years insured."),
+    _flag("--class-weight", "WEIGHTS", "balanced, or for example yes=5,no=1. It moves the probabilities."),
     _flag("--drop-unlabelled --drop-unlabeled", None, "Leave out rows without a label.", is_flag=True),
     _flag(
         "--stream/--no-stream", None, "Keep only bins in memory. Default: for large Parquet.", default=None
@@ -82,6 +91,7 @@ _FLAGS = [
     _flag(
         "--valid-fraction", "SHARE", "The share of DATA to hold out; 0 for none. Default: 0.2.", type=float
     ),
+    _flag("--valid-by", "COL", "Hold out the latest rows by this column of dates or numbers."),
     _flag("--held-out", "FILE", "Write the numbers of the held-out rows, from 0, as CSV."),
     _flag("--cv", "N", "Cross-validate in N folds, and keep no model.", type=int),
     _flag("--folds", "KIND", "With --cv: stratified, grouped, time or random.", default="auto"),
@@ -220,7 +230,7 @@ def _parse(name: str, text: str) -> Any:
             raise ParameterError(f"{name} is {text!r}, which is not valid JSON: {error}.") from None
     if name == "interactions":
         return [[feature.strip() for feature in group.split(",")] for group in text.split(";")]
-    if name == "monotone" and "=" in text:
+    if name in ("monotone", "class_weight") and "=" in text:
         pairs = [part.rpartition("=") for part in text.split(",")]
         return {feature.strip(): _scalar(direction) for feature, _, direction in pairs}
     if name in ("monotone", "quantiles") or (name == "base_score" and "," in text):

@@ -26,13 +26,18 @@ from boostgate.training.task import Task
 
 def describe_task(flags: Flags, data: Dataset, task: Task, n_fitted: int) -> str:
     held_out = f", with {data.n_rows - n_fitted:,} more held out" if n_fitted < data.n_rows else ""
+    if held_out and flags.valid_by:
+        held_out += f", the latest by {flags.valid_by!r}"
+    weighted = " The classes are weighted, in the scores too, which moves the probabilities." * bool(
+        flags.class_weight
+    )
     n_categorical = int((data._schema.n_categories >= 0).sum())
     inferred = (
         "" if flags.chosen_objective() or flags.init_model else " (inferred; --objective chooses another)"
     )
     return (
         f"Training on {n_fitted:,} rows of {data.n_features:,} features ({n_categorical} categorical)"
-        f"{held_out}. Objective: {task.objective.name}{inferred}."
+        f"{held_out}. Objective: {task.objective.name}{inferred}.{weighted}"
     )
 
 

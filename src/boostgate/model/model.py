@@ -44,7 +44,7 @@ class Model:
         booster: the settings of training, with the automatic ones filled in. Of an imported model, just
             its constraints, or None.
         base_margin: the margin of each output before the first round.
-        columns: the names of the target, weight, group and offset columns, where training knew them.
+        columns: the target, weight, group, and offset or exposure columns, where training knew their names.
     """
 
     def __init__(
@@ -72,6 +72,8 @@ class Model:
             for role, name in (columns or {}).items()
             if name is not None
         }
+        if isinstance(self.columns.get("offset"), offset_rules.Exposure):
+            self.columns["exposure"] = str(self.columns.pop("offset"))
         self._has_offset = has_offset or "offset" in self.columns  # as values, or as a column
 
     @property
@@ -267,6 +269,8 @@ class Model:
 
     @property
     def _offset_columns(self) -> offset_rules.Names:
+        if "exposure" in self.columns:
+            return offset_rules.Exposure(self.columns["exposure"])
         return self.columns.get("offset", () if self._has_offset else None)
 
     @functools.cached_property

@@ -11,7 +11,7 @@ import numpy as np
 
 from boostgate.data.dataset import Dataset
 from boostgate.data.frames import Frame, take_in
-from boostgate.data.messages import warn
+from boostgate.data.messages import name_rows, warn
 from boostgate.data.names import find_columns, match_columns
 from boostgate.data.vectors import read_offsets
 from boostgate.errors import DataError
@@ -19,6 +19,25 @@ from boostgate.errors import DataError
 # The offset columns of training: several if each output has its own, none if it was given as values, and None
 # if there was no offset.
 Names = str | tuple[str, ...] | None
+
+
+class Exposure(str):
+    """The name of a column whose logarithm is the offset."""
+
+    def offsets(self, exposures: np.ndarray) -> np.ndarray:
+        if (bad := exposures <= 0).any():
+            raise DataError(
+                f"Column {str(self)!r}: the exposure is 0 or less in {name_rows(bad)}. "
+                "Correct or remove such rows."
+            )
+        return np.log(exposures)
+
+
+def from_exposure(data: Dataset) -> None:
+    """Take a dataset's offset column, if it has one, for an exposure."""
+    if data.offsets is not None:
+        data.offset_name = Exposure(data.offset_name)
+        data.offsets = data.offset_name.offsets(data.offsets)
 
 
 def as_names(columns: Names) -> tuple[str, ...]:
@@ -33,6 +52,8 @@ def for_rows(X: Any, offset: Any, columns: Names, shape: tuple[int, int]) -> np.
     elif offset is None and columns and isinstance(frame := take_in(X), Frame) and frame.named:
         positions = _positions(columns, frame.names)
         offset = frame.select(positions) if positions else None
+        if positions and isinstance(columns, Exposure):
+            offset = columns.offsets(read_offsets(offset, n_rows, columns))
     if offset is None:
         _warn_if_forgotten(columns)
         return None
@@ -52,6 +73,8 @@ def for_row(row: Any, offset: Any, columns: Names, n_outputs: int) -> Any:
         else:
             keys = list(row.keys())
             offset = [row[keys[at]] for at in _positions(columns, list(map(str, keys)))] or None
+        if offset is not None and isinstance(columns, Exposure):
+            offset = columns.offsets(read_offsets(offset, 1, columns))
     if offset is None:
         _warn_if_forgotten(columns)
         return 0.0
@@ -69,7 +92,12 @@ def _positions(columns: Names, names: Sequence[str]) -> list[int]:
 
 
 def _warn_if_forgotten(columns: Names) -> None:
-    if columns:
+    if isinstance(columns, Exposure):
+        warn(
+            f"The model was trained with the exposure {str(columns)!r}, which this data lacks, so it counts "
+            "as 1. Include that column, or pass its logarithm as offset= (0 for a rate)."
+        )
+    elif columns:
         warn(
             f"The model was trained with the offset {columns!r}, which this data lacks, so it counts as 0. "
             "Include that column, or pass offset= (0 if that is what you mean)."

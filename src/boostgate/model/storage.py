@@ -71,7 +71,11 @@ def to_bytes(
     if has_offset:
         header["has_offset"] = True
     arrays = {name: getattr(ensemble, name) for name in ensemble.array_types}
-    return pack(header, {"base_margin": base_margin} | arrays, schema.format_version)
+    return pack(
+        header,
+        {"base_margin": base_margin} | arrays,
+        max(schema.format_version, 2 if "exposure" in columns else 1),
+    )
 
 
 def from_bytes(content: bytes, given_objective: Objective | None) -> dict[str, Any]:

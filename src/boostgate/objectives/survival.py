@@ -24,6 +24,7 @@ from boostgate.support.parameters import check_choice, check_number, checked_key
 
 _BLOCK_ROWS = 1 << 15
 _LEAST_LOG_RISK = -300.0  # below the highest, so that the square of a risk set's inverse is finite
+_EVENT_SHARE = 0.05  # of a row's curvature. Its inverse bounds the step where no event was expected
 _NORMAL, _LOGISTIC, _EXTREME = range(3)
 _DEVIATIONS = {"normal": 1.0, "logistic": math.pi / math.sqrt(3), "extreme": math.pi / math.sqrt(6)}
 
@@ -69,12 +70,10 @@ def _cox_gradients(
     for row in range(len(risks)):
         risk, step = risks[row], steps[row]
         expected = risk * hazards[step, 0]
-        # As for counts, the mean of the observed and the expected keeps a leaf's step within ±2.
-        hessian = (
-            expected - weights[row] * risk * risk * hazards[step, 1]
-            if exact
-            else (expected + events[row]) / 2
-        )
+        if exact:
+            hessian = expected - weights[row] * risk * risk * hazards[step, 1]
+        else:
+            hessian = expected + _EVENT_SHARE * (events[row] - expected)
         store(out, row, weights[row], expected - events[row], max(hessian, MIN_HESSIAN))
 
 

@@ -54,7 +54,7 @@ _PEER_NAMES = {
 # Where our name for the most usual meaning would mislead.
 ADVICE = {
     "alpha": "That is 'l1' of a booster, 'quantiles' of the quantile objective, or 'delta' of pseudo_huber.",
-    "scale_pos_weight": "Give the positive rows that weight, or use BoostgateClassifier, which takes it.",
+    "scale_pos_weight": "Give the positive rows that weight, as BoostgateClassifier and --class-weight do.",
     "bagging_freq": "'subsample' draws new rows in every round without it.",
     "subsample_freq": "'subsample' draws new rows in every round without it.",
     "enable_categorical": "Columns of text or of a category type are categories without it.",

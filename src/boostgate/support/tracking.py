@@ -6,7 +6,7 @@ import contextlib
 import logging
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from boostgate.support.urls import without_password
@@ -50,20 +50,15 @@ def legal_name(name: str) -> str:
 
 
 @contextlib.contextmanager
-def impatience() -> Iterator[None]:
-    """Give up on a silent server in seconds, not in MLflow's minutes, unless the user has set its limits."""
+def tolerating_failure(report: Callable[[str], None]) -> Iterator[None]:
+    """Report an error of MLflow's in a sentence, and go on. A silent server gets seconds, not minutes."""
     unset = {name: value for name, value in _SHORT_LIMITS.items() if name not in os.environ}
     os.environ.update(unset)
     try:
         yield
+    except Exception as error:  # each of MLflow's stores has errors of its own
+        reason = without_password(" ".join(str(error).split()) or type(error).__name__)
+        report(f"MLflow at {without_password(tracking_uri())} failed: {reason[:300].rstrip('.')}.")
     finally:
         for name in unset:
             os.environ.pop(name, None)
-
-
-def describe_failure(error: Exception) -> str:
-    """A sentence that names the server, without its password."""
-    reason = " ".join(str(error).split()) or type(error).__name__
-    return (
-        f"MLflow at {without_password(tracking_uri())} failed: {without_password(reason)[:300].rstrip('.')}."
-    )

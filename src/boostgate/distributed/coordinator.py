@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from boostgate.training.bags import Bagging
 from boostgate.training.plan import FitPlan
 from boostgate.tree.assemble import GrownTree
 from boostgate.tree.binning.columns import lay_out_features
-from boostgate.tree.binning.cuts import Binning, find_bins
+from boostgate.tree.binning.cuts import Binning, find_bins, merge_counts
 from boostgate.tree.forest import Forest
 from boostgate.tree.grow import nodes
 from boostgate.tree.grow.refit import merge_tallies
@@ -36,7 +37,9 @@ class Coordinator:
     def choose_bins(self, plan: FitPlan, max_bins: int) -> Binning:
         n_rows = plan.shape.n_rows
         sample = np.concatenate(self._shards.ask("sketch", n_rows, merge=add), axis=1)
-        return find_bins(DenseMatrix(sample.T), n_rows, plan.schema.n_categories, max_bins, self._n_threads)
+        ask = functools.partial(self._shards.ask, "census", merge=merge_counts)
+        census = ask if sample.shape[1] < n_rows else None
+        return find_bins(DenseMatrix(sample.T), plan.schema.n_categories, max_bins, self._n_threads, census)
 
     def begin(
         self, plan: FitPlan, settings: TreeSettings, binning: Binning, bagging: Bagging, grown: Forest

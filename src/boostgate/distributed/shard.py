@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -20,7 +21,7 @@ from boostgate.runtime.board import helpers_at, new_board
 from boostgate.training.bags import BaggedRows, Bagging, StartingRows
 from boostgate.training.plan import FitPlan
 from boostgate.tree.binning.columns import bin_matrix
-from boostgate.tree.binning.cuts import Binning, sample_rows
+from boostgate.tree.binning.cuts import Binning, ValueCounts, count_values, merge_counts, sample_rows
 from boostgate.tree.forest import Forest
 from boostgate.tree.grow import refit
 from boostgate.tree.rows import BinnedRows, HeldRows
@@ -85,6 +86,10 @@ class Shard:
                 pieces.append(np.array(block.matrix.take(rows).values.T, order="C"))
                 pieces[-1].sort()
         return pieces
+
+    def census(self, features: np.ndarray) -> list[ValueCounts]:
+        parts = (count_values(block.matrix, features, self.n_threads) for block in self._blocks[0])
+        return functools.reduce(merge_counts, parts)
 
     def begin(self, plan: FitPlan, binning: Binning, bagging: Bagging, grown: Forest) -> None:
         """Keep only the bins of the rows from here on. `grown` has the new rounds so far."""

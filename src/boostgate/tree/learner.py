@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -16,7 +17,7 @@ from boostgate.runtime.memory import aligned_zeros
 from boostgate.runtime.threads import run_tasks
 from boostgate.tree.assemble import GrownRounds, GrownTree
 from boostgate.tree.binning.columns import bin_matrix
-from boostgate.tree.binning.cuts import Binning, find_bins, sample_rows
+from boostgate.tree.binning.cuts import Binning, count_values, find_bins, sample_rows
 from boostgate.tree.binning.tiles import ColumnCache, bin_by_row, pack_bytes, some_tiles
 from boostgate.tree.forest import Forest
 from boostgate.tree.grow.grower import grow_tree
@@ -66,7 +67,8 @@ def _bin_problem(problem: Problem, max_bins: int) -> tuple[Binning, list[BinnedR
     n_rows = matrix.shape[0]
     rows = sample_rows(0, n_rows, n_rows)
     sample = matrix.take(rows) if len(rows) < n_rows or isinstance(matrix, StreamedMatrix) else matrix
-    binning = find_bins(sample, n_rows, problem.n_categories, max_bins, n_threads)
+    census = functools.partial(count_values, matrix, n_threads=n_threads) if len(rows) < n_rows else None
+    binning = find_bins(sample, problem.n_categories, max_bins, n_threads, census)
     del sample
     if isinstance(matrix, StreamedMatrix):
         train = bin_by_row(matrix, binning, 0, n_threads)

@@ -154,6 +154,7 @@ def test_a_hundred_thousand_categories_train_and_more_than_the_limit_do_not(monk
         ("customer_id", lambda y: np.arange(100) * 37 % 101, "looks like an id"),
         ("code", lambda y: [f"k{row}" for row in range(100)], "looks like an id"),
         ("signup_date", lambda y: 45_000 + np.arange(100) // 3, "serial numbers of dates"),
+        ("joined", lambda y: 45_000 + np.arange(100) // 3, "serial numbers of dates"),
         ("copy", lambda y: y, "equals the target"),
         ("renamed", lambda y: np.where(y, "no", "yes"), "equals the target"),
         ("price", lambda y: [f"{row // 2}.5" for row in range(99)] + ["ask"], "spells numbers but for 'ask'"),

@@ -1,6 +1,7 @@
 import datetime as dt
 import json
 import pickle
+import warnings
 from decimal import Decimal
 
 import numpy as np
@@ -258,3 +259,57 @@ def test_a_few_rows_of_a_frame_with_many_levels_encode_as_in_the_whole(rows):
     frame = pd.DataFrame({"town": pd.Categorical([*(f"t{at}" for at in range(3000)), "unseen", None])})
     schema = schema_of(pd.concat([frame[:3000]] * 2))
     assert_array_equal(schema.encode(frame.iloc[rows]).values, schema.encode(frame).values[rows])
+
+
+@pytest.mark.parametrize("values", [["M2M", "M2M", "Monthly"], [0, 1, 1], [True, False, None]])
+def test_a_column_of_unseen_categories_is_pointed_out(values):
+    schema = Dataset({"plan": ["Monthly", "Yearly"]})._schema
+    with pytest.warns(UserWarning, match="'plan' has mostly categories that training never saw.*'Monthly'"):
+        schema.encode({"plan": values})
+    with pytest.warns(UserWarning, match="'plan' has a new category"):
+        schema.encode_row({"plan": values[0]})
+
+
+def test_a_few_new_categories_and_gaps_are_no_fault_but_another_spelling_is():
+    schema = Dataset({"plan": ["Monthly", "Yearly"]})._schema
+    with warnings.catch_warnings(action="error"):
+        schema.encode({"plan": ["Weekly", "Monthly", "Yearly", None, "NA", "NA", "NA"]})
+        schema.encode_row({"plan": None})
+    with pytest.warns(UserWarning, match="If it means 'Monthly'"):
+        schema.encode_row(["monthly"])
+
+
+@pytest.mark.parametrize(
+    "make", [np.array, lambda rows: np.array(rows, np.uint64), lambda rows: [[*r, 0.5] for r in rows]]
+)
+def test_huge_integers_stay_distinct_categories(make):
+    rows = make([[2**60 + 1], [2**60], [2**60 + 2]])
+    dataset = Dataset(rows, categorical=[0])
+    assert dataset._schema.encode(rows).values[:, 0].tolist() == [1, 0, 2]
+    assert dataset._schema.encode_row(rows[0])[0] == 1
+
+
+def test_huge_integers_find_the_floats_that_release_1_made_of_them():
+    schema = Dataset(np.array([[2.0**60], [2.0**61]]), categorical=[0])._schema
+    assert schema.encode(np.array([[2**61 + 1], [2**60 + 1]])).values.tolist() == [[1], [0]]
+
+
+def test_an_ordered_category_keeps_its_order(tmp_path):
+    order = ["low", "unused", "medium", "high"]
+    frame = pd.DataFrame({"band": pd.Categorical(["high", "high", "low", "medium"], order, ordered=True)})
+    frame.to_parquet(path := tmp_path / "rows.parquet", row_group_size=2)
+    enum = pl.DataFrame({"band": pl.Series(frame.band.tolist(), dtype=pl.Enum(order))})
+    for dataset in (
+        Dataset(frame),
+        Dataset(enum),
+        Dataset.from_file(path),
+        Dataset.from_file(path, stream=True),
+    ):
+        (band,) = Schema.from_json(dataset._schema.to_json()).features
+        assert (band.categories, band.order, band.is_ordered) == (
+            ("low", "medium", "high"),
+            tuple(order),
+            True,
+        )
+        assert dataset._subset(np.array([0, 2]))._schema.features[0].categories == ("low", "high")
+    assert not dataset._schema.extended(Dataset({"band": ["unused"]})._schema).features[0].is_ordered

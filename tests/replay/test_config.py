@@ -1,3 +1,5 @@
+import json
+
 import pyarrow as pa
 import pytest
 
@@ -23,6 +25,11 @@ def test_every_syntax_and_encoding_gives_the_same_settings(tmp_path, name, text,
     expected = {"evidence": "interval", "slices": ["no"], "criteria": {"ndcg@10": {"worse_by": 0.001}}}
     assert config.as_dict() == expected
     assert config.digest() == load_config(expected).digest() != load_config(None).digest()
+
+
+def test_json_may_have_tabs_and_escapes(tmp_path):
+    settings = {"slices": ["🙂"], "criteria": {"auc": {"min": 0.5}}}
+    assert load(tmp_path, "c.json", json.dumps(settings, indent="\t")).as_dict() == settings
 
 
 def test_no_break_spaces_from_a_web_page_are_spaces(tmp_path):
@@ -58,6 +65,7 @@ def test_the_catalogue_is_relative_to_the_file(tmp_path):
         ("c.yaml", "criteria:\n  rmse: {max: 1}\n  rmse: {max: 9}", r"'rmse' is given twice \(at line 3\)"),
         ("c.yaml", "criteria:\n  rmse: {max: 0,5}", "unknown key|string"),
         ("c.yaml", "criteria:\n  rmse: {max: 1:30}", "valid number"),
+        ("c.json", '{"confidence": 0.9, "confidence": 0.5}', "'confidence' is given twice"),
         ("c.yaml", "- rmse", "must hold keys"),
     ],
 )

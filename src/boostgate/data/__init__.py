@@ -1,1 +1,1 @@
-"""Datasets, their schema, and the intake of arrays, frames and files."""
+"""Datasets, their schema, and the reading of arrays, frames and files."""

@@ -54,7 +54,9 @@ def _numpy(array: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 
 def _levels(array: pa.Array | pa.ChunkedArray) -> Levels:
+    is_ordered = array.type.ordered
     if isinstance(array, pa.ChunkedArray):
+        is_ordered &= all(chunk.dictionary.equals(array.chunk(0).dictionary) for chunk in array.chunks)
         if array.num_chunks > 1 and any(chunk.dictionary.null_count for chunk in array.chunks):
             array = pc.dictionary_encode(array.cast(array.type.value_type))  # Arrow can't merge those
         if array.num_chunks > 1:  # the chunks' dictionaries together may outgrow a narrow index
@@ -63,4 +65,5 @@ def _levels(array: pa.Array | pa.ChunkedArray) -> Levels:
     codes = array.indices
     if array.null_count or not types.is_signed_integer(codes.type):
         codes = codes.cast(pa.int64()).fill_null(-1)
-    return Levels(_numpy(codes), array.dictionary.to_pylist())
+    levels = array.dictionary.to_pylist()
+    return Levels(_numpy(codes), levels, levels if is_ordered else ())

@@ -51,6 +51,7 @@ class Levels:
 
     codes: np.ndarray
     levels: Sequence[Any]
+    order: Sequence[Any] = ()  # of an ordered category: all the values that it may have, from the lowest
 
     def __len__(self) -> int:
         return len(self.codes)

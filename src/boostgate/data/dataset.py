@@ -25,7 +25,6 @@ from boostgate.data.suspects import (
     warn_about_suspects,
     warn_about_units,
 )
-from boostgate.data.values import sorted_values
 from boostgate.errors import DataError, ParameterError
 from boostgate.support.parameters import checked_keywords
 
@@ -235,7 +234,8 @@ class Dataset:
         def read(at: int) -> Column:
             feature, column = self._schema.features[at], values[:, at]
             if feature.is_categorical:
-                return Levels(np.where(np.isnan(column), -1, column).astype(np.intp), feature.categories)
+                codes = np.where(np.isnan(column), -1, column).astype(np.intp)
+                return Levels(codes, feature.categories, feature.order)
             return Numbers(column, is_time=feature.kind is FeatureKind.TIME)
 
         return Frame(self._schema.names, self.n_rows, read, self._schema.named)
@@ -274,9 +274,7 @@ class StreamedDataset(Dataset):
 
         def narrowed(feature: Feature) -> Feature:
             kept = np.flatnonzero(seen.get(feature.name, ())).tolist()
-            return dataclasses.replace(
-                feature, categories=sorted_values(feature.categories[at] for at in kept)
-            )
+            return feature.with_categories(feature.categories[at] for at in kept)
 
         self._schema = dataclasses.replace(self._schema, features=tuple(map(narrowed, self._schema.features)))
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from typing import Any
@@ -12,8 +13,18 @@ import numpy as np
 
 from boostgate.data.columns import Column, Levels, Mapped, Numbers, as_numbers
 from boostgate.data.limits import MAX_CATEGORIES
-from boostgate.data.messages import shown, warn
-from boostgate.data.values import Lookup, Plain, as_number, as_time, gist, is_number, plain, sorted_values
+from boostgate.data.messages import listed, shown, warn
+from boostgate.data.values import (
+    MISSING_MARKERS,
+    Lookup,
+    Plain,
+    as_number,
+    as_time,
+    gist,
+    is_number,
+    plain,
+    sorted_values,
+)
 from boostgate.errors import DataError
 
 _MAX_NEAR_MISSES = 1000
@@ -27,11 +38,13 @@ class FeatureKind(StrEnum):
 
 @dataclass(frozen=True)
 class Feature:
-    """A category's code is its position in `categories`, which are sorted when they come from data."""
+    """A category's code is its position in `categories`, which data gives sorted, or in their `order`."""
 
     name: str
     kind: FeatureKind = FeatureKind.NUMBER
     categories: tuple[Plain, ...] = ()
+    # Of an ordered category: all its declared values, from the lowest.
+    order: tuple[Plain, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
         if type(self.kind) is not FeatureKind:
@@ -50,7 +63,20 @@ class Feature:
         if isinstance(column, Numbers):
             return cls(name, FeatureKind.TIME if column.is_time else FeatureKind.NUMBER)
         values = (value for value in map(plain, column.used()) if value is not None)
-        return cls(name, FeatureKind.CATEGORY, sorted_values(values))
+        order = dict.fromkeys(value for value in map(plain, column.order) if value is not None)
+        return cls(name, FeatureKind.CATEGORY, order=tuple(order)).with_categories(values)
+
+    def with_categories(self, values: Iterable[Plain]) -> Feature:
+        used = set(values)
+        if self.order and used.issubset(self.order):
+            return replace(self, categories=tuple(value for value in self.order if value in used))
+        return replace(self, categories=sorted_values(used), order=())
+
+    @property
+    def is_ordered(self) -> bool:
+        """Whether its codes rise with a declared order. Those that a warm start adds may not."""
+        used = set(self.categories)
+        return bool(self.order) and self.categories == tuple(value for value in self.order if value in used)
 
     @property
     def is_categorical(self) -> bool:
@@ -65,7 +91,7 @@ class Feature:
             levels = column.trimmed() if isinstance(column, Levels) else column.as_levels()
             codes = [self.lookup.find(plain(level)) for level in levels.levels]
             if None in codes:
-                self._warn_of_near_miss(levels, codes)
+                self._warn_of_unseen(levels, codes)
             return Mapped(levels.codes, np.array([*codes, None], np.float32))
         is_time = self.kind is FeatureKind.TIME
         if isinstance(column, Levels):
@@ -75,15 +101,33 @@ class Feature:
             raise DataError(f"it holds {have}, but held {want} in training. Convert it to {want}.")
         return column
 
-    def _warn_of_near_miss(self, column: Levels, codes: list[int | None]) -> None:
-        unseen = [at for at, code in enumerate(codes) if code is None and isinstance(column.levels[at], str)]
-        for at in unseen[:_MAX_NEAR_MISSES]:
-            if (known := self._gists.get(gist(column.levels[at]))) and (column.codes == at).any():
-                warn(
-                    f"Column {shown(self.name)} has {shown(column.levels[at])}, which training never saw, so "
-                    f"it counts as missing. If it means {shown(known)}, spell it so."
-                )
-                return
+    def _warn_of_unseen(self, column: Levels, codes: list[int | None]) -> None:
+        """A few new categories are usual. Another spelling of a known one, or a column of them, is not."""
+        counts = np.bincount(column.codes[column.codes >= 0], minlength=len(codes))
+        unseen = [at for at, code in enumerate(codes) if code is None and counts[at]]
+        unseen = [at for at in unseen if not _is_gap(column.levels[at])]
+        if any(self._warn_of_near_miss(column.levels[at]) for at in unseen[:_MAX_NEAR_MISSES]):
+            return
+        if self.categories and counts[unseen].sum() > counts[[code is not None for code in codes]].sum():
+            example = column.levels[max(unseen, key=counts.__getitem__)]
+            warn(
+                f"Column {shown(self.name)} has mostly categories that training never saw, such as "
+                f"{shown(example)}, and they count as missing. {self._known}"
+            )
+
+    def _warn_of_near_miss(self, value: Any) -> bool:
+        known = self._gists.get(gist(value)) if isinstance(value, str) else None
+        if known:
+            warn(
+                f"Column {shown(self.name)} has {shown(value)}, which training never saw, so it counts as "
+                f"missing. If it means {shown(known)}, spell it so."
+            )
+        return bool(known)
+
+    @cached_property
+    def _known(self) -> str:
+        first = [shown(value) for value in self.categories[:3]]
+        return f"Training had {listed(first, 3, len(self.categories))}."
 
     @cached_property
     def _gists(self) -> dict[str, str]:
@@ -93,9 +137,16 @@ class Feature:
     def encode_value(self, value: Any) -> float:
         if self.is_categorical:
             code = self.lookup.find(plain(value))
+            if code is None and self.categories and not _is_gap(value) and not self._warn_of_near_miss(value):
+                # Without the value, so that a server is warned once and not for every new one.
+                warn(f"Column {shown(self.name)} has a new category, which counts as missing. {self._known}")
             return math.nan if code is None else code
         is_time = self.kind is FeatureKind.TIME
         number = as_time(value) if is_time and not is_number(value) else as_number(value)
         if number is None:
             raise DataError(f"{shown(value)} is not {'an ISO date' if is_time else 'a number'}.")
         return number
+
+
+def _is_gap(value: Any) -> bool:
+    return value.strip().lower() in MISSING_MARKERS if isinstance(value, str) else plain(value) is None

@@ -164,7 +164,8 @@ def _from_pandas_array(array: Any) -> Column:
 
     dtype = array.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        return Levels(array.codes, dtype.categories.tolist())
+        levels = dtype.categories.tolist()
+        return Levels(array.codes, levels, levels if dtype.ordered else ())
     if isinstance(dtype, pd.PeriodDtype):
         return _from_pandas_array(array.to_timestamp())
     if isinstance(dtype, pd.DatetimeTZDtype):

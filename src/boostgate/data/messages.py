@@ -72,11 +72,11 @@ def refusing(fault: str) -> Iterator[None]:
         raise DataError(f"{fault}: {' '.join(without_password(str(error)).split())[:200]}") from None
 
 
-def listed(items: Sequence[object], limit: int = 5) -> str:
-    """'a', 'a and b', 'a, b and 3 more'."""
+def listed(items: Sequence[object], limit: int = 5, total: int = 0) -> str:
+    """'a', 'a and b', 'a, b and 3 more'. `total` counts items that are not even given."""
     words = [str(item) for item in items[:limit]]
-    if len(items) > limit:
-        words.append(f"{len(items) - limit:,} more")
+    if (total := total or len(items)) > limit:
+        words.append(f"{total - limit:,} more")
     return " and ".join([", ".join(words[:-1]), words[-1]]) if len(words) > 1 else "".join(words)
 
 

@@ -20,7 +20,6 @@ from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.messages import about_column, shown
 from boostgate.data.names import array_names, check_unique, find_columns, match_columns, only_count
 from boostgate.data.streamed import StreamedMatrix
-from boostgate.data.values import sorted_values
 from boostgate.errors import DataError, ModelFileError
 
 __all__ = ["Feature", "FeatureKind", "Schema"]
@@ -258,6 +257,8 @@ class Schema:
         features: list[dict[str, Any]] = [{"name": f.name, "kind": f.kind.value} for f in self.features]
         for at in self._categorical:
             features[at]["categories"] = list(self.features[at].categories)
+            if self.features[at].order:
+                features[at]["order"] = list(self.features[at].order)
         conventions = self.conventions.to_json()
         return {"named": self.named, "features": features} | (
             {"conventions": conventions} if conventions else {}
@@ -291,8 +292,10 @@ def _merged(parts: Sequence[Feature]) -> Feature:
         raise DataError(
             f"Column {shown(parts[0].name)} holds dates in some parts of the data, and text in others."
         )
-    categories = sorted_values(category for part in parts for category in part.categories)
-    return Feature(parts[0].name, kinds.pop() if kinds else FeatureKind.NUMBER, categories)
+    orders = {part.order for part in parts if part.categories}
+    order = orders.pop() if len(orders) == 1 else ()
+    merged = Feature(parts[0].name, kinds.pop() if kinds else FeatureKind.NUMBER, order=order)
+    return merged.with_categories(category for part in parts for category in part.categories)
 
 
 def _feature_from_json(entry: Any) -> Feature:
@@ -300,12 +303,14 @@ def _feature_from_json(entry: Any) -> Feature:
         case {"name": str(name), "kind": "number" | "time" as kind} if "categories" not in entry:
             return Feature(name, FeatureKind(kind))
         case {"name": str(name), "kind": "category", "categories": list(values)}:
-            are_plain = all(
-                isinstance(v, str | int) or (isinstance(v, float) and math.isfinite(v)) for v in values
+            order = entry.get("order", [])
+            are_plain = isinstance(order, list) and all(
+                isinstance(v, str | int) or (isinstance(v, float) and math.isfinite(v))
+                for v in values + order
             )
             if are_plain and len(set(values)) == len(values):
                 try:
-                    return Feature(name, FeatureKind.CATEGORY, tuple(values))
+                    return Feature(name, FeatureKind.CATEGORY, tuple(values), order=tuple(order))
                 except DataError as error:
                     raise ModelFileError(str(error)) from None
     raise ModelFileError(f"The model's schema is damaged at the feature {shown(entry)}.")

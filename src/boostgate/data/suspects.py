@@ -21,6 +21,8 @@ _ID_NAME = re.compile(r"(^|[\W_])(?i:id|uuid|key|index|no)$|[a-z](Id|ID)$|^(?i:i
 _WITH_UNIT = re.compile(r"\s*[-+]?\d[\d.,]* ?([^\d\s.,]{1,6})")
 _DATE_NAME = re.compile(r"(^|[\W_])(?i:date|day|datetime|timestamp|since)($|[\W_])|[a-z]Date|_(at|on)$")
 _SERIAL_DAYS = 15_000, 60_000  # the years 1941 to 2064, as spreadsheets count days
+_RECENT_DAYS = 36_525, 49_310  # 2000 to 2034
+_MIN_DATES = 5
 _CURE = "Leave it out (drop=, --drop)"
 
 
@@ -75,9 +77,13 @@ def warn_about_spellings(feature: Feature) -> None:
 
 def warn_about_suspects(schema: Schema, matrix: Matrix, labels: np.ndarray | None) -> None:
     """Ids, copies of the target, and dates that have lost their format."""
-    if not isinstance(matrix, DenseMatrix) or matrix.shape[0] < _MIN_ROWS:
+    if not isinstance(matrix, DenseMatrix):
         return
     values = matrix.values
+    if schema.named and len(values) >= _MIN_DATES:
+        _warn_about_serial_dates(schema, values)
+    if len(values) < _MIN_ROWS:
+        return
     leaks = _leaks(values, labels) if labels is not None and labels.ndim == 1 else []
     for at in leaks:
         warn(f"Column {shown(schema.names[at])} equals the target, so the model will only copy it. {_CURE}.")
@@ -85,17 +91,25 @@ def warn_about_suspects(schema: Schema, matrix: Matrix, labels: np.ndarray | Non
     for at, feature in enumerate(schema.features if schema.named else ()):
         if at not in leaks and _is_id(feature, values[:, at], bool(counts_up[at])):
             warn(f"Column {shown(feature.name)} looks like an id: no value repeats. {_CURE} if it is one.")
-        if _are_serial_dates(feature, values[:_SAMPLE, at]):
+
+
+def _warn_about_serial_dates(schema: Schema, values: np.ndarray) -> None:
+    """Numbers that all fall among the days of this century, or under a date's name among those of a life."""
+    outside = (values[:_GLANCE] < _SERIAL_DAYS[0]) | (values[:_GLANCE] > _SERIAL_DAYS[1])
+    for at in np.flatnonzero(~outside.any(axis=0)).tolist():
+        feature, column = schema.features[at], values[:_SAMPLE, at]
+        is_named = _DATE_NAME.search(feature.name)
+        low, high = _SERIAL_DAYS if is_named else _RECENT_DAYS
+        is_within = low < np.fmin.reduce(column) and np.fmax.reduce(column) < high
+        if (
+            feature.kind is FeatureKind.NUMBER
+            and is_within
+            and (is_named or len(np.unique(column)) >= _MIN_DATES)
+        ):
             warn(
                 f"Column {shown(feature.name)} looks like a spreadsheet's serial numbers of dates, and is "
                 "used as numbers. If they are dates, format them as dates."
             )
-
-
-def _are_serial_dates(feature: Feature, column: np.ndarray) -> bool:
-    if feature.kind is not FeatureKind.NUMBER or not _DATE_NAME.search(feature.name):
-        return False
-    return bool(_SERIAL_DAYS[0] < np.fmin.reduce(column) and np.fmax.reduce(column) < _SERIAL_DAYS[1])
 
 
 def _is_id(feature: Feature, column: np.ndarray, counts_up: bool) -> bool:

@@ -234,8 +234,10 @@ class ColumnSurvey:
         names = [notation.name for notation in self.fitting() if notation.name in _RIVALS]
         return names[0] if len(names) == 1 else None
 
-    def style(self, name: str) -> str | None:
+    def style(self, name: str, of_file: Collection[str | None] = ()) -> str | None:
         """What a model remembers of this column, if it is in the notation of that name."""
+        if name in (WHOLE.name, ".", ",") and not self._marks:  # a later 1.200 is 1200 if the file had commas
+            return "1,5" if "," in of_file and "." not in of_file else None
         return Conventions.STYLES.get((name, _RIVALS.get(name, "none") in self._marks))
 
     def decide(

@@ -141,7 +141,6 @@ class TextTable(Table):
         proofs = set(proven.values())
         # A column that is written as it was in training says nothing against the training of another.
         news = {mark for at, mark in proven.items() if mark != Conventions.meaning(known.get(at))[0]}
-        decimals = {options.decimal} - {None} or proofs & {".", ","}
         found = {self.names[at]: self.surveys[at].style(mark) for at, mark in proven.items()}
         types = []
         for name, at, kind in requests:
@@ -153,8 +152,7 @@ class TextTable(Table):
             with about_column(self.names[at]):
                 types.append(survey.decide(kind, evidence, style, self.separator))
             if notation := types[-1].notation:
-                is_whole = notation.name == "whole" and len(decimals) == 1
-                found[name] = survey.style(str(*decimals) if is_whole else notation.name)
+                found[name] = survey.style(notation.name, proofs)
         self.conventions = Conventions(
             {name: style for name, style in found.items() if style}, options.missing
         )

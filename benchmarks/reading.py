@@ -1,12 +1,14 @@
 """How long it takes to turn synthetic frames, rows and files into the matrix that the kernels read.
 
-python -m benchmarks.intake
+python -m benchmarks.reading [--files]
 """
 
 from __future__ import annotations
 
+import sys
 import tempfile
 import timeit
+import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -48,20 +50,31 @@ def frames(n_rows: int) -> None:
         report(f"{n_rows:,} rows, {name}: prediction", partial(schema.encode, data))
 
 
+def against_pandas(what: str, frame: pd.DataFrame, folder: str) -> None:
+    """The two take turns, and each has the best of three."""
+    pl.from_pandas(frame).write_csv(path := Path(folder, "data.csv"))
+    work = partial(bg.Dataset.from_file, path, frame.columns[0]), partial(pd.read_csv, path)
+    ours, theirs = np.min([[timeit.timeit(each, number=1) for each in work] for _ in range(3)], axis=0)
+    size = path.stat().st_size / 1e6
+    print(f"CSV, {what}, {size:.0f} MB: {ours:.2f} s, pandas.read_csv {theirs:.2f} s, {ours / theirs:.2f}x")
+
+
 def files(n_rows: int) -> None:
-    frame = make_frame(n_rows)
-    frame[[f"x{at}" for at in range(6)]] = np.random.default_rng(2).normal(size=(n_rows, 6)).round(5)
-    with tempfile.TemporaryDirectory() as folder:
-        csv, parquet = Path(folder, "data.csv"), Path(folder, "data.parquet")
-        pl.from_pandas(frame).write_csv(csv)
-        frame.to_parquet(parquet)
-        size = f"{csv.stat().st_size / 1e6:.0f} MB"
-        report(f"CSV of {size}: Dataset.from_file", partial(bg.Dataset.from_file, csv, "n0"), 2)
-        report(f"CSV of {size}: pandas.read_csv", partial(pd.read_csv, csv), 2)
-        report("the same as Parquet: Dataset.from_file", partial(bg.Dataset.from_file, parquet, "n0"), 2)
+    frame, rng = make_frame(n_rows), np.random.default_rng(2)
+    frame[[f"x{at}" for at in range(6)]] = rng.normal(size=(n_rows, 6)).round(5)
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        frame.to_parquet(parquet := Path(folder, "data.parquet"))
+        report(f"Parquet, {n_rows:,} rows", partial(bg.Dataset.from_file, parquet, "n0"), 2)
+        against_pandas(f"{n_rows:,} rows", frame, folder)
+        for shape in ((n_rows, 10), (100, 32_000), (20, 32_000)):
+            floats = pd.DataFrame(rng.normal(size=shape).round(5)).add_prefix("x")
+            against_pandas(f"{shape[0]:,} x {shape[1]:,} floats", floats, folder)
 
 
 def main() -> None:
+    files(500_000)
+    if "--files" in sys.argv:
+        return
     frames(10_000)
     frames(260_000)
     frame = make_frame(1000)
@@ -72,7 +85,6 @@ def main() -> None:
     )
     array = np.random.default_rng(3).random((1_000_000, 28), np.float32)
     report("1,000,000 x 28 float32: Dataset", partial(bg.Dataset, array, array.sum(axis=1)))
-    files(500_000)
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ class _Spellings(Spellings):
             for name, column in state["columns"].items()
         }
         vars(self).update(texts=pa.table(columns))
+        object.__setattr__(self, "__class__", Spellings)
 
 
 StreamedDataset, _AnyWidth = _StoredStream, AnyWidth

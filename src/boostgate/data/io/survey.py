@@ -79,7 +79,7 @@ class Cells:
             self.values = _without(self.texts, list(MISSING_MARKERS), pc.ascii_lower(self.texts))
             self.plain = _plain(self.values)
 
-    def read_as(self, column_type: ColumnType, coded: bool) -> pa.Array:
+    def read_as(self, column_type: ColumnType, coded: bool = False) -> pa.Array:
         notation, markers = column_type
         if notation is None and self.typed is not None:
             return Cells(self.raw, self.missing).read_as(column_type, coded)
@@ -343,11 +343,9 @@ def _allowed(symbol: str, decimal: str | None, date_order: str | None) -> Sequen
 
 
 def partition_values(name: str, texts: Sequence[str | None], kind: str | None) -> pa.Array:
-    """The values that the names of folders spell. Unless all are numbers or dates, they stay text."""
-    cells, survey = (
-        Cells(pa.array(texts, pa.string()), ()),
-        ColumnSurvey(name, ReadOptions(decimal=".", missing=())),
-    )
+    """The values that the names of folders spell. Unless all are numbers or ISO dates, they stay text."""
+    cells = Cells(pa.array(texts, pa.string()), ())
+    survey = ColumnSurvey(name, ReadOptions(decimal=".", missing=()))
     survey.add(cells)
-    is_text = kind == "text" or (kind not in ("number", "time") and not survey.fitting())
-    return cells.read_as(ColumnType() if is_text else survey.decide(kind, (), None, ""), coded=False)
+    is_typed = {n.name for n in survey.fitting()} & {".", "truth", ISO_DATE.name, MONTH.name}
+    return cells.read_as(survey.decide(kind, (), None, "") if is_typed and kind != "text" else ColumnType())

@@ -56,6 +56,7 @@ class TextTable(Table):
         # Streaming surveys the file first, so that every batch has the types that the whole file has.
         everything, block_size = range(len(self.names)), io_files.BLOCK_CHARACTERS * (1 if size else 32)
         kept = None if size else list(self._cells(everything, block_size))
+        coded &= kept is None or len(kept) == 1  # blocks that are joined need the same types
         if not self.surveys:
             surveys = [ColumnSurvey(name, self._options) for name in self.names]
             for block in kept or self._cells(everything, block_size):

@@ -29,6 +29,11 @@ def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.gep(view.data, [index])
 
 
+def _has_avx2(context: Any) -> bool:
+    _, cpu, features = context.codegen().magic_tuple()
+    return "+avx2" in features.split(",") or cpu in ("x86-64-v3", "x86-64-v4")
+
+
 def _prefetch(array: Any, locality: int) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = builder.bitcast(_pointer(context, builder, array, args[0], args[1], 0), cgutils.voidptr_t)
@@ -152,8 +157,7 @@ def store_permuted(
 
         items = builder.load(eight(2, args[3]), align=4)
         order = builder.load(eight(4, builder.shl(args[5], _I64(3))), align=4)
-        _, cpu, features = context.codegen().magic_tuple()
-        if "+avx2" in features.split(",") or cpu in ("x86-64-v3", "x86-64-v4"):
+        if _has_avx2(context):
             kind = ir.FunctionType(vector, [vector, vector])
             permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd")
             permuted = builder.call(permute, [items, order])
@@ -167,6 +171,43 @@ def store_permuted(
         return context.get_dummy_value()
 
     return types.void(out, types.UniTuple(types.int64, 2), source, types.int64, orders, types.int64), generate
+
+
+@intrinsic
+def clear_by_table(typing_context: Any, out: Any, places: Any, table: Any, first: Any) -> Any:
+    """`out &= table[places]` for those of LANES uint8 `places` that are among the 16 from `first` on.
+
+    Returns False, and does nothing, on a CPU that can't shuffle bytes so.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not _has_avx2(context):
+            return cgutils.false_bit
+        byte = ir.IntType(8)
+        vector, order = ir.VectorType(byte, 32), ir.VectorType(_I32, 32)
+
+        def address(argument: int, index: Any, n: int = 32) -> Any:
+            pointer = _pointer(context, builder, signature.args[argument], args[argument], index, n)
+            return builder.bitcast(pointer, ir.VectorType(byte, n).as_pointer())
+
+        def call(name: str, *values: Any) -> Any:
+            kind = ir.FunctionType(vector, [vector, vector])
+            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+        part = builder.not_(builder.load(address(2, args[3], 16), align=1))
+        part = builder.shuffle_vector(part, part, order([*range(16)] * 2))
+        start = builder.insert_element(vector(None), builder.trunc(args[3], byte), _I32(0))
+        start = builder.shuffle_vector(start, start, order(None))
+        for at in map(_I64, range(0, LANES, 32)):
+            # The sum saturates for any other place, whose top bit then makes the shuffle give 0.
+            own = builder.sub(builder.load(address(1, at), align=1), start)
+            found = call("llvm.x86.avx2.pshuf.b", part, call("llvm.uadd.sat.v32i8", own, vector([0x70] * 32)))
+            builder.store(
+                builder.and_(builder.load(address(0, at), align=1), builder.not_(found)), address(0, at), 1
+            )
+        return cgutils.true_bit
+
+    return types.boolean(out, places, table, types.int64), generate
 
 
 def _bit_cast(source: Any, target: Any) -> Any:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from boostgate.runtime.jit import bare_kernel
 from boostgate.tree.binning.cuts import Binning
 from boostgate.tree.forest import CATEGORICAL, MISSING_LEFT, Forest
-from boostgate.tree.grow.nodes import NODE
+from boostgate.tree.grow.nodes import NODE, TreeNodes
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,21 @@ class GrownTree:
     nodes: bytes  # NODE records; plain bytes are copied and joined much faster
     category_sides: np.ndarray  # the rows of `GrowingTree.sides` of its categorical splits
     learning_rate: float
+
+    @staticmethod
+    def of(tree: TreeNodes, features: np.ndarray, learning_rate: float) -> GrownTree:
+        numbers = np.empty(len(tree.nodes), np.int64)
+        sides = tree.sides.take(numbers[: _find_categorical(tree.nodes, features, numbers)], axis=0)
+        return GrownTree(tree.nodes.tobytes(), sides, learning_rate)
+
+
+@bare_kernel
+def _find_categorical(nodes: np.ndarray, features: np.ndarray, numbers: np.ndarray) -> int:
+    n = 0
+    for number in range(len(nodes)):
+        if nodes[number].left and features[nodes[number].split.feature].categorical:
+            numbers[n], n = number, n + 1
+    return n
 
 
 class GrownRounds:

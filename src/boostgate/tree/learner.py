@@ -122,11 +122,8 @@ class _OneTree(HeldGroup):
     def __init__(self, held: HeldRows, n_threads: int, cache: ColumnCache | None) -> None:
         settings, features = held.settings, held.columns.features
         super().__init__(held, 1, settings.max_leaves, n_threads)
-        tree = new_tree(features, settings.record, settings.constraints, settings.max_leaves)
-        self._tree, self._search = (
-            tree._replace(scale=self._rows[0].scale),
-            new_search(features, most_tasks(held.tiles, n_threads), n_threads),
-        )
+        self._tree = new_tree(features, settings.record, settings.constraints, settings.max_leaves)
+        self._search = new_search(features, most_tasks(held.tiles, n_threads), n_threads)
         self._cache, self._n_threads, self._share = (
             cache,
             n_threads,
@@ -138,10 +135,10 @@ class _OneTree(HeldGroup):
         )
 
     def grow(self, keys: Sequence[int], scales: np.ndarray) -> Sequence[TreeNodes]:
-        tree, rows = self._tree, self._rows[0]._replace(gradients=self._held.gradients[self.outputs[0]])
+        tree, gradients = self._tree._replace(scale=scales), self._held.gradients[self.outputs[0]]
+        rows = self._rows[0]._replace(gradients=gradients, scale=scales)
         if self._room is not None:
             rows = rows._replace(tiling=self._own_tiles(keys[0], self._room))
-        tree.scale[:] = scales
         nodes = tree.nodes[: grow_tree(tree, self._search, rows, keys[0])]
         if self._cache:
             self._cache.note(nodes)

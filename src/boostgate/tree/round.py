@@ -82,7 +82,7 @@ def _add_trees(
             settings.constraints.monotone[features["index"]],
         )
     group.apply(float(learning_rate))
-    return [_copy_of(tree, features, learning_rate) for tree in trees]
+    return [GrownTree.of(tree, features, learning_rate) for tree in trees]
 
 
 def _refit(group: TreeGroup, trees: Sequence[TreeNodes], levels: np.ndarray, directions: np.ndarray) -> None:
@@ -95,9 +95,3 @@ def _refit(group: TreeGroup, trees: Sequence[TreeNodes], levels: np.ndarray, dir
         nodes["value"] = own
         if directions.any():
             restore_order(nodes, directions[nodes["split"]["feature"]])
-
-
-def _copy_of(tree: TreeNodes, features: np.ndarray, learning_rate: float) -> GrownTree:
-    nodes = tree.nodes
-    categorical = np.flatnonzero(nodes["left"] * features["categorical"][nodes["split"]["feature"]])
-    return GrownTree(nodes.tobytes(), tree.sides[categorical], learning_rate)

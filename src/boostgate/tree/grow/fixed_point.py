@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from boostgate.runtime.hashing import quick_bits
-from boostgate.runtime.intrinsics import bits_of, float32_from_bits, float64_from_bits
+from boostgate.runtime.intrinsics import bits_of, float32_from_bits, float64_from_bits, stack_array
 from boostgate.runtime.jit import bare_kernel, inline, inner
 
 SCALE = np.dtype(
@@ -38,6 +38,7 @@ PACKED_ROWS = 8191  # so many packed rows add up without overflow
 _VALUE_BITS, _HESSIAN_SHIFT, _GRADIENT_SHIFT = 12, 13, 38
 _MIN_PACKED_ROWS = 1 << 15
 _MAX_PACKED_SPREAD = 9  # octaves from the smallest tenth of the values to the largest one
+_PACKED_AT_ONCE = 512
 _SUM_BITS = 51
 _OUTLIER_FACTOR = 4.0
 _MAGIC = 1.5 * 2.0**52
@@ -204,13 +205,16 @@ def _rounded(value: np.float32, key: int, index: int) -> int:
 @inner
 def pack_rows(rows: np.ndarray, first_row: int, key: int, scale: Any) -> None:
     per_gradient, per_hessian = np.float32(scale.per_gradient), np.float32(scale.per_hessian)
-    for i in range(len(rows)):
-        (gradient, hessian), index = as_floats(rows[i]), 2 * (first_row + i)
-        high, low = (
-            _rounded(gradient * per_gradient, key, index),
-            _rounded(hessian * per_hessian, key, index + 1),
-        )
-        rows[i] = high << _GRADIENT_SHIFT | low << _HESSIAN_SHIFT | 1
+    packed = stack_array(_PACKED_AT_ONCE)  # a loop that wrote over what it reads would not be vectorised
+    for first in range(0, len(rows), _PACKED_AT_ONCE):
+        own, start = rows[first : first + _PACKED_AT_ONCE], 2 * (first_row + first)
+        for i in range(len(own)):
+            gradient, hessian = as_floats(own[i])
+            high = _rounded(gradient * per_gradient, key, start + 2 * i)
+            low = _rounded(hessian * per_hessian, key, start + 2 * i + 1)
+            packed[i] = high << _GRADIENT_SHIFT | low << _HESSIAN_SHIFT | 1
+        for i in range(len(own)):
+            own[i] = packed[i]
 
 
 @inner

@@ -45,6 +45,26 @@ def cells_of(histogram: np.ndarray, feature: Any) -> np.ndarray:
 
 
 @inline
+def add(target: np.ndarray, other: np.ndarray) -> None:
+    for i in range(len(target)):
+        target[i] += other[i]
+
+
+@inline
+def subtract(target: np.ndarray, other: np.ndarray) -> None:
+    for i in range(len(target)):
+        target[i] -= other[i]
+
+
+@inline
+def total(cells: np.ndarray) -> tuple[int, int]:
+    gradient = hessian_count = 0
+    for i in range(len(cells) >> 1):
+        gradient, hessian_count = gradient + cells[2 * i], hessian_count + cells[2 * i + 1]
+    return gradient, hessian_count
+
+
+@inline
 def _add_two(table: np.ndarray, first: int, word: int, addend: Any) -> int:
     """Returns the word's other bytes. Left to itself, the compiler spends more steps on picking each."""
     add_to_cell(table, first * _STRIDE + (word & 255), addend)
@@ -123,22 +143,16 @@ def _fill_table(
 @inline
 def _take_digit(sums: np.ndarray, member: Any, packed: bool, count_bits: int, cells: np.ndarray) -> None:
     """Add the margin of a byte's highest digit to `cells`, and leave the table of the lower digits."""
-    stride = member.stride
+    size = member.stride * (2 - packed)
     for digit in range(member.n_digits):
-        own = sums[digit * stride * (2 - packed) :]
-        first = second = 0
+        own = sums[digit * size : (digit + 1) * size]
+        first, second = total(own)
         if packed:
-            for i in range(stride):
-                word = own[i]
-                first, own[i] = first + word, 0
-                sums[i] += word
-            first, second = unpack(first, count_bits)
-        else:
-            for i in range(stride):
-                pair = own[2 * i], own[2 * i + 1]
-                first, second, own[2 * i], own[2 * i + 1] = first + pair[0], second + pair[1], 0, 0
-                add_to_cell(sums, i, pair)
+            first, second = unpack(first + second + own[size - 1] * (size & 1), count_bits)
         add_to_cell(cells, digit, (first, second))
+        if digit:
+            add(sums[:size], own)
+    sums[size : member.n_digits * size] = 0
 
 
 @inner
@@ -201,23 +215,3 @@ def sum_tile(
                     add_to_cell(histogram, np.int64(tiles.cells[np.uint64(entry)]), cell)
     if n_in_table:
         _empty_table(table, tile, tiles.members, features, scale, histogram)
-
-
-@inline
-def add(target: np.ndarray, other: np.ndarray) -> None:
-    for i in range(len(target)):
-        target[i] += other[i]
-
-
-@inline
-def subtract(target: np.ndarray, other: np.ndarray) -> None:
-    for i in range(len(target)):
-        target[i] -= other[i]
-
-
-@inline
-def total(cells: np.ndarray) -> tuple[int, int]:
-    gradient = hessian_count = 0
-    for i in range(len(cells) >> 1):
-        gradient, hessian_count = gradient + cells[2 * i], hessian_count + cells[2 * i + 1]
-    return gradient, hessian_count

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boostgate.runtime.intrinsics import LANES, select_bytes
+from boostgate.runtime.intrinsics import LANES, clear_by_table, select_bytes
 from boostgate.runtime.jit import bare_kernel, inline, inner
 from boostgate.runtime.memory import aligned_zeros
 from boostgate.tree.arrays import ZERO_BAND
@@ -15,6 +15,7 @@ from boostgate.tree.matrix_view import MatrixView, first_at_least, load_feature
 from boostgate.tree.predict.program import FIRST_COLUMN, FIRST_REGISTER, MISSING_CODE, Program
 
 _BEYOND = 2**31 - 1
+_MAX_SHUFFLED_TABLE = 128
 
 
 class BlockScratch(NamedTuple):
@@ -22,6 +23,7 @@ class BlockScratch(NamedTuple):
 
     lanes: np.ndarray
     slots: np.ndarray  # per categorical column and row, the place in a table
+    low_slots: np.ndarray  # the same, up to 255
     values: np.ndarray
     counts: np.ndarray
 
@@ -30,7 +32,7 @@ def new_scratch(program: Program) -> BlockScratch:
     lanes = aligned_zeros((FIRST_COLUMN + len(program.columns), LANES), np.uint8)
     lanes[:FIRST_REGISTER] = np.arange(FIRST_REGISTER, dtype=np.uint8)[:, None]
     slots = np.zeros((program.n_categorical, LANES), np.uint32)
-    return BlockScratch(lanes, slots, np.zeros(LANES), np.zeros(LANES, np.int64))
+    return BlockScratch(lanes, slots, slots.astype(np.uint8), np.zeros(LANES), np.zeros(LANES, np.int64))
 
 
 @inline
@@ -92,9 +94,15 @@ def _encode_sparse(
 
 
 @inline
-def _look_up(table: np.ndarray, slots: np.ndarray, out: np.ndarray) -> None:
+def _look_up(table: np.ndarray, slots: np.ndarray, low_slots: np.ndarray, out: np.ndarray) -> None:
+    if len(table) <= _MAX_SHUFFLED_TABLE:
+        out[:] = 255
+        if clear_by_table(out, low_slots, table, 0):
+            for first in range(16, len(table), 16):
+                clear_by_table(out, low_slots, table, first)
+            return
     last = np.uint32(len(table) - 1)
-    for i in range(len(out)):
+    for i in range(len(slots)):
         out[i] = table[min(slots[i], last)]
 
 
@@ -109,6 +117,10 @@ def add_blocks(
             _encode_sparse(program, matrix, first_row, n, scratch)
         else:
             _encode_dense(program, matrix, first_row, n, scratch)
+        for number in range(program.n_categorical):
+            slots, low_slots = scratch.slots[number], scratch.low_slots[number]
+            for i in range(n):
+                low_slots[i] = min(slots[i], np.uint32(255))
         first_step = 0
         for piece in program.pieces:
             for step in program.steps[first_step : piece.stop]:
@@ -116,7 +128,8 @@ def add_blocks(
                     table = program.tables[
                         program.table_starts[step.table] : program.table_starts[step.table + 1]
                     ]
-                    _look_up(table, scratch.slots[step.column - FIRST_COLUMN], lanes[step.column][:n])
+                    number = step.column - FIRST_COLUMN
+                    _look_up(table, scratch.slots[number][:n], scratch.low_slots[number], lanes[step.column])
                 select_bytes(
                     lanes, (step.out, step.column, step.left, step.right), (step.add, step.mask, step.limit)
                 )

@@ -127,13 +127,16 @@ def _category_tables(
 
     nodes = nodes[categorical]
     first_words, stop_words = forest.category_starts[nodes], forest.category_starts[nodes + 1]
-    sizes = 32 * np.maximum.reduceat(stop_words - first_words, firsts) + 2
+    sizes = 32 * np.maximum.reduceat(stop_words - first_words, firsts) + 16
     starts = np.concatenate(([0], np.cumsum(sizes)))
     tables = np.full(starts[-1], 255, np.uint8)
     if len(nodes):
         where = np.column_stack((starts[table_of], bits, first_words, stop_words))
         _clear_left_bits(tables, where, forest.flags[nodes], forest.category_words)
-    return starts, tables
+    # Past its last category that goes left, a table needs one entry. It is read in sixteens.
+    places = np.arange(len(tables)) - np.repeat(starts[:-1], sizes)
+    needed = (np.maximum.reduceat(places * (tables != 255), starts[:-1]) + 17) & -16
+    return np.concatenate(([0], np.cumsum(needed))), tables[places < np.repeat(needed, sizes)]
 
 
 @kernel

@@ -8,17 +8,19 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
 from boostgate.replay.columns import Codes
 from boostgate.replay.config import Config, Criterion
 from boostgate.replay.judge.criteria import check_rule, rules_of
+from boostgate.replay.judge.intervals import of_candidate, of_difference
 from boostgate.replay.judge.jackknife import Grouping
 from boostgate.replay.judge.measures import measure_of
 from boostgate.replay.judge.slices import judge_slices
@@ -178,15 +180,123 @@ class Experiment:
         return alarms / self.trials
 
 
+Errors = Callable[[np.random.Generator, int], np.ndarray]
+
+
+def rare_misses(rng: np.random.Generator, n: int) -> np.ndarray:
+    """One row in a hundred, so 5 of 500, is off by ten standard deviations."""
+    return rng.normal(size=n) + 10 * (rng.random(n) < 0.01)
+
+
+ERRORS: dict[str, Errors] = {
+    "normal": lambda rng, n: rng.normal(size=n),
+    "lognormal": lambda rng, n: rng.lognormal(size=n),
+    "t(5)": lambda rng, n: rng.standard_t(5, n),
+    "rare misses": rare_misses,
+}
+# The true RMSE and MAE of each.
+SIZES = {
+    "normal": (1.0, 0.79788),
+    "lognormal": (np.e, np.e**0.5),
+    "t(5)": ((5 / 3) ** 0.5, 0.94902),
+    "rare misses": (2**0.5, 0.99 * 0.79788 + 0.1),
+}
+
+
+class Given(Sample):
+    def __init__(self, metric: str, rubric: Rubric, columns: Columns) -> None:
+        self.rubric, self._batch = rubric, pa.record_batch(columns)
+        self.schema, self.n_rows = self._batch.schema, len(self._batch)
+        self.measure = measure_of(metric, self)
+
+
+@dataclass(frozen=True)
+class Skewed:
+    """Trials whose true values are known in closed form."""
+
+    metric: str
+    draw: Callable[[np.random.Generator], Columns]
+    candidate: float
+    baseline: float
+
+    @classmethod
+    def of_errors(cls, metric: str, ours: str, theirs: str, n: int = 500) -> Skewed:
+        """The baseline's errors are independent of the candidate's, and a tenth smaller."""
+        size, other = (SIZES[name][metric == "mae"] for name in (ours, theirs))
+
+        def draw(rng: np.random.Generator) -> Columns:
+            candidate, baseline = ERRORS[ours](rng, n), ERRORS[theirs](rng, n) * 0.9 * size / other
+            return {"target": np.zeros(n), "candidate_prediction": candidate, "baseline_prediction": baseline}
+
+        return cls(metric, draw, size, 0.9 * size)
+
+    @classmethod
+    def of_positives(cls, auc: float, n_positive: int, n_negative: int = 500) -> Skewed:
+        """Normal scores that share most of their noise. The baseline is 30% closer to perfect."""
+        areas, target = (auc, auc + 0.3 * (1 - auc)), np.repeat([1.0, 0.0], [n_positive, n_negative])
+
+        def draw(rng: np.random.Generator) -> Columns:
+            noise = 0.7**0.5 * rng.normal(size=len(target)) + 0.3**0.5 * rng.normal(size=(2, len(target)))
+            candidate, baseline = expit(noise + 2**0.5 * ndtri(areas)[:, None] * target)
+            return {"target": target, "candidate_prediction": candidate, "baseline_prediction": baseline}
+
+        return cls("auc", draw, *areas)
+
+    def outcomes(self, trials: int) -> dict[str, tuple[float, float]]:
+        """For a limit and for a margin: the false passes, and the most power lost against Student's t."""
+        rng, rubric = np.random.default_rng(0), SCENARIOS["auc" if self.metric == "auc" else "rmse"][1]
+        is_floor = self.metric == "auc"
+        ends: dict[str, list[list[float]]] = {"limit": [], "margin": []}
+        for _ in range(trials):
+            (estimate,) = Given(self.metric, rubric, self.draw(rng)).measure.estimates(Grouping(None, None))
+            both = estimate, replace(estimate, usual_tail=np.inf, is_area=False)
+            for rule, method in (("limit", of_candidate), ("margin", of_difference)):
+                ends[rule].append([method(each).interval(0.95)[not is_floor] for each in both])
+        found = {}
+        for rule, truth in (("limit", self.candidate), ("margin", self.candidate - self.baseline)):
+            # A trial passes a limit that is this far on the bad side of the truth, or further.
+            ours, plain = (np.array(ends[rule]).T - truth) * (-1 if is_floor else 1)
+            limits = np.quantile(plain, np.linspace(0.1, 0.9, 9))
+            lost = max(np.mean(plain <= limit) - np.mean(ours <= limit) for limit in limits)
+            found[rule] = float(np.mean(ours <= 0)), float(lost)
+            found[f"plain {rule}"] = float(np.mean(plain <= 0)), 0.0
+        return found
+
+
+def skewed_cases() -> dict[str, Skewed]:
+    cases = {}
+    for metric, ours in itertools.product(("rmse", "mae"), ERRORS):
+        for theirs in dict.fromkeys((ours, "normal") if metric == "rmse" else ("normal",)):
+            cases[f"{metric}, {ours} against {theirs}"] = Skewed.of_errors(metric, ours, theirs)
+    for auc, n_positive in itertools.product((0.9, 0.97), (15, 30, 300)):
+        cases[f"auc {auc}, {n_positive} positives"] = Skewed.of_positives(auc, n_positive)
+    return cases
+
+
+def print_skewed(trials: int, metrics: Sequence[str]) -> None:
+    print("False passes (with Student's interval alone), then the most power lost against it, in points.\n")
+    print("| case | min or max | margin | power lost |\n|---|---|---|---|")
+    for name, case in skewed_cases().items():
+        if metrics and case.metric not in metrics:
+            continue
+        found = case.outcomes(trials)
+        passes = [f"{found[rule][0]:.1%} ({found[f'plain {rule}'][0]:.1%})" for rule in ("limit", "margin")]
+        lost = f"{100 * found['limit'][1]:.1f}, {100 * found['margin'][1]:.1f}"
+        print(f"| {name} | {' | '.join(passes)} | {lost} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=2000)
-    parser.add_argument("metrics", nargs="*", default=list(SCENARIOS)[:5], help=", ".join(SCENARIOS))
+    parser.add_argument("metrics", nargs="*", help=", ".join(SCENARIOS))
+    parser.add_argument("--skewed", action="store_true", help="heavy tails and rare positives instead")
     options = parser.parse_args()
+    if options.skewed:
+        return print_skewed(options.trials, options.metrics)
     print("Coverage of 95% intervals (and passes at the margin), then false alarms from 20 slices.\n")
     print("| metric | 500 items | 200 clusters | 30 clusters | 30, ignored | slices | slices, clusters |")
     print("|---" * 7 + "|")
-    for metric in options.metrics:
+    for metric in options.metrics or list(SCENARIOS)[:5]:
         designs = [Experiment(metric, *shape, options.trials) for shape in ((500, 1), (200, 5), (30, 20))]
         cells = ["{:.1%} ({:.1%})".format(*design.at_the_margin()) for design in designs]
         cells.append(f"{Experiment(metric, 30, 20, options.trials // 4).at_the_margin(False)[0]:.0%}")

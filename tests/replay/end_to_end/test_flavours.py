@@ -48,9 +48,10 @@ def test_classifiers_give_probabilities_where_they_can(registry, frame):
         LogisticRegression().fit(X, y),
         lightgbm.LGBMClassifier(n_estimators=5, verbose=-1).fit(X, y),
     )
-    baseline = register(registry, linear, mlflow.sklearn)
+    baseline = register(registry, linear, mlflow.sklearn, pip_requirements=["scikit-learn==1.2.0"])
     result = gate(register(registry, trees, mlflow.lightgbm), baseline, rows, config=LOG_LOSS)
     assert result.metrics["logloss"] == pytest.approx(log_loss(y, trees.predict_proba(X)))
+    assert "scikit-learn==1.2.0 (found" in " ".join(result.warnings)
     assert result.baseline_metrics["logloss"] == pytest.approx(log_loss(y, linear.predict_proba(X)))
     with pytest.raises(bg.ParameterError, match=r"logloss.*probabilit"):
         gate(register(registry, LinearSVC().fit(X, y), mlflow.sklearn), baseline, rows, config=LOG_LOSS)

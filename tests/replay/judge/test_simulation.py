@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.evidence import Experiment
+from benchmarks.evidence import Experiment, skewed_cases
 
 
 def experiment(metric, n_clusters, cluster_size, trials=400):
@@ -23,3 +23,17 @@ def test_ignoring_clusters_would_not():
 
 def test_twenty_null_slices_rarely_fail_a_good_candidate():
     assert experiment("rmse", 600, 8, trials=200).false_alarms() <= 0.06
+
+
+@pytest.mark.parametrize(
+    "case", ["rmse, lognormal against normal", "rmse, rare misses against normal", "auc 0.97, 15 positives"]
+)
+def test_skewed_data_rarely_passes_at_the_limit(case):
+    found = skewed_cases()[case].outcomes(200)
+    assert max(found["limit"][0], found["margin"][0]) <= 0.05 < found["plain limit"][0]
+
+
+@pytest.mark.parametrize("case", ["rmse, normal against normal", "auc 0.9, 300 positives"])
+def test_that_costs_little_power_on_normal_data(case):
+    found = skewed_cases()[case].outcomes(200)
+    assert max(found["limit"][1], found["margin"][1]) <= 0.07

@@ -323,3 +323,13 @@ def test_a_score_that_no_row_has_cannot_pass(tmp_path):
     result = judge_meals(tmp_path, [meal_row(pantry=())], [plan("congee")], [plan("congee")])
     assert result.verdict == "INCONCLUSIVE"
     assert "leftovers_score is undefined" in result.reasons[0]
+
+
+def test_a_score_that_no_model_can_move_is_inconclusive(tmp_path):
+    plans = [plan("congee")] * 3
+    for row, blind in ((meal_row(pantry=["riz"]), "leftovers"), (meal_row(plan("R-17")), "plan_alignment")):
+        result = judge_meals(tmp_path, [row] * 3, plans, plans)
+        assert result.verdict == "INCONCLUSIVE"
+        assert result.reasons[0].startswith(f"{blind}_score can't tell any models apart")
+    skipped = {"leftovers_score": {"skip": True}}
+    assert judge_meals(tmp_path, [meal_row(pantry=["riz"])] * 3, plans, plans, criteria=skipped).passed

@@ -112,7 +112,13 @@ def estimate_curves(
     steps = np.where(areas[0] == 1, 0.5 / supports, 0.0)
     return [
         Estimate(
-            float(areas[0, at]), float(areas[-1, at]), int(sizes[at]), variation, supports[at], step=steps[at]
+            float(areas[0, at]),
+            float(areas[-1, at]),
+            int(sizes[at]),
+            variation,
+            supports[at],
+            step=steps[at],
+            is_area=True,
         )
         for at, variation in enumerate(jackknife.variations())
     ]

@@ -226,9 +226,8 @@ def _doubted_task(sample: _Sample) -> Iterator[str]:
         misses = [np.mean(output != target) for output in outputs]
         if (errors[0] <= errors[1]) != (misses[0] <= misses[1]):
             yield (
-                "The target's whole numbers may be classes or quantities, "
-                "and accuracy and rmse disagree on which "
-                'model is better. Set task = "multiclass" or task = "regression".'
+                "The target's whole numbers may be classes or quantities, and accuracy and rmse disagree on "
+                'which model is better. Set task = "multiclass" or task = "regression".'
             )
 
 

@@ -5,14 +5,21 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy.special import ndtri, stdtr, stdtrit
+from scipy.special import expit, logit, ndtri, stdtr, stdtrit
 
-from boostgate.replay.judge.jackknife import Variances
+from boostgate.replay.judge.jackknife import Extremes, Variances
 
 MIN_UNITS = 10  # fewer rows, clusters or positive rows give no interval worth trusting
 _POWER = 0.8
+
+# Chosen by simulation (benchmarks/evidence.py), for few false passes at little cost on normal errors.
+_OUTLIER_CHANCE = 0.12  # that a sample of normal errors has a unit beyond the usual largest
+_OUTLIER_GAIN, _OUTLIER_CUBE, _MOST_ERRORS = 40.0, 60.0, 10.0
+_UNSEEN_MISTAKE = 0.15  # of a curve, in rows of the rarer class
+_LOGIT_ROWS = 100  # of the rarer class; with more, the logit scale fades into the plain one
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,8 @@ class Estimate:
     baseline_rows: int | None = (
         None  # where the baseline was scored on other rows than the candidate's `n_rows`
     )
+    usual_tail: float = math.inf  # see MeanMeasure
+    is_area: bool = False  # under a curve, from 0 to 1
 
     @property
     def scored_rows(self) -> tuple[int, int]:
@@ -65,11 +74,23 @@ class Evidence:
     error: float = math.nan
     score: Callable[[float], float] | None = None  # in place of (estimate - value) / error
     bounds: tuple[float, float] = (-math.inf, math.inf)
+    unseen: tuple[float, float] = (
+        0.0,
+        0.0,
+    )  # the room below and above for extreme units that the sample lacks
+    reaches: Callable[[float], tuple[float, float]] | None = None  # on another scale, for a critical value
+
+    def _ends(self, critical: float) -> tuple[float, float]:
+        scaled = self.reaches(critical) if self.reaches else (0.0, 0.0)
+        below, above = (
+            max(critical * self.error + room, own) for room, own in zip(self.unseen, scaled, strict=True)
+        )
+        return max(self.bounds[0], self.estimate - below), min(self.bounds[1], self.estimate + above)
 
     def interval(self, confidence: float) -> tuple[float, float]:
         critical = float(stdtrit(self.degrees, (1 + confidence) / 2))
         if self.score is None:
-            return self.estimate - critical * self.error, self.estimate + critical * self.error
+            return self._ends(critical)
         low, high = self.bounds
         return _solve(self.score, critical, low, self.estimate), _solve(
             self.score, -critical, self.estimate, high
@@ -81,8 +102,12 @@ class Evidence:
             return 1.0
         if self.score is not None:
             statistic = self.score(value) if self.bounds[0] < value < self.bounds[1] else math.inf
+        elif self.reaches is not None:
+            sign = -1 if below else 1
+            statistic = _solve(lambda critical: sign * self._ends(critical)[below], sign * value, 0, 40)
         else:
-            statistic = (self.estimate - value) / self.error if self.error else math.inf
+            distance = max(0.0, abs(self.estimate - value) - self.unseen[below])
+            statistic = distance / self.error if self.error else math.inf
         return float(2 * stdtr(self.degrees, -abs(statistic)))
 
 
@@ -98,7 +123,17 @@ def of_difference(estimate: Estimate, slope: float = 0.0) -> Evidence | None:
         return Evidence(gap, degrees, score=lambda value: _tango(gap, discordance, n, value), bounds=(-1, 1))
     # A difference made by a handful of rows has only their degrees of freedom.
     degrees = estimate.degrees if slope else min(estimate.degrees, max(1, estimate.n_differing - 1))
-    return Evidence(gap, degrees, math.sqrt(variance + 2 * estimate.step**2))
+    error = math.sqrt(variance + 2 * estimate.step**2)
+    if estimate.is_area:
+        return Evidence(gap, degrees, error, reaches=partial(_paired_area_reaches, estimate, 1 + slope))
+    return Evidence(
+        gap,
+        degrees,
+        error,
+        unseen=_unseen(
+            estimate, estimate.variation.difference_extremes, estimate.variation.difference, error
+        ),
+    )
 
 
 def of_candidate(estimate: Estimate) -> Evidence | None:
@@ -110,7 +145,65 @@ def of_candidate(estimate: Estimate) -> Evidence | None:
         return Evidence(
             value, degrees, score=lambda p: _ratio(value - p, p * (1 - p) / n), bounds=(0, 1)
         )  # Wilson
-    return Evidence(value, estimate.degrees, math.sqrt(variance + 2 * estimate.step**2))
+    error = math.sqrt(variance + 2 * estimate.step**2)
+    if estimate.is_area:
+        reaches = partial(_area_reaches, value, variance, estimate.n_independent)
+        return Evidence(value, estimate.degrees, error, bounds=(0, 1), reaches=reaches)
+    return Evidence(
+        value,
+        estimate.degrees,
+        error,
+        unseen=_unseen(estimate, estimate.variation.candidate_extremes, variance, error),
+    )
+
+
+def _unseen(estimate: Estimate, extremes: Extremes, variance: float, error: float) -> tuple[float, float]:
+    """The room to leave below and above, where a unit is larger than normal errors would give.
+
+    A sample that has missed a heavy tail's worst has both a low mean and a low variance, so Student's
+    interval is too short just when it matters. The room grows with the largest unit's share of the error.
+    """
+    if not variance > 0:
+        return 0.0, 0.0
+    usual = (
+        estimate.usual_tail * ndtri(_OUTLIER_CHANCE / 2 / estimate.variation.n_units) ** 2 * extremes.typical
+    )
+
+    def room(largest: float) -> float:
+        excess, share = (each / math.sqrt(variance) for each in (max(0.0, largest - usual), largest))
+        return error * float(
+            min(_OUTLIER_GAIN * excess, _OUTLIER_CUBE * estimate.usual_tail**2 * share**3, _MOST_ERRORS)
+        )
+
+    return room(extremes.down), room(extremes.up)
+
+
+def _area_reaches(area: float, variance: float, n: int, critical: float) -> tuple[float, float]:
+    """Below and above, on the logit scale: near 1, a sample that flatters the area hides its variance."""
+    least = _UNSEEN_MISTAKE / n
+    error, inner = math.sqrt(variance + least**2), min(max(area, least), 1 - least)
+    half = critical * error / (inner * (1 - inner))
+    scaled = area - expit(logit(inner) - half), expit(logit(inner) + half) - area
+    below, above = (
+        float(critical * error + min(1, _LOGIT_ROWS / n) * (each - critical * error)) for each in scaled
+    )
+    return max(0.0, below), max(0.0, above)
+
+
+def _paired_area_reaches(estimate: Estimate, factor: float, critical: float) -> tuple[float, float]:
+    """Of the candidate minus `factor` times the baseline, from each one's own interval (the MOVER method)."""
+    variation, n = estimate.variation, estimate.n_independent
+    if variation.difference == 0:  # the same ranking
+        return 0.0, 0.0
+    ours = _area_reaches(estimate.candidate, variation.candidate, n, critical)
+    theirs = [factor * each for each in _area_reaches(estimate.baseline, variation.baseline, n, critical)]
+    scale = math.sqrt(variation.candidate * variation.baseline)
+    correlation = (variation.covariance + variation.baseline) / scale if scale else 0.0
+    below, above = (
+        math.sqrt(max(0.0, a**2 + b**2 - 2 * correlation * a * b))
+        for a, b in zip(ours, theirs[::-1], strict=True)
+    )
+    return below, above
 
 
 def _effective_rows(estimate: Estimate, variance: float, row_variance: float) -> tuple[float, float]:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -76,6 +76,14 @@ def picked(codes: np.ndarray | None, rows: np.ndarray | slice | None) -> np.ndar
     return codes if codes is None or rows is None else codes[rows]
 
 
+class Extremes(NamedTuple):
+    """How far single units move an estimate."""
+
+    down: float
+    up: float
+    typical: float  # the mean size
+
+
 @dataclass(frozen=True)
 class Variances:
     """How one level's metric varies: in the candidate, in the baseline, and in their difference."""
@@ -86,6 +94,8 @@ class Variances:
     baseline: float
     difference: float
     covariance: float  # of the difference with the baseline
+    candidate_extremes: Extremes
+    difference_extremes: Extremes
 
     def of_difference(self, slope: float) -> float:
         """The variance of the difference minus `slope` times the baseline."""
@@ -98,7 +108,8 @@ class Jackknife:
     def __init__(self, grouping: Grouping) -> None:
         self._grouping = grouping
         self._by_unit = None if grouping.n_units is None else np.zeros((3, grouping.n_units))
-        self._moments = np.zeros((6, grouping.n_levels))
+        self._moments = np.zeros((8, grouping.n_levels))
+        self._extremes = np.zeros((4, grouping.n_levels))
 
     def add(
         self, levels: np.ndarray | None, units: np.ndarray | None, shares: np.ndarray, influences: np.ndarray
@@ -116,10 +127,16 @@ class Jackknife:
         if self._by_unit is not None:
             self._add_units(self._grouping.unit_levels(), *self._by_unit)
         counts, squared_shares = self._moments[:2]
-        variances = self._moments[2:] * (counts - 1) / counts
+        variances = self._moments[2:6] * (counts - 1) / counts
+        extremes = np.dstack([self._extremes[::2], self._extremes[1::2], self._moments[6:] / counts])
         return [
-            Variances(int(count), float(1 / squares), *column)
-            for count, squares, column in zip(counts, squared_shares, variances.T.tolist(), strict=True)
+            Variances(
+                int(counts[level]),
+                float(1 / squared_shares[level]),
+                *variances[:, level].tolist(),
+                *map(Extremes._make, extremes[:, level].tolist()),
+            )
+            for level in range(len(counts))
         ]
 
     def _add_units(
@@ -131,5 +148,12 @@ class Jackknife:
             rest = np.maximum(1 - share, 1e-12)
             ours, theirs = candidate[rows] / rest, baseline[rows] / rest
             gap = ours - theirs
-            products = np.array([share > 0, share**2, ours**2, theirs**2, gap**2, gap * theirs])
+            products = np.array(
+                [share > 0, share**2, ours**2, theirs**2, gap**2, gap * theirs, abs(ours), abs(gap)]
+            )
             self._moments += level_sums(products, picked(levels, rows), self._grouping.n_levels)
+            for largest, values in zip(self._extremes, (-ours, ours, -gap, gap), strict=True):
+                if levels is None:
+                    largest[0] = values.max(initial=largest[0])
+                else:
+                    np.maximum.at(largest, levels[rows], values)

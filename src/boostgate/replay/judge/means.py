@@ -57,6 +57,7 @@ def estimate_means(
     combine: Callable[[np.ndarray], Any] = lambda means: means[0],
     counts_decisions: bool = False,
     is_plain_mean: bool = True,
+    usual_tail: float = 1.0,
 ) -> list[Estimate]:
     """One for each level. `counts_decisions`: the terms count right and wrong decisions."""
     totals = _Totals(grouping.n_levels)
@@ -87,6 +88,7 @@ def estimate_means(
             else None,
             effective_rows=float(effective_rows[level]),
             baseline_rows=int(baseline_rows[level]),
+            usual_tail=np.inf if counts_decisions else usual_tail,
         )
         for level, variation in enumerate(jackknife.variations())
     ]

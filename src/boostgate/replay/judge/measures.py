@@ -15,6 +15,7 @@ from boostgate.errors import DataError, ParameterError
 from boostgate.metrics.builtin import BuiltinMetric
 from boostgate.metrics.classification import F1, Accuracy
 from boostgate.metrics.curves import CurveMetric
+from boostgate.metrics.regression import MAE, Pinball
 from boostgate.metrics.summed import SummedMetric
 from boostgate.metrics.truth import Truth, read_truth
 from boostgate.predictions import PredictionKind, Predictions
@@ -74,6 +75,7 @@ class MeanMeasure(Measure):
     other_columns: Sequence[str] = ()  # what it reads besides "row" and the models' source columns
     counts_decisions = False  # the terms count right and wrong decisions, so the value moves in steps
     is_plain_mean = True  # if all terms are then 0 or 1, it gets the interval of a proportion
+    usual_tail = 1.0  # the largest term to expect of normal errors, against that of their squares
     block_rows = _BLOCK_CELLS  # fewer where a row has many terms
 
     @abstractmethod
@@ -90,7 +92,9 @@ class MeanMeasure(Measure):
 
     def estimates(self, grouping: Grouping) -> list[Estimate]:
         blocks = partial(self._blocks, grouping)
-        return estimate_means(blocks, grouping, self.combine, self.counts_decisions, self.is_plain_mean)
+        return estimate_means(
+            blocks, grouping, self.combine, self.counts_decisions, self.is_plain_mean, self.usual_tail
+        )
 
     def _blocks(self, grouping: Grouping) -> Iterator[TermBlock]:
         roles, first_row = self.record.roles, 0
@@ -198,6 +202,7 @@ class SummedMeasure(_LibraryMeasure, MeanMeasure):
         self.counts_decisions = isinstance(metric, Accuracy | F1)
         self.is_plain_mean = isinstance(metric, Accuracy)
         self.block_rows = _BLOCK_CELLS // len(task.classes or (0, 1))
+        self.usual_tail = 0.5 if isinstance(metric, MAE | Pinball) else 1.0
         self._origin: np.ndarray | None = None
 
     def terms(self, rows: pa.RecordBatch, role: str) -> np.ndarray:

@@ -37,6 +37,7 @@ def policy_value(name: str, record: ScoresFile) -> PolicyValue | None:
 
 class _ColumnMean(MeanMeasure):
     is_plain_mean = False
+    usual_tail = math.inf  # heavy weights are allowed for below
     higher_is_better = True
 
     def __init__(self, name: str, record: ScoresFile) -> None:

@@ -13,7 +13,7 @@ from boostgate.replay.judge.criteria import Rule
 from boostgate.replay.judge.intervals import MIN_UNITS, Estimate
 from boostgate.replay.judge.jackknife import Grouping
 from boostgate.replay.judge.measures import Measure, SuiteScore
-from boostgate.replay.report.wording import plural
+from boostgate.replay.report.wording import number, plural
 from boostgate.replay.scores import ROLES, ScoresFile
 
 
@@ -83,4 +83,22 @@ def _in_common(chunk: pa.RecordBatch) -> pa.RecordBatch:
     both = pc.and_(ours.is_valid(), theirs.is_valid())
     return pa.record_batch(
         [*others, *(pc.if_else(both, each, None) for each in (ours, theirs))], chunk.schema.names
+    )
+
+
+def few_rows_decide(measure: Measure, rule: Rule, estimate: Estimate, confidence: float) -> str | None:
+    """A note, where one outlying unit is half of the standard error and the limit is within reach."""
+    evidence, variation = rule.evidence(estimate), estimate.variation
+    if evidence is None or not any(evidence.unseen):
+        return None
+    extremes = variation.difference_extremes if rule.kind == "baseline" else variation.candidate_extremes
+    low, high = evidence.interval(confidence)
+    largest = max(extremes.down, extremes.up)
+    if largest < evidence.error / 2 or not low <= rule.limit(estimate) <= high:
+        return None
+    unit = "cluster" if variation.n_units < estimate.n_rows else "row"
+    subject = "the difference" if rule.kind == "baseline" else "it"
+    return (
+        f"A few {unit}s decide {measure.name}: one alone moves {subject} by {number(largest, 2)}, so another "
+        "sample may well give another verdict. Its interval leaves room for more such rows."
     )

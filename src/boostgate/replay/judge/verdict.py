@@ -21,7 +21,7 @@ from boostgate.replay.judge.intervals import MIN_UNITS, Estimate, of_difference
 from boostgate.replay.judge.jackknife import Grouping
 from boostgate.replay.judge.measures import Measure, measure_of
 from boostgate.replay.judge.slices import MIN_ROWS, judge_slices, slice_reason
-from boostgate.replay.judge.sufficiency import lacking_evidence, scores_nothing
+from boostgate.replay.judge.sufficiency import few_rows_decide, lacking_evidence, scores_nothing
 from boostgate.replay.outcome import Check, Comparison, Slice, Verdict, Violations, worst
 from boostgate.replay.report.wording import apart, plural
 from boostgate.replay.result import Result
@@ -111,7 +111,12 @@ class _Judge:
         )
         if guesses or (doubts and verdict is Verdict.PASS):
             verdict = Verdict.INCONCLUSIVE
-        warnings = (*record.run.warnings, *record.rubric.notes, *self._notes(slices, estimates))
+        warnings = (
+            *record.run.warnings,
+            *record.rubric.notes,
+            *self._notes(slices, estimates),
+            *self._fragile(measures, estimates),
+        )
         reading = record.rubric.reading
         return Result(
             verdict=verdict,
@@ -260,6 +265,11 @@ class _Judge:
     def _slices(self, measures: Mapping[str, Measure]) -> tuple[Slice, ...]:
         rules = [(m, rule) for m in measures.values() for rule in self._rules(m) if rule.kind == "baseline"]
         return judge_slices(self.record, self.config, rules, self.clusters) if rules else ()
+
+    def _fragile(self, measures: Mapping[str, Measure], estimates: Mapping[str, Estimate]) -> list[str]:
+        rules = [(measure, rule) for measure in measures.values() for rule in self._rules(measure)]
+        notes = (few_rows_decide(m, rule, estimates[m.name], self.config.confidence) for m, rule in rules)
+        return list(dict.fromkeys(filter(None, notes)))
 
     def _notes(self, slices: tuple[Slice, ...], estimates: Mapping[str, Estimate]) -> list[str]:
         notes, task = [], self.record.rubric.reading

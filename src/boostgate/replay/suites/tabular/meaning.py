@@ -50,6 +50,7 @@ class LoadedFacts(NamedTuple):
     has_probabilities: bool
     is_positional: bool
     names: list[str] | None  # of the columns that it serves
+    is_numbered: bool  # the names are integers
 
 
 class Settled(NamedTuple):
@@ -208,6 +209,9 @@ class _ModelReader:
 
     def __post_init__(self) -> None:
         self.label = self.hints.label
+        names = self.facts.names or []
+        if self.facts.is_numbered and _are_indices(list(map(int, names))):  # a frame made of an array
+            self.facts = self.facts._replace(names=None)
         self.classes: Sequence[Any] | None = self.hints.classes or self.facts.classes  # in its own order
         self.stated, self.kind_from = self.hints.kind, self.hints.kind_from
         if self.facts.classes and self.stated == "class_index":  # an estimator predicts its classes

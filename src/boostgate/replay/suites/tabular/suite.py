@@ -80,7 +80,7 @@ class Tabular(Suite):
     def _score(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
         served, names = outputs.served, None
         frame = as_frame(served)
-        if frame is not None and list(map(str, frame.columns)) != list(map(str, range(frame.shape[1]))):
+        if frame is not None:
             # Sorted, as mappings may have their keys in another order in the next batch.
             names = [str(name) for name in frame.columns]
             frame = frame.iloc[:, np.argsort(names, kind="stable")]
@@ -90,7 +90,8 @@ class Tabular(Suite):
         if info.probabilities:
             columns["probabilities"] = _read_outputs(outputs.probabilities, len(batch))
         classes = None if info.classes is None else _plain_classes(info.classes)
-        facts = LoadedFacts(classes, info.probabilities, info.is_positional, names)
+        is_numbered = frame is not None and frame.columns.dtype.kind in "iu"
+        facts = LoadedFacts(classes, info.probabilities, info.is_positional, names, is_numbered)
         named = {"names": json.dumps(sorted(names))} if names and len(names) > 1 else None
         fields = [pa.field(name, values.type, metadata=named) for name, values in columns.items()]
         return pa.record_batch(list(columns.values()), schema=pa.schema(fields, {"facts": json.dumps(facts)}))

@@ -180,7 +180,7 @@ def test_each_model_gets_its_own_features():
     assert result.metrics == pytest.approx(result.baseline_metrics)
 
 
-def test_categories_that_a_model_knows_only_by_code_must_be_listed():
+def test_categories_that_a_model_knows_only_by_code_must_be_listed(tmp_path):
     shops = ["north", "east", "west"]
     codes = np.arange(600) % 3
     coded = xgboost.DMatrix(
@@ -194,6 +194,10 @@ def test_categories_that_a_model_knows_only_by_code_must_be_listed():
         gate(model, lambda frame: np.zeros(len(frame)), rows, categorical={"shop": shops}).metrics["rmse"]
         < 0.02
     )
+    model.save_model(file := tmp_path / "model.json")
+    with pytest.raises(bg.ParameterError, match="order of their codes"):
+        gate(file, model, rows, baseline_categorical={"shop": shops})
+    assert gate(file, model, rows, categorical={"shop": shops}).metrics["rmse"] < 0.02
     with pytest.raises(bg.ParameterError, match="of its values"):
         gate(model, lambda frame: np.zeros(len(frame)), rows, categorical={"shop": [0, 1, 2]})
 

@@ -8,11 +8,14 @@ import os
 import re
 import sys
 import tempfile
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import boostgate
 from boostgate.errors import ParameterError
+from boostgate.replay.config import Config
 from boostgate.replay.outcome import RunInfo
 from boostgate.replay.result import Result
 from boostgate.replay.runner.dataset import locate, locate_frame
@@ -25,6 +28,7 @@ from boostgate.replay.sources.fork_server import FORK_SERVER
 from boostgate.replay.sources.local import LibraryModel, LoggedColumns, PythonObject
 from boostgate.support.tracking import import_mlflow
 
+_LACKS_CATEGORIES = "XGBoost model doesn't record the categories"
 _KINDS = "a model file, an MLflow folder or URI, or column:NAME for predictions in the dataset"
 
 
@@ -94,9 +98,7 @@ def _named_source(name: str, role: str, request: ReplayRequest) -> ModelSource:
     if name.startswith("column:"):
         return LoggedColumns(name.removeprefix("column:"))
     if os.path.isfile(path):
-        from boostgate.importers import open_model
-
-        return LibraryModel(open_model(path), name, path)
+        return LibraryModel(_model_file(path, role, request.config), name, path)
     is_uri = re.match(r"[a-z][\w+.-]+:/", name)
     if not is_uri and not os.path.isfile(os.path.join(path, "MLmodel")):
         problem = "has no MLmodel file" if os.path.isdir(path) else "does not exist"
@@ -109,3 +111,26 @@ def _named_source(name: str, role: str, request: ReplayRequest) -> ModelSource:
     if registered := re.fullmatch(r"models:/([^/@]+)[/@]([^/]+)/?", name):
         return pin(*registered.groups())
     return PyfuncUri(path="" if is_uri else path, uri=name)
+
+
+def _model_file(path: str, role: str, config: Config) -> Any:
+    """An XGBoost model that knows only codes would take a column's values for them."""
+    from boostgate.importers import open_model
+
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        model = open_model(path)
+        listed = config.of_model(role, "categorical")
+        if isinstance(listed, dict) and any(_LACKS_CATEGORIES in str(each.message) for each in caught):
+            caught.clear()
+            known = {name: values for name, values in listed.items() if name in model.feature_names}
+            model = boostgate.from_xgboost(path, categories=known)
+    for each in caught:
+        if _LACKS_CATEGORIES in (message := str(each.message)):
+            raise ParameterError(
+                f"The {role}: {message.partition(', so it needs')[0]}. "
+                "List them in the order of their codes in the "
+                'configuration, as in categorical = { colour = ["red", "green"] }.'
+            )
+        warnings.warn(each.message, stacklevel=2)
+    return model

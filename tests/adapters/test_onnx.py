@@ -108,6 +108,14 @@ def test_an_offset_column_becomes_an_input():
     np.testing.assert_allclose(run(export(model), feed), model.predict(frame).output, 1e-9)
 
 
+def test_an_exposure_column_becomes_an_input():
+    years = np.float32(1 + CLASSES)
+    model = bg.train(bg.Dataset(X, np.exp(SIGNAL), offset=np.log(years)), "poisson", n_rounds=5)
+    model = bg.Model(**model._parts(columns={"exposure": "years"}))
+    feed = by_column(X) | {"exposure": years[:, None]}
+    np.testing.assert_allclose(run(export(model), feed), model.predict(X.assign(years=years)).output, 1e-9)
+
+
 @pytest.mark.parametrize("parameters", [{"reg_sqrt": True}, {"objective": "xentlambda"}])
 def test_imported_links(parameters):
     booster = lgb.train({"verbose": -1, "num_threads": 1} | parameters, lgb.Dataset(X, CLASSES / 3), 5)

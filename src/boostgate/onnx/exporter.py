@@ -42,7 +42,8 @@ def export(
         its position in the model's metadata "categories". "auto" is "matrix" unless there is text.
     dtype: of the numbers that go in, float32 or float64. NaN is missing, and so is an unknown category.
     raw: give margins, as `predict_raw` does.
-    offset: add an input "offset" of shape (rows, outputs). By default, if training had an offset column.
+    offset: add an input "offset" of shape (rows, outputs). By default, if training had an offset column;
+        and if it had an exposure column, an input "exposure" of shape (rows, 1).
     """
     model = model_of(model)
     _check_request(model, inputs, dtype, raw)
@@ -51,12 +52,9 @@ def export(
     graph = Graph(schema.names if by_column else ["X"])
     features = (_encode_columns if by_column else _encode_matrix)(graph, schema, dtype)
     margins, constant = model._ensemble.export(OnnxExporter(graph, features, n_outputs))
-    margins = graph.add("Add", margins, model.base_margin + constant)
-    if offset is None and model._has_offset and "offset" not in model.columns:
-        warn("The model was trained with an offset. Give offset=True for such an input, or offset=False.")
-    if "offset" in model.columns if offset is None else offset:
-        offsets = graph.input(graph.fresh_name("offset"), dtype, n_outputs)
-        margins = graph.add("Add", margins, graph.cast(offsets, np.float64))
+    margins = _with_offset(
+        graph, model, graph.add("Add", margins, model.base_margin + constant), offset, dtype
+    )
     result = graph.finish(margins if raw else _link(graph, model.objective, margins), "output", n_outputs)
     helper.set_model_props(result, _metadata(model, raw))
     if path is not None:
@@ -74,6 +72,18 @@ def _check_request(model: Model, inputs: str, dtype: Any, raw: bool) -> None:
         raise ParameterError(
             f"The transform of {model.objective.name!r} is Python code. Export its margins with raw=True."
         )
+
+
+def _with_offset(graph: Graph, model: Model, margins: str, wanted: bool | None, dtype: Any) -> str:
+    if wanted or (wanted is None and "offset" in model.columns):
+        offsets = graph.input(graph.fresh_name("offset"), dtype, model.objective.n_outputs)
+        return graph.add("Add", margins, graph.cast(offsets, np.float64))
+    if wanted is None and "exposure" in model.columns:
+        exposures = graph.input(graph.fresh_name("exposure"), dtype, 1)
+        return graph.add("Add", margins, graph.add("Log", graph.cast(exposures, np.float64)))
+    if wanted is None and model._has_offset:
+        warn("The model was trained with an offset. Give offset=True for such an input, or offset=False.")
+    return margins
 
 
 def _is_text(feature: Feature) -> bool:

@@ -4,8 +4,9 @@
     python -m benchmarks.off_policy tables FILE.parquet ...   # the same, on classification tables
     python -m benchmarks.off_policy scale       # the whole command on 100,000 and 1M rows of 50 actions
 
-A trial draws a log from a fixed population, so a policy's true value is an exact sum. It then goes through
-the suite, the reward model, the saved scores and the verdict. Each margin is the true difference.
+A trial draws a log from a fixed population, so a policy's true value is an exact sum. Each margin is the
+true difference. The reward model is fitted again every 100 trials, and poor overlap stops no PASS. With --whole,
+which is 20 times slower, each trial goes through the suite, the cross-fitting, the saved scores and the verdict.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import tempfile
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -22,9 +24,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.special import expit, softmax
 
+from boostgate.replay.columns import Codes
+from boostgate.replay.judge.intervals import of_difference
+from boostgate.replay.judge.jackknife import Grouping
+from boostgate.replay.judge.off_policy import PolicyValue
+from boostgate.replay.scores import ROLES, LoggedRewards
+from boostgate.replay.suites.off_policy.rewards import LoggedSample, RewardModel
 from tests.replay.scoring import judge
 
 ESTIMATORS = ("ips", "snips", "doubly_robust")
+TRIALS_A_FIT = 100
 
 
 @dataclass
@@ -43,15 +52,23 @@ class Bandit:
     def difference(self):
         return float(((self.candidate - self.baseline) * self.rewards).sum(axis=1).mean())
 
-    def draw(self, n_rows, random):
-        """A log, and both policies' outputs."""
+    @property
+    def value(self):
+        return float((self.candidate * self.rewards).sum(axis=1).mean())
+
+    def events(self, n_rows, random):
+        """Each logged row's user, context, action and reward."""
         users = np.arange(n_rows) // self.visits
         rows = random.integers(len(self.context), size=users[-1] + 1)
         actions = sampled(self.logging[rows], random)[users]
         luck = np.where(random.random(n_rows) < 0.5, random.random(len(rows))[users], random.random(n_rows))
         rows = rows[users]
         expected = self.rewards[rows, actions]
-        rewards = luck < expected if self.is_binary else -expected * np.log(luck)
+        return users, rows, actions, 1.0 * (luck < expected) if self.is_binary else -expected * np.log(luck)
+
+    def draw(self, n_rows, random):
+        """A log, and both policies' outputs."""
+        users, rows, actions, rewards = self.events(n_rows, random)
         log = self.context.iloc[rows].assign(
             action=actions, propensity=self.logging[rows, actions], reward=rewards
         )
@@ -92,13 +109,17 @@ SIMULATED = {
 }
 
 
+def numbers_of(table):
+    return table.apply(lambda c: c if c.dtype.kind in "iuf" else pd.factorize(c)[0]).to_numpy(float)
+
+
 def from_table(path, exploration):
     """The reward is 1 for a row's class. Three models learn from a part of the table that is then dropped."""
     from sklearn.ensemble import RandomForestClassifier
 
     table = pd.read_parquet(path).sample(frac=1, random_state=0)
     labels, classes = pd.factorize(table.pop("target"), sort=True)
-    numbers = table.apply(lambda c: c if c.dtype.kind in "iuf" else pd.factorize(c)[0]).to_numpy(float)
+    numbers = numbers_of(table)
     n_fit = len(table) // 4
 
     def scores(seed, **settings):
@@ -114,25 +135,84 @@ def from_table(path, exploration):
 
 def trial(bandit, n_rows, seed, folder):
     """For each estimator: its errors in the candidate's value and in the difference, and its verdict."""
-    truth, value = bandit.difference, (bandit.candidate * bandit.rewards).sum(axis=1).mean()
+    truth, value = bandit.difference, bandit.value
     random = np.random.default_rng([1, seed])
     settings = {"cluster": "user"} if bandit.visits > 1 else {}
     criteria = {name: {"worse_by": -truth} for name in ESTIMATORS}
     result = judge(folder, *bandit.draw(n_rows, random), suite="off_policy", criteria=criteria, **settings)
     for check in result.checks:
-        low, high = check.interval or (np.nan, np.nan)
         yield {
             "estimator": check.metric,
-            "value RMSE": (result.metrics[check.metric] - value) ** 2,
-            "difference RMSE": (check.estimate - truth) ** 2,
-            "half width": (high - low) / 2,
-            "covers": low <= truth <= high if check.interval else np.nan,
+            **errors(result.metrics[check.metric] - value, check.estimate, check.interval, truth),
             "passes": check.verdict == "PASS",
             "fails": check.verdict == "FAIL",
             "undecidable": "must be" not in (check.reason or "must be"),
             "effective rows": min(each.effective_rows for each in result.overlap),
             "largest weight": max(weight for each in result.overlap for _, weight in each.largest_weights),
         }
+
+
+def quick_trials(bandit, n_rows, seed, n_trials):
+    """Only the estimates and their intervals, with one reward model that another log of the size gave."""
+    random = np.random.default_rng([2, seed])
+    policies = {"candidate": bandit.candidate, "baseline": bandit.baseline}
+    expected = reward_model(bandit, n_rows, random)
+    direct = {role: (policy * expected).sum(axis=1) for role, policy in policies.items()}
+    disagreement = np.abs(bandit.candidate - bandit.baseline).sum(axis=1) / 2
+    truth, value = bandit.difference, bandit.value
+    for _ in range(n_trials):
+        users, rows, actions, rewards = bandit.events(n_rows, random)
+        fitted = expected[rows, actions]
+        columns = {"reward": rewards, "expected_reward": fitted, "disagreement": disagreement[rows]}
+        for role, policy in policies.items():
+            weights = policy[rows, actions] / bandit.logging[rows, actions]
+            terms = {"weight": weights, "untried": 0 * weights, "ips": weights * rewards}
+            terms |= {
+                "snips": terms["ips"],
+                "doubly_robust": direct[role][rows] + weights * (rewards - fitted),
+            }
+            columns |= {f"{role}_{name}": values for name, values in terms.items()}
+        record = SimpleNamespace(roles=ROLES, chunks=lambda _, batch=pa.record_batch(columns): [batch])
+        summed = LoggedRewards(mean=rewards.mean(), low=rewards.min(), high=rewards.max())
+        grouping = Grouping(None, Codes([pa.array(users)]) if bandit.visits > 1 else None)
+        for name in ESTIMATORS:
+            (estimate,) = PolicyValue(name, record, summed).estimates(grouping)
+            evidence = of_difference(estimate)
+            interval = evidence and evidence.interval(0.95)
+            found = errors(
+                estimate.candidate - value, estimate.candidate - estimate.baseline, interval, truth
+            )
+            yield {"estimator": name, **found, "passes": bool(interval) and interval[0] >= truth}
+
+
+def reward_model(bandit, n_rows, random):
+    """Its predictions for every context and action."""
+    context, (n_contexts, n_actions) = numbers_of(bandit.context), bandit.rewards.shape
+
+    def features(rows, actions):
+        shares = bandit.candidate[rows, actions], bandit.baseline[rows, actions]
+        return np.column_stack([actions, context[rows], *shares]).astype(np.float32)
+
+    users, rows, actions, rewards = bandit.events(n_rows, random)
+    sample = LoggedSample(features(rows, actions), rewards, bandit.logging[rows, actions], users)
+    rows, actions = np.divmod(np.arange(n_contexts * n_actions), n_actions)
+    predictions = RewardModel(sample, 1).predict(lambda at: features(rows[at], actions[at]), rows)
+    return predictions.reshape(n_contexts, n_actions)
+
+
+def errors(value_error, difference, interval, truth):
+    low, high = interval or (np.nan, np.nan)
+    return {
+        "value RMSE": value_error**2,
+        "difference RMSE": (difference - truth) ** 2,
+        "half width": (high - low) / 2,
+        "covers": low <= truth <= high if interval else np.nan,
+    }
+
+
+def simulate_quickly(bandit, n_rows, n_trials):
+    counts = [min(TRIALS_A_FIT, n_trials - start) for start in range(0, n_trials, TRIALS_A_FIT)]
+    return summary([row for seed, n in enumerate(counts) for row in quick_trials(bandit, n_rows, seed, n)])
 
 
 def simulate(bandit, n_rows, n_trials):
@@ -146,9 +226,10 @@ def summary(rows):
     return means.loc[list(ESTIMATORS)]
 
 
-def report(bandits, n_rows, n_trials):
+def report(bandits, arguments):
+    run = simulate if arguments.whole else simulate_quickly
     for name, make in bandits.items():
-        table = simulate(make(), n_rows, n_trials).rename_axis(None)
+        table = run(make(), arguments.rows, arguments.trials).rename_axis(None)
         print(f"\n{name}\n{table.to_string(float_format='{:.4g}'.format)}", flush=True)
 
 
@@ -196,7 +277,8 @@ def main():
     parser.add_argument("which", choices=["simulated", "tables", "scale"])
     parser.add_argument("names", nargs="*", help="some of the bandits; or tables, with the class in `target`")
     parser.add_argument("--rows", type=int, default=10_000)
-    parser.add_argument("--trials", type=int, default=300)
+    parser.add_argument("--trials", type=int, default=500)
+    parser.add_argument("--whole", action="store_true")
     arguments = parser.parse_args()
     if arguments.which == "scale":
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
@@ -208,16 +290,14 @@ def main():
             }
             scale()
     elif arguments.which == "simulated":
-        report(
-            {name: SIMULATED[name] for name in arguments.names or SIMULATED}, arguments.rows, arguments.trials
-        )
+        report({name: SIMULATED[name] for name in arguments.names or SIMULATED}, arguments)
     else:
         bandits = {
             f"{Path(path).stem}, {exploration:.0%} exploration": partial(from_table, path, exploration)
             for path in arguments.names
             for exploration in (0.5, 0.1)
         }
-        report(bandits, arguments.rows, arguments.trials)
+        report(bandits, arguments)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.off_policy import simulate, synthetic
+from benchmarks.off_policy import simulate_quickly, synthetic
 from boostgate import replay
 from boostgate.errors import DataError, ParameterError
 from boostgate.replay.config import load_config
@@ -299,9 +299,7 @@ def test_named_columns_may_come_in_any_order(order, seed):
     assert read(pd.DataFrame(shares, columns=[*COLOURS, "pink"]).iloc[:, order]) == pytest.approx(shares)
 
 
-def test_intervals_cover_under_heavy_weights(monkeypatch):
-    """Without the allowance for heavy rows, ips covers about 80% here. The benchmark has the full runs."""
-    monkeypatch.setattr(rewards, "_MIN_ROWS", np.inf)  # a constant reward model, for speed
-    found = simulate(synthetic(sharpness=2.5), 2000, 60)
+def test_intervals_cover_under_heavy_weights():
+    found = simulate_quickly(synthetic(sharpness=2.5), 2000, 100)
     assert (found["covers"] >= 0.93).all()
     assert (found["passes"] <= 0.05).all()

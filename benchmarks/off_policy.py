@@ -5,8 +5,8 @@
     python -m benchmarks.off_policy scale       # the whole command on 100,000 and 1M rows of 50 actions
 
 A trial draws a log from a fixed population, so a policy's true value is an exact sum. Each margin is the
-true difference. The reward model is fitted again every 100 trials, and poor overlap stops no PASS. With --whole,
-which is 20 times slower, each trial goes through the suite, the cross-fitting, the saved scores and the verdict.
+true difference. The reward model is fitted again every 100 trials, and poor overlap stops no PASS. With
+--whole, each trial goes through the suite, the cross-fitting, the saved scores and the verdict.
 """
 
 import argparse
@@ -166,13 +166,11 @@ def quick_trials(bandit, n_rows, seed, n_trials):
         columns = {"reward": rewards, "expected_reward": fitted, "disagreement": disagreement[rows]}
         for role, policy in policies.items():
             weights = policy[rows, actions] / bandit.logging[rows, actions]
-            terms = {"weight": weights, "untried": 0 * weights, "ips": weights * rewards}
-            terms |= {
-                "snips": terms["ips"],
-                "doubly_robust": direct[role][rows] + weights * (rewards - fitted),
-            }
+            terms = {"weight": weights, "untried": 0 * weights, "direct": direct[role][rows]}
+            terms["ips"] = weights * rewards
             columns |= {f"{role}_{name}": values for name, values in terms.items()}
-        record = SimpleNamespace(roles=ROLES, chunks=lambda _, batch=pa.record_batch(columns): [batch])
+        batch = pa.record_batch(columns)
+        record = SimpleNamespace(roles=ROLES, chunks=lambda _, batch=batch: [batch])
         summed = LoggedRewards(mean=rewards.mean(), low=rewards.min(), high=rewards.max())
         grouping = Grouping(None, Codes([pa.array(users)]) if bandit.visits > 1 else None)
         for name in ESTIMATORS:

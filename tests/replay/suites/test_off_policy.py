@@ -64,8 +64,8 @@ def test_doubly_robust_follows_its_definition_given_the_reward_model(tmp_path, m
     result = run(tmp_path, log, *policies)
     expected, logged = 0.2 * np.arange(3) + 0.1 * log["x"][:, None], (np.arange(1200), log["action"])
     for policy, values in zip(policies, (result.metrics, result.baseline_metrics), strict=True):
-        corrections = policy[logged] / log["propensity"] * (log["reward"] - expected[logged])
-        assert values["doubly_robust"] == pytest.approx(((policy * expected).sum(1) + corrections).mean())
+        correction = np.average(log["reward"] - expected[logged], weights=policy[logged] / log["propensity"])
+        assert values["doubly_robust"] == pytest.approx((policy * expected).sum(1).mean() + correction)
 
 
 def test_no_row_is_predicted_by_a_model_that_saw_its_cluster(tmp_path):

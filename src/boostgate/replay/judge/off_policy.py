@@ -56,16 +56,20 @@ class PolicyValue(_ColumnMean):
     def __init__(self, name: str, record: ScoresFile, rewards: LoggedRewards) -> None:
         super().__init__(name, record)
         self._rewards = rewards
-        if name == "snips":
-            self.other_columns = [f"{role}_{part}" for role in record.roles for part in ("ips", "weight")]
+        own = [f"{role}_{part}" for role in record.roles for part in ("weight", "direct")]
+        self.other_columns = ["reward", "expected_reward", *own]
 
     def terms(self, rows: pa.RecordBatch, role: str) -> np.ndarray:
-        if self.name != "snips":
+        if self.name == "ips":
             return super().terms(rows, role)
-        return np.array([rows[f"{role}_ips"], rows[f"{role}_weight"]])
+        weights, rewards = np.asarray(rows[f"{role}_weight"]), np.asarray(rows["reward"])
+        if self.name == "snips":
+            return np.array([weights * rewards, weights])
+        return np.array([weights * self.residuals(rows), weights, rows[f"{role}_direct"]])
 
     def combine(self, means: np.ndarray) -> Any:
-        return means[0] / means[1] if self.name == "snips" else means[0]
+        # Not divided by the mean weight, one heavy row would make doubly_robust noisier than snips.
+        return means[0] if self.name == "ips" else means[0] / means[1] + means[2:].sum(axis=0)
 
     def why_undefined(self) -> str:
         return "it takes none of the logged actions"

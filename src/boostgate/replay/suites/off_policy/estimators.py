@@ -95,12 +95,14 @@ def _terms(
     for at, role in enumerate(chunk.roles):
         weights, untried = chunk[f"{role}_probability"] / chunk["propensity"], chunk[f"{role}_untried"]
         direct = np.bincount(rows, shares[:, at] * predictions, len(batch)) + untried * log.rewards.mean
+        normalised = weights / (mean_weights[role] or 1)
         columns |= {
             f"{role}_weight": weights,
             f"{role}_untried": untried,
+            f"{role}_direct": direct,
             f"{role}_ips": weights * rewards,
-            f"{role}_snips": weights * rewards / (mean_weights[role] or 1),
-            f"{role}_doubly_robust": direct + weights * (rewards - expected),
+            f"{role}_snips": normalised * rewards,
+            f"{role}_doubly_robust": direct + normalised * (rewards - expected),
         }
     return pa.record_batch(columns)
 

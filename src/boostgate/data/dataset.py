@@ -26,6 +26,7 @@ from boostgate.data.suspects import (
     warn_about_units,
 )
 from boostgate.errors import DataError, ParameterError
+from boostgate.support.garbage import collection_paused
 from boostgate.support.parameters import checked_keywords
 
 if TYPE_CHECKING:
@@ -297,7 +298,8 @@ def load_dataset(
     with about_file(opened.path):
         if isinstance(opened, Table) and (stream or opened.n_rows * len(opened.names) > most_values):
             return StreamedDataset(StreamedFeatures(opened.path, roles, options, opened), schema)
-        (dataset,) = [Dataset._of_rows(rows, schema) for rows in read_rows(opened, roles, schema)]
+        with collection_paused():
+            (dataset,) = [Dataset._of_rows(rows, schema) for rows in read_rows(opened, roles, schema)]
     return dataset
 
 

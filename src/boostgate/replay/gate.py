@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from boostgate.errors import ParameterError
-from boostgate.replay.sources.fork_server import FORK_SERVER, collection_paused
+from boostgate.replay.sources.fork_server import FORK_SERVER
+from boostgate.support.garbage import collection_paused
 from boostgate.support.parameters import checked_keywords
 
 FilePath = str | os.PathLike[str]

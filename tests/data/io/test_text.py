@@ -116,6 +116,7 @@ def test_a_variant_reads_as_the_clean_file(read, variant):
         (["12%", "0.5 %"], [0.12, 0.005]),
         (["TRUE", "false", ""], [True, False, None]),
         (["007", "450", "NA"], ["007", "450", None]),
+        (["007", "450", "?"], ["007", "450", None]),
         (["01", "12"], [1, 12]),
         (["1.2.10", "2.3.11"], ["1.2.10", "2.3.11"]),
         (["NA", "DE", "US", ""], ["NA", "DE", "US", None]),
@@ -225,6 +226,10 @@ def test_a_first_row_of_dashes_counts_once_that_is_settled(read):
     assert read("a,b\n-,-\nx,y\n", header=True) == {"a": ["-", "x"], "b": ["-", "y"]}
 
 
+def test_utf_16_without_a_mark_may_hold_any_signs(read):
+    assert read("n\n$5\n$84\n$93\n$29\n$87\n".encode("utf-16-le")) == {"n": [5, 84, 93, 29, 87]}
+
+
 def test_limits(read, monkeypatch):
     monkeypatch.setattr("boostgate.data.limits.FREE_DECOMPRESSED_BYTES", 1000)
     monkeypatch.setattr("boostgate.data.limits.MAX_FILE_COLUMNS", 10)
@@ -262,6 +267,18 @@ def test_whatever_a_csv_writer_writes_is_read_back(tmp_path_factory, rows, separ
         csv.writer(file, delimiter=separator).writerows([("x", "t"), *((x, f"<{t}>") for x, t in rows)])
     table = read_table(path, ReadOptions(decimal="."))
     assert table.to_pydict() == {"x": [x for x, _ in rows], "t": [f"<{t}>" for _, t in rows]}
+
+
+@pytest.mark.parametrize(
+    "cells", [["0.5", "1.234"], ["1.200", "3"], ["007", "450"], ["1.0", ""], ["12", "7"]]
+)
+@pytest.mark.parametrize("neighbour", ["0.5", "7"])
+def test_a_column_of_a_wide_file_reads_as_that_of_a_narrow_one(read, cells, neighbour):
+    def column(n_others):
+        header = ",".join(f"c{at}" for at in range(n_others + 1))
+        return repr(read(header + "".join(f"\n{cell}{f',{neighbour}' * n_others}" for cell in cells))["c0"])
+
+    assert column(60) == column(1)
 
 
 def save_workbook(path, **sheets):

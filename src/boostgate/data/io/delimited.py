@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import csv
+import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -34,8 +35,9 @@ class DelimitedFile:
             stated, lines, self._n_skipped = hint[1], lines[1:], self._n_skipped + 1
         if len(expected) == 1 and folded(lines[0]) == folded(expected[0]):
             stated = "\x1f"  # one column, in which a comma is part of a value
-        self.separator = options.separator or stated or self._likeliest_separator(lines)
-        rows, starts = self._sample(lines, self.separator)
+        sample = functools.cache(functools.partial(self._sample, lines))
+        self.separator = options.separator or stated or _likeliest_separator(lines, sample)
+        rows, starts = sample(self.separator)
         rows = [list(map(str.strip, row)) for row in rows]
         self.names, first_row, self._width = find_header(rows, options, expected, file.name)
         self._n_skipped += starts[first_row]
@@ -57,19 +59,6 @@ class DelimitedFile:
         )
         rows = [(row, reader.line_num) for row in reader]
         return [row for row, _ in rows], [0, *(end for _, end in rows)]
-
-    def _likeliest_separator(self, lines: Sequence[str]) -> str:
-        """The one that gives most rows one width. The sniffers of libraries stumble over titles and prose."""
-        best, most = ",", 0.0
-        for separator in "\t;|,":  # of equals the first wins, since commas also stand in numbers
-            if any(separator in line for line in lines):
-                rows = self._sample(lines, separator)[0]
-                share = usual_width([row for row in rows if len(row) > 1])[1] / max(1, sum(map(any, rows)))
-                if share > most and (separator == "," or usual_width(rows)[0] > 1):
-                    best, most = separator, share
-        rows = [] if most else list(filter(any, self._sample(lines, " ")[0]))
-        is_even = rows and (len(rows[0]) == len(rows[-1]) > 1 or lines[0].startswith("#"))
-        return " " if is_even and any(parse_number(cell) is not None for cell in rows[-1]) else best
 
     def _unpadded(self, text: str, separator: str) -> str:
         """Spaces before a quotation would hide it, and spaces as separators come in runs."""
@@ -143,3 +132,17 @@ class DelimitedFile:
 
 def _is_all(text: str, pattern: str) -> bool:
     return pc.match_substring_regex(pa.scalar(text), f"^{pattern}$").as_py()
+
+
+def _likeliest_separator(lines: Sequence[str], sample: Callable[[str], Any]) -> str:
+    """The one that gives most rows one width. The sniffers of libraries stumble over titles and prose."""
+    best, most = ",", 0.0
+    for separator in "\t;|,":  # of equals the first wins, since commas also stand in numbers
+        if any(separator in line for line in lines):
+            rows = sample(separator)[0]
+            share = usual_width([row for row in rows if len(row) > 1])[1] / max(1, sum(map(any, rows)))
+            if share > most and (separator == "," or usual_width(rows)[0] > 1):
+                best, most = separator, share
+    rows = [] if most else list(filter(any, sample(" ")[0]))
+    is_even = rows and (len(rows[0]) == len(rows[-1]) > 1 or lines[0].startswith("#"))
+    return " " if is_even and any(parse_number(cell) is not None for cell in rows[-1]) else best

@@ -143,7 +143,7 @@ def _date(name: str, pattern: str) -> Notation:
 
 _INT64 = r"(?:\d{1,18}|[1-8]\d{18})"
 WHOLE = Notation("whole", pa.int64(), _SIGN + _INT64, _to_whole)
-WHOLE_WITH_POINT = Notation("whole with a point", pa.int64(), rf"{_SIGN}{_INT64}(?:\.0*)?", _to_whole)
+WHOLE_POINT = Notation("whole with a point", pa.int64(), rf"{_SIGN}{_INT64}(?:\.0*)?", _to_whole)
 POINT, COMMA = _decimal(".", ""), _decimal(",", "")
 ISO_DATE = _date("ymd", rf"{_YEAR}[-/.]{_MONTH}[-/.]{_DAY}")
 _ERA, _MM = r"(?:19|20|21)\d\d", "(?:0[1-9]|1[0-2])"
@@ -165,7 +165,7 @@ def notations(symbol: str) -> tuple[Notation, ...]:
     """In order of preference. `symbol` is a currency or percent sign that every number of the column has."""
     if symbol:
         return _decimal(".", symbol), _decimal(",", symbol)
-    return WHOLE, WHOLE_WITH_POINT, POINT, COMMA, *_OTHERS
+    return WHOLE, WHOLE_POINT, POINT, COMMA, *_OTHERS
 
 
 @cache

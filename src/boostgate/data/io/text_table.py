@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from boostgate.data.io import files as io_files
+from boostgate.data.io.cells import Cells, ColumnType, plain_together
 from boostgate.data.io.options import ReadOptions
-from boostgate.data.io.survey import TOTAL, Cells, ColumnSurvey, ColumnType
+from boostgate.data.io.survey import TOTAL, ColumnSurvey
 from boostgate.data.io.table import PADDING, ColumnRequest, Table, on_threads
 from boostgate.data.messages import about_column, about_file, warn
 from boostgate.data.names import match_columns
 from boostgate.data.schema import Conventions
 from boostgate.errors import DataError
 
+_GROUP_COLUMNS, _GROUP_CELLS = 250, 50_000
 _FEW_COLUMNS = 30  # in which a row of totals is looked for
 
 
@@ -83,14 +86,19 @@ class TextTable(Table):
 
     def _cells(self, positions: Sequence[int], block_size: int) -> Iterator[dict[int, Cells]]:
         for block in self._filled(block_size):
-            work = partial(self._cells_at, block.columns)
-            yield dict(zip(positions, on_threads(work, positions, len(block)), strict=True))
+            step = min(_GROUP_COLUMNS, max(1, _GROUP_CELLS // (len(block) or _GROUP_CELLS)))
+            groups = [positions[start : start + step] for start in range(0, len(positions), step)]
+            found = on_threads(partial(self._cells_at, block.columns), groups, len(block))
+            yield dict(zip(positions, chain.from_iterable(found), strict=True))
 
-    def _cells_at(self, columns: list[pa.ChunkedArray], at: int) -> Cells:
-        raw, *typed = (
-            c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in columns[at :: len(self.names)]
-        )
-        return Cells(raw, self._options.missing or (), *(cells for cells in typed if cells.type != pa.null()))
+    def _cells_at(self, columns: list[pa.ChunkedArray], group: Sequence[int]) -> list[Cells]:
+        texts, missing = [_whole(columns[at]) for at in group], self._options.missing or ()
+        if len(columns) > len(self.names):
+            typed = [_whole(columns[at + len(self.names)]) for at in group if at < len(self._stored)]
+            typed = [None if cells.type == pa.null() else cells for cells in typed]
+            return [Cells(raw, missing, cells) for raw, cells in zip_longest(texts, typed)]
+        plain = plain_together(texts) if len(texts) > _FEW_COLUMNS and not missing else ()
+        return [Cells(raw, missing, plain=values) for raw, values in zip_longest(texts, plain)]
 
     def _filled(self, block_size: int) -> Iterator[pa.Table]:
         """At least one block. Empty rows go, or only those below the last full one."""
@@ -167,6 +175,10 @@ class TextTable(Table):
                 "Its first row holds only dashes, and may be a row of units under the header. Delete it; "
                 "or, if its values are missing, say so with missing=['-'] (--missing)."
             )
+
+
+def _whole(cells: pa.ChunkedArray) -> pa.Array:
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
 
 
 def _converted(job: tuple[str, Cells, ColumnType, bool]) -> pa.Array:

@@ -24,7 +24,6 @@ from boostgate.replay.runner.request import FilePath, OutputFiles, ReplayRequest
 from boostgate.replay.runner.steps import SCORES_FILE, replay_and_judge
 from boostgate.replay.runner.tracking import TrackedRun, tracked_run
 from boostgate.replay.scores import ROLES
-from boostgate.replay.sources.fork_server import collection_paused
 from boostgate.replay.sources.registry import (
     CANDIDATE,
     STAGE_TAG,
@@ -38,6 +37,7 @@ from boostgate.replay.store.database import Database
 from boostgate.replay.store.exp import NO_POLICY_VERSION
 from boostgate.replay.store.policies import add_policy_version, check_policy_name
 from boostgate.replay.store.runs import RunRecord, abandoned_mlflow_runs, recorded_run
+from boostgate.support.garbage import collection_paused
 from boostgate.support.tracking import import_mlflow, tracking_uri
 from boostgate.support.urls import without_password
 

@@ -23,11 +23,12 @@ import subprocess
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import boostgate
 from boostgate.errors import BoostgateError
 from boostgate.replay.sources.base import SEED
+from boostgate.support.garbage import collection_paused
 
 _START = (
     "import importlib.util as u, json, sys; sys.path[:] = json.loads(sys.argv.pop()) or sys.path;"
@@ -37,18 +38,6 @@ _START = (
     "from boostgate.replay.sources.fork_server import serve; serve(int(sys.argv.pop()))"
 )
 _READ_AT_START = re.compile(r"PYTHON|LD_|DYLD_|OPENBLAS_|MKL_|OMP_|ARROW_|POLARS_|NPY_|TZ$")
-
-
-@contextlib.contextmanager
-def collection_paused() -> Iterator[None]:
-    """For code that builds many objects and drops none: imports, unpickling, nested values."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def serve(control_fd: int) -> None:

@@ -19,11 +19,11 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, Map, Object
 
 from boostgate.replay.sources.base import CastError, InputLayout, ModelOutputs, ModelTraits
-from boostgate.replay.sources.fork_server import collection_paused
 from boostgate.replay.sources.frames import model_input, plain_values
 from boostgate.replay.sources.messages import Raised, receive, send, unpack_rows
 from boostgate.replay.sources.requirements import unmet_requirements
 from boostgate.replay.sources.traits import estimator_of, traits_of
+from boostgate.support.garbage import collection_paused
 
 
 def host_model(channel_fd: int) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from boostgate.replay.sources.fork_server import collection_paused
+from boostgate.support.garbage import collection_paused
 
 _PLAIN_TYPES: dict[type, Any] = {str: str, int: int, float: float, Mapping: dict, Sequence: list}
 _SHARED_PACKAGES = {"boostgate", "dateutil", "numpy", "pandas", "pyarrow", "pytz", "scipy"}

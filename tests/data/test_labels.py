@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from boostgate import DataError, ParameterError
-from boostgate.data.labels import binary_classes, encode_labels, find_classes, numeric_labels
-from boostgate.data.vectors import read_labels
+from boostgate.data.labels import binary_classes, encode_labels, find_classes, numeric_labels, read_labels
 
 
 @pytest.mark.parametrize(

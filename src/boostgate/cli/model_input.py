@@ -12,10 +12,10 @@ from boostgate.data.dataset import Dataset, as_list
 from boostgate.data.io.opening import open_file
 from boostgate.data.io.options import ReadOptions
 from boostgate.data.io.table import BATCH_ROWS
+from boostgate.data.labels import label_values
 from boostgate.data.loading import read_rows
 from boostgate.data.messages import about_file, counting_from, warn
 from boostgate.data.roles import Roles
-from boostgate.data.vectors import label_values
 from boostgate.errors import ParameterError
 from boostgate.model.links import link_of
 from boostgate.model.model import Model

@@ -21,8 +21,8 @@ def is_list(kind: pa.DataType) -> bool:
 
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
     kind = array.type
-    if isinstance(array, pa.ChunkedArray) and array.num_chunks == 1:
-        array = array.chunk(0)
+    if isinstance(array, pa.ChunkedArray) and array.num_chunks < 2:
+        array = array.chunk(0) if array.num_chunks else pa.nulls(0, kind)
     if types.is_floating(kind) or (types.is_integer(kind) and not array.null_count):
         return Numbers(_numpy(array))
     if types.is_dictionary(kind):

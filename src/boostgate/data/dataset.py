@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from boostgate.data import vectors
 from boostgate.data.columns import Column, Levels, Numbers
 from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.frames import Frame, as_frame, take_in
+from boostgate.data.labels import compact, read_groups, read_labels, read_offsets, read_weights
 from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.messages import about_file
 from boostgate.data.names import ColumnNames, array_names, find_column
@@ -151,12 +151,10 @@ class Dataset:
         weight, self.weight_name = picker.resolve(weight, "weight column")
         group, self.group_name = picker.resolve(group, "group column")
         offset, self.offset_name = picker.resolve(offset, "offset column")
-        self.labels = None if y is None else vectors.read_labels(y, n_rows, _one(self.target_name))
-        self.weights = None if weight is None else vectors.read_weights(weight, n_rows, self.weight_name)
-        self.groups = None if group is None else vectors.read_groups(group, n_rows, self.group_name)
-        self.offsets = (
-            None if offset is None else vectors.read_offsets(offset, n_rows, _one(self.offset_name))
-        )
+        self.labels = None if y is None else read_labels(y, n_rows, _one(self.target_name))
+        self.weights = None if weight is None else read_weights(weight, n_rows, self.weight_name)
+        self.groups = None if group is None else read_groups(group, n_rows, self.group_name)
+        self.offsets = None if offset is None else read_offsets(offset, n_rows, _one(self.offset_name))
         self._origin: _Origin | None = None
         return picker.rest(as_list(drop))
 
@@ -211,7 +209,7 @@ class Dataset:
         """`take`, without the categories and groups that only other rows have."""
         part = self.take(rows)
         if part.groups is not None:
-            part.groups = vectors.read_groups(part.groups, part.n_rows)
+            part.groups = read_groups(part.groups, part.n_rows)
         if (self._schema.n_categories >= 0).any():
             part._drop_unseen_categories()
         return part
@@ -250,7 +248,7 @@ class StreamedDataset(Dataset):
         rows = features.special_columns(self._schema)
         labels, weights, groups, offsets = rows.special
         self._take_special_columns(take_in(rows.data), labels, weights, groups, offsets, None)
-        self.labels = None if self.labels is None else vectors.compact(self.labels)
+        self.labels = None if self.labels is None else compact(self.labels)
         if schema is None:
             place, first = next(self._matrix.batches())
             with np.errstate(all="ignore"):

@@ -21,13 +21,13 @@ from boostgate.data.io.opening import open_table
 from boostgate.data.io.options import ReadOptions
 from boostgate.data.io.table import BATCH_ROWS, ColumnRequest, Table
 from boostgate.data.io.text_table import TextTable
+from boostgate.data.labels import read_weights
 from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
 from boostgate.data.messages import about_file, counting_from, warn
 from boostgate.data.names import match_columns
 from boostgate.data.roles import ColumnChoice, Roles
 from boostgate.data.schema import Conventions, Schema
 from boostgate.data.streamed import StreamedMatrix
-from boostgate.data.vectors import read_weights
 from boostgate.errors import DataError, ParameterError
 
 _GLANCE = 4096

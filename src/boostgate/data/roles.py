@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from boostgate.data.io.table import ColumnRequest, Table
+from boostgate.data.labels import label_values
 from boostgate.data.names import ColumnNames, check_unique, find_column, headless_names, match_columns
 from boostgate.data.schema import Schema
 from boostgate.data.values import as_number
-from boostgate.data.vectors import label_values
 from boostgate.errors import DataError, suggest
 
 Keys = Sequence[str | int]

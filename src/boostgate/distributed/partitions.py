@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 
 from boostgate.data.dataset import Dataset
-from boostgate.data.labels import distinct_labels
+from boostgate.data.labels import distinct_labels, label_values
 from boostgate.data.limits import MAX_CLASSES
 from boostgate.data.matrix import DenseMatrix
 from boostgate.data.schema import Schema
-from boostgate.data.vectors import label_values
 from boostgate.distributed.shard import Block
 from boostgate.errors import DataError
 from boostgate.runtime.sums import exact_sum

@@ -12,9 +12,9 @@ import numpy as np
 from distributed import Client, Future
 
 from boostgate.data.dataset import ColumnNames, Dataset, Names
+from boostgate.data.labels import read_groups
 from boostgate.data.names import match_columns
 from boostgate.data.schema import Schema
-from boostgate.data.vectors import read_groups
 from boostgate.distributed.errors import WorkerLost
 from boostgate.distributed.partitions import (
     BlockEncoding,

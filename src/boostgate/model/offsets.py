@@ -11,9 +11,9 @@ import numpy as np
 
 from boostgate.data.dataset import Dataset
 from boostgate.data.frames import Frame, take_in
+from boostgate.data.labels import read_offsets
 from boostgate.data.messages import name_rows, warn
 from boostgate.data.names import find_columns, match_columns
-from boostgate.data.vectors import read_offsets
 from boostgate.errors import DataError
 
 # The offset columns of training: several if each output has its own, none if it was given as values, and None

@@ -11,10 +11,9 @@ from matplotlib.dates import ConciseDateFormatter
 
 from boostgate.data.dataset import Dataset
 from boostgate.data.frames import as_frame, take_in
-from boostgate.data.labels import encode_labels, numeric_labels
+from boostgate.data.labels import encode_labels, numeric_labels, read_labels, read_weights
 from boostgate.data.names import find_column
 from boostgate.data.schema import Feature, FeatureKind
-from boostgate.data.vectors import read_labels, read_weights
 from boostgate.errors import DataError, ParameterError
 from boostgate.model.dependence import column_of, mean_predictions, readable, typical_values
 from boostgate.model.links import link_of

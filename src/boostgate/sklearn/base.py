@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from boostgate import objectives
 from boostgate.data.dataset import Dataset, as_list
-from boostgate.data.vectors import read_labels
+from boostgate.data.labels import read_labels
 from boostgate.errors import DataError, ModelFileError, ParameterError
 from boostgate.evaluation.results import History
 from boostgate.importers import open_model

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from boostgate import objectives
-from boostgate.data import vectors
 from boostgate.data.dataset import Dataset
-from boostgate.data.labels import distinct_labels, encode_labels
+from boostgate.data.labels import distinct_labels, encode_labels, read_groups
 from boostgate.errors import DataError, ParameterError
 from boostgate.model.model import CLASS_TASKS
 from boostgate.objectives.base import Objective
@@ -34,7 +33,7 @@ def make_folds(
     check_integer("n_folds", n_folds, 2)
     if groups is not None and folds in ("random", "stratified"):
         raise ParameterError(f"folds={folds!r} ignores groups. Use 'grouped' or 'time', or leave groups out.")
-    codes = data.groups if groups is None else vectors.read_groups(groups, data.n_rows)
+    codes = data.groups if groups is None else read_groups(groups, data.n_rows)
     rows = _counted_rows(data)
     if folds == "time":
         blocks = _time_blocks(np.arange(len(rows)) if codes is None else codes[rows], n_folds + 1)

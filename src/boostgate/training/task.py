@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from boostgate import objectives
-from boostgate.data import vectors
 from boostgate.data.dataset import Dataset, as_list
 from boostgate.data.labels import (
     Classes,
@@ -18,6 +17,7 @@ from boostgate.data.labels import (
     encode_labels,
     find_classes,
     numeric_labels,
+    read_labels,
 )
 from boostgate.data.limits import MAX_CLASSES
 from boostgate.data.messages import warn
@@ -178,7 +178,7 @@ def choose_task(
     if n_columns(labels) > 1:
         chosen = chosen._sized(n_columns(labels), None)
     elif classes is not None:
-        labels = vectors.read_labels(as_list(classes), len(as_list(classes)))
+        labels = read_labels(as_list(classes), len(as_list(classes)))
     found = _find_classes(labels, chosen, positive_label)
     if classes is not None and found is None:
         raise ParameterError(f"The {chosen.name} objective has no classes here. Leave classes out.")

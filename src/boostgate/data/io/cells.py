@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -73,7 +74,10 @@ class Cells:
         if notation is None:
             values = _without(self.texts, markers or ())
             if markers is not None and not joined(values)[0].isascii():
-                values = pc.utf8_normalize(values, "NFC")
+                # Not by Arrow, whose version 18 leaves accents decomposed.
+                values = pa.array(
+                    [text and normalize("NFC", text) for text in values.to_pylist()], pa.string()
+                )
             if coded and self.codes is not None:
                 return pa.DictionaryArray.from_arrays(self.codes, values, safe=False)
         elif self.plain is not None and self.plain.notations[0] == notation.name:

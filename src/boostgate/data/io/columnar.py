@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
+from posixpath import basename
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -183,9 +184,8 @@ def delta_parts(place: DataFile) -> tuple[list[DataFile], pa.Schema]:
         table = deltalake.DeltaTable(uri, storage_options=settings)
         found = table.to_pyarrow_dataset(filesystem=SubTreeFileSystem(place.path, place.filesystem))
         added = pa.table(table.get_add_actions())
-    times = dict(
-        zip(map(unquote, added["path"].to_pylist()), added["modification_time"].to_pylist(), strict=True)
-    )
+    names = (unquote(basename(path)) for path in added["path"].to_pylist())
+    times = dict(zip(names, added["modification_time"].to_pylist(), strict=True))
     files = [
         DataFile(
             part.path,
@@ -193,6 +193,6 @@ def delta_parts(place: DataFile) -> tuple[list[DataFile], pa.Schema]:
             place.filesystem,
             get_partition_keys(part.partition_expression),
         )
-        for part in sorted(found.get_fragments(), key=lambda part: (times.get(part.path, 0), part.path))
+        for part in sorted(found.get_fragments(), key=lambda part: (times[basename(part.path)], part.path))
     ]
     return files, found.schema

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from boostgate.data.labels import finite_numbers, label_values
 from boostgate.data.messages import name_rows, shown
 from boostgate.data.names import find_column, match_columns
 from boostgate.data.values import Lookup, Plain, plain, sorted_values
-from boostgate.data.vectors import finite_numbers, label_values
 from boostgate.errors import DataError, ParameterError
 from boostgate.replay.columns import decoded, levels_of
 from boostgate.replay.config import Config

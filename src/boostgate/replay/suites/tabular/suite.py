@@ -17,9 +17,9 @@ import pandas as pd
 import pyarrow as pa
 
 from boostgate import metrics
+from boostgate.data.labels import label_values, read_weights
 from boostgate.data.messages import name_rows, shown
 from boostgate.data.values import is_number, plain
-from boostgate.data.vectors import label_values, read_weights
 from boostgate.errors import BoostgateError, DataError
 from boostgate.metrics.ranking import RankingMetric
 from boostgate.metrics.summed import SummedMetric

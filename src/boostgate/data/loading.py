@@ -177,9 +177,7 @@ class StreamedFeatures:
 
     def __init__(self, path: str, roles: Roles, options: ReadOptions, table: Table | None = None) -> None:
         self._path, self._roles = path, roles
-        self._options = (
-            replace(options, missing=table.known.missing) if table and options.missing is None else options
-        )
+        self._options = options.also_missing(table.known.missing if table else None)
         self.n_labelled = 0
         self.chosen: np.ndarray | None = None  # a mask of the labelled rows; None is all
         vars(self).update({"table": table} if table else {})

@@ -77,7 +77,7 @@ class ColumnChoice:
         # Where a file has nothing but features, an empty row is one whose features are all missing.
         table.keeps_empty_rows = schema is not None and len(self.features) == len(names)
         self.special = [
-            ColumnRequest(names[at], at, _kind(role, at in declared, roles.classes or ()))
+            ColumnRequest(names[at], at, _kind(role, at in declared, roles.classes or (), schema is None))
             for role, positions in found.items()
             for at in positions
         ]
@@ -127,10 +127,12 @@ class ColumnChoice:
         return key
 
 
-def _kind(role: str, is_declared: bool, classes: Sequence[Any]) -> str | None:
+def _kind(role: str, is_declared: bool, classes: Sequence[Any], is_training: bool) -> str | None:
     if role == "target":
         is_category = is_declared or any(isinstance(label, str) for label in classes)
-        return "text" if _are_literal(classes) else "category" if is_category else None
+        if is_category:
+            return "text" if _are_literal(classes) else "category"
+        return "label" if is_training else None
     return "category" if role == "group" else "number"
 
 

@@ -72,6 +72,7 @@ def test_thousands_that_training_never_had_are_not_read_silently():
 def test_options_are_remembered_too():
     like = stored("x,d,y\n-999,01/02/2024,1\n5,01/02/2024,0\n", date_order="mdy", missing=["-999"])
     assert_array_equal(dataset("x,d\n-999,01/02/2024\n", like=like)._matrix.values, [[np.nan, JANUARY]])
+    assert np.isnan(dataset("x,d\n-999,ask\n", like=like, missing="ask", header=True)._matrix.values).all()
 
 
 @pytest.mark.parametrize("stream", [False, True])

@@ -230,6 +230,21 @@ def test_utf_16_without_a_mark_may_hold_any_signs(read):
     assert read("n\n$5\n$84\n$93\n$29\n$87\n".encode("utf-16-le")) == {"n": [5, 84, 93, 29, 87]}
 
 
+@pytest.mark.parametrize(
+    ("content", "advice", "option", "expected"),
+    [
+        ('a,b\n1,"5 inch\n2,x\n', "--quote ''", {"quote": ""}, ['"5 inch', "x"]),
+        ("a,b\n1,Привет\n".encode("cp1251"), "--encoding", {"encoding": "cp1251"}, ["Привет"]),
+        ("a:b\n1:x,y\n2:z\n3:w\n4:u,v\n5:s,t\n6:q,r\n", "--separator", {"separator": ":"}, None),
+        ("a,b\n1,1\n2,2\n3,XL\n4,4\n", "--missing.*as Parquet", {"missing": "XL"}, [1, 2, None, 4]),
+    ],
+)
+def test_the_advice_of_an_error_works(read, content, advice, option, expected):
+    with pytest.raises(DataError, match=advice):
+        read(content)
+    assert read(content, **option)["b"] == (expected or ["x,y", "z", "w", "u,v", "s,t", "q,r"])
+
+
 def test_limits(read, monkeypatch):
     monkeypatch.setattr("boostgate.data.limits.FREE_DECOMPRESSED_BYTES", 1000)
     monkeypatch.setattr("boostgate.data.limits.MAX_FILE_COLUMNS", 10)

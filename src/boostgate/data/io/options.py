@@ -61,6 +61,10 @@ class ReadOptions:
                     f"encoding is {self.encoding!r}. Give a name such as 'cp1252'."
                 ) from None
 
+    def also_missing(self, cells: tuple[str, ...] | None) -> ReadOptions:
+        both = dict.fromkeys([*(cells or ()), *(self.missing or ())])
+        return dataclasses.replace(self, missing=tuple(both)) if cells else self
+
     @classmethod
     def from_keywords(cls, keywords: Mapping[str, Any]) -> ReadOptions:
         names = [field.name for field in dataclasses.fields(cls)]

@@ -21,7 +21,9 @@ from boostgate.errors import DataError
 
 TOTAL = re.compile(r"(?i)(grand |sub-? ?)?(total[es]?|sum|summe|gesamt|gesamtergebnis|totaal)( \w+)?\W*")
 _RIVALS = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
-_NAME_IT = "name it in categorical= (--categorical)"
+# Only training has the option.
+_CURES = dict.fromkeys(["feature", "label"], "name it in categorical= (--categorical)")
+_OTHER_CURE = "give the table as Parquet, whose types count"
 
 
 class ColumnSurvey:
@@ -119,7 +121,7 @@ class ColumnSurvey:
         self, kind: str | None, proofs: Collection[str | None], known: str | None, separator: str
     ) -> ColumnType:
         """`proofs` are the marks and orders that other columns show. `known` is its style in training."""
-        is_known = kind in ("number", "time")
+        is_known, cure = kind in ("number", "time"), _CURES.get(kind or "", _OTHER_CURE)
         fitting = [n for n in self.fitting() if not is_known or (n.type is TIME) == (kind == "time")]
         if kind == "category":
             return ColumnType(WHOLE_POINT) if WHOLE_POINT in fitting and not self._padded else self._text()
@@ -131,11 +133,11 @@ class ColumnSurvey:
             if fitting[:1] == [WHOLE]:
                 warn(
                     f"Column {shown(self.name)} is read as numbers, though {shown(self._padded)} looks "
-                    f"like a code. If it is one, {_NAME_IT}."
+                    f"like a code. If it is one, {cure}."
                 )
         if not fitting:
-            self._refuse_or_warn(kind if is_known else None)
-        if not fitting or (kind is None and fitting == [MONTH]):
+            self._refuse_or_warn(kind if is_known else None, cure)
+        if not fitting or (kind not in ("feature", "time") and fitting == [MONTH]):
             return self._text()
         first, *others = (n for n in fitting if n is not WHOLE_POINT)
         if not others or others[0].name != _RIVALS.get(first.name) or (first.name == "." and not self._marks):
@@ -172,7 +174,7 @@ class ColumnSurvey:
         self.is_guess = True
         return first
 
-    def _refuse_or_warn(self, kind: str | None) -> None:
+    def _refuse_or_warn(self, kind: str | None, as_categories: str) -> None:
         """No notation reads every cell. That is plain text, unless most cells are numbers or dates."""
         # Seasons such as 2011-12 and 2012-13 are no faulty months.
         choices = (
@@ -183,7 +185,7 @@ class ColumnSurvey:
         n_others, what = self._n_cells - n_fitting, "date" if best.type == TIME else "number"
         if not misfits:
             fault = f"other values than the {what}s that the model needs" if kind else "several notations"
-            raise DataError(f"it holds {fault}. Convert it{'' if kind else f', or {_NAME_IT}'}.")
+            raise DataError(f"it holds {fault}. Convert it{'' if kind else f', or {as_categories}'}.")
         text, row = next(iter(misfits.items()))
         fault = f"row {row} holds {shown(text)}, which is not a {what}"
         cure = f"Correct it, or make it a missing value with missing=[{shown(text)}] (--missing)"
@@ -191,7 +193,7 @@ class ColumnSurvey:
         if kind:
             raise DataError(f"{fault}, though the model needs one. {cure}.")
         fault += f" like {n_fitting:,} of its {self._n_cells:,} values. {cure}; "
-        fault += f"or, if the column holds categories, {_NAME_IT}."
+        fault += f"or, if the column holds categories, {as_categories}."
         is_one_word = len(misfits) == 1 and self._some is not None and len(self._some[:4096].unique()) > 20
         if n_fitting >= 9 * n_others or n_others < min(3, n_fitting) or (is_one_word and n_fitting):
             raise DataError(fault)

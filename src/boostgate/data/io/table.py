@@ -19,7 +19,8 @@ PADDING = " \t\n\r\0\x1a\xa0\u200b\u202f\u3000\ufeff"
 
 class ColumnRequest(NamedTuple):
     """`kind` is for cells of text: "number", "time", "text" (as they are written), "category" (text or whole
-    numbers), None (as the cells show) or "feature" (the same, and a month such as 2024-01 is a date)."""
+    numbers), or None (as the cells show). Training says "label" for None, or "feature", in which a month
+    such as 2024-01 is a date."""
 
     name: str
     position: int

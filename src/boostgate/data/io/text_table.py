@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain, zip_longest
 from typing import Any
@@ -38,9 +37,7 @@ class TextTable(Table):
         known: Conventions | None,
     ) -> None:
         self.path, self.files, self.known, self._parts = path, files, known or Conventions(), []
-        self._options = (
-            options if options.missing is not None else replace(options, missing=self.known.missing)
-        )
+        self._options = options.also_missing(self.known.missing)
         for file in files:
             with about_file(file.name):
                 self._parts.append(opener(file))
@@ -69,20 +66,20 @@ class TextTable(Table):
                     len(block[0].raw),
                 )
             self.surveys = surveys
-        types, totals, first = self._types(requests), _Totals(), everything[:_FEW_COLUMNS]
+        types, last_row, first = self._types(requests), _LastRow(), everything[:_FEW_COLUMNS]
         for block in kept or self._cells(sorted({*first, *(r.position for r in requests)}), block_size):
-            if not totals.n_rows and any(own.notation for own in types):
+            if not last_row.n_rows and any(own.notation for own in types):
                 self._refuse_units(block)
             jobs = [
                 (self.names[r.position], block[r.position], own, coded)
                 for r, own in zip(requests, types, strict=True)
             ]
             columns = on_threads(_converted, jobs, len(block[0].raw))
-            totals.add([block[at].raw for at in first], columns)
+            last_row.add([block[at].raw for at in first], columns)
             block.clear()
             yield columns
-        if totals.are_last():
-            warn(f"{self.path}: The last row, {totals.n_rows - 1}, looks like totals. If so, remove it.")
+        if last_row.is_totals():
+            warn(f"{self.path}: The last row, {last_row.n_rows - 1}, looks like totals. If so, remove it.")
 
     def _cells(self, positions: Sequence[int], block_size: int) -> Iterator[dict[int, Cells]]:
         for block in self._filled(block_size):
@@ -192,7 +189,7 @@ def _are_dashes(cells: Iterable[str]) -> bool:
     return next(filled, None) == "-" and all(cell == "-" for cell in filled)
 
 
-class _Totals:
+class _LastRow:
     """A last row that is labelled as the total, or whose numbers are the sums of those above."""
 
     def __init__(self) -> None:
@@ -209,7 +206,7 @@ class _Totals:
             for at, values in enumerate(numbers):
                 self._sums[:, at] += pc.sum(values).as_py() or 0, pc.not_equal(values[:999], 0).true_count
 
-    def are_last(self) -> bool:
+    def is_totals(self) -> bool:
         sums, n_terms = self._sums[:, : len(self._last)]
         are_sums = np.isclose(sums, 2 * self._last, rtol=1e-4, atol=0) & (self._last != 0) & (n_terms > 5)
         return self._is_labelled or are_sums.sum() >= max(1, min(2, np.count_nonzero(self._last)))

@@ -19,6 +19,7 @@ import numpy as np
 
 import boostgate
 from boostgate.data.dataset import as_list
+from boostgate.data.feature import Feature
 from boostgate.errors import BoostgateError, ModelFileError, ParameterError
 from boostgate.model.metadata import column_kind
 from boostgate.model.model import Model, load
@@ -70,7 +71,7 @@ def save_model(
     """Write the model as an MLflow model, in a folder that is new or empty.
 
     The default signature names the columns and leaves their types to the model, because MLflow's own checks
-    refuse integers for doubles and categories for strings. "typed" declares doubles and strings.
+    refuse integers for doubles and categories for strings. "typed" declares the types.
     With `training_data`, a sketch of its rows is kept, by which the gate notices them in a holdout.
 
     boostgate is not on PyPI, so the default requirements name a wheel of it that goes into the folder.
@@ -278,9 +279,14 @@ def _signature(model: Model, choice: Any) -> ModelSignature | None:
     if not schema.named:
         inputs = Schema([TensorSpec(np.dtype(np.float64), (-1, len(schema)))]) if choice else None
         return ModelSignature(inputs, outputs)
-    columns: list[Any] = [
-        ColSpec(_COLUMN_TYPES[column_kind(f)] if choice else AnyType(), f.name) for f in schema.features
-    ]
+    columns: list[Any] = [ColSpec(_column_type(f) if choice else AnyType(), f.name) for f in schema.features]
     offsets = [name for name in map(str, as_names(model._offset_columns)) if name not in schema.names]
     columns += [ColSpec("double" if choice else AnyType(), name, required=False) for name in offsets]
     return ModelSignature(Schema(columns), outputs)
+
+
+def _column_type(feature: Feature) -> Any:
+    if feature.form in ("zoned", "nullable"):  # MLflow's datetime and boolean refuse them
+        return AnyType()
+    are_truths = feature.categories and all(isinstance(category, bool) for category in feature.categories)
+    return "boolean" if feature.form == "boolean" or are_truths else _COLUMN_TYPES[column_kind(feature)]

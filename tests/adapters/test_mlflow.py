@@ -1,5 +1,6 @@
 import json
 import os
+import pickle
 import signal
 import socket
 import subprocess
@@ -12,6 +13,8 @@ from pathlib import Path
 
 import mlflow
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 import pytest
 import yaml
 
@@ -108,6 +111,25 @@ def test_a_typed_signature_and_an_offset_column(tmp_path):
     assert types == ["double", "double", "string", "double", "double"]
     typed = frame.astype({"count": float, "colour": object, "shop": float})
     np.testing.assert_array_equal(pyfunc.predict(typed), model.predict(X, offset=SIGNAL / 9))
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame.copy, pa.table])
+def test_a_typed_signature_takes_the_booleans_and_times_of_training(convert, tmp_path):
+    times = pd.date_range("2024-03-01", periods=len(X), freq="7h")
+    frame = X[["size"]].assign(
+        flag=SIGNAL > 0,
+        maybe=pd.array(SIGNAL > 1, "boolean"),
+        naive=times,
+        zoned=times.tz_localize("UTC").tz_convert("Europe/Paris"),
+        word=np.where(SIGNAL > 2, "a", "b"),
+    )
+    frame.loc[3, "maybe"] = None
+    model = bg.train(bg.Dataset(convert(frame), SIGNAL, weight=np.arange(len(X)) % 9), n_rounds=3)
+    flavour.save_model(pickle.loads(pickle.dumps(model)), tmp_path, signature="typed")
+    pyfunc = mlflow.pyfunc.load_model(tmp_path)
+    types = [column["type"] for column in pyfunc.metadata.get_input_schema().to_dict()]
+    assert types == ["double", "boolean", "any", "datetime", "any", "string"]
+    np.testing.assert_array_equal(pyfunc.predict(frame), model.predict(frame))
 
 
 def test_only_the_pyfunc_unpickles_a_custom_objective(tmp_path):

@@ -177,6 +177,17 @@ def test_a_peers_metric_has_the_peers_value(peer, parameters, names):
     )
 
 
+@pytest.mark.parametrize(
+    "objective", ["count:poisson", "reg:gamma", "reg:tweedie", "reg:logistic", "reg:pseudohubererror"]
+)
+def test_xgboosts_objective_has_xgboosts_metric(objective):
+    theirs, ours = (
+        kind(objective=objective, n_estimators=1).fit(X, Y / 20, eval_set=[(X, Y / 20)], verbose=False)
+        for kind in (xgboost.XGBRegressor, BoostgateRegressor)
+    )
+    assert list(ours.evals_result()["validation_0"]) == list(theirs.evals_result()["validation_0"])
+
+
 def test_results_answer_to_both_peers_names():
     fitted = BoostgateRegressor(n_estimators=5).fit(X, Y, eval_set=[(X, Y), *VALID])
     results = fitted.evals_result_

@@ -295,6 +295,9 @@ def test_prediction_refuses_at_once(client):
         bgd.predict(client, rows, model)
 
 
+SURVIVAL = dd.from_pandas(ROWS[FEATURES].assign(days=ROWS.amount.abs(), died=ROWS.amount > 0), npartitions=2)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -306,6 +309,13 @@ def test_prediction_refuses_at_once(client):
         ({"num_boost_round": 3}, "n_rounds"),
         ({"objective": "gamma"}, r"partition \d: Column 'amount', rows .* out of range"),
         ({"objective": "lambdarank"}, "no groups"),
+        *(
+            (
+                {"objective": name, "frame": SURVIVAL, "target": ["days", "died"]},
+                f"{name} .* can't be distributed",
+            )
+            for name in ("cox", "aft")
+        ),
         ({"eval_sets": [VALID]}, "eval_sets is a list"),
         ({"eval_sets": [dd.from_pandas(VALID[FEATURES], npartitions=1)]}, "Eval set 'valid'.*'amount'"),
         (

@@ -1,4 +1,5 @@
 import numpy as np
+import onnxruntime
 import pandas as pd
 import pytest
 import xgboost
@@ -66,6 +67,13 @@ def test_times_of_zero_booleans_streaming_and_folds(name, tmp_path):
 def test_bad_labels_are_refused(name, labels, message):
     with pytest.raises(bg.DataError, match=message):
         bg.train(bg.Dataset(X, labels), name)
+
+
+@both
+def test_onnx_predicts_the_same(name):
+    model = bg.train(bg.Dataset(X, Y), name, n_rounds=3)
+    session = onnxruntime.InferenceSession(bg.onnx.export(model, dtype=np.float64).SerializeToString())
+    np.testing.assert_allclose(session.run(None, {"X": X})[0][:, 0], model.predict(X), rtol=1e-6)
 
 
 def test_an_imported_model_is_scored_the_right_way_round():

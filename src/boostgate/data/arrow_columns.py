@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from boostgate.data.columns import Column, Levels, Numbers, from_array, from_objects
+from boostgate.data.columns import Column, Levels, Numbers, from_array, from_objects, zoned
 from boostgate.errors import DataError
 
 
@@ -35,6 +35,8 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
         if not array.null_count:
             return Numbers(_numpy(array))
         return Numbers(_numpy(array.fill_null(pa.scalar(0).cast(kind))), _numpy(array.is_null()))
+    if types.is_timestamp(kind) and kind.tz:
+        return zoned(from_array(_numpy(array)))
     if types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
         return from_array(_numpy(array))
     if types.is_decimal(kind):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ class Numbers:
     values: np.ndarray
     missing: np.ndarray | None = None
     is_time: bool = False  # seconds since 1970
+    form: str = ""  # see Feature
 
     def __len__(self) -> int:
         return len(self.values)
@@ -142,8 +143,13 @@ def settle(column: Levels) -> Column:
     for is_time, fits in ((False, single.is_number), (False, single.is_duration), (True, single.is_time)):
         if all(map(fits, present)):
             mapped = as_numbers(column, is_time)
-            return Numbers(mapped.table[mapped.codes], is_time=is_time)
+            is_zoned = is_time and any(getattr(level, "tzinfo", None) for level in present)
+            return Numbers(mapped.table[mapped.codes], is_time=is_time, form="zoned" * is_zoned)
     return column
+
+
+def zoned(times: Column) -> Column:
+    return replace(times, form="zoned") if isinstance(times, Numbers) else times
 
 
 def as_numbers(column: Levels, is_time: bool) -> Mapped:

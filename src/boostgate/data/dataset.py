@@ -235,7 +235,7 @@ class Dataset:
             if feature.is_categorical:
                 codes = np.where(np.isnan(column), -1, column).astype(np.intp)
                 return Levels(codes, feature.categories, feature.order)
-            return Numbers(column, is_time=feature.kind is FeatureKind.TIME)
+            return Numbers(column, is_time=feature.kind is FeatureKind.TIME, form=feature.form)
 
         return Frame(self._schema.names, self.n_rows, read, self._schema.named)
 

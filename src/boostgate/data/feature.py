@@ -45,6 +45,8 @@ class Feature:
     categories: tuple[Plain, ...] = ()
     # Of an ordered category: all its declared values, from the lowest.
     order: tuple[Plain, ...] = field(default=(), kw_only=True)
+    # "boolean", "nullable" (booleans with gaps) or "zoned" times. Only a typed signature needs to know.
+    form: str = field(default="", kw_only=True, compare=False)
 
     def __post_init__(self) -> None:
         if type(self.kind) is not FeatureKind:
@@ -61,7 +63,10 @@ class Feature:
     def of(cls, name: str, column: Column) -> Feature:
         """The feature that a column of training data makes."""
         if isinstance(column, Numbers):
-            return cls(name, FeatureKind.TIME if column.is_time else FeatureKind.NUMBER)
+            form = column.form
+            if column.values.dtype == bool:
+                form = "nullable" if column.absent().any() else "boolean"
+            return cls(name, FeatureKind.TIME if column.is_time else FeatureKind.NUMBER, form=form)
         values = (value for value in map(plain, column.used()) if value is not None)
         order = dict.fromkeys(value for value in map(plain, column.order) if value is not None)
         return cls(name, FeatureKind.CATEGORY, order=tuple(order)).with_categories(values)

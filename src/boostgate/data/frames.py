@@ -10,7 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from boostgate.data.columns import Column, Levels, Numbers, exact_in_float32, from_array, from_objects, settle
+from boostgate.data.columns import (
+    Column,
+    Levels,
+    Numbers,
+    exact_in_float32,
+    from_array,
+    from_objects,
+    settle,
+    zoned,
+)
 from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
 from boostgate.data.messages import about_column, shown
 from boostgate.data.names import array_names
@@ -169,7 +178,7 @@ def _from_pandas_array(array: Any) -> Column:
     if isinstance(dtype, pd.PeriodDtype):
         return _from_pandas_array(array.to_timestamp())
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return from_array(np.asarray(array.tz_convert(None)))
+        return zoned(from_array(np.asarray(array.tz_convert(None))))
     if isinstance(array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
         return Numbers(array.to_numpy(dtype.numpy_dtype, na_value=0), array.isna())
     if isinstance(array, pd.arrays.ArrowExtensionArray):

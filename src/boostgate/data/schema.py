@@ -254,7 +254,10 @@ class Schema:
         return 2 if self.conventions.change_values else 1
 
     def to_json(self) -> dict[str, Any]:
-        features: list[dict[str, Any]] = [{"name": f.name, "kind": f.kind.value} for f in self.features]
+        features: list[dict[str, Any]] = [
+            {"name": f.name, "kind": f.kind.value} | ({"form": f.form} if f.form else {})
+            for f in self.features
+        ]
         for at in self._categorical:
             features[at]["categories"] = list(self.features[at].categories)
             if self.features[at].order:
@@ -294,14 +297,15 @@ def _merged(parts: Sequence[Feature]) -> Feature:
         )
     orders = {part.order for part in parts if part.categories}
     order = orders.pop() if len(orders) == 1 else ()
-    merged = Feature(parts[0].name, kinds.pop() if kinds else FeatureKind.NUMBER, order=order)
+    form = max(part.form for part in parts)
+    merged = Feature(parts[0].name, kinds.pop() if kinds else FeatureKind.NUMBER, order=order, form=form)
     return merged.with_categories(category for part in parts for category in part.categories)
 
 
 def _feature_from_json(entry: Any) -> Feature:
     match entry:
         case {"name": str(name), "kind": "number" | "time" as kind} if "categories" not in entry:
-            return Feature(name, FeatureKind(kind))
+            return Feature(name, FeatureKind(kind), form=str(entry.get("form", "")))
         case {"name": str(name), "kind": "category", "categories": list(values)}:
             order = entry.get("order", [])
             are_plain = isinstance(order, list) and all(

@@ -293,6 +293,12 @@ def _categorical(settings: Settings, keywords: Settings, names: Sequence[str]) -
     given = keywords.get("categorical_features", settings.get("categorical_features"))
     if isinstance(given, str) and given in ("auto", "from_dtype"):
         given = None
+    if isinstance(given, str) and settings.spelling("categorical_features") not in (
+        None,
+        "categorical_features",
+    ):
+        keys = given.removeprefix("name:").split(",")  # LightGBM's "0,1" or "name:a,b"
+        given = [int(key) if key.isdecimal() and not given.startswith("name:") else key for key in keys]
     if given is None and settings.get("feature_types") is not None:
         return [kind == "c" for kind in settings.get("feature_types")]
     return [names.index(key) if key in names else key for key in as_list(given)]

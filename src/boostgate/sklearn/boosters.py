@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import dataclasses
+import numbers
 from typing import Any
 
 from boostgate.data.messages import warn
@@ -23,7 +24,6 @@ _BOOSTERS: dict[str, GBTree | GBLinear] = {
 }
 # The peers' words for a value. None is their "no limit", which leaves the setting to the data.
 _VALUES: dict[str, dict[Any, Any]] = {
-    "max_depth": {0: None, -1: None},
     "max_leaves": {0: None},
     "min_samples_leaf": {0: 1},
     "top_k": {0: None},
@@ -63,6 +63,8 @@ def _value(name: str, value: Any) -> Any:
     if name in ("monotone", "interactions"):
         value = _parsed(name, value) if isinstance(value, str) else value
         return None if value is None or (hasattr(value, "__len__") and not len(value)) else value
+    if name == "max_depth" and isinstance(value, numbers.Integral) and int(value) <= 0:
+        return None
     return next((ours for theirs, ours in _VALUES.get(name, {}).items() if is_same(value, theirs)), value)
 
 

@@ -251,7 +251,7 @@ class Fit:
         elif chosen and decides:
             chosen.insert(0, chosen.pop())
         if not chosen or callable(own) or (own is None and lightgbm is None):  # the peers add theirs then
-            chosen += reader.default()
+            chosen += reader.default(self._settings.get("objective"))
         return list({each._spec + each.name: each for each in chosen}.values())
 
     def _base_score(self, objective: Objective) -> Any:

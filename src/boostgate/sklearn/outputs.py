@@ -45,7 +45,7 @@ class Output:
         self._asked = asked = Settings(keywords, PREDICT_KEYWORDS)
         self._threads = n_threads(asked.get("n_jobs", n_jobs))
         start, stop = _rounds(asked, model.n_rounds, best_round)
-        self._model = model if stop == model.n_rounds else model.first_rounds(stop)
+        self.model = model if stop == model.n_rounds else model.first_rounds(stop)
         self._skipped = model.first_rounds(start) if start else None
         # LightGBM keeps the base score in its first tree, and XGBoost apart from the trees.
         self._base = model.base_margin * (asked.get("iteration_range") is not None)
@@ -56,7 +56,7 @@ class Output:
         if self._asked.get("pred_leaf"):
             return self.leaves(X)
         if self._asked.get("pred_contrib"):
-            shares = self._model.shap_values(X, self.offset, self._threads)
+            shares = self.model.shap_values(X, self.offset, self._threads)
             if self._skipped is not None:
                 shares -= self._skipped.shap_values(X, 0.0, self._threads)
                 shares[:, :, -1] += self._base
@@ -64,11 +64,11 @@ class Output:
         return self.margins(X).values if self._asked.get("raw_score") else None
 
     def leaves(self, X: Any) -> np.ndarray:
-        leaves = self._model.leaf_indices(X, self._threads)
+        leaves = self.model.leaf_indices(X, self._threads)
         return leaves if self._skipped is None else leaves[:, self._skipped.leaf_indices(X).shape[1] :]
 
     def margins(self, X: Any) -> Predictions:
-        margins = self._model.predict_raw(X, self.offset, self._threads)
+        margins = self.model.predict_raw(X, self.offset, self._threads)
         if self._skipped is None:
             return margins
         earlier = self._skipped.predict_raw(X, 0.0, self._threads)
@@ -76,8 +76,8 @@ class Output:
 
     def predictions(self, X: Any) -> Predictions:
         if self._skipped is None:
-            return self._model.predict(X, self.offset, self._threads)
-        return self._model.objective.transform_prediction(self.margins(X))
+            return self.model.predict(X, self.offset, self._threads)
+        return self.model.objective.transform_prediction(self.margins(X))
 
 
 def _rounds(asked: Settings, n_rounds: int, best_round: int | None) -> tuple[int, int]:

@@ -49,6 +49,15 @@ _SAME_AS = {name: names for names in _SYNONYMS for name in names}
 _LIGHTGBM_DEFAULTS = {"squared": "l2", "pseudo_huber": "huber", "lambdarank": "ndcg"} | {
     name: name for name in ("poisson", "gamma", "tweedie")
 }
+_XGBOOST_DEFAULTS = {
+    "count:poisson": "poisson-nloglik",
+    "reg:gamma": "gamma-deviance",
+    "reg:tweedie": "tweedie-nloglik@{power:g}",
+    "reg:pseudohubererror": "mphe",
+    "reg:logistic": "rmse",
+    "rank:ndcg": "ndcg@32",
+    "rank:pairwise": "ndcg@32",
+}
 _NO_METRIC = ("none", "null", "na", "custom")
 _EVERY_ROW = 10**9
 
@@ -73,7 +82,10 @@ class MetricReader:
             return self._of_function(UserFunction(given))
         return [] if given is None else [metrics.get(given)]
 
-    def default(self) -> list[Metric]:
+    def default(self, spelling: Any) -> list[Metric]:
+        """The objective's own metric, or that of the peer whose name it was given by."""
+        if isinstance(spelling, str) and spelling in _XGBOOST_DEFAULTS:
+            return self._named(_XGBOOST_DEFAULTS[spelling].format_map(vars(self.objective)))
         own = metrics.get(self.objective.default_metric)
         if not self.as_lightgbm:
             return [own]

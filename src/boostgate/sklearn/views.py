@@ -7,9 +7,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from boostgate.data.messages import warn
 from boostgate.errors import ParameterError, suggest
+from boostgate.lightgbm_export import to_lightgbm
 from boostgate.model.model import Model
 from boostgate.sklearn.outputs import Output
+from boostgate.support.parameters import check_choice
 
 if TYPE_CHECKING:
     from boostgate.sklearn.base import Estimator
@@ -41,8 +44,10 @@ class _View:
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"boostgate lacks Booster.{name}. The estimator's model_ is a boostgate Model.")
 
-    def save_model(self, filename: str | os.PathLike[str]) -> None:
-        self.model_.save(filename)
+    def _predict(self, X: Any, keywords: dict[str, Any]) -> np.ndarray:
+        output = Output(self.model_, keywords, self._best_round, None)
+        special = output.special(X)
+        return output.predictions(X).values if special is None else special
 
     def trees_to_dataframe(self) -> Any:
         """With the columns of `Model.trees_frame`."""
@@ -75,9 +80,16 @@ class LightGBMView(_View):
         return values.astype(np.int64) if importance_type == "split" else values
 
     def predict(self, data: Any, **keywords: Any) -> np.ndarray:
-        output = Output(self.model_, keywords, self._best_round, None)
-        special = output.special(data)
-        return output.predictions(data).values if special is None else special
+        return self._predict(data, keywords)
+
+    def save_model(self, filename: str | os.PathLike[str], num_iteration: int | None = None) -> None:
+        """In LightGBM's format, so that LightGBM reads the file as before."""
+        model = Output(self.model_, {"num_iteration": num_iteration}, self._best_round, None).model
+        try:
+            to_lightgbm(model, filename)
+        except ParameterError as refusal:
+            model.save(filename)
+            warn(f"{os.fspath(filename)!r} is a boostgate model file, which LightGBM can't read. {refusal}")
 
 
 class XGBoostView(_View):
@@ -94,6 +106,14 @@ class XGBoostView(_View):
 
     def num_features(self) -> int:
         return len(self._names)
+
+    def inplace_predict(self, data: Any, predict_type: str = "value", **keywords: Any) -> np.ndarray:
+        is_raw = check_choice("predict_type", predict_type, ("value", "margin")) == "margin"
+        return self._predict(data, {"raw_score": is_raw, **keywords})
+
+    def save_model(self, fname: str | os.PathLike[str]) -> None:
+        """As a boostgate model file."""
+        self.model_.save(fname)
 
     def get_score(self, importance_type: str = "weight") -> dict[str, float]:
         """Of the features in use. Here "gain" is the mean of a split, as in XGBoost."""

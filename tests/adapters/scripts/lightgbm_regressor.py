@@ -37,6 +37,9 @@ model = LGBMRegressor(**quick).fit(
 same["own"] = {name: sorted(scores) for name, scores in model.evals_result_.items()}, model.feature_name_
 assert np.isclose(model.evals_result_["valid_1"]["RMSLE"][-1], rmsle(y_test, model.predict(X_test))[1])
 
+model.booster_.save_model("model.txt")
+assert np.allclose(lgb.Booster(model_file="model.txt").predict(X_test, num_threads=1), model.predict(X_test))
+
 longer = LGBMRegressor(**quick).fit(X_train, y_train, init_model=model.booster_)
 same["rounds"] = longer.booster_.current_iteration(), longer.booster_.num_trees(), longer.n_iter_
 

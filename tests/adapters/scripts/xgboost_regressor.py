@@ -26,6 +26,7 @@ close = {"r2": model.score(X_test, y_test)}
 
 first = XGBRegressor(**quick).fit(X_train, y_train)
 first.save_model("first.json")
+assert np.allclose(first.get_booster().inplace_predict(X_test), first.predict(X_test))
 for start in (first, first.get_booster(), "first.json"):
     longer = XGBRegressor(**quick).fit(X_train, y_train, xgb_model=start)
     assert longer.get_booster().num_boosted_rounds() == 80

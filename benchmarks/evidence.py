@@ -11,7 +11,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,8 @@ from boostgate.replay.judge.criteria import check_rule, rules_of
 from boostgate.replay.judge.intervals import of_candidate, of_difference
 from boostgate.replay.judge.jackknife import Grouping
 from boostgate.replay.judge.measures import measure_of
+from boostgate.replay.judge.questions.choice import asked_measure
+from boostgate.replay.judge.questions.improvement import check_improvement
 from boostgate.replay.judge.slices import judge_slices
 from boostgate.replay.outcome import Verdict
 from boostgate.replay.scores import Rubric, ScoresFile, TabularTask
@@ -67,6 +69,36 @@ def few_disagreements(noise: Noise, rng: np.random.Generator) -> Columns:
     }
 
 
+def calibrated(noise: Noise, rng: np.random.Generator) -> Columns:
+    """The baseline's true calibration error is 0, which a sample can only overstate."""
+    signal = noise()
+    return {
+        "target": 1.0 * (rng.random(len(signal)) < expit(signal)),
+        "candidate_prediction": expit(signal + 0.25),
+        "baseline_prediction": expit(signal),
+    }
+
+
+def twins(noise: Noise, rng: np.random.Generator) -> Columns:
+    """Two models that are equally good, and equally so in five groups."""
+    columns = classification(noise, rng)
+    n_rows = len(columns["target"])
+    candidate, baseline = (expit(2 * columns["target"] - 1 + noise()) for _ in range(2))
+    return columns | {
+        "candidate_prediction": candidate,
+        "baseline_prediction": baseline,
+        "by_group": rng.integers(5, size=n_rows),
+    }
+
+
+def unfair(noise: Noise, rng: np.random.Generator, n_groups: int = 2) -> Columns:
+    """The candidate scores one group lower, and the baseline has no gap."""
+    columns = twins(noise, rng)
+    groups = rng.integers(n_groups, size=len(columns["target"]))
+    lowered = columns["candidate_prediction"] * np.where(groups == 0, 0.85, 1)
+    return columns | {"candidate_prediction": lowered, "by_group": groups, "by_five": groups}
+
+
 def ranking(noise: Noise, rng: np.random.Generator) -> Columns:
     """Here an item is a query."""
     blur = [np.exp(0.8 * noise() + bias).repeat(QUERY_ROWS) for bias in (0.1, 0.0)]
@@ -99,6 +131,14 @@ SCENARIOS = {
     "f1": (classification, _tabular("binary", "f1", "probability")),
     "average_precision": (classification, _tabular("binary", "average_precision", "probability")),
 }
+QUESTIONS = {
+    **dict.fromkeys(("precision", "recall", "brier", "cost", "flip_rate"), classification),
+    "calibration_error": calibrated,
+    "recall_gap@group": unfair,
+    "accuracy_gap@five": partial(unfair, n_groups=5),
+}
+SCENARIOS |= {name: (draw, SCENARIOS["logloss"][1]) for name, draw in QUESTIONS.items()}
+DECISIONS = Config(threshold=0.4, costs={"false_positive": 1, "false_negative": 10})
 
 
 class Sample(ScoresFile):
@@ -122,7 +162,7 @@ class Sample(ScoresFile):
         context = {"by_cluster": clusters, "by_slice": clusters % N_SLICES}
         self._batch = pa.record_batch(columns | context)
         self.schema, self.n_rows = self._batch.schema, n_rows
-        self.measure = measure_of(metric, self)
+        self.measure = asked_measure(metric, self, DECISIONS if metric in QUESTIONS else Config())
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         yield self._batch.select(list(columns))
@@ -167,6 +207,25 @@ class Experiment:
             assert check.interval is not None
             verdicts.append(check.verdict)
         return verdicts.count(Verdict.INCONCLUSIVE) / self.trials, verdicts.count(Verdict.PASS) / self.trials
+
+    def false_passes(self) -> tuple[float, float]:
+        """Of a candidate that is exactly at its `min` or `max`, and at its margin."""
+        measure = Sample(self.metric, self.population, 1, np.random.default_rng(0)).measure
+        (truth,) = measure.estimates(Grouping(None, None))
+        criterion = Criterion(
+            worse_by=true_margin(self.metric, self.population),
+            **{"min" if measure.higher_is_better else "max": truth.candidate},
+        )
+        passes = np.zeros(2)
+        for sample in self._samples():
+            with sample.clusters(self.cluster_size > 1) as clusters:
+                (estimate,) = sample.measure.estimates(Grouping(None, clusters))
+            rules = rules_of(criterion, measure.higher_is_better)
+            checks = (
+                check_rule(measure, rule, estimate, Config(evidence="interval"), None) for rule in rules
+            )
+            passes += [check.verdict is Verdict.PASS for check in checks]
+        return passes[1] / self.trials, passes[0] / self.trials
 
     def false_alarms(self) -> float:
         """The share of trials in which some slice fails a candidate that is at the margin in all of them."""
@@ -285,12 +344,36 @@ def print_skewed(trials: int, metrics: Sequence[str]) -> None:
         print(f"| {name} | {' | '.join(passes)} | {lost} |", flush=True)
 
 
+def false_improvements(trials: int) -> float:
+    """How often one of two equal models passes `must_improve` on three metrics."""
+    rng, passes = np.random.default_rng(0), 0
+    for _ in range(trials):
+        record = Given("logloss", SCENARIOS["logloss"][1], twins(lambda: rng.normal(size=500), rng))
+        measures = [measure_of(name, record) for name in ("logloss", "precision", "recall")]
+        named = [(each, each.estimates(Grouping(None, None))[0]) for each in measures]
+        passes += check_improvement(named, 0.95).verdict is Verdict.PASS
+    return passes / trials
+
+
+def print_questions(trials: int, metrics: Sequence[str]) -> None:
+    print("False passes at `min` or `max`, and at a margin.\n")
+    print("| metric | 500 rows | 200 clusters of 5 |\n|---|---|---|")
+    for metric in metrics or QUESTIONS:
+        designs = (Experiment(metric, *shape, trials) for shape in ((500, 1), (200, 5)))
+        cells = ["{:.1%}, {:.1%}".format(*design.false_passes()) for design in designs]
+        print(f"| {metric} | {' | '.join(cells)} |", flush=True)
+    print(f"| must_improve | {false_improvements(trials):.1%} | |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("metrics", nargs="*", help=", ".join(SCENARIOS))
     parser.add_argument("--skewed", action="store_true", help="heavy tails and rare positives instead")
+    parser.add_argument("--questions", action="store_true", help="the reviewers' metrics instead")
     options = parser.parse_args()
+    if options.questions:
+        return print_questions(options.trials, options.metrics)
     if options.skewed:
         return print_skewed(options.trials, options.metrics)
     print("Coverage of 95% intervals (and passes at the margin), then false alarms from 20 slices.\n")

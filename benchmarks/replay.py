@@ -2,6 +2,8 @@
 
     python -m benchmarks.replay versus   # 1M rows, beside mlflow.models.evaluate and its validation
     python -m benchmarks.replay scale    # 1M and 10M rows: time and memory
+    python -m benchmarks.replay logged   # `compare` on two logged columns of 1M rows
+    python -m benchmarks.replay segments # 1M rows, with and without slices = "auto"
     python -m benchmarks.replay meals    # our own cost for each meal-plan row
 
 Every time is that of a new process, imports included. Memory is the peak of its whole tree of processes.
@@ -159,6 +161,43 @@ def scale(n_rows, criteria):
     print(f"ten times the rows take {large / small:.1f}x the time")
 
 
+def logged(n_rows, criteria):
+    rows, random = pq.read_table(tabular_file(n_rows)), np.random.default_rng(0)
+    for name, noise in (("new", 1.0), ("old", 1.1)):
+        margins = 2 * rows["y"].to_numpy() - 1 + noise * random.standard_normal(n_rows)
+        rows = rows.append_column(name, pa.array(1 / (1 + np.exp(-margins))))
+    pq.write_table(rows, "logged.parquet", use_dictionary=False)
+    command = [
+        "-m",
+        "boostgate",
+        "compare",
+        "column:new",
+        "column:old",
+        "--dataset=logged.parquet",
+        "--target=y",
+    ]
+    for _ in range(3):
+        measure(f"compare, {n_rows:,} logged rows", command)
+
+
+def segments(n_rows, criteria):
+    # The candidate is worse in one segment, so that there is something to test.
+    rows = pq.read_table(tabular_file(n_rows))
+    is_reversed = (rows["x10"].to_numpy() > 1) & (rows["x11"].to_numpy() > 0.5)
+    rows = rows.set_column(N_FEATURES, "y", pa.array(rows["y"].to_numpy() ^ is_reversed))
+    pq.write_table(rows, "harmed.parquet", use_dictionary=False, row_group_size=CHUNK)
+    Path("auto.toml").write_text('slices = "auto"\n' + Path("ranks.toml").read_text())
+    plain, searched = (
+        measure(
+            f"boostgate, {n_rows:,} rows, {name}",
+            replay("classifier", "harmed.parquet", f"--config={name}.toml"),
+            code,
+        )
+        for name, code in (("ranks", 0), ("auto", 1))
+    )
+    print(f"automatic slices take {searched / plain:.2f}x the time")
+
+
 def meals(n_rows, criteria):
     sizes = (n_rows // 1000, n_rows // 10)
     small, large = (measure(f"boostgate, {n:,} meal plans", replay("rota", meal_folder(n)), 1) for n in sizes)
@@ -166,7 +205,7 @@ def meals(n_rows, criteria):
 
 
 def main():
-    benchmarks = {function.__name__: function for function in (versus, scale, meals)}
+    benchmarks = {function.__name__: function for function in (versus, scale, logged, segments, meals)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -90,12 +90,21 @@ def test_a_missing_file_is_refused(tmp_path):
         ({"criteria": {"rmse": {"max": 1}}, "slices": "region"}, True, "Add worse_by"),
         ({"cluster": "regoin"}, True, "Did you mean 'region'"),
         ({"cluster": "tags"}, True, "lists or structs"),
-        ({"slices": "target"}, True, "over 1,000 values"),
+        ({"slices": "id"}, True, "over 1,000 values"),
         ({"target": "targt"}, True, "Did you mean 'target'"),
         ({}, False, "Without a baseline only min and max apply"),
     ],
 )
 def test_settings_that_do_not_fit_are_refused_before_any_model_runs(settings, has_baseline, message):
-    source = source_of(pa.table({"target": range(1001), "region": ["a"] * 1001, "tags": [[1]] * 1001}))
+    source = source_of(
+        pa.table(
+            {
+                "target": range(1001),
+                "id": [*map(str, range(1001))],
+                "region": ["a"] * 1001,
+                "tags": [[1]] * 1001,
+            }
+        )
+    )
     with pytest.raises(BoostgateError, match=message):
         prepare_suite(None, load_config(settings), source, *[ModelInfo("a")] * (1 + has_baseline))

@@ -25,6 +25,11 @@ def _paths(fields: Sequence[pa.Field], above: FieldPath = ()) -> list[FieldPath]
     return paths
 
 
+def plain_paths(schema: pa.Schema) -> list[FieldPath]:
+    """The columns and fields that hold one value a row."""
+    return [path for path in _paths(list(schema)) if not pa.types.is_nested(type_at(schema, path))]
+
+
 def find_path(schema: pa.Schema, name: str) -> FieldPath | None:
     """The steps to a field, apart from case and padding. A field of `input` needs no prefix."""
     paths = _paths(list(schema))

@@ -22,6 +22,10 @@ Labels = Annotated[tuple[Label, ...], Field(min_length=1)]
 Task = Literal["regression", "binary", "multiclass", "multilabel", "quantile", "ranking"]
 Kind = Literal["margin", "value", "probability", "class_index", "label", "rank_score"]
 
+AUTO = "auto"  # among the slices
+DECISION_METRICS = ("cost", "flip_rate", "positive_rate")
+RUNNING_COSTS = ("latency_ms", "model_mb")
+
 _TASK_ALIASES = {f"{task}_classification": task for task in ("binary", "multiclass", "multilabel")}
 
 
@@ -68,6 +72,9 @@ class Config(_Strict):
     cluster: Name | None = None
     slices: tuple[Name, ...] = ()
     metrics: tuple[Name, ...] = ()
+    must_improve: tuple[Name, ...] = ()
+    threshold: Number | None = None
+    costs: Annotated[dict[Name, Number | dict[Name, Number]], Field(min_length=1)] | None = None
     keep: tuple[Name, ...] = ()
 
     suite: Name | None = None
@@ -99,6 +106,7 @@ class Config(_Strict):
     @pydantic.field_validator(
         "slices",
         "metrics",
+        "must_improve",
         "keep",
         "features",
         "baseline_features",
@@ -109,6 +117,12 @@ class Config(_Strict):
     @classmethod
     def _one_name_is_a_list(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
+
+    @pydantic.field_validator("costs", mode="before")
+    @classmethod
+    def _classes_as_text(cls, value: Any) -> Any:
+        is_table = isinstance(value, Mapping)
+        return {str(key): cls._classes_as_text(each) for key, each in value.items()} if is_table else value
 
     @pydantic.field_validator(
         "evidence", "task", "prediction_kind", "baseline_prediction_kind", mode="before"
@@ -127,6 +141,10 @@ class Config(_Strict):
             raise ValueError(
                 "'criteria' is empty. List a rule, or remove the key to use the suite's defaults"
             )
+        if "must_improve" in self.model_fields_set and not self.must_improve:
+            raise ValueError("'must_improve' is empty. List a metric, or remove the key")
+        if self.costs is None and self.asks_for("cost"):
+            raise ValueError("cost needs prices, as in costs = {false_positive = 1, false_negative = 5}")
         if self.metrics and not self.criteria:
             raise ValueError(
                 f"it lists metrics but no rule. Add one: worse_by = 0 under [criteria.{self.metrics[0]}]"
@@ -141,10 +159,10 @@ class Config(_Strict):
     @property
     def metric_names(self) -> tuple[str, ...]:
         """As they were written."""
-        return (*(self.criteria or ()), *self.metrics)
+        return (*(self.criteria or ()), *self.metrics, *self.must_improve)
 
     def asks_for(self, metric: str) -> bool:
-        return metric in (name.strip().lower() for name in self.metric_names)
+        return metric in ((gap_parts(name) or [name])[0].strip().lower() for name in self.metric_names)
 
     def as_dict(self) -> dict[str, Any]:
         """The keys that were given, as JSON values."""
@@ -153,6 +171,12 @@ class Config(_Strict):
     def digest(self) -> str:
         """A hash of the settings, whatever their order or syntax."""
         return hashlib.sha256(json.dumps(self.as_dict(), sort_keys=True).encode()).hexdigest()
+
+
+def gap_parts(name: str) -> tuple[str, str] | None:
+    """The metric and the column of a name such as recall_gap@sex."""
+    metric, mark, column = name.partition("_gap@")
+    return (metric, column.strip()) if mark else None
 
 
 def load_config(source: str | os.PathLike[str] | Mapping[str, Any] | Config | None) -> Config:

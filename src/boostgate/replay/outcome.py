@@ -75,14 +75,15 @@ class Comparison:
     interval: Interval | None
     candidate_rows: int | None = None  # that were really scored
     baseline_rows: int | None = None
+    detail: str | None = None
 
 
 @dataclass(frozen=True)
 class Check:
-    """One rule. For the kind "baseline", `estimate`, `interval` and `limit` are differences from it."""
+    """One rule. For "baseline" and "must_improve", `estimate`, `interval` and `limit` are differences."""
 
     metric: str
-    kind: Literal["baseline", "min", "max", "zero_violations"]
+    kind: Literal["baseline", "min", "max", "zero_violations", "must_improve"]
     rule: str
     verdict: Verdict
     estimate: float
@@ -107,6 +108,13 @@ class Slice:
     interval: Interval | None = None
     p_value: float | None = None
     is_condition: bool = False  # the value is one, such as "age > 70"
+    is_better: bool = False  # significantly, than the baseline
+    share: float | None = None  # of the rows
+
+    @property
+    def is_segment(self) -> bool:
+        """Found by the search, and measured on the rows that it didn't see."""
+        return self.column == "auto" and self.is_condition
 
 
 @dataclass(frozen=True)
@@ -129,6 +137,16 @@ class PolicyOverlap:
     mean_weight: float  # 1 but for chance, if the log covers the policy
     mean_weight_error: float
     largest_weights: tuple[tuple[int, float], ...]
+
+
+@dataclass(frozen=True)
+class CalibrationBin:
+    """The rows to which a model gave about the same probability, and how often it came true."""
+
+    role: str
+    predicted: float
+    observed: float
+    n_rows: int
 
 
 @dataclass(frozen=True)
@@ -160,6 +178,7 @@ class Outcome:
     violations: tuple[Violations, ...]
     counts: dict[str, float]
     overlap: tuple[PolicyOverlap, ...] = ()
+    calibration: tuple[CalibrationBin, ...] = ()
     regressions: tuple[Example, ...]
     task: dict[str, Any] | None
     scores_path: str

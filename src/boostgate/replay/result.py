@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from boostgate.replay.outcome import Check, Comparison, Example, Outcome, RunInfo, Slice, Verdict, Violations
-from boostgate.replay.report import html, junit, markdown, text
+from boostgate.replay.report import html, junit, markdown, plain, text
 
 # Stored pickles look for the parts of a result here.
 __all__ = ["Check", "Comparison", "Example", "Result", "RunInfo", "Slice", "Verdict", "Violations"]
@@ -11,6 +13,14 @@ __all__ = ["Check", "Comparison", "Example", "Result", "RunInfo", "Slice", "Verd
 
 class Result(Outcome):
     """A verdict and its evidence."""
+
+    @property
+    def summary(self) -> str:
+        """The verdict and its impact, in one plain sentence."""
+        return plain.headline(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"summary": self.summary}
 
     def to_text(self) -> str:
         return text.render(self)

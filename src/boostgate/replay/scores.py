@@ -105,6 +105,7 @@ class Rubric(pydantic.BaseModel):
     counts: tuple[str, ...] = ()  # columns whose means are shown, and never judged
     cluster: str | None = None
     keep: tuple[str, ...] = ()  # columns of the dataset that are always saved
+    segment_columns: tuple[str, ...] = ()  # those of them that slices = "auto" searches
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()  # reasons that rule out a PASS
     blind: dict[str, str] = {}  # scores that would be the same for any model, and why
@@ -192,7 +193,9 @@ class ScoresWriter:
         schema = first.schema.with_metadata({_KEY: json.dumps(header, default=str)})
         # Building a dictionary of continuous values only to drop it would take most of the time.
         repetitive = not rubric.reading or [
-            name for name in schema.names if name.startswith((CONTEXT, "label"))
+            field.name
+            for field in schema
+            if field.name.startswith((CONTEXT, "label")) and not pa.types.is_floating(field.type)
         ]
         options = {"use_dictionary": repetitive, "write_page_checksum": True, "write_statistics": False}
         with atomic_write(self._path) as file, pq.ParquetWriter(file, schema, **options) as writer:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 from dataclasses import dataclass
 from typing import Literal
 
 from boostgate import metrics
 from boostgate.errors import ParameterError, suggest
-from boostgate.replay.config import Config, Criterion
+from boostgate.replay.config import DECISION_METRICS, RUNNING_COSTS, Config, Criterion, gap_parts
 from boostgate.replay.judge.intervals import (
     MIN_UNITS,
     Estimate,
@@ -25,7 +26,14 @@ from boostgate.replay.scores import Rubric
 
 def canonical_name(name: str, rubric: Rubric) -> str:
     """The suite's own spelling of a metric. An unknown one is an error."""
+    own = (*RUNNING_COSTS, *(() if rubric.scores else DECISION_METRICS))
+    if name not in rubric.scores and (parts := gap_parts(name)):
+        return f"{canonical_name(parts[0], rubric)}_gap@{parts[1]}"
+    if name not in rubric.scores and name.strip().lower() in own:
+        return name.strip().lower()
     if not rubric.scores:
+        if close := difflib.get_close_matches(name, own, 1, 0.75):
+            raise ParameterError(f"Unknown metric {name!r}. Did you mean {close[0]!r}?")
         return metrics.get(name).name
     spellings = {score.casefold(): score for score in rubric.scores} | {
         score: score for score in rubric.scores
@@ -39,8 +47,10 @@ def canonical_name(name: str, rubric: Rubric) -> str:
 
 def applied_criteria(rubric: Rubric, config: Config, has_baseline: bool) -> dict[str, Criterion]:
     """The rules by metric. Listed ones replace a tabular or off-policy default, and others by name."""
-    for name in config.metrics:
+    for name in (*config.metrics, *config.must_improve):
         canonical_name(name, rubric)
+    if config.must_improve and not has_baseline:
+        raise ParameterError("must_improve needs a baseline to improve on.")
     listed: dict[str, Criterion] = {}
     for name, criterion in (config.criteria or {}).items():
         if (name := canonical_name(name, rubric)) in listed:
@@ -56,7 +66,8 @@ def applied_criteria(rubric: Rubric, config: Config, has_baseline: bool) -> dict
     if not criteria and rubric.perfect is None:
         cause = "Every criterion is skipped" if has_baseline else "Without a baseline only min and max apply"
         raise ParameterError(f"{cause}, so there is no rule to decide by. Add one to the criteria file.")
-    if config.slices and has_baseline and not any(rule.is_relative for rule in criteria.values()):
+    of_rows = (rule for name, rule in criteria.items() if name not in RUNNING_COSTS and not gap_parts(name))
+    if config.slices and has_baseline and not any(rule.is_relative for rule in of_rows):
         raise ParameterError(
             "Slices are judged against the baseline. Add worse_by or worse_by_percent to a metric."
         )

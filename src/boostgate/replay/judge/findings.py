@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from boostgate.replay.columns import to_matrix
-from boostgate.replay.outcome import Example, Violations
+from boostgate.replay.outcome import CalibrationBin, Example, Violations
 from boostgate.replay.scores import BASELINE, CANDIDATE, CONTEXT, VIOLATION, ScoresFile, TabularTask
 
 N_EXAMPLES = 10
@@ -60,6 +60,29 @@ def mean_counts(record: ScoresFile) -> dict[str, float]:
             if n_rows := sum(count for _, count in sums):
                 means[column.removeprefix(f"{CANDIDATE}_")] = sum(total for total, _ in sums) / n_rows
     return means
+
+
+def calibration(record: ScoresFile) -> tuple[CalibrationBin, ...]:
+    """In the ten bins of `calibration_error`. Of more than two classes, the likeliest counts."""
+    task, found = record.rubric.reading, []
+    if task is None or task.task not in ("binary", "multiclass"):
+        return ()
+    for role in (role for role in record.roles if task.kinds[role] == "probability"):
+        totals = np.zeros((4, 10))
+        for chunk in record.chunks([f"{role}_prediction", "target", *["weight"] * bool(task.weight)]):
+            outputs, outcomes = to_matrix(chunk.column(0)), to_matrix(chunk["target"])[:, 0]
+            chances = outputs[:, -1]
+            if task.task == "multiclass":
+                chances, outcomes = outputs.max(axis=1), outputs.argmax(axis=1) == outcomes
+            weights = np.isfinite(chances) * (np.asarray(chunk["weight"]) if task.weight else 1.0)
+            chances = np.where(weights > 0, chances, 0)
+            bins = np.searchsorted(np.arange(1, 10) / 10, chances)
+            totals += [
+                np.bincount(bins, each, 10)
+                for each in (weights > 0, weights, weights * chances, weights * outcomes)
+            ]
+        found += [CalibrationBin(role, p / w, o / w, int(n)) for n, w, p, o in totals.T.tolist() if n]
+    return tuple(found)
 
 
 def worst_regressions(record: ScoresFile) -> tuple[Example, ...]:

@@ -36,6 +36,10 @@ class Grouping:
             self._occurring = Codes(pa.array(units) for _, units in self.chunks())
             self.n_units = len(self._occurring.values)
 
+    def by(self, levels: Codes) -> Grouping:
+        """The same clusters, in other levels."""
+        return Grouping(levels, self._clusters)
+
     def chunks(self) -> Iterator[tuple[np.ndarray | None, np.ndarray | None]]:
         """(levels, units) of each chunk of rows; endless if there are neither."""
         sources = (
@@ -84,6 +88,9 @@ class Extremes(NamedTuple):
     typical: float  # the mean size
 
 
+_NO_EXTREMES = Extremes(0.0, 0.0, 0.0)
+
+
 @dataclass(frozen=True)
 class Variances:
     """How one level's metric varies: in the candidate, in the baseline, and in their difference."""
@@ -94,8 +101,8 @@ class Variances:
     baseline: float
     difference: float
     covariance: float  # of the difference with the baseline
-    candidate_extremes: Extremes
-    difference_extremes: Extremes
+    candidate_extremes: Extremes = _NO_EXTREMES
+    difference_extremes: Extremes = _NO_EXTREMES
 
     def of_difference(self, slope: float) -> float:
         """The variance of the difference minus `slope` times the baseline."""

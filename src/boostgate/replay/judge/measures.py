@@ -47,6 +47,8 @@ class Measure(ABC):
     higher_is_better: bool
     record: ScoresFile
     keeps_rows = False  # whether it holds all rows in memory at once
+    is_of_rows = True  # any part of the rows has a value of its own, so slices can be judged by it
+    detail: str | None = None  # to show beside its value; set by `estimates`
 
     @abstractmethod
     def estimates(self, grouping: Grouping) -> list[Estimate]:

@@ -13,14 +13,16 @@ import numpy as np
 
 from boostgate.errors import ParameterError
 from boostgate.replay.columns import Codes
-from boostgate.replay.config import Config, Criterion, load_config
+from boostgate.replay.config import AUTO, Config, Criterion, load_config
 from boostgate.replay.judge import findings, off_policy
 from boostgate.replay.judge.criteria import Rule, applied_criteria, canonical_name, check_rule, rules_of
 from boostgate.replay.judge.guesses import doubted_guesses
 from boostgate.replay.judge.intervals import MIN_UNITS, Estimate, of_difference
 from boostgate.replay.judge.jackknife import Grouping
-from boostgate.replay.judge.measures import Measure, measure_of
-from boostgate.replay.judge.slices import MIN_ROWS, judge_slices, slice_reason
+from boostgate.replay.judge.measures import Measure
+from boostgate.replay.judge.questions.choice import asked_measure
+from boostgate.replay.judge.questions.improvement import check_improvement
+from boostgate.replay.judge.slices import MIN_ROWS, judge_slices, slice_reasons
 from boostgate.replay.judge.sufficiency import few_rows_decide, lacking_evidence, scores_nothing
 from boostgate.replay.outcome import Check, Comparison, Slice, Verdict, Violations, worst
 from boostgate.replay.report.wording import apart, plural
@@ -35,7 +37,6 @@ _ALSO_SHOWN = {
     "multilabel": ("logloss", "accuracy"),
 }
 _MOST_ROWS_HELD_UNASKED = 1 << 20
-_MOST_SLICE_REASONS = 10
 _BEYOND_DOUBT = 0.999  # the confidence for objecting to what no rule asks about
 _FIXED_BY_THE_RUN = (
     "weight",
@@ -98,6 +99,7 @@ class _Judge:
         estimates = {name: measure.estimates(whole)[0] for name, measure in measures.items()}
         violations = findings.find_violations(record)
         checks = [c for name in measures for c in self._checks(measures[name], estimates[name], violations)]
+        checks += self._improvement(measures, estimates)
         slices = self._slices(measures)
         worse = [each for each in slices if each.status == "worse"]
         overlap = off_policy.overlap_of(record, whole)
@@ -134,6 +136,7 @@ class _Judge:
             violations=violations,
             counts=findings.mean_counts(record),
             overlap=overlap,
+            calibration=findings.calibration(record),
             regressions=findings.worst_regressions(record),
             task=None if reading is None else reading.model_dump(mode="json", exclude_none=True),
             scores_path=record.path,
@@ -144,15 +147,17 @@ class _Judge:
         asked = (
             *record.rubric.scores,
             *self.criteria,
-            *(canonical_name(n, record.rubric) for n in self.config.metrics),
+            *(canonical_name(n, record.rubric) for n in (*self.config.metrics, *self.config.must_improve)),
         )
-        measures = {name: off_policy.policy_value(name, record) or measure_of(name, record) for name in asked}
+        measures = {name: asked_measure(name, record, self.config) for name in asked}
         if reading is None:
             return measures
+        if self.config.costs is not None:
+            measures.setdefault("cost", asked_measure("cost", record, self.config))
         serves_labels = any(meaning.serves_labels for meaning in reading.meanings.values())
         for name in (reading.metric().name, *_ALSO_SHOWN.get(reading.task, ()), *["f1"] * serves_labels):
             with contextlib.suppress(ParameterError):
-                extra = measure_of(name, record)
+                extra = asked_measure(name, record, self.config)
                 if not extra.keeps_rows or record.n_rows <= _MOST_ROWS_HELD_UNASKED:
                     measures.setdefault(name, extra)
         return measures
@@ -160,17 +165,29 @@ class _Judge:
     def _comparison(self, measure: Measure, estimate: Estimate) -> Comparison:
         known = measure.name, measure.higher_is_better, estimate.candidate
         if BASELINE not in self.record.roles:
-            return Comparison(*known, None, None, estimate.n_rows)
+            return Comparison(*known, None, None, estimate.n_rows, detail=measure.detail)
         evidence = of_difference(estimate)
         interval = None if evidence is None else evidence.interval(self.config.confidence)
-        return Comparison(*known, estimate.baseline, interval, *estimate.scored_rows)
+        return Comparison(*known, estimate.baseline, interval, *estimate.scored_rows, detail=measure.detail)
 
     def _verdict_of(self, record: ScoresFile) -> Verdict:
         """By the rules alone, on another view of the scores."""
         judge, whole = dataclasses.replace(self, record=record), Grouping(None, self.clusters)
-        measures = {name: measure_of(name, record) for name in self.criteria}
-        checks = [c for each in measures.values() for c in judge._checks(each, each.estimates(whole)[0], ())]
+        measures = {
+            name: asked_measure(name, record, self.config) for name in (*self.criteria, *self._improving)
+        }
+        estimates = {name: measure.estimates(whole)[0] for name, measure in measures.items()}
+        checks = [c for name in measures for c in judge._checks(measures[name], estimates[name], ())]
+        checks += judge._improvement(measures, estimates)
         return _by_the_rules(checks, judge._slices(measures))
+
+    @property
+    def _improving(self) -> list[str]:
+        return [*dict.fromkeys(canonical_name(name, self.record.rubric) for name in self.config.must_improve)]
+
+    def _improvement(self, measures: Mapping[str, Measure], estimates: Mapping[str, Estimate]) -> list[Check]:
+        named = [(measures[name], estimates[name]) for name in self._improving]
+        return [check_improvement(named, self.config.confidence)] if named else []
 
     def _doubts(self, estimates: Mapping[str, Estimate]) -> list[str]:
         """They rule out a PASS, and leave a FAIL standing."""
@@ -263,11 +280,12 @@ class _Judge:
         )
 
     def _slices(self, measures: Mapping[str, Measure]) -> tuple[Slice, ...]:
-        rules = [(m, rule) for m in measures.values() for rule in self._rules(m) if rule.kind == "baseline"]
+        of_rows = (measure for measure in measures.values() if measure.is_of_rows)
+        rules = [(m, rule) for m in of_rows for rule in self._rules(m) if rule.kind == "baseline"]
         return judge_slices(self.record, self.config, rules, self.clusters) if rules else ()
 
     def _fragile(self, measures: Mapping[str, Measure], estimates: Mapping[str, Estimate]) -> list[str]:
-        rules = [(measure, rule) for measure in measures.values() for rule in self._rules(measure)]
+        rules = [(each, rule) for each in measures.values() if each.is_of_rows for rule in self._rules(each)]
         notes = (few_rows_decide(m, rule, estimates[m.name], self.config.confidence) for m, rule in rules)
         return list(dict.fromkeys(filter(None, notes)))
 
@@ -292,6 +310,9 @@ class _Judge:
             notes.append("There is no baseline, so only the absolute criteria were applied.")
         if self.clusters is not None and self.clusters.values.null_count:
             notes.append(f"Some rows have no {self.cluster}; they count as one cluster.")
+        are_few = self.clusters is not None and len(self.clusters.values) < 4 * MIN_UNITS
+        if AUTO in self.config.slices and (are_few or self.record.n_rows < 10 * MIN_ROWS):
+            notes.append("With so few rows or clusters, the search for segments is unlikely to find any.")
         if self.config.slices and slices and all(each.p_value is None for each in slices):
             notes.append(f"No slice could be judged: each needs {MIN_ROWS} rows in {MIN_UNITS} clusters.")
         return notes
@@ -315,10 +336,4 @@ def _reasons(checks: list[Check], worse: list[Slice]) -> list[str]:
         ordered = sorted(checks, key=lambda check: check.kind != "zero_violations")
         return list(dict.fromkeys(c.reason for c in ordered if c.verdict is verdict and c.reason))
 
-    worse = sorted(worse, key=lambda each: each.p_value or 0)
-    more = len(worse) - _MOST_SLICE_REASONS
-    slices = [
-        *map(slice_reason, worse[:_MOST_SLICE_REASONS]),
-        *([f"{plural(more, 'more slice')} too."] if more > 0 else []),
-    ]
-    return [*of(Verdict.FAIL), *slices, *of(Verdict.INCONCLUSIVE)]
+    return [*of(Verdict.FAIL), *slice_reasons(worse), *of(Verdict.INCONCLUSIVE)]

@@ -12,21 +12,21 @@ import jinja2
 
 from boostgate import __version__
 from boostgate.replay.outcome import Check, Interval, Outcome, Slice
-from boostgate.replay.report import wording
+from boostgate.replay.report import plain, wording
 
 _HERE = Path(__file__).parent
 _MOST_OPEN_SLICES = 25
+_FEWEST_ROWS_OF_A_DOT = 10
 
 
 @dataclass(frozen=True)
 class IntervalPlot:
-    """An interval against its limit. Positions are in percent of the width."""
+    """An interval against its limit. Positions are in percent of the width, and better is to the right."""
 
     low: float
     high: float
     point: float
     limit: float
-    is_floor: bool
 
 
 def render(result: Outcome) -> str:
@@ -40,6 +40,8 @@ def render(result: Outcome) -> str:
     page = environment.get_template("report.html").render(
         result=result,
         w=wording,
+        plain=plain,
+        calibration=_calibration(result),
         version=__version__,
         check_plot=_check_plot,
         slice_tables=_slice_tables(result),
@@ -59,14 +61,13 @@ def _plot(
         8 + 84 * (value - start) / (stop - start) if stop > start else 50
         for value in (low, high, point, limit)
     )
-    low, high, point, limit = (round(place, 1) for place in places)
-    return IntervalPlot(low, high, point, limit, is_floor)
+    return IntervalPlot(*(round(place if is_floor else 100 - place, 1) for place in places))
 
 
 def _check_plot(check: Check, higher_is_better: bool) -> IntervalPlot | None:
     if check.kind == "zero_violations":
         return None
-    is_floor = higher_is_better if check.kind == "baseline" else check.kind == "min"
+    is_floor = higher_is_better if check.kind in ("baseline", "must_improve") else check.kind == "min"
     return _plot(check.estimate, check.interval, check.limit, is_floor)
 
 
@@ -87,10 +88,32 @@ def _slice_tables(result: Outcome) -> list[dict[str, Any]]:
         ]
         n_worse = sum(each.status == "worse" for each in slices)
         is_open = bool(n_worse) or len(result.slices) <= _MOST_OPEN_SLICES
+        title = (
+            f"{metric} on the segments that were found" if slices[0].is_segment else f"{metric} by {column}"
+        )
+        counts = {"n_worse": n_worse, "n_better": sum(wording.finding(each) == "better" for each in slices)}
         tables.append(
-            {"column": column, "metric": metric, "rows": rows, "n_worse": n_worse, "is_open": is_open}
+            {"title": title, "is_higher": directions[metric], "rows": rows, "is_open": is_open, **counts}
         )
     return tables
+
+
+def _calibration(result: Outcome) -> dict[str, Any] | None:
+    """Each role's dots as (x, y, radius), in percent of `top`, which is low where all chances are."""
+    bins = [each for each in result.calibration if each.n_rows >= _FEWEST_ROWS_OF_A_DOT]
+    if not bins:
+        return None
+    highest = max(max(each.predicted, each.observed) for each in bins)
+    top = next((top for top in (0.2, 0.4) if highest <= top), 1)
+    curves: dict[str, list[tuple[float, ...]]] = {}
+    for each in bins:
+        dot = (
+            100 * each.predicted / top,
+            100 - 100 * each.observed / top,
+            0.7 + 2.5 * math.sqrt(each.n_rows / result.n_rows),
+        )
+        curves.setdefault(each.role, []).append(tuple(round(value, 1) for value in dot))
+    return {"top": top, "curves": curves}
 
 
 def _provenance(result: Outcome) -> dict[str, str]:

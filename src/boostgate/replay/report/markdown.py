@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from boostgate.replay.outcome import Outcome
-from boostgate.replay.report import wording
+from boostgate.replay.report import plain, wording
 from boostgate.replay.report.wording import MARKS, number
 
 _MOST_ROWS = 30  # a comment on a pull request has a limit on its size
@@ -30,13 +30,14 @@ def render(result: Outcome) -> str:
     overlap = wording.overlap_table(result)
     sections = [
         f"## {MARKS[result.verdict]} {result.verdict}: {escape(title)}",
-        escape(" ".join(filter(None, [summary, result.run.action]))),
+        f"**{escape(plain.headline(result))}**",
         _bullets(result.reasons),
         _table(
             [
                 "Metric",
                 "Candidate",
                 "Baseline",
+                "Change",
                 f"Difference or value ({wording.level(result)} interval)",
                 "Rule",
                 "Result",
@@ -46,6 +47,7 @@ def render(result: Outcome) -> str:
         _table(overlap[0], overlap[1:]),
         _table(["Slice", "Metric", "Rows", "Candidate", "Baseline", "Finding"], _slices(result)),
         _table(["Violation", "Candidate rows", "Baseline rows", "First"], _violations(result)),
+        escape(" ".join(filter(None, [summary, result.run.action]))),
         "**Notes**\n\n" + _bullets(result.warnings) if result.warnings else "",
     ]
     return "\n\n".join(filter(None, sections)) + "\n"
@@ -66,7 +68,12 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 def _metrics(result: Outcome) -> list[list[str]]:
     rows = []
     for each in result.comparisons:
-        values = [each.metric, number(each.candidate), number(each.baseline)]
+        values = [
+            each.metric,
+            number(each.candidate),
+            number(each.baseline),
+            plain.change(each, each.higher_is_better),
+        ]
         checks = [check for check in result.checks if check.metric == each.metric]
         rows += [[*values, wording.outcome(c), c.rule, f"{MARKS[c.verdict]} {c.verdict}"] for c in checks]
         if not checks:
@@ -77,12 +84,12 @@ def _metrics(result: Outcome) -> list[list[str]]:
 def _slices(result: Outcome) -> list[list[str]]:
     return [
         [
-            f"{s.column} = {s.value}",
+            wording.slice_name(s),
             s.metric,
             f"{s.n_rows:,}",
             number(s.candidate),
             number(s.baseline),
-            wording.SLICE_STATUS[s.status],
+            wording.finding(s),
         ]
         for s in sorted(result.slices, key=lambda each: (each.status != "worse", each.status == "ok"))
     ]

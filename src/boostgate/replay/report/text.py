@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from boostgate.replay.outcome import Outcome, worst
-from boostgate.replay.report import wording
+from boostgate.replay.report import plain, wording
 from boostgate.replay.report.wording import MARKS, number
 
 _MOST_SLICES = 12
@@ -22,6 +22,7 @@ def render(result: Outcome) -> str:
         ],
         ["Metrics:", *_metrics(result)],
         [f"Result: {result.verdict}", *([f"Action: {result.run.action}"] if result.run.action else [])],
+        [plain.headline(result)],
         _headed("Reasons:", [f"- {reason}" for reason in result.reasons]),
         _evidence(result),
         _headed("Overlap:", _overlap(result)),
@@ -48,8 +49,9 @@ def _metrics(result: Outcome) -> list[str]:
     for each in result.comparisons:
         verdicts = [check.verdict for check in result.checks if check.metric == each.metric]
         baseline = "" if each.baseline is None else f" (baseline: {shown(each.baseline)})"
+        detail = f"  from {each.detail}" if each.detail else ""
         mark = f" {MARKS[worst(verdicts)]}" if verdicts else ""
-        lines.append(f"  {_label(each.metric, result)}{shown(each.candidate)}{baseline}{mark}")
+        lines.append(f"  {_label(each.metric, result)}{shown(each.candidate)}{baseline}{mark}{detail}")
     return lines
 
 
@@ -77,19 +79,15 @@ def _overlap(result: Outcome) -> list[str]:
 
 
 def _slices(result: Outcome) -> list[str]:
-    tally = Counter(each.status for each in result.slices)
-    lines = (
-        [", ".join(f"{count} {wording.SLICE_STATUS[status]}" for status, count in tally.items())]
-        if tally
-        else []
-    )
+    tally = Counter(map(wording.finding, result.slices))
+    lines = [", ".join(f"{count} {finding}" for finding, count in tally.items())] if tally else []
     notable = sorted(
         (each for each in result.slices if each.status != "ok"), key=lambda s: s.status != "worse"
     )
     lines += [
-        f"{each.column} = {each.value}, {each.metric}: {number(each.candidate)} "
+        f"{wording.slice_name(each)}, {each.metric}: {number(each.candidate)} "
         f"(baseline: {number(each.baseline)}), "
-        f"{wording.plural(each.n_rows, 'row')}, {wording.SLICE_STATUS[each.status]}"
+        f"{wording.plural(each.n_rows, 'row')}, {wording.finding(each)}"
         for each in notable[:_MOST_SLICES]
     ]
     return lines + (

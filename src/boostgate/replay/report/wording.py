@@ -78,6 +78,10 @@ def _versioned(name: str, version: str) -> str:
     return f"{name} v{version}" if version else name
 
 
+def finding(found: Slice) -> str:
+    return "better" if found.is_better and found.status == "ok" else SLICE_STATUS[found.status]
+
+
 def slice_name(found: Slice) -> str:
     """A segment or a band of numbers is named by its value alone, which has the columns in it."""
     return found.value if found.is_condition else f"{found.column} = {found.value}"
@@ -96,7 +100,7 @@ def outcome(check: Check) -> str:
     """What was found: a count of rows, a difference or a value, with its interval."""
     if check.kind == "zero_violations":
         return plural(int(check.estimate), "row")
-    is_difference = check.kind == "baseline"
+    is_difference = check.kind in ("baseline", "must_improve")
     value = signed(check.estimate) if is_difference else number(check.estimate)
     return f"{value} ({signed_range(check.interval, is_difference)})"
 

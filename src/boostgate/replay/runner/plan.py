@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from boostgate.data.schema import Conventions
 from boostgate.errors import ParameterError
-from boostgate.replay.config import Config
+from boostgate.replay.config import RUNNING_COSTS, Config
 from boostgate.replay.runner.dataset import DatasetLocation, ReplayData, open_data
 from boostgate.replay.runner.inputs import categorical_columns, survey, with_fitted_columns
 from boostgate.replay.runner.request import ReplayRequest
@@ -115,7 +115,7 @@ def make_plan(
     known = Conventions.shared(source.conventions() for source in sources)
     data = open_data(location, scratch, dict(kinds), request.reading, known)
     logged = next((source for source in sources if source.logged_columns(data.schema)), None)
-    for name in ("latency_ms", "model_mb"):
+    for name in RUNNING_COSTS:
         if logged and request.config.asks_for(name):
             raise ParameterError(
                 f"{logged.label} is logged predictions, which have no {name}. Remove that metric."

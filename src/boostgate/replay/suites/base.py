@@ -125,7 +125,7 @@ class Suite:
     def _saved_of_rows(self, config: Config, batch: pa.RecordBatch, first_row: int) -> pa.RecordBatch:
         """The row's number, the columns that the settings name, and the suite's own."""
         columns = {"row": pa.array(np.arange(first_row, first_row + len(batch)))}
-        for name in (self._rubric.cluster, config.cluster, *config.slices, *self._rubric.keep, *config.keep):
+        for name in (self._rubric.cluster, config.cluster, *self._rubric.keep, *config.keep):
             if name is not None:
                 path = require_path(batch.schema, name, "column")
                 columns[CONTEXT + ".".join(path)] = values_at(batch, path)

@@ -9,10 +9,13 @@ import runpy
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from boostgate.data.arrow_columns import is_text
 from boostgate.errors import DataError, ParameterError, suggest
-from boostgate.replay.columns import require_path, type_at, values_at
-from boostgate.replay.config import Config
+from boostgate.replay.columns import find_path, plain_paths, require_path, type_at, values_at
+from boostgate.replay.config import AUTO, Config, gap_parts
 from boostgate.replay.judge.criteria import applied_criteria
+from boostgate.replay.judge.segments import is_ordered
+from boostgate.replay.judge.slices import MAX_SLICES
 from boostgate.replay.scores import ROLES
 from boostgate.replay.sources.base import ModelInfo
 from boostgate.replay.suites.base import RowSource, Suite, SuiteSetup
@@ -20,7 +23,7 @@ from boostgate.replay.suites.meal_plan.suite import MealPlan
 from boostgate.replay.suites.off_policy.suite import OffPolicy
 from boostgate.replay.suites.tabular.suite import Tabular
 
-MAX_SLICES = 1000
+_MOST_SEGMENT_COLUMNS = 500
 
 _BUILT_IN = {suite.name: suite for suite in (MealPlan, OffPolicy, Tabular)}
 
@@ -35,7 +38,14 @@ def prepare_suite(
     chosen._config = config
     chosen._prepare(SuiteSetup(config, source, dict(zip(ROLES, models, strict=False))))
     applied_criteria(chosen._rubric, config, len(models) > 1)
-    _check_context(config, chosen._rubric.cluster, source)
+    is_automatic = AUTO in config.slices and find_path(source.schema, AUTO) is None
+    slices = [name for name in config.slices if name != AUTO or not is_automatic]
+    gaps = (gap_parts(name) for name in config.metric_names if name not in chosen._rubric.scores)
+    slices += [parts[1] for parts in gaps if parts]
+    _check_context(config, slices, chosen._rubric.cluster, source)
+    searched = _segment_columns(chosen, config, source, models[0]) if is_automatic else ()
+    saved = {"keep": (*slices, *chosen._rubric.keep, *searched), "segment_columns": searched}
+    chosen._rubric = chosen._rubric.model_copy(update=saved)
     return chosen
 
 
@@ -63,9 +73,31 @@ def _imported(reference: str) -> object:
         ) from error
 
 
-def _check_context(config: Config, default_cluster: str | None, source: RowSource) -> None:
+def _segment_columns(suite: Suite, config: Config, source: RowSource, model: ModelInfo) -> tuple[str, ...]:
+    """What is known of a row before its outcome, without ids and free text."""
+    schema, hints = source.schema, getattr(suite, "_hints", None)
+    roles = (config.cluster, suite._rubric.cluster, config.weight, getattr(hints, "weight", None))
+    taken = {find_path(schema, name) for name in (*suite._hidden, *model.withheld, *filter(None, roles))}
+    paths = [path for path in plain_paths(schema) if not {path, path[:1]} & taken]
+    first = next(source.scan(list(dict.fromkeys(path[0] for path in paths)))) if paths else None
+
+    def tells_rows_apart(path: tuple[str, ...]) -> bool:
+        values = values_at(first, path)
+        is_usable = pa.types.is_boolean(values.type) or is_text(values.type)
+        return is_ordered(values.type) or (is_usable and len(pc.unique(values)) <= max(50, len(values) // 5))
+
+    columns = tuple(".".join(path) for path in paths if tells_rows_apart(path))
+    if not 0 < len(columns) <= _MOST_SEGMENT_COLUMNS:
+        raise DataError(
+            f'slices = "auto" searches 1 to {_MOST_SEGMENT_COLUMNS} columns of numbers, dates or '
+            f"categories, and the dataset has {len(columns):,}. Name the columns to slice by."
+        )
+    return columns
+
+
+def _check_context(config: Config, slices: list[str], default_cluster: str | None, source: RowSource) -> None:
     cluster = config.cluster or default_cluster
-    named = {"cluster": [cluster] if cluster else [], "slice": config.slices, "kept": config.keep}
+    named = {"cluster": [cluster] if cluster else [], "slice": slices, "kept": config.keep}
     for role, names in named.items():
         for name in names:
             path = require_path(source.schema, name, f"{role} column")
@@ -73,12 +105,14 @@ def _check_context(config: Config, default_cluster: str | None, source: RowSourc
                 raise DataError(
                     f"The {role} column {name!r} holds lists or structs. Name a field of plain values."
                 )
-    for name in config.slices:
+    for name in slices:
         _check_few_values(name, source)
 
 
 def _check_few_values(name: str, source: RowSource) -> None:
     path = require_path(source.schema, name, "slice column")
+    if is_ordered(type_at(source.schema, path)):  # many become bands
+        return
     seen: list[pa.Array] = []
     for batch in source.scan([path[0]]):
         seen = [pc.unique(pa.concat_arrays([*seen, values_at(batch, path)]))]

@@ -84,7 +84,8 @@ def gather_hints(setup: SuiteSetup) -> TaskHints:
         config.positive_label,
         models,
         bool(wanted),
-        _wants_probabilities(task, models, wanted),
+        _wants_probabilities(task, models, [*wanted, *config.must_improve] if wanted else ())
+        or (config.threshold is not None and task != "regression"),
         any(PredictionKind.RANK_SCORE in metric.accepted_kinds for metric in asked),
         any(match_columns([name], names) != [None] for name in PROPENSITY_NAMES),
     )

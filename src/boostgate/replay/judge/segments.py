@@ -1,0 +1,347 @@
+"""Searching for segments on which the candidate is worse, and naming them in words.
+
+Trees fitted to the paired losses propose segments. Each is then tuned and stripped of the conditions that
+the rows don't bear out. All this sees only the searched clusters, so a test on the others is a fair one.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from boostgate.errors import ParameterError
+from boostgate.replay.columns import Codes, decoded
+from boostgate.replay.judge.measures import MeanMeasure, Measure
+from boostgate.replay.scores import BASELINE, CANDIDATE, CONTEXT, ScoresFile
+
+_SEARCHED_ROWS = 100_000  # at most, and never over half
+_MOST_SEGMENTS, _MOST_CONDITIONS, _MOST_BINS, _FEWEST_ROWS = 3, 3, 200, 30
+_TUNED_PROPOSALS = 8
+_WORTH_A_TEST, _WORTH_A_CONDITION = 3.0, 4.2  # in standard errors; the search itself inflates both
+
+
+@dataclass(frozen=True)
+class BinnedColumn:
+    """Numbers are cut at `edges`, and other values are each a bin. The last bin is for missing values."""
+
+    column: str
+    edges: np.ndarray | None = None
+    levels: pa.Array | None = None  # rarer ones share the last bin but one
+    is_date: bool = False
+
+    @property
+    def n_bins(self) -> int:
+        return len(self.edges if self.edges is not None else self.levels or ()) + 2
+
+    def bins(self, values: pa.Array) -> np.ndarray:
+        if self.edges is not None:
+            numbers = as_numbers(values)
+            return np.where(np.isnan(numbers), self.n_bins - 1, self.edges.searchsorted(numbers)).astype("u1")
+        bins = pc.index_in(decoded(values), self.levels).fill_null(self.n_bins - 2)
+        return pc.if_else(values.is_null(), self.n_bins - 1, bins).to_numpy().astype("u1")
+
+    def words(self, is_in: np.ndarray) -> str:
+        name, inside = self.column.removeprefix(CONTEXT), np.flatnonzero(is_in[:-1])
+        if not len(inside) or is_in[:-1].all():
+            return f"{name} is {'missing' if is_in[-1] else 'present'}"
+        if self.edges is not None:
+            text = band_words(name, self.edges, inside[0], inside[-1], self.is_date)
+        else:  # the rarer values have no names, so a set with them is told by what it lacks
+            is_negated = is_in[-2] or (len(inside) > 2 and len(inside) == self.n_bins - 3)
+            named = sorted(
+                str(each) for each, own in zip(self.levels or (), is_in, strict=False) if own != is_negated
+            )
+            if len(named) == 1:
+                text = f"{name} {'!=' if is_negated else '='} {named[0]}"
+            else:
+                text = f"{name} {'not in' if is_negated else 'in'} ({', '.join(named)})"
+        return f"({text} or missing)" if is_in[-1] else text
+
+
+@dataclass(frozen=True)
+class Condition:
+    feature: int
+    is_in: np.ndarray  # for each bin
+
+
+@dataclass(frozen=True)
+class Segment:
+    parts: tuple[tuple[BinnedColumn, np.ndarray], ...]  # a column, and whether each of its bins is in
+
+    def __str__(self) -> str:
+        return " and ".join(column.words(is_in) for column, is_in in self.parts)
+
+    def holds(self, rows: pa.RecordBatch) -> np.ndarray:
+        return np.all([is_in[column.bins(rows[column.column])] for column, is_in in self.parts], axis=0)
+
+    def members(self, record: ScoresFile, is_searched: np.ndarray) -> Codes:
+        """True for its rows among those that the search has not seen. The caller closes it."""
+
+        def chunks() -> Iterator[pa.Array]:
+            start = 0
+            for chunk in record.chunks([column.column for column, _ in self.parts]):
+                yield pa.array(self.holds(chunk) & ~is_searched[start : start + len(chunk)])
+                start += len(chunk)
+
+        return Codes(chunks())
+
+
+def searched_rows(record: ScoresFile, clusters: Codes | None) -> np.ndarray:
+    """Whole clusters, drawn at random."""
+    n_units = record.n_rows if clusters is None else len(clusters.values)
+    is_drawn = np.random.default_rng(0).random(n_units) < min(0.5, _SEARCHED_ROWS / record.n_rows)
+    return is_drawn if clusters is None else is_drawn[clusters.whole()]
+
+
+def find_segments(record: ScoresFile, measures: Sequence[Measure], is_searched: np.ndarray) -> list[Segment]:
+    names = _feature_names(record)
+    if is_searched.sum() < 4 * _FEWEST_ROWS:
+        return []
+    rows = _taken(
+        record, [*names, *(n for n in record.schema.names if not n.startswith(CONTEXT))], is_searched
+    )
+    columns = [column for name in names if (column := _binned(name, rows[name])) is not None]
+    bins = np.array([column.bins(rows[column.column]) for column in columns])
+    found: list[Segment] = []
+    for harms in _distinct([_harms(measure, rows) for measure in measures] if columns else []):
+        is_scored = np.isfinite(harms)
+        for segment in found:  # or each metric would find it again
+            is_scored &= ~segment.holds(rows)
+        if is_scored.sum() >= 4 * _FEWEST_ROWS and harms[is_scored].std() > 0:
+            found += _Search(columns, bins[:, is_scored], harms[is_scored]).segments()
+    return found
+
+
+def is_ordered(kind: pa.DataType) -> bool:
+    return any(
+        test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, is_date)
+    )
+
+
+def is_date(kind: pa.DataType) -> bool:
+    return pa.types.is_date(kind) or pa.types.is_timestamp(kind)
+
+
+def as_numbers(values: pa.Array) -> np.ndarray:
+    """Dates are days since 1970."""
+    if is_date(values.type):
+        values = values.cast(pa.date32(), safe=False).cast(pa.int32())
+    return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+
+
+def round_edges(numbers: np.ndarray, n_bins: int) -> np.ndarray:
+    """Near their quantiles, with no more digits than it takes to tell those apart."""
+    distinct = np.unique(numbers := numbers[np.isfinite(numbers)])
+    if len(distinct) <= n_bins:
+        edges = distinct[:-1]
+    else:
+        edges = np.unique(np.quantile(numbers, np.arange(1, n_bins) / n_bins, method="lower"))
+    if len(distinct) > n_bins and len(edges) > 1:
+        digits = -np.floor(np.log10(np.gradient(edges) * (3 if n_bins > 20 else 0.5))).astype(int)
+        edges = np.unique([round(edge, n) for edge, n in zip(edges.tolist(), digits.tolist(), strict=True)])
+    return edges[edges < distinct[-1]] if len(edges) else edges
+
+
+def band_words(name: str, edges: np.ndarray, first: int, last: int, are_dates: bool = False) -> str:
+    """For the bins from `first` to `last`. A bin holds its upper edge."""
+    low, high = (
+        str(np.datetime64(int(edges[at]), "D")) if are_dates else f"{edges[at] + 0.0:.12g}"
+        for at in np.clip([first - 1, last], 0, len(edges) - 1)
+    )
+    if first == 0:
+        return f"{name} <= {high}"
+    return f"{name} > {low}" if last == len(edges) else f"{low} < {name} <= {high}"
+
+
+def _feature_names(record: ScoresFile) -> list[str]:
+    names = [CONTEXT + name for name in record.rubric.segment_columns]
+    if not names:
+        raise ParameterError('These scores have no columns to search. Replay with slices = "auto".')
+    task = record.rubric.reading
+    if task is None or task.task != "ranking":
+        return names
+    with contextlib.closing(record.codes(f"{CONTEXT}{task.group}")) as queries:  # they are scored whole
+        return [name for name in names if _is_constant_within(record, name, queries.whole())]
+
+
+def _is_constant_within(record: ScoresFile, name: str, queries: np.ndarray) -> bool:
+    with contextlib.closing(record.codes(name)) as codes:
+        values, of_query = codes.whole(), np.empty(queries.max() + 1, np.int32)
+    of_query[queries] = values
+    return bool((of_query[queries] == values).all())
+
+
+def _taken(record: ScoresFile, names: list[str], is_taken: np.ndarray) -> pa.RecordBatch:
+    parts, start = [], 0
+    for chunk in record.chunks(names):
+        parts.append(chunk.filter(is_taken[start : start + len(chunk)]))
+        start += len(chunk)
+    return pa.Table.from_batches(parts).combine_chunks().to_batches()[0]
+
+
+def _binned(name: str, values: pa.Array) -> BinnedColumn | None:
+    if is_ordered(values.type):
+        column = BinnedColumn(name, round_edges(as_numbers(values), _MOST_BINS), is_date=is_date(values.type))
+    else:
+        levels, counts = pc.value_counts(decoded(values).drop_null()).flatten()
+        order = np.argsort(-counts.to_numpy(), kind="stable")[:_MOST_BINS]
+        column = BinnedColumn(name, levels=levels.take(order[counts.to_numpy()[order] >= _FEWEST_ROWS // 3]))
+    return column if np.ptp(column.bins(values)) else None
+
+
+def _harms(measure: Measure, rows: pa.RecordBatch) -> np.ndarray:
+    """How much worse the candidate is in each row: by the measure's own term, or else by the saved loss."""
+    roles, task = (CANDIDATE, BASELINE), measure.record.rubric.reading
+    if isinstance(measure, MeanMeasure) and (task is None or len(measure.terms(rows[:1], CANDIDATE)) == 1):
+        weights = np.minimum(*(measure.weights(rows, role) for role in roles))
+        harms = np.subtract(*(measure.terms(rows, role)[0] for role in roles))
+        harms *= -1 if measure.higher_is_better else 1
+    else:
+        weights = np.asarray(rows["weight"]) if task and task.weight else np.ones(len(rows))
+        harms = np.subtract(*(as_numbers(rows[f"{role}_loss"]) for role in roles))
+        if np.isnan(harms).all() and task and task.task == "binary":  # scores on an unknown scale
+            ranks = (as_numbers(pc.rank(rows[f"{role}_prediction"], tiebreaker="min")) for role in roles)
+            harms = np.subtract(*ranks) * (np.mean(rows["target"]) - np.asarray(rows["target"]))
+    return np.where(weights > 0, harms * weights, np.nan)
+
+
+def _distinct(arrays: list[np.ndarray]) -> list[np.ndarray]:
+    return list({each.tobytes(): each for each in arrays}.values())
+
+
+class _Search:
+    def __init__(self, columns: Sequence[BinnedColumn], bins: np.ndarray, harms: np.ndarray) -> None:
+        self._columns, self._bins = columns, bins
+        clipped = harms.clip(*np.quantile(harms, [0.001, 0.999]))
+        harms = clipped if clipped.std() > 0 else harms
+        # A harm that all rows share is for the rules on the whole, and would hide the segments.
+        self._harms = (harms - max(0.0, harms.mean())) / harms.std()
+        self._is_open = np.ones(len(harms), bool)  # not yet in a segment
+
+    def segments(self) -> Iterator[Segment]:
+        proposals = self._proposals()
+        for _ in range(_MOST_SEGMENTS):
+            likeliest = sorted(proposals, key=self._score, reverse=True)[:_TUNED_PROPOSALS]
+            best = max(map(self._tuned, likeliest), key=self._merit, default=[])
+            if not best or self._score(best) < _WORTH_A_TEST:
+                return
+            self._is_open &= ~self._rows(best)
+            merged: dict[int, Any] = {}
+            for each in sorted(best, key=lambda condition: condition.feature):
+                merged[each.feature] = merged.get(each.feature, True) & each.is_in
+            yield Segment(tuple((self._columns[at], is_in) for at, is_in in merged.items()))
+
+    def _proposals(self) -> list[list[Condition]]:
+        """The path to every node of a few shallow trees."""
+        import boostgate as bg
+
+        places = [self._places(at) for at in range(len(self._columns))]
+        matrix = np.array([place[bins] for place, bins in zip(places, self._bins, strict=True)]).T
+        fewest = max(_FEWEST_ROWS // 2, len(matrix) // 1000)
+        booster = bg.GBTree(
+            learning_rate=0.3,
+            max_depth=_MOST_CONDITIONS,
+            min_samples_leaf=fewest,
+            colsample_node=0.8,
+            subsample=1.0,
+        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about the columns, which are no user's here
+            model = bg.train(bg.Dataset(matrix, self._harms), "squared", booster=booster, n_rounds=12)
+        features = {name: at for at, name in enumerate(model.feature_names)}
+        paths: dict[tuple[int, int], list[Condition]] = {}
+        for node in (
+            model.trees_frame().dropna(subset="left").sort_values("depth", kind="stable").itertuples()
+        ):
+            if (at := features.get(node.feature)) is not None:
+                is_left = np.where(np.isnan(places[at]), node.missing_left, places[at] <= node.threshold)
+                for child, is_in in ((node.left, is_left), (node.right, ~is_left)):
+                    paths[node.tree, child] = [*paths.get((node.tree, node.node), []), Condition(at, is_in)]
+        return list(paths.values())
+
+    def _places(self, feature: int) -> np.ndarray:
+        """Each bin as a number for the trees. Unordered values go by their mean harm."""
+        if self._columns[feature].edges is not None:
+            return np.append(np.arange(self._columns[feature].n_bins - 1), np.nan)
+        sums, counts = self._totals(feature, self._is_open)
+        return np.argsort(np.argsort(sums / (counts + _FEWEST_ROWS))).astype(np.float64)
+
+    def _rows(self, conditions: Sequence[Condition]) -> np.ndarray:
+        rows = self._is_open.copy()
+        for each in conditions:
+            rows &= each.is_in.take(self._bins[each.feature])
+        return rows
+
+    def _totals(self, feature: int, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        bins, n_bins = self._bins[feature, rows], self._columns[feature].n_bins
+        return np.bincount(bins, self._harms[rows], n_bins), np.bincount(bins, minlength=n_bins)
+
+    def _score(self, conditions: Sequence[Condition]) -> float:
+        rows = self._rows(conditions)
+        return float(_standard(self._harms[rows].sum(), rows.sum())) if conditions else -math.inf
+
+    def _merit(self, conditions: Sequence[Condition]) -> float:
+        return self._score(conditions) * 0.98 ** len(conditions)
+
+    def _tuned(self, conditions: Sequence[Condition]) -> list[Condition]:
+        conditions = list(conditions)
+
+        def without(at: int) -> np.ndarray:
+            return self._rows(conditions[:at] + conditions[at + 1 :])
+
+        while True:
+            for at in 2 * [*range(len(conditions))]:
+                conditions[at] = self._best_cut(conditions[at].feature, without(at))
+            supports = [self._support(each, without(at)) for at, each in enumerate(conditions)]
+            if min(supports) >= 1 or len(conditions) == 1:  # the last is for the test to judge
+                return conditions
+            del conditions[int(np.argmin(supports))]
+
+    def _best_cut(self, feature: int, rows: np.ndarray) -> Condition:
+        sums, counts = self._totals(feature, rows)
+        n = len(sums)
+        if self._columns[feature].edges is None:
+            means = np.where(counts > 0, sums / np.maximum(counts, 1), -np.inf)
+            options = np.tri(n, dtype=bool)[:, np.argsort(np.argsort(-means))]
+        else:
+            below = np.tri(n, n, -1, dtype=bool)
+            options = np.vstack([below, ~below & (np.arange(n) < n - 1)])
+            options = np.vstack([options, options | (np.arange(n) == n - 1)])
+        return Condition(feature, options[np.argmax(_standard(options @ sums, options @ counts))])
+
+    def _support(self, condition: Condition, rows: np.ndarray) -> float:
+        """How clearly the rows that it keeps are harmed more than those it leaves out. 1 is enough."""
+        bins = self._bins[condition.feature, rows]
+        is_kept, harms = condition.is_in[bins], self._harms[rows]
+        if is_kept.sum() < _FEWEST_ROWS or is_kept.all():
+            return 0.0
+        # Of many unordered values, some always look worse by chance.
+        freedom, present = 0.0, np.unique(bins)
+        if self._columns[condition.feature].edges is None:
+            n_sets = math.comb(len(present), int(condition.is_in[present].sum()))
+            freedom = min(len(present) - 2, 2 * math.log(n_sets))
+        contrast = _contrast(harms, is_kept)
+        # Where the models also disagree far more in those rows, the search did not make the contrast up.
+        is_distinct = _contrast(np.abs(harms - np.median(self._harms)), is_kept) > 2 * _WORTH_A_CONDITION
+        return contrast / math.sqrt((_WORTH_A_TEST if is_distinct else _WORTH_A_CONDITION) ** 2 + freedom)
+
+
+def _contrast(values: np.ndarray, is_kept: np.ndarray) -> float:
+    """Welch's statistic. A few rows can't show that they vary less than the kept ones."""
+    kept, others = values[is_kept], values[~is_kept]
+    variance = (len(others) * others.var() + 100 * kept.var()) / (len(others) + 100)
+    error = math.sqrt(kept.var() / len(kept) + variance / len(others) + 1e-12)
+    return float(kept.mean() - others.mean()) / error
+
+
+def _standard(sums: Any, counts: Any) -> Any:
+    """A total harm in standard errors, if it is of enough rows."""
+    return np.where(counts >= _FEWEST_ROWS, sums / np.sqrt(np.maximum(counts, 1)), -np.inf)

@@ -37,3 +37,8 @@ def test_skewed_data_rarely_passes_at_the_limit(case):
 def test_that_costs_little_power_on_normal_data(case):
     found = skewed_cases()[case].outcomes(200)
     assert max(found["limit"][1], found["margin"][1]) <= 0.07
+
+
+@pytest.mark.parametrize("metric", ["calibration_error", "recall_gap@group", "cost"])
+def test_the_reviewers_metrics_rarely_pass_at_the_limit(metric):
+    assert max(experiment(metric, 500, 1, trials=150).false_passes()) <= 0.06

@@ -41,6 +41,7 @@ class Estimate:
         None  # where the baseline was scored on other rows than the candidate's `n_rows`
     )
     usual_tail: float = math.inf  # see MeanMeasure
+    overstated: tuple[float, float] = (0.0, 0.0)  # the most bias of the candidate's value and the baseline's
     is_area: bool = False  # under a curve, from 0 to 1
 
     @property
@@ -130,8 +131,9 @@ def of_difference(estimate: Estimate, slope: float = 0.0) -> Evidence | None:
         gap,
         degrees,
         error,
-        unseen=_unseen(
-            estimate, estimate.variation.difference_extremes, estimate.variation.difference, error
+        unseen=_with_bias(
+            _unseen(estimate, estimate.variation.difference_extremes, estimate.variation.difference, error),
+            *estimate.overstated,
         ),
     )
 
@@ -153,8 +155,16 @@ def of_candidate(estimate: Estimate) -> Evidence | None:
         value,
         estimate.degrees,
         error,
-        unseen=_unseen(estimate, estimate.variation.candidate_extremes, variance, error),
+        unseen=_with_bias(
+            _unseen(estimate, estimate.variation.candidate_extremes, variance, error),
+            estimate.overstated[0],
+            0.0,
+        ),
     )
+
+
+def _with_bias(room: tuple[float, float], below: float, above: float) -> tuple[float, float]:
+    return room[0] + below, room[1] + above
 
 
 def _unseen(estimate: Estimate, extremes: Extremes, variance: float, error: float) -> tuple[float, float]:

@@ -88,7 +88,7 @@ class Extremes(NamedTuple):
     typical: float  # the mean size
 
 
-_NO_EXTREMES = Extremes(0.0, 0.0, 0.0)
+_NO_EXTREMES = Extremes(0.0, 0.0, 1.0)
 
 
 @dataclass(frozen=True)

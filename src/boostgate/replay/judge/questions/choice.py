@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from boostgate.errors import ParameterError
-from boostgate.metrics.classification import DecisionMetric
+from boostgate.metrics.classification import CalibrationError, DecisionMetric
 from boostgate.replay.config import Config, gap_parts
 from boostgate.replay.judge.measures import Measure, measure_of
 from boostgate.replay.judge.off_policy import policy_value
+from boostgate.replay.judge.questions.calibration import CalibrationMeasure
 from boostgate.replay.judge.questions.decisions import Cost, FlipRate, PositiveRate
 from boostgate.replay.judge.questions.gaps import GroupGap
 from boostgate.replay.judge.questions.running import Latency, ModelSize
@@ -24,6 +25,8 @@ def asked_measure(name: str, record: ScoresFile, config: Config) -> Measure:
     if name in _OWN:
         return _OWN[name](record, config)
     task = record.rubric.reading
+    if task is not None and isinstance(metric := task.metric(name), CalibrationError):
+        return CalibrationMeasure(metric, record, task)
     if config.threshold is None or task is None or "@" in name:
         return measure_of(name, record)
     if not isinstance(task.metric(name), DecisionMetric):

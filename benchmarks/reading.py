@@ -56,7 +56,10 @@ def against_pandas(what: str, frame: pd.DataFrame, folder: str) -> None:
     work = partial(bg.Dataset.from_file, path, frame.columns[0]), partial(pd.read_csv, path)
     ours, theirs = np.min([[timeit.timeit(each, number=1) for each in work] for _ in range(3)], axis=0)
     size = path.stat().st_size / 1e6
-    print(f"CSV, {what}, {size:.0f} MB: {ours:.2f} s, pandas.read_csv {theirs:.2f} s, {ours / theirs:.2f}x")
+    print(
+        f"CSV, {what}, {size:.0f} MB: {ours:.2f} s, pandas.read_csv {theirs:.2f} s, {ours / theirs:.2f}x",
+        flush=True,
+    )
 
 
 def files(n_rows: int) -> None:

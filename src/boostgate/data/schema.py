@@ -21,9 +21,11 @@ from boostgate.data.messages import about_column, shown
 from boostgate.data.names import array_names, check_unique, find_columns, match_columns, only_count
 from boostgate.data.streamed import StreamedMatrix
 from boostgate.errors import DataError, ModelFileError
+from boostgate.runtime.threads import available_cores, run_tasks
 
 __all__ = ["Feature", "FeatureKind", "Schema"]
 
+_ROWS_FOR_THREADS = 200_000
 _FLOAT_LIKE = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32})
 
 
@@ -123,7 +125,8 @@ class Schema:
                     column = column.as_levels()
                 features.append(Feature.of(name, column))
                 encoded.append(features[-1].encode(column))
-        return cls(tuple(features), frame.named), _assemble(encoded, frame.n_rows)
+        n_threads = min(available_cores(), 8) if frame.n_rows >= _ROWS_FOR_THREADS else 1
+        return cls(tuple(features), frame.named), _assemble(encoded, frame.n_rows, n_threads)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -280,11 +283,10 @@ class Schema:
         )
 
 
-def _assemble(columns: Sequence[Numbers | Mapped], n_rows: int) -> DenseMatrix:
+def _assemble(columns: Sequence[Numbers | Mapped], n_rows: int, n_threads: int = 1) -> DenseMatrix:
     narrow = all(exact_in_float32(c.values if isinstance(c, Numbers) else c.table) for c in columns)
     values = np.empty((n_rows, len(columns)), np.float32 if narrow else np.float64, order="F")
-    for at, column in enumerate(columns):
-        column.write(values[:, at])
+    run_tasks(lambda at, _: columns[at].write(values[:, at]), len(columns), n_threads)
     return DenseMatrix(values)
 
 

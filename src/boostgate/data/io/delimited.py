@@ -7,6 +7,7 @@ import csv
 import functools
 import itertools
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -73,9 +74,15 @@ class DelimitedFile:
     def blocks(self, n_characters: int) -> Iterator[pa.Table]:
         """The cells as they stand, with null for an empty one."""
         size = min(n_characters, max(1 << 21, 2048 * self._width))  # each piece costs some time per column
-        pieces = self._whole_rows(size)
-        while group := list(itertools.islice(pieces, n_characters // size)):
-            yield pa.concat_tables(on_threads(self._parsed, group))
+        pieces, lock = enumerate(self._whole_rows(size)), threading.Lock()
+
+        def parse_next(_: int) -> tuple[int, pa.Table] | None:
+            with lock:  # one thread reads while the others parse
+                found = next(pieces, None)
+            return found and (found[0], self._parsed(found[1]))
+
+        while tables := dict(filter(None, on_threads(parse_next, range(n_characters // size)))):
+            yield pa.concat_tables(tables[at] for at in sorted(tables))
 
     def _whole_rows(self, size: int) -> Iterator[str]:
         """Arrow lets an open quotation swallow the rows below it without a word, so they are checked."""

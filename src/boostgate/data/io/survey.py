@@ -47,7 +47,8 @@ class ColumnSurvey:
         texts, plain = cells.values, cells.plain
         n_values = len(texts) - texts.null_count
         if n_values and cells.codes is not None:
-            n_values = texts.is_valid().take(cells.codes).true_count
+            present = texts.take(cells.codes) if texts.null_count else cells.codes
+            n_values = len(present) - present.null_count
         is_ruled_out = self._symbol or (plain and plain.notations[0] == "." and self._options.decimal == ",")
         if n_values and plain and not is_ruled_out:
             self._add_plain(plain, n_values)

@@ -32,6 +32,7 @@ class DataShape:
     n_features: int
     n_categorical: int
     typical_weight: float = 1.0  # the geometric mean of weights whose mean is 1
+    minority_share: float = 0.5  # of two classes, the rarer one's share of the weight
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,24 @@ def test_workers_and_uneven_or_empty_partitions_do_not_change_the_model(client, 
     assert_same_model(model, fit_locally(frame, LABELS[objective], n_rounds=5))
 
 
+@pytest.mark.parametrize(
+    ("objective", "special", "n_bags"),
+    [("gamma", {"weight": "w", "group": "pair"}, 1), ("logistic", {}, 1), ("absolute", {}, 2)],
+)
+def test_the_cluster_chooses_the_same_rounds_and_bags(client, objective, special, n_bags):
+    frame = only(ROWS[:400].assign(pair=np.arange(400) % 200), LABELS[objective], *special.values())
+    arguments = {"booster": bg.GBTree(learning_rate=0.9, max_leaves=3), "n_rounds": None, "n_bags": n_bags}
+    fit_both(client, frame, LABELS[objective], objective=objective, **arguments, **special)
+
+
+def test_values_that_the_sample_misses_get_the_same_bins(client):
+    frame = pd.DataFrame({"rare": np.zeros(200_000)})
+    frame.loc[::5000, "rare"] = np.arange(40)
+    booster = bg.GBTree(max_leaves=40, min_samples_leaf=1, l2=0, split_noise=0)
+    model = fit_both(client, frame.assign(y=frame.rare + 0.5), "y", booster=booster, n_rounds=1)
+    assert len(set(model.predict(frame[::5000]).values)) == 40
+
+
 @pytest.mark.parametrize("objective", LABELS)
 def test_every_objective_with_weights_offsets_and_sampling(client, objective):
     special = {"weight": "w", "offset": "shift", "group": "query" if objective == "lambdarank" else None}

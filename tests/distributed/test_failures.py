@@ -46,9 +46,11 @@ def kill_after(round, client, member, delay=None):
     return kill
 
 
-@pytest.mark.parametrize(("member", "delay"), [(0, None), (1, 0.5)], ids=["coordinator", "other mid-round"])
-def test_training_goes_on_to_the_same_model(client, member, delay):
-    ours, theirs = bg.Evaluator(), bg.Evaluator()
+@pytest.mark.parametrize(
+    ("member", "delay", "n_bags"), [(0, None, 1), (1, 0.5, 2)], ids=["coordinator", "other mid-round"]
+)
+def test_training_goes_on_to_the_same_model(client, member, delay, n_bags):
+    ours, theirs, settings = bg.Evaluator(), bg.Evaluator(), SETTINGS | {"n_bags": n_bags}
     with pytest.warns(UserWarning, match="Training goes on from the last finished round"):
         model = bgd.train(
             client,
@@ -57,10 +59,10 @@ def test_training_goes_on_to_the_same_model(client, member, delay):
             eval_sets=[spread(client, VALID)],
             evaluator=ours,
             callbacks=[kill_after(3, client, member, delay)],
-            **SETTINGS,
+            **settings,
         )
     valid = bg.Dataset(VALID, "plan", "w")
-    assert_same_model(model, fit_locally(FRAME, "plan", eval_sets=[valid], evaluator=theirs, **SETTINGS))
+    assert_same_model(model, fit_locally(FRAME, "plan", eval_sets=[valid], evaluator=theirs, **settings))
     assert len(ours.history) == len(theirs.history)
     assert ours.best_value == pytest.approx(theirs.best_value, rel=1e-12)
 

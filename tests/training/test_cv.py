@@ -26,7 +26,7 @@ def test_scores_and_predictions_match_scikit_learn():
     assert (result.mean, result.std) == pytest.approx((np.mean(scores), np.std(scores)), rel=1e-4)
 
 
-def test_each_fold_stops_on_its_own_and_knows_every_class():
+def test_the_folds_stop_together_and_know_every_class():
     X, y = CASES["softmax"].data()
     labels = np.array(["low", "mid", "top", "once"])[np.append(y[1:, 0], 3).astype(int)]
     evaluator = bg.Evaluator(
@@ -39,6 +39,57 @@ def test_each_fold_stops_on_its_own_and_knows_every_class():
     assert result.to_frame()["n_rounds"].tolist() == [model.n_rounds for model in result.models]
     np.testing.assert_allclose(result.predictions.output.sum(axis=1), 1)
     assert repr(result).startswith("CVResult(mlogloss=")
+
+
+@pytest.mark.parametrize("period", [1, 3])
+def test_the_common_round_is_the_best_on_average_and_each_model_is_its_folds_own(period):
+    data, started = CASES["logistic"].dataset(), []
+    schedule = bg.callbacks.LearningRateSchedule(lambda round: 0.4 * 0.95**round)
+    schedule.on_start = started.append
+    stopping = bg.EarlyStoppingConfig(enabled=True, patience=2)
+    result = bg.cv(data, evaluator=bg.Evaluator("auc", period, stopping), callbacks=[schedule])
+    curves = np.array([history.curves()["valid", "auc"] for history in result.histories])
+    best = curves.mean(axis=0).argmax()
+    assert len(started) == 5
+    assert {model.n_rounds for model in result.models} == {best * period + 1}
+    for held, score in zip(result.held_out, result.scores, strict=True):
+        kept = np.setdiff1d(np.arange(data.n_rows), held)
+        alone = bg.train(data.take(kept), n_rounds=result.n_rounds, callbacks=[schedule])
+        np.testing.assert_array_equal(result.predictions.output[held], alone.predict(data.take(held)).output)
+        assert score == pytest.approx(
+            metrics.roc_auc_score(data.labels[held], result.predictions.values[held])
+        )
+
+
+def test_no_fold_goes_past_the_round_at_which_a_callback_stopped_one():
+    stops = iter([9, 4, 7])
+
+    class Stopper(bg.callbacks.Callback):
+        def on_start(self, progress):
+            self.last = next(stops)
+
+        def after_round(self, progress):
+            return progress.round == self.last
+
+    result = bg.cv(CASES["squared"].dataset(), n_folds=3, callbacks=[Stopper()], restore_best=False)
+    assert [model.n_rounds for model in result.models] == [5] * 3
+
+
+@pytest.mark.parametrize("kind", ["StratifiedKFold", "GroupKFold", "TimeSeriesSplit"])
+def test_a_scikit_learn_splitter_is_taken_as_it_is(kind):
+    labels, splitter = np.array(list("aabac" * 12)), getattr(model_selection, kind)(3)
+    groups = np.arange(60) % 7 if kind == "GroupKFold" else None
+    found = make_folds(dataset(labels), SOFTMAX, splitter, 5, 0, groups)
+    np.testing.assert_equal(found, list(splitter.split(labels, labels, groups)))
+
+
+def test_a_row_that_is_held_out_twice_gets_the_mean():
+    X, y = CASES["squared"].data()
+    splitter = model_selection.RepeatedKFold(n_splits=2, n_repeats=2, random_state=0)
+    result = bg.cv(bg.Dataset(X, y), folds=splitter, n_rounds=2, n_bags=2)
+    pairs = zip(result.models, result.held_out, strict=True)
+    own = [model.predict(X[:1]).values[0] for model, held in pairs if 0 in held]
+    assert result.predictions.values[0] == pytest.approx(sum(own) / 2)
 
 
 def test_ranking_is_validated_by_query():
@@ -90,6 +141,7 @@ def test_a_holdout_leaves_every_class_a_training_row():
         ({"n_folds": 11}, "Lower n_folds"),
         ({"folds": "stratifed"}, "stratified"),
         ({"folds": "grouped"}, "need groups"),
+        ({"folds": model_selection.GroupKFold(2)}, "Pass groups="),
         ({"folds": 3}, "list of"),
         ({"folds": [([0, 1], [1, 2])]}, "row 1"),
         ({"objective": "gamma"}, "row 0"),

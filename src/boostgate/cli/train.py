@@ -63,6 +63,7 @@ def command(**values: Any) -> int:
         "booster": flags.booster_for(start),
         "base_score": flags.value("base_score"),
         "positive_label": flags.positive_label,
+        "n_bags": flags.n_bags,
         "n_threads": flags.n_threads,
         "seed": flags.seed,
     }

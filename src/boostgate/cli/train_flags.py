@@ -101,6 +101,7 @@ _FLAGS = [
     *(_flag(f"--{name}", "VALUE", f"For {of}. {help}") for name, (of, help) in _OBJECTIVE_SETTINGS.items()),
     _flag("--metric", "NAME", "Repeatable; the first names the best round.", multiple=True),
     _flag("--n-rounds", "N", "Default: enough for the data.", type=int),
+    _flag("--n-bags", "N", "Average N fits on parts of the rows, as one model.", type=int, default=1),
     _flag("--eval-period", "N", "Evaluate every N rounds.", type=int, default=1),
     _flag("--early-stopping/--no-early-stopping", None, "Default: on, with validation rows.", default=None),
     _flag("--patience", "N", "Stop after N evaluations without a new best.", type=int),

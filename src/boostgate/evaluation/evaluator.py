@@ -165,6 +165,11 @@ class Evaluator:
             self._scorers[eval_set] = [eval_set._scorer(metric, like) for metric in self._metrics]
         return self._scorers[eval_set]
 
+    def _forget_scores(self) -> None:
+        """`reset`, but for the metrics that were chosen."""
+        self.history, self._best = History(), None
+        self._plateaus = [_Plateau() for _ in self._metrics]
+
     def _release(self) -> None:
         """Let go of the eval sets' data."""
         self._scorers: dict[EvalSet, list[Callable[[Predictions], float]]] = {}

@@ -167,6 +167,7 @@ class Fit:
             objective,
             booster=booster if self._start else self._paced(booster, data, task.objective),
             n_rounds=settings.get("n_estimators"),
+            n_bags=settings.get("n_bags", 1),
             eval_sets=watched,
             evaluator=self.evaluator,
             callbacks=[*self._callbacks, *([Log(period)] if period > 0 else ())],

@@ -97,6 +97,7 @@ class Parameters(BaseEstimator):
     objective: str | Objective | Callable[..., Any] | None = None
     booster: str | GBTree | GBLinear = "gbtree"
     n_estimators: int | None = None
+    n_bags: int = 1
     categorical_features: Sequence[str | int] | None = None
     early_stopping_rounds: int | None = None
     validation_fraction: float = 0.1

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -25,7 +26,8 @@ from boostgate.runtime.sums import exact_sum
 from boostgate.tree.grow.fixed_point import LEFT_OUT
 
 TRIAL_FOLDS = 5
-_BAG_FOLDS = 4
+# Bags differ mostly by their random splits. Leaving out more rows costs more than the variety gains.
+_BAG_FOLDS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +37,7 @@ class Bagging:
     n_units: int = 0  # the rows, or the groups if there are any
     seed: int = 0
     limits: np.ndarray | None = None  # (2, target columns): what the targets are clipped to
+    max_weight: float = math.inf  # of a row in a trial's score
 
     @property
     def n_copies(self) -> int:
@@ -53,7 +56,7 @@ class Bagging:
     def left_out(self, units: np.ndarray) -> list[np.ndarray]:
         """The rows that each copy does without: trial after trial, and within one, bag after bag."""
         bags = [np.zeros(0, np.int64)] * self.n_bags
-        if self.n_bags > 1 and self.n_units >= 2 * TRIAL_FOLDS:
+        if self.n_bags > 1 and self.n_units >= _BAG_FOLDS:
             for bag in range(self.n_bags):
                 folds = deal(units, _BAG_FOLDS, make_key(self.seed, "bags", bag // _BAG_FOLDS))
                 bags[bag] = np.flatnonzero(folds == bag % _BAG_FOLDS)
@@ -178,5 +181,6 @@ class BaggedRows:
         """Each trial's held-out rows; and for all of those, the starting margins and what a metric needs."""
         held_out, targets = self._bagging.held_out(self._units), self._targets
         rows, values = np.concatenate(held_out), targets.values
-        columns = values[:, 0] if values.shape[1] == 1 else values, targets.weights, targets.groups
+        weights = None if targets.weights is None else np.minimum(targets.weights, self._bagging.max_weight)
+        columns = values[:, 0] if values.shape[1] == 1 else values, weights, targets.groups
         return held_out, self._start.margins[0][:, rows], [None if c is None else c[rows] for c in columns]

@@ -19,7 +19,8 @@ from boostgate.objectives.base import Objective
 from boostgate.predictions import Predictions
 from boostgate.support.parameters import check_integer, checked_keywords
 from boostgate.training.callback import AnyCallback
-from boostgate.training.folds import make_folds
+from boostgate.training.fold_fits import FoldFit, common_rounds
+from boostgate.training.folds import Splitter, make_folds
 from boostgate.training.loop import Loop
 from boostgate.training.task import choose_task
 from boostgate.training.trainer import Trainer
@@ -36,7 +37,7 @@ class CVResult:
     histories: tuple[History, ...]
     results: tuple[RoundEvalResults, ...]
     held_out: tuple[np.ndarray, ...]
-    predictions: Predictions  # for each row, by the model that held it out; NaN if none did
+    predictions: Predictions  # for each row, the mean of the models that held it out; NaN if none did
 
     @property
     def metric(self) -> str:
@@ -57,7 +58,7 @@ class CVResult:
 
     @property
     def n_rounds(self) -> int:
-        """The median number of rounds of the models: a choice for a final fit on all the rows."""
+        """The number of rounds of the models: a choice for a final fit on all the rows."""
         return round(np.median([model.n_rounds for model in self.models]))
 
     def to_frame(self) -> pd.DataFrame:
@@ -78,10 +79,11 @@ def cv(
     objective: str | Objective | None = None,
     *,
     n_folds: int = 5,
-    folds: str | Iterable[tuple[Any, Any]] = "auto",
+    folds: str | Iterable[tuple[Any, Any]] | Splitter = "auto",
     groups: Any = None,
     booster: Booster | None = None,
     n_rounds: int | None = None,
+    n_bags: int = 1,
     evaluator: Evaluator | None = None,
     callbacks: Sequence[AnyCallback] | None = (),
     restore_best: bool = True,
@@ -92,9 +94,11 @@ def cv(
 ) -> CVResult:
     """Run `train` once for each fold, with the held-out rows as the eval set "valid".
 
-    `folds` is "random", "stratified", "grouped", "time" (each fold trains on all earlier rows), or a list of
-    (training rows, held-out rows). "auto" is grouped if there are groups, else stratified for classes.
-    `groups` takes the place of the dataset's own in forming folds.
+    All the models have the same rounds, chosen by the folds' mean score, so their predictions can be pooled.
+
+    `folds` is "random", "stratified", "grouped", "time" (each fold trains on all earlier rows), a list of
+    (training rows, held-out rows), or a scikit-learn splitter. "auto" is grouped if there are groups, else
+    stratified for classes. `groups` takes the place of the dataset's own in forming folds.
     """
     loop = Loop(n_rounds, evaluator, callbacks, restore_best)
     if n_rounds == 0:
@@ -103,25 +107,29 @@ def cv(
     task.targets(data)  # so that an error names the user's own rows
     splits = make_folds(data, task.objective, folds, n_folds, check_integer("seed", seed, 0), groups)
     settings: dict[str, Any] = {"booster": booster, "base_score": base_score, "classes": task.classes}
-    settings |= {"positive_label": positive_label, "n_threads": n_threads, "seed": seed}
-    models, histories, results, parts = [], [], [], []
+    settings |= {"positive_label": positive_label, "n_bags": n_bags, "n_threads": n_threads, "seed": seed}
+    fits = []
     for number, (kept, held) in enumerate(splits):
         valid = EvalSet(data.take(held), "valid")
         try:
-            model = loop.run(Trainer(data._subset(kept), task.objective, eval_sets=[valid], **settings))
+            trainer = Trainer(data._subset(kept), task.objective, eval_sets=[valid], **settings)
+            fits.append(FoldFit(trainer, loop))
         except DataError as error:
             raise DataError(f"Fold {number}: {error}") from None
-        models.append(model)
-        histories.append(loop.evaluator.history)
-        results.append((restore_best and loop.evaluator.best_results) or loop.evaluator.history[-1])
-        parts.append(model.predict(valid.dataset, n_threads=n_threads))
-    held_out = tuple(held for _, held in splits)
-    predictions = _gathered(parts, held_out, data.n_rows)
-    return CVResult(tuple(models), tuple(histories), tuple(results), held_out, predictions)
+    best, last = common_rounds(fits, loop)
+    chosen, held_out = best if restore_best and best is not None else last, tuple(held for _, held in splits)
+    models = tuple(fit.model(chosen) for fit in fits)
+    parts = [
+        m.predict(data.take(held), n_threads=n_threads) for m, held in zip(models, held_out, strict=True)
+    ]
+    histories = tuple(fit.history(best, last) for fit in fits)
+    results = tuple(fit.results(chosen) for fit in fits)
+    return CVResult(models, histories, results, held_out, _gathered(parts, held_out, data.n_rows))
 
 
 def _gathered(parts: Sequence[Predictions], held_out: Sequence[np.ndarray], n_rows: int) -> Predictions:
-    output = np.full((n_rows, parts[0].output.shape[1]), np.nan)
+    totals, counts = np.zeros((n_rows, parts[0].output.shape[1])), np.zeros((n_rows, 1))
     for part, rows in zip(parts, held_out, strict=True):
-        output[rows] = part.output
-    return Predictions(parts[0].kind, output)
+        totals[rows] += part.output
+        counts[rows] += 1
+    return Predictions(parts[0].kind, totals / np.where(counts > 0, counts, np.nan))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -22,18 +22,27 @@ METHODS = ("auto", "random", "stratified", "grouped", "time")
 _STRATA = 10  # for a quantity
 
 
+@runtime_checkable
+class Splitter(Protocol):
+    """Such as scikit-learn's."""
+
+    def split(self, X: Any, y: Any, groups: Any) -> Any: ...
+
+
 def make_folds(
     data: Dataset, objective: Objective, folds: Any, n_folds: int, seed: int, groups: Any = None
 ) -> list[Split]:
-    """`folds` names a method, or lists (training rows, held-out rows). Rows of weight 0 are in neither."""
+    """`folds` names a method, whose folds omit rows of weight 0; or it makes or lists the splits itself."""
     labels_of(data)
+    codes = data.groups if groups is None else read_groups(groups, data.n_rows)
     if not isinstance(folds, str):
-        return _given_folds(data, folds)
+        return _given_folds(
+            data, _ask(folds, data, objective, codes) if isinstance(folds, Splitter) else folds
+        )
     check_choice("folds", folds, METHODS)
     check_integer("n_folds", n_folds, 2)
     if groups is not None and folds in ("random", "stratified"):
         raise ParameterError(f"folds={folds!r} ignores groups. Use 'grouped' or 'time', or leave groups out.")
-    codes = data.groups if groups is None else read_groups(groups, data.n_rows)
     rows = _counted_rows(data)
     if folds == "time":
         blocks = _time_blocks(np.arange(len(rows)) if codes is None else codes[rows], n_folds + 1)
@@ -116,6 +125,15 @@ def _require_units(n_units: int, n_needed: int) -> None:
         )
 
 
+def _ask(splitter: Splitter, data: Dataset, objective: Objective, groups: np.ndarray | None) -> list[Any]:
+    labels = _class_codes(labels_of(data)).astype(np.int64) if _has_classes(data, objective) else data.labels
+    try:
+        return list(splitter.split(np.zeros((data.n_rows, 1)), labels, groups))
+    except (TypeError, ValueError) as error:
+        cure = " Pass groups= to cv." if groups is None and "groups" in str(error) else ""
+        raise ParameterError(f"{splitter!r} can't split these rows: {error}{cure}") from error
+
+
 def _given_folds(data: Dataset, folds: Any) -> list[Split]:
     every = np.arange(data.n_rows)
     try:
@@ -124,7 +142,8 @@ def _given_folds(data: Dataset, folds: Any) -> list[Split]:
         splits = []
     if not splits:
         raise ParameterError(
-            f"folds is one of {', '.join(METHODS)}, or a list of (training rows, held-out rows) as positions."
+            f"folds is one of {', '.join(METHODS)}, a scikit-learn splitter, "
+            "or a list of (training rows, held-out rows) as positions."
         )
     for number, (kept, held) in enumerate(splits):
         if len(shared := np.intersect1d(kept, held)):

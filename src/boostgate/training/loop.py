@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, assert_never
 
 from boostgate.data.dataset import Dataset, as_list
@@ -16,6 +16,7 @@ from boostgate.evaluation.sets import EvalSet
 from boostgate.learning import Booster
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
+from boostgate.predictions import Predictions
 from boostgate.support.parameters import check_integer, checked_keywords
 from boostgate.training.callback import AnyCallback, Callback, FunctionCallback, Progress
 from boostgate.training.round_search import choose_rounds
@@ -100,7 +101,9 @@ class Loop:
         self._callbacks = _as_callbacks(callbacks)
         self._restore_best = restore_best
 
-    def run(self, trainer: Stepper) -> Model:
+    def run(self, trainer: Stepper, observer: Callable[[Progress], None] | None = None) -> Model:
+        """`observer` sees each round just before the callbacks do."""
+        self._observer, self.was_stopped_by_callback = observer, False
         self._start(trainer)
         try:
             with contextlib.ExitStack() as stack:
@@ -158,14 +161,14 @@ class Loop:
     def _evaluate(self, round: int, force: bool) -> EvalAction:
         if not (force or (self._has_eval_set and self.evaluator._is_due(round))):
             return Skip()
-        trainer = self._progress.trainer
-        if self._n_rounds is None:  # before scoring, so that a score is that of the model which is returned
+        predictions = self.predictions(self._progress.trainer)
+        return self.evaluator.evaluate(round, predictions, force=True) if predictions else Skip()
+
+    def predictions(self, trainer: Stepper) -> list[tuple[Predictions, EvalSet]]:
+        """Those of the model as it would be returned now, so that its score is the one that is reported."""
+        if self._n_rounds is None:
             trainer._match_total()
-        return (
-            self.evaluator.evaluate(round, trainer.predictions(), force=True)
-            if self._has_eval_set
-            else Skip()
-        )
+        return trainer.predictions()
 
     def _obey(self, round: int, action: EvalAction) -> bool:
         """Act on the evaluator's word and tell the callbacks. Returns whether to stop."""
@@ -174,7 +177,7 @@ class Loop:
             case Skip():
                 pass
             case Continue():
-                stop = self._has_stalled(round)
+                stop = self.has_stalled(round)
             case NewBest():
                 self._best = self._progress.trainer.checkpoint() if self._restore_best else None
             case Stop():
@@ -182,10 +185,13 @@ class Loop:
             case _:
                 assert_never(action)
         self._progress = self._at(round, action)
+        if self._observer is not None:
+            self._observer(self._progress)
         requests = [callback.after_round(self._progress) for callback in self._callbacks]
+        self.was_stopped_by_callback |= any(requests)
         return stop or any(requests)
 
-    def _has_stalled(self, round: int) -> bool:
+    def has_stalled(self, round: int) -> bool:
         evaluator = self.evaluator
         if self._n_rounds is not None or evaluator._stopping_was_given:
             return False

@@ -20,16 +20,17 @@ from boostgate.training.stepper import Stepper
 from boostgate.tree import defaults
 
 _MIN_ROWS = 50
-_WANTED_ROWS = 1500  # to score on; smaller data gets more trials
+_WANTED_ROWS, _MAX_TRIALS = 1200, 4  # to score on; smaller data gets more trials
 _ROWS_OF_A_GROUP = 10  # more than these add little to what the group says
 _MAX_TRIAL_BAGS = 4
+_MAX_WEIGHT = 100  # times the typical one
 _SPEED_UP, _TRIAL_RATES = 3, (0.1, 0.3)
-_CHECK_GROWTH = 1.12
+_CHECK_GROWTH, _ROUNDS_PER_DOUBLING = 1.12, 100
 # Trials end once the last third of their rounds gained less than this share of the loss, or of all the gain.
 _PATIENCE, _TOLERANCE, _MIN_DISTANCE = 1.5, 0.002, 3.0
 _STRETCH = 1.35  # the fit has more rows than a trial, and takes smaller steps
-_FEWEST_ROUNDS, _MOST_ROUNDS = 50, 800  # beyond these an automatic learning rate gives way
-_SCALES = 0.95 ** np.arange(16)
+_FEWEST_ROUNDS, _MOST_ROUNDS = 50, 1600  # beyond these an automatic learning rate gives way
+_SCALES = [round(0.95**step, 3) for step in range(16)]
 _MIN_SCALE_GAIN = 0.003
 
 
@@ -64,9 +65,14 @@ def _trial_bagging(trainer: Stepper) -> Bagging | None:
     if (n_units := max(trainer._gather(BaggedRows.count_units))) < 2:
         return None
     n_rows = min(_effective_rows(trainer), _ROWS_OF_A_GROUP * n_units)
-    n_trials = min(math.ceil(_WANTED_ROWS * TRIAL_FOLDS / max(n_rows, 1)), TRIAL_FOLDS, n_units)
+    n_trials = min(math.ceil(_WANTED_ROWS * TRIAL_FOLDS / max(n_rows, 1)), _MAX_TRIALS, n_units)
     n_bags = min(trainer._bagging.n_bags, _MAX_TRIAL_BAGS)
-    return Bagging(n_bags, n_trials, n_units, plan.seed, _target_limits(trainer))
+    if plan.objective.task_kind != TaskKind.REGRESSION:
+        return Bagging(n_bags, n_trials, n_units, plan.seed)
+    # One wild target, or one row with most of the weight, would end the trials at once.
+    return Bagging(
+        n_bags, n_trials, n_units, plan.seed, _target_limits(trainer), _MAX_WEIGHT * plan.shape.typical_weight
+    )
 
 
 def _effective_rows(trainer: Stepper) -> float:
@@ -79,10 +85,8 @@ def _effective_rows(trainer: Stepper) -> float:
     return n_rows * min(1.0, 10 * float((base.output * (1 - base.output)).sum()))
 
 
-def _target_limits(trainer: Stepper) -> np.ndarray | None:
-    """Bounds far outside the bulk of the targets. One wild row would otherwise end the trials at once."""
-    if trainer.objective.task_kind != TaskKind.REGRESSION:
-        return None
+def _target_limits(trainer: Stepper) -> np.ndarray:
+    """Bounds far outside the bulk of the targets."""
     count = 1 + math.isqrt(trainer._plan.shape.n_rows) // 2
     extremes = np.sort(np.concatenate(trainer._gather(BaggedRows.extreme_targets, count)), axis=0)
     low, high = extremes[count - 1], extremes[-count]
@@ -99,22 +103,28 @@ def _best_check(trainer: Stepper, deadline: float) -> _Check | None:
         return None
     if not math.isfinite(checks[0].loss):
         return None
-    rate = max(trainer.learning_rate, float(np.clip(_SPEED_UP * trainer.learning_rate, *_TRIAL_RATES)))
     n_scales, coolest = 3 if metric.name in ("logloss", "mlogloss") else 1, 0
-    n_rounds = 0
-    while n_rounds == 0 or (not _have_settled(checks) and time.monotonic() < deadline):
-        for _ in range(math.ceil(n_rounds * (_CHECK_GROWTH - 1)) or 1):
-            trainer._learner.step(rate)
-            n_rounds += 1
+    while len(checks) == 1 or (not _have_settled(checks) and time.monotonic() < deadline):
+        distance = _go_on(trainer, checks[-1].distance)
         # The longer the trees fit, the more they need cooling, so the best scale only moves one way.
-        scales = list(dict.fromkeys([1.0, *_SCALES[coolest : coolest + n_scales].tolist()]))
+        scales = list(dict.fromkeys([1.0, *_SCALES[coolest : coolest + n_scales]]))
         losses = _losses(trainer, metric, scales)
-        checks += [_Check(loss, n_rounds * rate, scale) for loss, scale in zip(losses, scales, strict=True)]
-        coolest = max(coolest, _SCALES.tolist().index(scales[int(np.argmin(losses))]))
+        checks += [_Check(loss, distance, scale) for loss, scale in zip(losses, scales, strict=True)]
+        coolest = max(coolest, _SCALES.index(scales[int(np.argmin(losses))]))
     # Of equals the longest, as a metric that counts errors can't see the margins still improve.
     ranked = sorted(checks[1:], key=lambda check: (check.loss, -check.distance))
     plain = next(check for check in ranked if check.scale == 1)
     return ranked[0] if ranked[0].loss < plain.loss * (1 - _MIN_SCALE_GAIN) else plain
+
+
+def _go_on(trainer: Stepper, distance: float) -> float:
+    """Boost to the next check, in steps that grow with the distance. Returns the new one."""
+    wanted = max(_SPEED_UP * trainer.learning_rate, distance / _ROUNDS_PER_DOUBLING)
+    rate = max(trainer.learning_rate, float(np.clip(wanted, *_TRIAL_RATES)))
+    n_rounds = max(1, math.ceil(distance * (_CHECK_GROWTH - 1) / rate))
+    for _ in range(n_rounds):
+        trainer._learner.step(rate)
+    return distance + n_rounds * rate
 
 
 def _losses(trainer: Stepper, metric: Metric, scales: list[float]) -> list[float]:

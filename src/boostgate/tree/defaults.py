@@ -22,22 +22,24 @@ def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dic
     is_unsampled = given.get("subsample") == 1 and given.get("colsample_node") == 1
     # Where a few rows hold most of the weight, penalties sized for the mean would freeze all the others.
     row = float(f"{_clip(2 * shape.typical_weight, 1e-9, 1):.1g}")
+    # A tree learns from its class's rows. Where those are a sliver of all, count in them.
+    density = float(f"{_clip(10 * shape.minority_share, 1e-6, 1):.2g}")
+    # Among very many classes each tree has little to go on, and can afford neither chance nor thin leaves.
+    crowded = _clip(math.log(objective.n_outputs / 32, 3), 0, 1) if is_multiclass else 0
+    leaves = 2 - crowded if is_multiclass else 0.5 if objective._has_noisy_targets() else 1
+    columns = _clip(4 / shape.n_features, 0.5 + crowded / 2, 1)
     return {
         "learning_rate": round(_clip(0.035 * thousands**0.2, 0.03, 0.15) * (1.5 if is_multiclass else 1), 3),
-        "max_leaves": _max_leaves(
-            given, thousands, 2 if is_multiclass else 0.5 if objective._has_noisy_targets() else 1
-        ),
+        "max_leaves": _max_leaves(given, thousands * density, leaves),
         "min_samples_leaf": _min_samples_leaf(shape.n_rows, objective),
-        "min_child_weight": 1e-3 * row,
+        "min_child_weight": round(1e-3 + 0.3 * crowded, 3) * row,
         # Each of many classes has small hessians; a larger penalty would take thousands of rounds to undo.
-        "l2": min(0.05 if is_multiclass else 1.0, shape.n_rows / 200) * row,
+        "l2": min(round(0.05 + 0.45 * crowded, 2) if is_multiclass else 1.0, shape.n_rows / 200) * row,
         # Who sets l2 has said how leaves are to shrink, and who turns sampling off wants no randomness.
-        "smoothing": 0.0 if "l2" in given else min(20.0, shape.n_rows / 30) * row,
-        "split_noise": 0.0 if is_unsampled else min(2.0, shape.n_rows / 100),
+        "smoothing": 0.0 if "l2" in given else min(20 / density, shape.n_rows / 30) * row,
+        "split_noise": 0.0 if is_unsampled else min(round(2.0 - 2 * crowded, 2), shape.n_rows / 100),
         "subsample": 0.3 if given["sampling"] == "goss" else 1.0,
-        "colsample_node": 1.0
-        if given["colsample_tree"] < 1
-        else round(_clip(4 / shape.n_features, 0.5, 1), 2),
+        "colsample_node": 1.0 if given["colsample_tree"] < 1 else round(columns, 2),
         "category_smoothing": min(30.0, shape.n_rows / 30) * row,
         "category_penalty": 1.0,
     } | given

@@ -1,0 +1,145 @@
+"""Fits that choose their own rounds, bags, and the final corrections. All data is synthetic."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import boostgate as bg
+from boostgate.training import round_search
+from boostgate.training.bags import Bagging, deal
+
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(600, 3))
+SIGNAL, NOISE = X[:, 0] * X[:, 1] + X[:, 2], RNG.normal(size=600)
+COSTS = np.exp(SIGNAL / 2 + NOISE)
+
+
+def distance(model):
+    return model.n_rounds * model.booster.learning_rate
+
+
+def root_covers(model):
+    return model.trees_frame().query("node == 0")["cover"]
+
+
+def test_a_bare_fit_goes_as_far_as_the_signal_and_uses_all_rows():
+    noise, noisy, precise = (bg.train(bg.Dataset(X, y)) for y in (NOISE, SIGNAL + NOISE, SIGNAL + NOISE / 5))
+    assert 4 * distance(noise) < distance(noisy) < distance(precise) / 2
+    assert set(root_covers(noisy)) == {len(X)}
+    again = bg.train(bg.Dataset(X, SIGNAL + NOISE), booster=noisy.booster, n_rounds=noisy.n_rounds)
+    assert again.predict(X) == noisy.predict(X)
+
+
+def test_a_given_rate_stays_and_callbacks_see_only_the_final_fit():
+    seen, booster = [], bg.GBTree(learning_rate=0.25)
+    model = bg.train(bg.Dataset(X, NOISE), booster=booster, callbacks=[lambda at: seen.append(at.round)])
+    assert (model.booster.learning_rate, seen) == (0.25, list(range(model.n_rounds)))
+
+
+def test_groups_stay_whole_so_that_their_copies_are_not_taken_for_signal():
+    groups = np.arange(600) % 100
+    apart, whole = (bg.train(bg.Dataset(X[groups], NOISE[groups], group=own)) for own in (None, groups))
+    assert 10 * distance(whole) < distance(apart)
+
+
+@pytest.mark.parametrize("n_bags", [1, 3])
+def test_neither_threads_nor_rows_of_weight_zero_change_the_choice(n_bags):
+    y, groups = SIGNAL + 3 * NOISE > 0, np.arange(600) // 2
+    kept = groups % 7 > 0
+    ours = bg.train(bg.Dataset(X, y, 2.0 * kept, groups), n_bags=n_bags, n_threads=2)
+    theirs = bg.train(bg.Dataset(X[kept], y[kept], group=groups[kept]), n_bags=n_bags, n_threads=1)
+    assert ours.predict(X) == theirs.predict(X)
+
+
+def test_rows_that_can_not_be_held_out_or_scored_get_the_rule_of_thumb():
+    class Unscored(bg.objectives.Squared):
+        default_metric = "mlogloss"
+
+    assert distance(bg.train(bg.Dataset(X[:30], NOISE[:30]))) == pytest.approx(8, abs=0.1)
+    assert distance(bg.train(bg.Dataset(X, NOISE, group=np.zeros(600)))) == pytest.approx(8, abs=0.1)
+    assert distance(bg.train(bg.Dataset(X, NOISE), Unscored())) == pytest.approx(8, abs=0.1)
+
+
+def test_a_time_limit_covers_the_trials(monkeypatch):
+    checks, losses = [], round_search._losses
+    monkeypatch.setattr(round_search, "_losses", lambda *given: checks.append(given) or losses(*given))
+    model = bg.train(bg.Dataset(X, SIGNAL), callbacks=[bg.callbacks.TimeLimit(0)])
+    assert (len(checks), model.n_rounds) == (2, 1)
+
+
+def test_a_temperature_scales_the_new_trees_only():
+    data = bg.Dataset(X, SIGNAL > 0)
+    trainer = bg.Trainer(data, init_model=(start := bg.train(data, n_rounds=3)))
+    trainer._settle(trainer.learning_rate, 0.5)
+    trainer.step()
+    before, plain = start.predict_raw(X).values, bg.train(data, n_rounds=4).predict_raw(X).values
+    np.testing.assert_allclose(trainer.model().predict_raw(X).values, (before + plain) / 2)
+
+
+@pytest.mark.parametrize("objective", ["gamma", "tweedie", "poisson"])
+@pytest.mark.parametrize("n_bags", [1, 2])
+def test_log_links_match_the_training_total_and_report_the_returned_model(objective, n_bags):
+    weights, offsets = 1 + (X[:, 0] > 0), X[:, 1] / 10
+    data = bg.Dataset(X, COSTS, weights, offset=offsets)
+    train, valid, evaluator = data.take(slice(400)), data.take(slice(400, None)), bg.Evaluator("rmse")
+    fit = {"booster": bg.GBTree(learning_rate=0.2), "n_bags": n_bags}
+    watched = bg.train(train, objective, eval_sets=[valid], evaluator=evaluator, **fit)
+    for model in (watched, bg.train(train, objective, **fit)):
+        assert model.predict(train).values @ train.weights == pytest.approx(train.labels @ train.weights)
+    errors = watched.predict(valid).values - valid.labels
+    assert evaluator.best_value == pytest.approx(np.average(errors**2, weights=valid.weights) ** 0.5)
+    fixed = bg.train(train, objective, n_rounds=watched.n_rounds, **fit)
+    earlier = watched.n_rounds - 1
+    assert fixed.first_rounds(earlier).predict(train) == watched.first_rounds(earlier).predict(train)
+    assert fixed.predict(train) != watched.predict(train)
+
+
+@pytest.mark.parametrize(
+    ("objective", "y", "settings"),
+    [
+        ("squared", SIGNAL, {"sampling": "goss"}),
+        (bg.objectives.Quantile([0.2, 0.8]), SIGNAL, {"subsample": 0.8}),
+        ("softmax", np.digitize(SIGNAL, [-1, 1]), {}),
+    ],
+)
+def test_bags_make_one_ordinary_model(objective, y, settings, tmp_path):
+    data, booster = bg.Dataset(X, y), bg.GBTree(**settings)
+    start = bg.train(data, objective, booster=booster, n_rounds=2)
+    trainer = bg.Trainer(data, init_model=start, n_bags=4, eval_sets=[data])
+    for _ in range(3):
+        ((watched, _),) = trainer.step()
+    trainer.model().save(tmp_path / "model.bgm")
+    model = bg.load(tmp_path / "model.bgm")
+    assert model.n_rounds == 5
+    assert model.first_rounds(2).predict(X) == start.predict(X)
+    assert len(root_covers(model)) == (2 + 3 * 4) * len(model.base_margin)
+    np.testing.assert_allclose(model.predict(X).output, watched.output, atol=1e-12)
+    np.testing.assert_allclose(model.shap_values(X).sum(axis=2), model.predict_raw(X).output, atol=1e-9)
+
+
+def test_a_bag_never_learns_from_the_rows_that_it_leaves_out():
+    def first_bag(y):
+        booster = bg.GBTree(smoothing=0, split_noise=0)
+        model = bg.train(bg.Dataset(X, y), "squared", booster=booster, n_bags=4, n_rounds=3, base_score=0)
+        return model.trees_frame().query("tree % 4 == 0")[["threshold", "value"]]
+
+    changed, left_out = SIGNAL.copy(), Bagging(4, n_units=600).left_out(np.arange(600))[0]
+    changed[left_out] *= -1
+    assert len(left_out) == 30
+    np.testing.assert_allclose(first_bag(changed), first_bag(SIGNAL), atol=1e-9)
+
+
+@given(st.integers(1, 200), st.integers(2, 5), st.integers(0, 2**63 - 1))
+def test_units_are_dealt_evenly_wherever_they_are_held(n_units, n_folds, key):
+    folds = deal(np.arange(n_units), n_folds, key)
+    assert np.ptp(np.bincount(folds, minlength=n_folds)) <= 1
+    np.testing.assert_array_equal(deal(np.arange(n_units)[::-3], n_folds, key), folds[::-3])
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"n_bags": 0}, {"n_bags": 1.5}, {"n_bags": 2, "booster": bg.GBLinear()}]
+)
+def test_bags_that_make_no_sense_are_refused(arguments):
+    with pytest.raises(bg.ParameterError, match="n_bags"):
+        bg.train(bg.Dataset(X, SIGNAL), **arguments)

@@ -6,7 +6,7 @@ export MLFLOW_DISABLE_TELEMETRY := true
 # The tests start many processes, which should not each parse the package.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test programs kernels test-kernels test-versions lint bench
+.PHONY: demo test programs kernels signatures wheel test-kernels test-versions lint bench
 
 demo: .venv/.ready
 	$(BIN)/boostgate demo
@@ -19,6 +19,14 @@ programs:
 
 kernels: .venv/.ready
 	$(BIN)/boostgate compile
+
+# After a kernel was added, or its arguments have changed.
+signatures: .venv/.ready
+	$(BIN)/python -m tests.runtime.signatures
+
+# A wheel for this version of Python, with the kernels of both CPU levels, in dist/.
+wheel: | $(UV)
+	BOOSTGATE_LEVELS=v3,v4 $(UV) build --wheel
 
 test-kernels: .venv/.ready
 	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic $(BIN)/pytest -q $(KERNEL_TESTS)

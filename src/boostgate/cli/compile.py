@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import time
 
 import click
@@ -12,22 +11,17 @@ from boostgate.errors import BoostgateError
 
 @click.command("compile")
 def command() -> None:
-    """Compile all kernels for this CPU now, so that no later run waits for them. For container images.
+    """Compile all kernels that the package lacks for this CPU, so that no later run waits for them.
 
     They are kept in NUMBA_CACHE_DIR if that is set, else beside the package, else in the user's cache folder.
     """
-    from boostgate.replay.judge import curves
-    from boostgate.runtime.cache import cache_folders
-    from boostgate.training.warm_up import warm_up
+    from boostgate.runtime.cache import BUILT, cache_folders, usable_levels
+    from boostgate.runtime.precompile import compile_all
 
     start = time.perf_counter()
-    warm_up()
-    curves.warm_up()
-    if importlib.util.find_spec("distributed"):
-        from boostgate.distributed.warm_up import warm_up as warm_up_workers
-
-        warm_up_workers()
-    filled = [folder for folder in cache_folders() if any(folder.glob("*.nbc"))]
+    compile_all()
+    folders = [BUILT] * bool(usable_levels()) + cache_folders()
+    filled = [folder for folder in folders if any(folder.glob("*.nbc"))]
     if not filled:
         raise BoostgateError(
             f"Can't write to {cache_folders()[-1]}. Set NUMBA_CACHE_DIR to a folder of yours."

@@ -119,3 +119,46 @@ class AveragePrecision(CurveMetric):
 
     name = "average_precision"
     _area = 1
+
+
+@bare_kernel
+def add_influences(
+    scores: np.ndarray,
+    order: np.ndarray,
+    positive: np.ndarray,
+    weights: np.ndarray,
+    totals: tuple[float, float],
+    area: float,
+    is_roc: bool,
+    influences: np.ndarray,
+    shares: np.ndarray,
+) -> None:
+    """An influence is a row's weight times the area's derivative by it. `order` sorts NaN-free `scores`."""
+    all_positive, all_negative = totals
+    positive_below = negative_below = gains = dilutions = 0.0
+    start = 0
+    while start < len(order):
+        stop, tied_positive, tied_negative = start, 0.0, 0.0
+        while stop < len(order) and scores[order[stop]] == scores[order[start]]:
+            weight = weights[order[stop]] if len(weights) else 1.0
+            tied_positive += weight * positive[order[stop]]
+            tied_negative += weight * (1.0 - positive[order[stop]])
+            stop += 1
+        if is_roc:
+            if_positive = ((negative_below + tied_negative / 2) / all_negative - area) / all_positive
+            if_negative = (1 - (positive_below + tied_positive / 2) / all_positive - area) / all_negative
+        else:  # a row also changes the precision at every positive row that scores no higher
+            hits = max(all_positive - positive_below, tied_positive)
+            flagged = hits + max(all_negative - negative_below, tied_negative)
+            gains += tied_positive / flagged
+            dilutions += tied_positive / flagged * hits / flagged
+            if_positive = (hits / flagged - area + gains - dilutions) / all_positive
+            if_negative = -dilutions / all_positive
+        for row in order[start:stop]:
+            weight = weights[row] if len(weights) else 1.0
+            as_positive, as_negative = weight * positive[row], weight * (1.0 - positive[row])
+            influences[row] += as_positive * if_positive + as_negative * if_negative
+            shares[row] += (as_positive / all_positive + as_negative / all_negative) / 2
+        positive_below += tied_positive
+        negative_below += tied_negative
+        start = stop

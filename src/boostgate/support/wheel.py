@@ -9,6 +9,9 @@ import zipfile
 from pathlib import Path
 
 _PACKAGE = Path(__file__).parent.parent
+_PREDICTING = tuple(
+    f"boostgate.{name}." for name in ("tree.predict", "tree.cut_index", "objectives", "linear.weights")
+)
 _WHEEL = b"Wheel-Version: 1.0\nGenerator: boostgate\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 
 
@@ -18,7 +21,7 @@ def write_wheel(folder: Path) -> Path:
     files = {
         path.relative_to(_PACKAGE.parent).as_posix(): path.read_bytes()
         for path in sorted(_PACKAGE.rglob("*"))
-        if path.is_file() and "__pycache__" not in path.parts
+        if path.is_file() and "__pycache__" not in path.parts and _serves(path)
     }
     for name in ("METADATA", "entry_points.txt", "licenses/LICENSE"):
         if (text := installed.read_text(name)) is not None:
@@ -33,6 +36,11 @@ def write_wheel(folder: Path) -> Path:
         for name, content in files.items():
             wheel.writestr(name, content)
     return path
+
+
+def _serves(path: Path) -> bool:
+    """Of the built kernels, which take megabytes, a stored model needs only those that predict."""
+    return path.suffix != ".nbc" or path.name.startswith(_PREDICTING)
 
 
 def _digest(content: bytes) -> str:

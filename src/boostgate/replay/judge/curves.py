@@ -6,58 +6,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from boostgate.metrics.curves import AUC, CurveMetric
+from boostgate.metrics.curves import AUC, CurveMetric, add_influences
 from boostgate.metrics.truth import Truth, frozen, read_truth
 from boostgate.predictions import PredictionKind
 from boostgate.replay.judge.intervals import Estimate
 from boostgate.replay.judge.jackknife import Grouping, Jackknife, picked
-from boostgate.runtime.jit import bare_kernel
 
 # A model's kind of prediction, and how to load its outputs: they are large, so one is held at a time.
 ScoredModel = tuple[PredictionKind, Callable[[], np.ndarray]]
-
-
-@bare_kernel
-def _add_influences(
-    scores: np.ndarray,
-    order: np.ndarray,
-    positive: np.ndarray,
-    weights: np.ndarray,
-    totals: tuple[float, float],
-    area: float,
-    is_roc: bool,
-    influences: np.ndarray,
-    shares: np.ndarray,
-) -> None:
-    """An influence is a row's weight times the area's derivative by it. `order` sorts NaN-free `scores`."""
-    all_positive, all_negative = totals
-    positive_below = negative_below = gains = dilutions = 0.0
-    start = 0
-    while start < len(order):
-        stop, tied_positive, tied_negative = start, 0.0, 0.0
-        while stop < len(order) and scores[order[stop]] == scores[order[start]]:
-            weight = weights[order[stop]] if len(weights) else 1.0
-            tied_positive += weight * positive[order[stop]]
-            tied_negative += weight * (1.0 - positive[order[stop]])
-            stop += 1
-        if is_roc:
-            if_positive = ((negative_below + tied_negative / 2) / all_negative - area) / all_positive
-            if_negative = (1 - (positive_below + tied_positive / 2) / all_positive - area) / all_negative
-        else:  # a row also changes the precision at every positive row that scores no higher
-            hits = max(all_positive - positive_below, tied_positive)
-            flagged = hits + max(all_negative - negative_below, tied_negative)
-            gains += tied_positive / flagged
-            dilutions += tied_positive / flagged * hits / flagged
-            if_positive = (hits / flagged - area + gains - dilutions) / all_positive
-            if_negative = -dilutions / all_positive
-        for row in order[start:stop]:
-            weight = weights[row] if len(weights) else 1.0
-            as_positive, as_negative = weight * positive[row], weight * (1.0 - positive[row])
-            influences[row] += as_positive * if_positive + as_negative * if_negative
-            shares[row] += (as_positive / all_positive + as_negative / all_negative) / 2
-        positive_below += tied_positive
-        negative_below += tied_negative
-        start = stop
 
 
 def _one_level(
@@ -79,7 +35,7 @@ def _one_level(
         all_positive = float((positive * truth.weights).sum() if len(truth.weights) else positive.sum())
         totals = all_positive, max(truth.total_weight - all_positive, 1e-16 * all_positive)
         is_roc = isinstance(metric, AUC)
-        _add_influences(
+        add_influences(
             scores, scores.argsort(), positive, truth.weights, totals, areas[-1], is_roc, influences, shares
         )
         support = min(support, int(np.count_nonzero(positive)), int(np.count_nonzero(positive != 1)))
@@ -126,9 +82,3 @@ def estimate_curves(
 
 def _subset(truth: Truth, rows: np.ndarray) -> Truth:
     return read_truth("", truth.columns[:, rows].T, truth.weights[rows] if len(truth.weights) else None)
-
-
-def warm_up() -> None:
-    """Compile the kernel."""
-    labels, scratch = np.array([0.0, 1.0]), np.zeros((2, 2), np.float32)
-    _one_level(AUC(), PredictionKind.MARGIN, labels[:, None], read_truth("", labels, None), *scratch)

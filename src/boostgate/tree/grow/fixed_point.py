@@ -195,7 +195,7 @@ def _choose_scale(counts: np.ndarray, n_rows: int, n_outliers: int, scale: Any) 
 
 
 @inline
-def _rounded(value: np.float32, key: int, index: int) -> int:
+def _rounded(value: np.float32, key: int, index: int) -> Any:
     step = np.float32(2.0**-10)  # coarse enough that adding it to an integer under 8,192 never rounds up
     lift = np.float32(1 << _VALUE_BITS)  # a cast rounds positive numbers down, and vectorises
     chance = np.float32(np.int32(quick_bits(key, index) >> 22)) * step

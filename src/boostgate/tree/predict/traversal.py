@@ -50,7 +50,7 @@ def lay_out(forest: TreeArrays) -> np.ndarray:
     leaves["node"] = (np.arange(len(is_split)) - forest.per_node(forest.tree_starts[:-1]))[~is_split]
     trees = np.column_stack((links[forest.tree_starts[:-1]], forest.tree_outputs)).ravel()
     return np.concatenate(
-        (np.int32([forest.n_trees, 0]), trees, splits.view(np.int32), leaves.view(np.int32), sets)
+        (np.array([forest.n_trees, 0], np.int32), trees, splits.view(np.int32), leaves.view(np.int32), sets)
     )
 
 

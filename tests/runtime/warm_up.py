@@ -1,19 +1,15 @@
-"""Tiny fits on synthetic rows that between them call, and so compile, every kernel of the library."""
-
-from __future__ import annotations
-
-from collections.abc import Iterator
-from typing import Any
+"""Tiny fits on synthetic rows that between them call every kernel, with each type that it meets."""
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from boostgate import objectives
 from boostgate.data.dataset import Dataset
+from boostgate.distributed.warm_up import warm_up as _fit_on_a_shard
 from boostgate.evaluation.evaluator import Evaluator
-from boostgate.learning import Booster
 from boostgate.linear.booster import GBLinear
-from boostgate.model.model import Model
+from boostgate.replay import compare
 from boostgate.runtime.hashing import mark_sample
 from boostgate.training.loop import train
 from boostgate.tree.booster import GBTree
@@ -21,14 +17,14 @@ from boostgate.tree.booster import GBTree
 _ROWS = 120
 
 
-def warm_up() -> None:
+def warm_up():
     rng = np.random.default_rng(0)
     X = np.column_stack((rng.integers(4, size=_ROWS), rng.normal(size=(_ROWS, 2))))
     y, weights = np.exp(X[:, 0] % 2 + X[:, 1] / 4), rng.uniform(1, 2, _ROWS)
     for objective, labels, metrics, groups in _tasks(y):
         for weight in (None, weights):
             _fit(X, labels, objective, GBTree(), metrics, weight=weight, group=groups)
-    boosters: list[Booster] = [
+    boosters = [
         GBTree(),
         GBTree(sampling="goss"),
         GBLinear(),
@@ -43,9 +39,12 @@ def warm_up() -> None:
             model.predict_row(X[0])
             model.shap_values(features)
     mark_sample(0, 0, 0.5, np.zeros(1, bool))  # only large data is sampled for its bins
+    _fit_on_a_shard()
+    logged = pd.DataFrame({"y": y > np.median(y), "new": y / y.max(), "old": weights / 2})
+    compare("column:new", "column:old", logged, target="y", config={"criteria": {"auc": {"worse_by": 0.1}}})
 
 
-def _tasks(y: np.ndarray) -> Iterator[tuple[Any, np.ndarray, list[str], np.ndarray | None]]:
+def _tasks(y):
     grades = np.digitize(y, np.quantile(y, [1 / 3, 2 / 3]))
     for name in ("squared", "absolute", "pseudo_huber"):
         yield name, y, ["rmse", "mae", "mape", "r2"], None
@@ -61,9 +60,7 @@ def _tasks(y: np.ndarray) -> Iterator[tuple[Any, np.ndarray, list[str], np.ndarr
     yield "lambdarank", grades, ["ndcg@10", "map@10"], np.arange(len(y)) // 10
 
 
-def _fit(
-    X: Any, y: np.ndarray, objective: Any, booster: Booster, metrics: list[str], **columns: Any
-) -> Model:
+def _fit(X, y, objective, booster, metrics, **columns):
     data = Dataset(X, y, **columns)
     held_out = data.take(np.arange(_ROWS // 2))
     model = train(

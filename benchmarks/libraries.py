@@ -91,6 +91,7 @@ EQUAL_SETTINGS = {
         "min_samples_leaf": 20,
         "subsample": 1.0,
         "colsample_node": 1.0,
+        "derived_features": False,
     },
     "xgboost": {"eta": 0.1, "max_leaves": 63, "max_depth": 0, "grow_policy": "lossguide"},
     "lightgbm": {"learning_rate": 0.1, "num_leaves": 63, "min_data_in_leaf": 20},

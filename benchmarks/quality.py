@@ -7,6 +7,7 @@ or, with --no-eval-set, gets no argument at all. A ratio is our loss over the pe
 """
 
 import argparse
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,6 +22,12 @@ def measure(library, table, with_eval_set):
     """Mean test loss and mean seconds."""
     # CatBoost chooses its learning rate from its default number of rounds, so it keeps that.
     rounds = {"rounds": 2000} if with_eval_set and library != "catboost" else {}
+    if library != "boostgate":  # the peers refuse dates
+        seconds = {
+            name: (dates - pd.Timestamp(0)).dt.total_seconds()
+            for name, dates in table.X.select_dtypes("datetime").items()
+        }
+        table = replace(table, X=table.X.assign(**seconds))
     runs = []
     for seed in range(3 if len(table.y) < 16_000 else 1):
         train, valid, test = table.split([0.6, 0.2], seed)

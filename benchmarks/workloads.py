@@ -79,6 +79,10 @@ def _from_frame(task, frame):
         frame = frame[frame["target"].map(frame["target"].value_counts()) >= 20]
     target, columns = frame["target"], [frame[name] for name in frame if name != "target"]
     kinds = ["float64" if pd.api.types.is_numeric_dtype(column) else "category" for column in columns]
+    kinds = [
+        column.dtype if column.dtype.kind == "M" else kind
+        for column, kind in zip(columns, kinds, strict=True)
+    ]
     X = pd.DataFrame({f"c{i}": column.astype(kinds[i]) for i, column in enumerate(columns)})
     return Table(
         task, X, target.to_numpy(float) if task == "regression" else pd.factorize(target, sort=True)[0]

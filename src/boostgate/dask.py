@@ -39,6 +39,7 @@ def train(
     offset: Any = None,
     categorical: Names = None,
     drop: Names = None,
+    text: Names = None,
     objective: str | Objective | None = None,
     booster: Booster | None = None,
     n_rounds: int | None = None,
@@ -72,7 +73,9 @@ def train(
     request = FitRequest.checked(booster, init_model, base_score, seed, n_bags)
     if not isinstance(request.booster, GBTree):
         raise ParameterError("GBLinear can't be distributed. Use GBTree, or boostgate.train.")
-    source = DaskRows.checked(frame, (target, weight, group, offset), categorical, drop)
+    source = DaskRows.checked(
+        frame, (target, weight, group, offset), categorical=categorical, drop=drop, text=text
+    )
     watched = named_sets(eval_sets)
     learner = ClusterLearner(
         client,

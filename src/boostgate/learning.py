@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from boostgate.data.schema import Schema
     from boostgate.linear.weights import LinearWeights
+    from boostgate.tree.derived import DerivedForest
     from boostgate.tree.forest import Forest
 
 T = TypeVar("T", covariant=True)
@@ -65,14 +66,10 @@ class Ensemble(Protocol):
     """Fitted trees or weights, without the base score. Immutable. What a kind lacks, it refuses."""
 
     kind: ClassVar[str]  # its name in a model file
-    array_types: ClassVar[dict[str, type]]  # the attributes that a model file stores
     importance_kinds: ClassVar[tuple[str, ...]]  # the default first
 
     @property
     def n_rounds(self) -> int: ...
-
-    @classmethod
-    def from_arrays(cls, arrays: dict[str, np.ndarray], n_rounds: int) -> Self: ...
 
     def check(self, n_categories: np.ndarray, n_outputs: int) -> None:
         """Raise a ModelFileError unless it fits these features and outputs, and is safe for its kernels."""
@@ -102,7 +99,7 @@ class Ensemble(Protocol):
 
     def coefficients_frame(self, schema: Schema, base_margin: np.ndarray) -> pd.DataFrame: ...
 
-    def first_rounds(self, n_rounds: int) -> Self: ...
+    def first_rounds(self, n_rounds: int) -> Ensemble: ...
 
     def monotone_directions(self, n_features: int, min_trees: int) -> np.ndarray:
         """1 or -1 for each feature that so many trees split on, and only ever in that direction; else 0."""
@@ -115,6 +112,8 @@ class Exporter(Protocol[T]):
     """Another format, which has a way to write each kind of ensemble or refuses it."""
 
     def trees(self, forest: Forest) -> T: ...
+
+    def derived(self, forest: DerivedForest) -> T: ...
 
     def linear(self, weights: LinearWeights) -> T: ...
 

@@ -22,6 +22,7 @@ from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
 from boostgate.support.files import atomic_write
 from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING
+from boostgate.tree.derived import DerivedForest
 from boostgate.tree.forest import Forest
 
 _VERSION = "v3"  # v4 only adds linear leaves, and some scorers stop at v3
@@ -111,6 +112,19 @@ class _LightGBMExporter:
         raise ParameterError(
             "LightGBM's format holds trees, and this model is linear. Use boostgate.onnx.export, or take "
             "model.coefficients()."
+        )
+
+    def derived(self, forest: DerivedForest) -> str:
+        folded = forest.folded()
+        if isinstance(folded, Forest):
+            return self.trees(folded)
+        names = dict.fromkeys(
+            self.schema.names[at] for part in folded.derivation.parts for at in part.columns
+        )
+        raise ParameterError(
+            "LightGBM's format can't hold the features that this model derives from "
+            f"{', '.join(map(shown, names))}. Train it with GBTree(derived_features=False), or use "
+            "boostgate.onnx.export."
         )
 
     def trees(self, forest: Forest) -> str:

@@ -10,6 +10,7 @@ from boostgate.data.frames import Frame, take_in
 from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.schema import FeatureKind
 from boostgate.errors import ParameterError, import_extra
+from boostgate.model.dependence import shown_column
 from boostgate.model.model import model_of
 
 shap = import_extra("shap", "shap")
@@ -48,7 +49,7 @@ class TreeExplainer:
         self._names = list(self.model.feature_names if feature_names is None else feature_names)
         if len(self._names) != n_features:
             raise ParameterError(f"feature_names has {len(self._names)} names for {n_features} features.")
-        bias = self.model._shap_values(DenseMatrix(np.zeros((1, n_features))), None, 1)[:, :, -1]
+        bias = self.model._shap_values(DenseMatrix(np.full((1, n_features), np.nan)), None, 1)[:, :, -1]
         self.expected_value = _outputs_last(bias)[0]
 
     def __call__(
@@ -61,7 +62,7 @@ class TreeExplainer:
         for at, feature in enumerate(self.model._schema.features):
             if feature.kind is FeatureKind.TIME:  # the package draws only numbers, and years can be read
                 data[:, at] = 1970 + data[:, at] / _YEAR_SECONDS
-        shown, names = self._shown(data), [str(name) for name in self.model._output_names()]
+        shown, names = self._shown(data, matrix), [str(name) for name in self.model._output_names()]
         return shap.Explanation(
             values,
             base_values=bias,
@@ -93,15 +94,15 @@ class TreeExplainer:
             return np.argsort(self.model._schema.positions_in(frame.names, frame.named))
         return np.arange(len(self._names))
 
-    def _shown(self, data: np.ndarray) -> np.ndarray | None:
+    def _shown(self, data: np.ndarray, matrix: Matrix) -> np.ndarray | None:
         """The data with categories by name, if there are any."""
         if np.all(self.model._schema.n_categories < 0):
             return None
         shown = data.astype(object)
-        for at, feature in enumerate(self.model._schema.features):
-            if feature.is_categorical:
-                names = np.array([*map(str, feature.categories), "missing"], object)
-                shown[:, at] = names[np.nan_to_num(data[:, at], nan=-1).astype(np.intp)]
+        for at in np.flatnonzero(self.model._schema.n_categories >= 0).tolist():
+            feature, codes = shown_column(self.model._schema, matrix, at)
+            names = np.array([*map(str, feature.categories), "missing"], object)
+            shown[:, at] = names[np.nan_to_num(codes, nan=-1).astype(np.intp)]
         return shown
 
 

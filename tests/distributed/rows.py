@@ -60,9 +60,11 @@ def assert_same_model(ours, theirs):
     assert (ours.objective, ours.classes, ours.booster) == (theirs.objective, theirs.classes, theirs.booster)
     assert ours._schema == theirs._schema
     assert ours.base_margin.tobytes() == theirs.base_margin.tobytes()
+    assert getattr(ours._ensemble, "derivation", None) == getattr(theirs._ensemble, "derivation", None)
+    first, second = (getattr(model._ensemble, "forest", model._ensemble) for model in (ours, theirs))
     for name in ARRAY_TYPES:
-        np.testing.assert_array_equal(getattr(ours._ensemble, name), getattr(theirs._ensemble, name), name)
+        np.testing.assert_array_equal(getattr(first, name), getattr(second, name), name)
 
 
-def fit_locally(frame, target, *, weight=None, group=None, offset=None, **arguments):
-    return bg.train(bg.Dataset(frame, target, weight, group, offset), **arguments)
+def fit_locally(frame, target, *, weight=None, group=None, offset=None, text=None, **arguments):
+    return bg.train(bg.Dataset(frame, target, weight, group, offset, text=text), **arguments)

@@ -11,6 +11,7 @@ from scipy import sparse
 import boostgate as bg
 import boostgate.dask as bgd
 from boostgate.distributed.transport import team
+from tests.derived.orders import make_orders
 from tests.distributed.clusters import local_client, spread, workers_of
 from tests.distributed.rows import FEATURES, LABELS, assert_same_model, fit_locally, make_rows, only
 
@@ -66,6 +67,31 @@ def test_values_that_the_sample_misses_get_the_same_bins(client):
     booster = bg.GBTree(max_leaves=40, min_samples_leaf=1, l2=0, split_noise=0)
     model = fit_both(client, frame.assign(y=frame.rare + 0.5), "y", booster=booster, n_rounds=1)
     assert len(set(model.predict(frame[::5000]).values)) == 40
+
+
+@pytest.mark.parametrize("group", [None, "query"])
+def test_derived_features_are_those_of_one_machine(client, group):
+    frame = make_orders(1500).assign(w=np.arange(1500) % 4)
+    arguments = {"weight": "w"}
+    if group:
+        frame = frame.assign(query=np.arange(1500) % 50, y=frame["y"].clip(0, 6).round())
+        arguments |= {"group": group, "text": ["job", "note"]}
+    model = fit_both(client, frame, "y", n_rounds=3, **arguments)
+    assert "derived" in model.trees_frame()
+    scores = bg.Evaluator(), bg.Evaluator()
+    arguments |= {"init_model": model, "n_rounds": 2, "restore_best": False}
+    valid = frame[:300].assign(customer="new")
+    further = bgd.train(
+        client,
+        spread(client, frame),
+        "y",
+        eval_sets=[spread(client, valid)],
+        evaluator=scores[0],
+        **arguments,
+    )
+    eval_sets = [bg.Dataset(valid, "y", "w", group)]
+    assert_same_model(further, fit_locally(frame, "y", eval_sets=eval_sets, evaluator=scores[1], **arguments))
+    assert scores[0].best_value == pytest.approx(scores[1].best_value)
 
 
 @pytest.mark.parametrize("objective", LABELS)

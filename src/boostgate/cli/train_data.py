@@ -153,7 +153,7 @@ def _class_indices(data: Dataset, task: Task) -> np.ndarray:
 
 def _files(flags: Flags, data: Dataset, task: Task, start: Model | None) -> list[EvalSet]:
     roles = dataclasses.replace(
-        _roles(flags, start), categorical=(), optional=("weight", "drop"), classes=task.classes
+        _roles(flags, start), categorical=(), text=None, optional=("weight", "drop"), classes=task.classes
     )
     reading = dataclasses.replace(flags.reading, query_file=None)
     schema = data._schema if start is None else start._schema.extended(data._schema)
@@ -195,6 +195,7 @@ def _roles(flags: Flags, start: Model | None) -> Roles:
     return Roles(
         **special,
         categorical=flags.categorical,
+        text=flags.text or None,
         drop=flags.drop,
         drop_unlabelled=flags.drop_unlabelled,
         needs_target=True,

@@ -67,6 +67,12 @@ _FLAGS = [
     ),
     _flag("--drop", "COL", "Leave a column out. Repeatable.", multiple=True),
     _flag("--categorical", "COL", "Treat a column of numbers as categories. Repeatable.", multiple=True),
+    _flag(
+        "--text",
+        "COL",
+        "Free text, to be used by its words. Repeatable. Default: from the data.",
+        multiple=True,
+    ),
     _flag("--weight", "COL", "The weight of each row."),
     _flag("--group", "COL", "The query of each row, for ranking. A group is never split."),
     _flag("--offset", "COL", "Added to the margin, such as log exposure.", multiple=True),

@@ -57,6 +57,13 @@ class Levels:
     def __len__(self) -> int:
         return len(self.codes)
 
+    @classmethod
+    def joined(cls, parts: Sequence[Levels]) -> Levels:
+        """The rows of all the parts. A value may then be listed more than once."""
+        firsts = np.cumsum([0, *(len(part.levels) for part in parts)])
+        codes = [np.where(p.codes < 0, -1, p.codes + first) for p, first in zip(parts, firsts, strict=False)]
+        return cls(np.concatenate(codes), [level for part in parts for level in part.levels])
+
     def used(self) -> list[Any]:
         """The levels that some row has."""
         seen = np.zeros(len(self.levels) + 1, bool)
@@ -80,6 +87,7 @@ class Mapped:
 
     codes: np.ndarray
     table: np.ndarray
+    unseen: Levels | None = None
 
     def write(self, out: np.ndarray) -> None:
         self.table.astype(out.dtype).take(self.codes, out=out, mode="wrap")

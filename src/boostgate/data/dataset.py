@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from boostgate.data.columns import Column, Levels, Numbers
-from boostgate.data.feature import Feature, FeatureKind
+from boostgate.data.columns import Column, Numbers
+from boostgate.data.feature import Feature, FeatureKind, text_marks
 from boostgate.data.frames import Frame, as_frame, take_in
 from boostgate.data.labels import compact, read_groups, read_labels, read_offsets, read_weights
 from boostgate.data.matrix import DenseMatrix, Matrix
@@ -51,7 +51,8 @@ class Dataset:
 
     `X` is a NumPy array, a SciPy sparse matrix, or a pandas, Polars or Arrow table. `y`, `weight`, `group`
     (one query id for each row) and `offset` are arrays, or the names of columns of `X`, which then are not
-    features. `categorical` names the columns of numbers to treat as categories; text columns always are.
+    features. `categorical` names the columns of numbers to treat as categories; strings always are,
+    unless they are free text, whose words a model uses. `text` names those; None tells them from the data.
 
     A contiguous float32 or float64 array is used in place and never written to.
     """
@@ -69,11 +70,13 @@ class Dataset:
         categorical: Names = None,
         *,
         drop: Names = None,
+        text: Names = None,
     ) -> None:
         features = self._take_special_columns(take_in(X), y, weight, group, offset, drop)
-        declared = _categorical_positions(categorical, features)
-        self._schema, self._matrix = Schema.infer(features, declared)
-        for at in np.flatnonzero(self._schema.n_categories > 0).tolist():
+        declared, texts = _positions(categorical, features, "categorical"), _positions(text, features, "text")
+        schema, self._matrix = Schema.infer(features, declared | texts)
+        self._schema = schema.marked(text_marks(schema.names, None if text is None else texts, declared))
+        for at in sorted(set(np.flatnonzero(schema.n_categories > 0).tolist()) - texts):
             if at not in declared:
                 check_text_numbers(self._schema.features[at])
             warn_about_spellings(self._schema.features[at])
@@ -92,6 +95,7 @@ class Dataset:
         categorical: Names = None,
         *,
         drop: Names = None,
+        text: Names = None,
         drop_unlabelled: bool = False,
         like: Any = None,
         stream: bool = False,
@@ -112,7 +116,10 @@ class Dataset:
 
         columns: list[Any] = [as_list(keys) for keys in (target, weight, group, offset, categorical, drop)]
         roles = dataclasses.replace(
-            Roles(*columns), drop_unlabelled=drop_unlabelled, classes=getattr(like, "classes", None)
+            Roles(*columns),
+            text=None if text is None else as_list(text),
+            drop_unlabelled=drop_unlabelled,
+            classes=getattr(like, "classes", None),
         )
         schema = getattr(like, "_schema", like)
         if not isinstance(schema, Schema | None):
@@ -218,7 +225,9 @@ class Dataset:
         self._matrix = self._matrix.take(rows)
 
     def _drop_unseen_categories(self) -> None:
-        schema, self._matrix = Schema.infer(self._decoded())
+        marks = {feature.name: feature.is_text for feature in self._schema.features}
+        schema, self._matrix = Schema.infer(self._decoded(only_known=True))
+        schema = schema.marked(marks)
         self._schema = dataclasses.replace(schema, conventions=self._schema.conventions)
 
     def _features_for(self, schema: Schema) -> Frame | Matrix:
@@ -227,14 +236,16 @@ class Dataset:
         features = self._matrix if is_plain and not self._schema.named else self._decoded()
         return features if self._origin is None else self._origin.restore(features, schema)
 
-    def _decoded(self) -> Frame:
-        values = (self._matrix if isinstance(self._matrix, DenseMatrix) else self._matrix.densified()).values
+    def _decoded(self, only_known: bool = False) -> Frame:
+        """`only_known` leaves out the categories that the schema lacks, though not free text."""
+        matrix = self._matrix if isinstance(self._matrix, DenseMatrix) else self._matrix.densified()
 
         def read(at: int) -> Column:
-            feature, column = self._schema.features[at], values[:, at]
+            feature, column = self._schema.features[at], matrix.values[:, at]
             if feature.is_categorical:
-                codes = np.where(np.isnan(column), -1, column).astype(np.intp)
-                return Levels(codes, feature.categories, feature.order)
+                return feature.decode(
+                    column, None if only_known and not feature.is_text else matrix.unseen.get(at)
+                )
             return Numbers(column, is_time=feature.kind is FeatureKind.TIME, form=feature.form)
 
         return Frame(self._schema.names, self.n_rows, read, self._schema.named)
@@ -290,14 +301,18 @@ def load_dataset(
     from boostgate.data.io.opening import open_file, open_table
     from boostgate.data.io.table import Table
     from boostgate.data.loading import StreamedFeatures, read_rows
+    from boostgate.data.roles import ColumnChoice
 
     known = next((own.conventions for own in (schema, roles.like) if own), None)
     opened = (open_table if stream else open_file)(path, options, roles.expected_names(schema), known)
     with about_file(opened.path):
         if isinstance(opened, Table) and (stream or opened.n_rows * len(opened.names) > most_values):
-            return StreamedDataset(StreamedFeatures(opened.path, roles, options, opened), schema)
-        with collection_paused():
-            (dataset,) = [Dataset._of_rows(rows, schema) for rows in read_rows(opened, roles, schema)]
+            dataset: Dataset = StreamedDataset(StreamedFeatures(opened.path, roles, options, opened), schema)
+        else:
+            with collection_paused():
+                (dataset,) = [Dataset._of_rows(rows, schema) for rows in read_rows(opened, roles, schema)]
+        if schema is None and isinstance(opened, Table):
+            dataset._schema = dataset._schema.marked(ColumnChoice(opened, roles, None).text_marks)
     return dataset
 
 
@@ -357,13 +372,13 @@ def _one(name: str | tuple[str, ...] | None) -> str | None:
     return ", ".join(name) if isinstance(name, tuple) else name
 
 
-def _categorical_positions(categorical: Names, features: Frame | Matrix) -> set[int]:
-    keys = as_list(categorical)
+def _positions(given: Names, features: Frame | Matrix, role: str) -> set[int]:
+    keys = as_list(given)
     if not keys:
         return set()
     names = features.names if isinstance(features, Frame) else array_names(features.shape[1])
     if len(keys) == len(names) and all(isinstance(key, bool | np.bool_) for key in keys):
         return {at for at, key in enumerate(keys) if key}
     if not all(isinstance(key, str | int | np.integer) and not isinstance(key, bool) for key in keys):
-        raise ParameterError("categorical takes column names, positions, or one boolean for each feature.")
-    return {find_column(key, names, "categorical column") for key in keys}
+        raise ParameterError(f"{role} takes column names, positions, or one boolean for each feature.")
+    return {find_column(key, names, f"{role} column") for key in keys}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
@@ -25,7 +25,9 @@ from boostgate.data.values import (
     plain,
     sorted_values,
 )
-from boostgate.errors import DataError
+from boostgate.errors import DataError, ParameterError
+
+MANY_LEVELS = 32
 
 _MAX_NEAR_MISSES = 1000
 
@@ -47,6 +49,8 @@ class Feature:
     order: tuple[Plain, ...] = field(default=(), kw_only=True)
     # "boolean", "nullable" (booleans with gaps) or "zoned" times. Only a typed signature needs to know.
     form: str = field(default="", kw_only=True, compare=False)
+    # Whether it is free text, of which a model keeps no categories. None: a fit tells that from the values.
+    is_text: bool | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if type(self.kind) is not FeatureKind:
@@ -87,6 +91,15 @@ class Feature:
     def is_categorical(self) -> bool:
         return self.kind is FeatureKind.CATEGORY
 
+    @property
+    def holds_strings(self) -> bool:
+        return bool(self.is_text) or any(isinstance(category, str) for category in self.categories)
+
+    @property
+    def keeps_unseen(self) -> bool:
+        """Whether encoded rows carry the values that are not among its categories, for derived features."""
+        return bool(self.is_text) or len(self.categories) > MANY_LEVELS
+
     @cached_property
     def lookup(self) -> Lookup:
         return Lookup(self.categories)
@@ -94,10 +107,12 @@ class Feature:
     def encode(self, column: Column) -> Numbers | Mapped:
         if self.is_categorical:
             levels = column.trimmed() if isinstance(column, Levels) else column.as_levels()
-            codes = [self.lookup.find(plain(level)) for level in levels.levels]
-            if None in codes:
+            values = list(map(plain, levels.levels))
+            codes = [self.lookup.find(value) if self.categories else None for value in values]
+            if self.categories and None in codes:
                 self._warn_of_unseen(levels, codes)
-            return Mapped(levels.codes, np.array([*codes, None], np.float32))
+            unseen = _unseen(levels.codes, values, codes) if self.keeps_unseen else None
+            return Mapped(levels.codes, np.array([*codes, None], np.float32), unseen)
         is_time = self.kind is FeatureKind.TIME
         if isinstance(column, Levels):
             return as_numbers(column, is_time)
@@ -105,6 +120,14 @@ class Feature:
             have, want = ("numbers", "dates") if is_time else ("dates", "numbers")
             raise DataError(f"it holds {have}, but held {want} in training. Convert it to {want}.")
         return column
+
+    def decode(self, codes: np.ndarray, unseen: Levels | None) -> Levels:
+        """A categorical column's values again."""
+        places = np.fmax(codes, -1).astype(np.intp)
+        if unseen is None:
+            return Levels(places, self.categories, self.order)
+        places = np.where((places < 0) & (unseen.codes >= 0), len(self.categories) + unseen.codes, places)
+        return Levels(places, [*self.categories, *unseen.levels])
 
     def _warn_of_unseen(self, column: Levels, codes: list[int | None]) -> None:
         """A few new categories are usual. Another spelling of a known one, or a column of them, is not."""
@@ -141,7 +164,7 @@ class Feature:
 
     def encode_value(self, value: Any) -> float:
         if self.is_categorical:
-            code = self.lookup.find(plain(value))
+            code = self.lookup.find(plain(value)) if self.categories else None
             if code is None and self.categories and not _is_gap(value) and not self._warn_of_near_miss(value):
                 # Without the value, so that a server is warned once and not for every new one.
                 warn(f"Column {shown(self.name)} has a new category, which counts as missing. {self._known}")
@@ -155,3 +178,23 @@ class Feature:
 
 def _is_gap(value: Any) -> bool:
     return value.strip().lower() in MISSING_MARKERS if isinstance(value, str) else plain(value) is None
+
+
+def _unseen(rows: np.ndarray, values: list[Plain | None], codes: Sequence[int | None]) -> Levels | None:
+    new = [at for at, code in enumerate(codes) if code is None and values[at] is not None]
+    if not new:
+        return None
+    places = np.full(len(codes) + 1, -1)
+    places[new] = np.arange(len(new))
+    return Levels(places[rows], [str(values[at]) for at in new])
+
+
+def text_marks(
+    names: Sequence[str], text: Collection[int] | None, categorical: Collection[int]
+) -> dict[str, bool]:
+    """`is_text` of the columns that the user has spoken for. Who lists the text has listed all of it."""
+    if both := set(text or ()) & set(categorical):
+        raise ParameterError(
+            f"Column {shown(names[min(both)])} is named both as text and as categorical. Choose one."
+        )
+    return {names[at]: at in (text or ()) for at in (categorical if text is None else range(len(names)))}

@@ -5,10 +5,13 @@ Every value is a float. A category is its position among the feature's sorted ca
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from boostgate.data.columns import Levels
 from boostgate.data.limits import MAX_DENSIFIED_CELLS
 from boostgate.errors import DataError
 
@@ -18,6 +21,19 @@ class DenseMatrix:
     """A float32 or float64 array of shape (rows, features), in C or Fortran order. Maybe the user's own."""
 
     values: np.ndarray
+    # By feature, the text of values that have no code. It tells them from missing ones, and has their words.
+    unseen: Mapping[int, Levels] = field(default_factory=dict)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"unseen": {}} | state)
+
+    @classmethod
+    def stacked(cls, parts: Sequence[DenseMatrix]) -> DenseMatrix:
+        unseen = {
+            at: Levels.joined([p.unseen.get(at, Levels(np.full(p.shape[0], -1), ())) for p in parts])
+            for at in {at for part in parts for at in part.unseen}
+        }
+        return DenseMatrix(np.concatenate([part.values for part in parts]), unseen)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -33,8 +49,23 @@ class DenseMatrix:
 
     def take(self, rows: np.ndarray) -> DenseMatrix:
         if self.values.flags.f_contiguous:
-            return DenseMatrix(self.values.T.take(rows, axis=1).T)
-        return DenseMatrix(self.values.take(rows, axis=0))
+            return DenseMatrix(self.values.T.take(rows, axis=1).T, self.unseen_of(rows))
+        return DenseMatrix(self.values.take(rows, axis=0), self.unseen_of(rows))
+
+    def blocks(self, n_rows: int) -> Iterator[tuple[slice, DenseMatrix]]:
+        """Views of at most so many rows, each with its place. There is always one."""
+        for start in range(0, self.shape[0] or 1, n_rows):
+            rows = slice(start, min(start + n_rows, self.shape[0]))
+            yield rows, DenseMatrix(self.values[rows], self.unseen_of(rows))
+
+    def unseen_of(self, rows: np.ndarray | slice) -> dict[int, Levels]:
+        return {at: Levels(own.codes[rows], own.levels).trimmed() for at, own in self.unseen.items()}
+
+
+class RowWithUnseen(np.ndarray):
+    """One encoded row, with the text of its values that have no code."""
+
+    unseen: dict[int, str]
 
 
 @dataclass(frozen=True)

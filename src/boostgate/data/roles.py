@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from boostgate.data.feature import text_marks
 from boostgate.data.io.table import ColumnRequest, Table
 from boostgate.data.labels import label_values
 from boostgate.data.names import ColumnNames, check_unique, find_column, headless_names, match_columns
@@ -34,6 +35,7 @@ class Roles:
     optional: Sequence[str] = ()  # those of "weight", "group", "offset" and "drop" that the file may lack
     classes: Sequence[Any] | None = None  # of a fitted model, which decide how labels are read
     needs_target: bool = False
+    text: Keys | None = None
     like: Schema | None = None  # of a warm start: its features and their types, but not its categories
 
     def expected_names(self, schema: Schema | None) -> list[str]:
@@ -48,7 +50,9 @@ class ColumnChoice:
     def __init__(self, table: Table, roles: Roles, schema: Schema | None) -> None:
         names = self._names = table.names
         found = {role: self._find(roles, role) for role in ("target", "weight", "group", "offset")}
-        declared = {*self._find(roles, "categorical"), *map(names.index, table.categorical)}
+        categorical, text = self._find(roles, "categorical"), self._find(roles, "text")
+        self.text_marks = text_marks(names, None if roles.text is None else text, categorical)
+        declared = {*categorical, *text, *map(names.index, table.categorical)}
         special = [at for positions in found.values() for at in positions]
         if len(set(special)) < len(special):
             twice = names[max(special, key=special.count)]
@@ -65,7 +69,8 @@ class ColumnChoice:
         elif roles.like is not None:
             pairs = zip(self._features_of(roles.like, free, set()), roles.like.features, strict=True)
             self.features = [
-                r._replace(kind="text" if _are_literal(f.categories) else f.kind.value) for r, f in pairs
+                r._replace(kind="text" if f.is_text or _are_literal(f.categories) else f.kind.value)
+                for r, f in pairs
             ]
         else:
             self.features = [
@@ -107,7 +112,7 @@ class ColumnChoice:
 
     def _find(self, roles: Roles, role: str) -> list[int]:
         found, what = [], "column to drop" if role == "drop" else f"{role} column"
-        for key in map(self._key, getattr(roles, role)):
+        for key in map(self._key, getattr(roles, role) or ()):
             if role == "drop" and key in self._names:  # all of that name
                 found += [at for at, name in enumerate(self._names) if name == key]
             elif (

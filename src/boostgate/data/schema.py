@@ -16,10 +16,11 @@ from boostgate.data.columns import Mapped, Numbers, exact_in_float32
 from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.frames import Frame, as_frame, take_in
 from boostgate.data.limits import MAX_FEATURES
-from boostgate.data.matrix import DenseMatrix, Matrix
+from boostgate.data.matrix import DenseMatrix, Matrix, RowWithUnseen
 from boostgate.data.messages import about_column, shown
 from boostgate.data.names import array_names, check_unique, find_columns, match_columns, only_count
 from boostgate.data.streamed import StreamedMatrix
+from boostgate.data.values import plain
 from boostgate.errors import DataError, ModelFileError
 from boostgate.runtime.threads import available_cores, run_tasks
 
@@ -128,6 +129,16 @@ class Schema:
         n_threads = min(available_cores(), 8) if frame.n_rows >= _ROWS_FOR_THREADS else 1
         return cls(tuple(features), frame.named), _assemble(encoded, frame.n_rows, n_threads)
 
+    def marked(self, is_text: Mapping[str, bool | None]) -> Schema:
+        """With the user's word, by name, on which features are free text."""
+        if all(f.is_text == is_text.get(f.name) for f in map(self.features.__getitem__, self._categorical)):
+            return self
+        features = (
+            dataclasses.replace(f, is_text=is_text.get(f.name)) if f.is_categorical else f
+            for f in self.features
+        )
+        return dataclasses.replace(self, features=tuple(features))
+
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(feature.name for feature in self.features)
@@ -208,19 +219,30 @@ class Schema:
 
     def _encode_values(self, values: Sequence[Any]) -> np.ndarray:
         encoded = list(values)
-        at = 0
+        at, unseen = 0, {}
         try:
             for at in self._categorical:
                 feature, value = self.features[at], encoded[at]
                 code = feature.lookup.exact.get(value) if type(value) is str else None
                 encoded[at] = feature.encode_value(value) if code is None else code
+                if (
+                    code is None
+                    and feature.keeps_unseen
+                    and math.isnan(encoded[at])
+                    and plain(value) is not None
+                ):
+                    unseen[at] = str(plain(value))
             if not _FLOAT_LIKE.issuperset(map(type, encoded)):
                 for at, value in enumerate(encoded):
                     if type(value) not in _FLOAT_LIKE:
                         encoded[at] = self.features[at].encode_value(value)
         except DataError as error:
             raise DataError(f"Column {shown(self.names[at])}: {error}") from None
-        return np.array(encoded, np.float64)
+        if not unseen:
+            return np.array(encoded, np.float64)
+        row = np.array(encoded, np.float64).view(RowWithUnseen)
+        row.unseen = unseen
+        return row
 
     def _check_width(self, n_columns: int) -> None:
         if n_columns != len(self):
@@ -233,7 +255,7 @@ class Schema:
         """This schema with the categories that only `other` has. Old codes keep their place."""
         features = []
         for feature, at in zip(self.features, self.positions_in(other.names, other.named), strict=True):
-            if feature.is_categorical:
+            if feature.is_categorical and not feature.is_text:
                 new = tuple(c for c in other.features[at].categories if feature.lookup.find(c) is None)
                 feature = dataclasses.replace(feature, categories=feature.categories + new)
             features.append(feature)
@@ -254,7 +276,11 @@ class Schema:
     @property
     def format_version(self) -> int:
         """The oldest version of the model file whose readers would encode data as this schema does."""
-        return 2 if self.conventions.change_values else 1
+        return (
+            2
+            if self.conventions.change_values or any(self.features[at].is_text for at in self._categorical)
+            else 1
+        )
 
     def to_json(self) -> dict[str, Any]:
         features: list[dict[str, Any]] = [
@@ -265,6 +291,8 @@ class Schema:
             features[at]["categories"] = list(self.features[at].categories)
             if self.features[at].order:
                 features[at]["order"] = list(self.features[at].order)
+            if self.features[at].is_text:
+                features[at]["text"] = True
         conventions = self.conventions.to_json()
         return {"named": self.named, "features": features} | (
             {"conventions": conventions} if conventions else {}
@@ -287,7 +315,8 @@ def _assemble(columns: Sequence[Numbers | Mapped], n_rows: int, n_threads: int =
     narrow = all(exact_in_float32(c.values if isinstance(c, Numbers) else c.table) for c in columns)
     values = np.empty((n_rows, len(columns)), np.float32 if narrow else np.float64, order="F")
     run_tasks(lambda at, _: columns[at].write(values[:, at]), len(columns), n_threads)
-    return DenseMatrix(values)
+    unseen = {at: c.unseen for at, c in enumerate(columns) if isinstance(c, Mapped) and c.unseen is not None}
+    return DenseMatrix(values, unseen)
 
 
 def _merged(parts: Sequence[Feature]) -> Feature:
@@ -299,8 +328,11 @@ def _merged(parts: Sequence[Feature]) -> Feature:
         )
     orders = {part.order for part in parts if part.categories}
     order = orders.pop() if len(orders) == 1 else ()
+    is_text = next((part.is_text for part in parts if part.is_text is not None), None)
     form = max(part.form for part in parts)
-    merged = Feature(parts[0].name, kinds.pop() if kinds else FeatureKind.NUMBER, order=order, form=form)
+    merged = Feature(
+        parts[0].name, kinds.pop() if kinds else FeatureKind.NUMBER, is_text=is_text, order=order, form=form
+    )
     return merged.with_categories(category for part in parts for category in part.categories)
 
 
@@ -308,6 +340,8 @@ def _feature_from_json(entry: Any) -> Feature:
     match entry:
         case {"name": str(name), "kind": "number" | "time" as kind} if "categories" not in entry:
             return Feature(name, FeatureKind(kind), form=str(entry.get("form", "")))
+        case {"name": str(name), "kind": "category", "categories": [], "text": True}:
+            return Feature(name, FeatureKind.CATEGORY, is_text=True)
         case {"name": str(name), "kind": "category", "categories": list(values)}:
             order = entry.get("order", [])
             are_plain = isinstance(order, list) and all(

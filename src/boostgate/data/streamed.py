@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 
+from boostgate.data.columns import Levels
 from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.errors import DataError
 
@@ -28,9 +29,22 @@ class StreamedMatrix(DenseMatrix):
     def shape(self) -> tuple[int, int]:
         return self._shape
 
-    @functools.cached_property
+    @property
     def values(self) -> np.ndarray:
-        return np.concatenate([batch.values for _, batch in self.batches()])
+        return self._whole.values
+
+    @property
+    def unseen(self) -> Mapping[int, Levels]:
+        return self._whole.unseen
+
+    @functools.cached_property
+    def _whole(self) -> DenseMatrix:
+        return DenseMatrix.stacked([batch for _, batch in self.batches()])
+
+    def blocks(self, n_rows: int) -> Iterator[tuple[slice, DenseMatrix]]:
+        for place, batch in self.batches():
+            for rows, block in batch.blocks(n_rows):
+                yield slice(place.start + rows.start, place.start + rows.stop), block
 
     def batches(self) -> Iterator[tuple[slice, DenseMatrix]]:
         """Each batch with its place among the rows, which never reaches past `shape`."""
@@ -49,8 +63,8 @@ class StreamedMatrix(DenseMatrix):
         pieces = []
         for place, batch in self.batches():
             first, stop = np.searchsorted(rows, (place.start, place.stop))
-            pieces.append(batch.take(rows[first:stop] - place.start).values)
-        return DenseMatrix(np.concatenate(pieces))
+            pieces.append(batch.take(rows[first:stop] - place.start))
+        return DenseMatrix.stacked(pieces)
 
 
 def add_by_batch(

@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 
+from boostgate.data.derived.words import is_free_text
 from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.messages import shown, warn
@@ -114,7 +115,7 @@ def _warn_about_serial_dates(schema: Schema, values: np.ndarray) -> None:
 
 def _is_id(feature: Feature, column: np.ndarray, counts_up: bool) -> bool:
     if feature.is_categorical:
-        return len(feature.categories) == len(column)
+        return len(feature.categories) == len(column) and not is_free_text(feature, len(column))
     if feature.kind is FeatureKind.TIME or not (counts_up or _ID_NAME.search(feature.name)):
         return False
     sample = column[:_SAMPLE]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from boostgate.data.derived.choice import Choice
 from boostgate.data.matrix import DenseMatrix
 from boostgate.distributed.speculation import ROOT_EXPANSION, SpeculativeTree
 from boostgate.distributed.transport.calls import Merge, Shards, add
@@ -15,6 +16,7 @@ from boostgate.distributed.transport.wire import HistogramSum
 from boostgate.runtime.jit import read_only
 from boostgate.training.bags import Bagging
 from boostgate.training.plan import FitPlan
+from boostgate.training.widening import NumberedRows
 from boostgate.tree.assemble import GrownTree
 from boostgate.tree.binning.columns import lay_out_features
 from boostgate.tree.binning.cuts import Binning, find_bins, merge_counts
@@ -34,12 +36,17 @@ class Coordinator:
     def __init__(self, shards: Shards, n_threads: int) -> None:
         self._shards, self._n_threads = shards, n_threads
 
+    def choose_features(self, plan: FitPlan) -> Choice:
+        return plan.chosen_features(NumberedRows.joined(self._shards.ask("sample", plan, merge=add)))
+
     def choose_bins(self, plan: FitPlan, max_bins: int) -> Binning:
         n_rows = plan.shape.n_rows
-        sample = np.concatenate(self._shards.ask("sketch", n_rows, merge=add), axis=1)
-        ask = functools.partial(self._shards.ask, "census", merge=merge_counts)
+        sample = np.concatenate(self._shards.ask("sketch", plan, merge=add), axis=1)
+        ask = functools.partial(self._shards.ask, "census", plan, merge=merge_counts)
         census = ask if sample.shape[1] < n_rows else None
-        return find_bins(DenseMatrix(sample.T), plan.schema.n_categories, max_bins, self._n_threads, census)
+        return find_bins(
+            DenseMatrix(sample.T), plan.learner_schema.n_categories, max_bins, self._n_threads, census
+        )
 
     def begin(
         self, plan: FitPlan, settings: TreeSettings, binning: Binning, bagging: Bagging, grown: Forest

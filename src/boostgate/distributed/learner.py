@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 from distributed import Client
 
+from boostgate.data.derived.choice import Choice
 from boostgate.data.messages import warn
 from boostgate.data.schema import Schema
 from boostgate.distributed.coordinator import Coordinator
@@ -96,13 +97,15 @@ class ClusterLearner:
     def _open(self, request: FitRequest, choose_task: Callable[[Any], Task]) -> None:
         train = PlacedPartitions(self._client, self._sources[0])
         summaries, self._sizes = train.summaries, train.sizes
-        schema = request.schema_for(Schema.merged(each.schema for each in summaries))
+        schema = request.schema_for(Schema.merged(each.schema for each in summaries), sum(self._sizes))
         self._encoding = BlockEncoding(choose_task(stand_in(summaries)), schema, mean_weight(summaries))
         if self._encoding.task.objective._wants_calibration():
             raise ParameterError("calibrate=True can't be distributed. Leave it out, or use boostgate.train.")
         team = self._place(train)
         summary = _ShardedTargets(team, summaries[0].has_offsets)
         self.plan = request.plan(self._encoding.task, schema, sum(self._sizes), summary, summaries[0].columns)
+        call = "coordinator.choose_features", dataclasses.replace(self.plan, start=None)
+        self.plan = self.plan.with_features(team.lead(*call) if self.plan.seeks_features else Choice())
         booster, start = self.plan.booster, self.plan.start
         assert isinstance(booster, GBTree)
         assert isinstance(start, Forest | None)

@@ -16,11 +16,11 @@ from boostgate.data.labels import distinct_labels, label_values
 from boostgate.data.limits import MAX_CLASSES
 from boostgate.data.matrix import DenseMatrix
 from boostgate.data.schema import Schema
-from boostgate.distributed.shard import Block
 from boostgate.errors import DataError
 from boostgate.runtime.sums import exact_sum
 from boostgate.training.plan import special_columns
 from boostgate.training.task import Task, counted_labels, n_columns
+from boostgate.training.widening import NumberedRows
 
 _STAND_IN_ROWS = 100  # no rule for choosing an objective or classes tells larger data apart
 
@@ -133,7 +133,7 @@ class BlockEncoding:
 
 def make_block(
     part: Partition, encoding: BlockEncoding, first_row: int, query_codes: np.ndarray | None
-) -> Block:
+) -> NumberedRows:
     """`query_codes` numbers the partition's queries among all."""
     data = part.data
     with _about(part.title):
@@ -148,10 +148,10 @@ def make_block(
         groups=None if query_codes is None else query_codes[data.groups],
     )
     counted = np.ones(data.n_rows, bool) if data.weights is None else data.weights > 0
-    block = Block(matrix, targets, first_row - 1 + np.cumsum(counted))
+    block = NumberedRows(matrix, targets, first_row - 1 + np.cumsum(counted))
     return block if counted.all() else block.take(np.flatnonzero(counted))
 
 
-def take_queries(block: Block, codes: np.ndarray) -> Block:
+def take_queries(block: NumberedRows, codes: np.ndarray) -> NumberedRows:
     assert block.targets.groups is not None
     return block.take(np.flatnonzero(np.isin(block.targets.groups, codes)))

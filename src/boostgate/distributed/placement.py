@@ -42,14 +42,14 @@ class DaskRows:
     options: dict[str, Any]
 
     @classmethod
-    def checked(cls, rows: Any, roles: Sequence[Any], categorical: Names, drop: Names) -> DaskRows:
+    def checked(cls, rows: Any, roles: Sequence[Any], **options: Names) -> DaskRows:
         if roles[0] is None:
             raise ParameterError("Name the column of labels: target=.")
         roles = [_checked_role(role, given) for role, given in zip(ROLES, roles, strict=True)]
         if hasattr(rows, "columns"):  # refuse a wrong name before any partition is computed
             no_rows = [role._meta if dask.is_dask_collection(role) else role for role in roles]
-            Dataset(rows._meta, *no_rows, categorical=categorical, drop=drop)  # type: ignore[misc]
-        return cls("The data", rows, roles, {"categorical": categorical, "drop": drop})
+            Dataset(rows._meta, *no_rows, **options)
+        return cls("The data", rows, roles, options)
 
     def for_eval_set(self, eval_set: EvalSet) -> DaskRows:
         """The same columns in other rows, which may do without the weights."""

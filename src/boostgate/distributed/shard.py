@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from boostgate.data.matrix import DenseMatrix
+from boostgate.data.matrix import Matrix
 from boostgate.data.streamed import StreamedMatrix, add_by_batch
 from boostgate.distributed.shard_trees import ShardTrees
-from boostgate.learning import Ensemble
 from boostgate.metrics.base import Metric
 from boostgate.objectives.targets import WEIGHT_STEPS, Targets, Terms
 from boostgate.runtime.board import helpers_at, new_board
 from boostgate.training.bags import BaggedRows, Bagging, StartingRows
 from boostgate.training.plan import FitPlan
+from boostgate.training.widening import NumberedRows
 from boostgate.tree.binning.columns import bin_matrix
 from boostgate.tree.binning.cuts import Binning, ValueCounts, count_values, merge_counts, sample_rows
 from boostgate.tree.forest import Forest
@@ -28,30 +26,15 @@ from boostgate.tree.rows import BinnedRows, HeldRows
 from boostgate.tree.settings import TreeSettings
 
 
-@dataclass(frozen=True)
-class Block:
-    """Encoded rows of positive weight, from one partition."""
-
-    matrix: DenseMatrix
-    targets: Targets
-    row_numbers: np.ndarray  # in the whole data, rising
-
-    def take(self, rows: np.ndarray) -> Block:
-        vectors = (None if vector is None else vector[rows] for vector in _vectors(self.targets))
-        return Block(self.matrix.take(rows), Targets(*vectors), self.row_numbers[rows])  # type: ignore[arg-type]
-
-    def __sizeof__(self) -> int:
-        """Dask reads this to weigh moving and spilling."""
-        return self.matrix.values.nbytes + self.targets.values.nbytes + self.row_numbers.nbytes
-
-
 class Shard:
     """`sets` has the blocks of the training rows and then of each eval set: at least one, maybe empty."""
 
-    def __init__(self, sets: Sequence[Sequence[Block]], n_threads: int) -> None:
+    def __init__(self, sets: Sequence[Sequence[NumberedRows]], n_threads: int) -> None:
         self.n_threads = n_threads
         self._blocks = [list(blocks) for blocks in sets]
-        self._targets, *self._watched_targets = (_joined(blocks) for blocks in sets)
+        self._targets, *self._watched_targets = (
+            Targets.joined([block.targets for block in blocks]) for blocks in sets
+        )
 
     def totals(self, terms: Terms) -> list[list[Fraction] | int]:
         """`Targets.totals`, or the number of columns if a term is not finite."""
@@ -76,19 +59,24 @@ class Shard:
     def tally_terms(self, brackets: np.ndarray, n_buckets: int) -> np.ndarray:
         return refit.tally(new_board(1), self._terms, brackets, n_buckets)
 
-    def sketch(self, n_rows: int) -> list[np.ndarray]:
+    def sample(self, plan: FitPlan) -> list[NumberedRows]:
+        return [plan.sample_of(block) for block in self._blocks[0]]
+
+    def sketch(self, plan: FitPlan) -> list[np.ndarray]:
         """Each feature's values in the sample that bins are chosen from. Sorting them leaves no row whole."""
         pieces = []
         for block in self._blocks[0]:
             if len(numbers := block.row_numbers):
-                sampled = numbers[0] + sample_rows(numbers[0], numbers[-1] + 1, n_rows)
+                sampled = numbers[0] + sample_rows(numbers[0], numbers[-1] + 1, plan.shape.n_rows)
                 rows = np.flatnonzero(np.isin(numbers, sampled, kind="table"))
-                pieces.append(np.array(block.matrix.take(rows).values.T, order="C"))
+                matrix = plan.learner_rows(block.matrix.take(rows), numbers[rows])
+                pieces.append(np.array(matrix.values.T, order="C"))
                 pieces[-1].sort()
         return pieces
 
-    def census(self, features: np.ndarray) -> list[ValueCounts]:
-        parts = (count_values(block.matrix, features, self.n_threads) for block in self._blocks[0])
+    def census(self, plan: FitPlan, features: np.ndarray) -> list[ValueCounts]:
+        matrices = (plan.learner_rows(block.matrix, block.row_numbers) for block in self._blocks[0])
+        parts = (count_values(matrix, features, self.n_threads) for matrix in matrices)
         return functools.reduce(merge_counts, parts)
 
     def begin(self, plan: FitPlan, binning: Binning, bagging: Bagging, grown: Forest) -> None:
@@ -97,13 +85,16 @@ class Shard:
         self._row_numbers = np.concatenate([block.row_numbers for block in self._blocks[0]])
         margins = [own.margins(plan.base_margin) for own in (targets, *self._watched_targets)]
         matrices = [_streamed(blocks, len(plan.schema)) for blocks in self._blocks]
-        if plan.start is not None:
-            self._add_margins(plan.start, matrices, margins)
+        numbers = [self._row_numbers, *[None] * len(self._watched_targets)]
+        for at, matrix in enumerate(matrices):
+            plan.add_start(matrix, numbers[at], margins[at], self.n_threads)
+            matrices[at] = plan.learner_rows(matrix, numbers[at])
         units = self._row_numbers if targets.groups is None else targets.groups
         self._start = StartingRows(plan.objective, plan.hessian_unit, targets, margins, units)
         self.restart(bagging)
         if grown.n_rounds:
-            self._add_margins(grown, matrices, self._bagged.margins)
+            for matrix, own in zip(matrices, self._bagged.margins, strict=True):
+                add_by_batch(grown.add_margins, matrix, own, self.n_threads)
         self._columns = []
         for matrix, blocks in zip(matrices, self._blocks, strict=True):
             self._columns.append(bin_matrix(matrix, binning, self.n_threads))
@@ -147,22 +138,7 @@ class Shard:
                 parts.append((number, [metric._part(predictions, *truth) for metric in wanted[number]]))
         return parts
 
-    def _add_margins(
-        self, trees: Ensemble, matrices: list[StreamedMatrix], margins: list[np.ndarray]
-    ) -> None:
-        for matrix, own in zip(matrices, margins, strict=True):
-            add_by_batch(trees.add_margins, matrix, own, self.n_threads)
 
-
-def _streamed(blocks: list[Block], n_features: int) -> StreamedMatrix:
+def _streamed(blocks: list[NumberedRows], n_features: int) -> Matrix:
     n_rows = sum(len(block.row_numbers) for block in blocks)
     return StreamedMatrix((n_rows, n_features), lambda: (block.matrix for block in blocks))
-
-
-def _vectors(targets: Targets) -> list[np.ndarray | None]:
-    return [getattr(targets, field.name) for field in dataclasses.fields(targets)]
-
-
-def _joined(blocks: Sequence[Block]) -> Targets:
-    fields: Any = zip(*(_vectors(block.targets) for block in blocks), strict=True)
-    return Targets(*(None if parts[0] is None else np.concatenate(parts) for parts in fields))  # type: ignore[arg-type]

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from boostgate.data.columns import Levels
 from boostgate.data.dataset import Dataset
 from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix, feature_block
 from boostgate.data.messages import shown
 from boostgate.data.names import find_column
-from boostgate.data.schema import Feature, FeatureKind
+from boostgate.data.schema import Feature, FeatureKind, Schema
+from boostgate.data.values import sorted_values
 from boostgate.errors import DataError, ParameterError
 from boostgate.runtime.threads import resolve_threads
 from boostgate.support.parameters import check_integer
@@ -30,16 +33,16 @@ def partial_dependence(
     import pandas as pd
 
     position, matrix = find_column(key, model.feature_names, "feature"), model._encode(X)
-    feature, n_rows = model._schema.features[position], matrix.shape[0]
+    (feature, column), n_rows = shown_column(model._schema, matrix, position), matrix.shape[0]
     if not n_rows:
         raise DataError("Partial dependence is a mean over rows, and the data has none.")
     if isinstance(grid, int | np.integer):
-        values = typical_values(feature, column_of(matrix, position), check_integer("grid", grid, 2))
+        values = typical_values(feature, column, check_integer("grid", grid, 2))
     else:
-        values = _given_values(feature, grid)
+        feature, values = _given_values(feature, grid)
     weights = X.weights if isinstance(X, Dataset) and X.weights is not None else np.ones(n_rows)
     offsets = model._offsets(X, offset, matrix)
-    means = mean_predictions(model, matrix, offsets, weights, position, values, raw, n_threads)
+    means = mean_predictions(model, matrix, offsets, weights, position, feature, values, raw, n_threads)
     title = "margin" if raw else "prediction"
     names = [title] if means.shape[1] == 1 else [f"{title}_{name}" for name in model._output_names()]
     frame = pd.DataFrame(means, columns=names)
@@ -53,13 +56,14 @@ def mean_predictions(
     offsets: np.ndarray | None,
     weights: np.ndarray,
     position: int,
+    feature: Feature,
     values: np.ndarray,
     raw: bool = False,
     n_threads: int | None = None,
 ) -> np.ndarray:
-    """(values, outputs), for encoded `values` of the feature at `position`."""
+    """(values, outputs), for `values` that `feature`, from `shown_column`, has encoded."""
     totals, n_threads = np.zeros((len(values), model.objective.n_outputs)), resolve_threads(n_threads)
-    for rows, with_value in _blocks(matrix, position):
+    for rows, with_value in _blocks(matrix, position, feature):
         for total, value in zip(totals, values, strict=True):
             margins = model._margins(with_value(value), None if offsets is None else offsets[rows], n_threads)
             outputs = margins.T if raw else model.objective._transform_margins(margins).output
@@ -69,6 +73,16 @@ def mean_predictions(
 
 def column_of(matrix: Matrix, position: int) -> np.ndarray:
     return feature_block(matrix, np.array([position]), 0, matrix.shape[0])[0]
+
+
+def shown_column(schema: Schema, matrix: Matrix, position: int) -> tuple[Feature, np.ndarray]:
+    """A feature and its encoded values. Free text, which a model has no codes for, gets these rows' own."""
+    feature = schema.features[position]
+    if not (feature.is_text and isinstance(matrix, DenseMatrix) and position in matrix.unseen):
+        return feature, column_of(matrix, position)
+    texts = matrix.unseen[position]
+    feature = dataclasses.replace(feature, categories=sorted_values(texts.levels))
+    return feature, np.array([*map(feature.lookup.exact.get, texts.levels), None], np.float64)[texts.codes]
 
 
 def readable(feature: Feature, values: np.ndarray) -> np.ndarray:
@@ -91,35 +105,49 @@ def typical_values(feature: Feature, column: np.ndarray, limit: int) -> np.ndarr
     return np.append(values, np.nan) if np.isnan(column).any() else values
 
 
-def _given_values(feature: Feature, grid: Any) -> np.ndarray:
+def _given_values(feature: Feature, grid: Any) -> tuple[Feature, np.ndarray]:
     if isinstance(grid, str) or not np.iterable(grid):
         raise ParameterError(f"grid is {shown(grid)}. Give the number of values to try, or a list of them.")
     given = list(grid)
+    if feature.is_text:
+        feature = dataclasses.replace(
+            feature, categories=Feature.of("", Levels(np.arange(len(given)), given)).categories
+        )
     values = np.array([feature.encode_value(value) for value in given], np.float64)
     for value in (given[at] for at in np.flatnonzero(np.isnan(values))):
         if feature.is_categorical and value is not None and value == value:
             raise ParameterError(
                 f"grid holds {shown(value)}, which {shown(feature.name)} never had in training."
             )
-    return values
+    return feature, values
 
 
-def _blocks(matrix: Matrix, position: int) -> Iterator[tuple[slice, Callable[[float], Matrix]]]:
+def _blocks(
+    matrix: Matrix, position: int, feature: Feature
+) -> Iterator[tuple[slice, Callable[[float], Matrix]]]:
     """Runs of rows, each with a function that gives them with the feature set to a value."""
     n_rows = matrix.shape[0]
     size = max(1, _BLOCK_CELLS * n_rows // max(1, matrix.values.size))
     for start in range(0, n_rows, size):
         rows = slice(start, min(n_rows, start + size))
         if isinstance(matrix, DenseMatrix):
-            yield rows, _dense_setter(np.array(matrix.values[rows], np.float64, order="F"), position)
+            yield rows, _dense_setter(matrix, rows, position, feature)
         else:
             yield rows, _sparse_setter(matrix.take(np.arange(rows.start, rows.stop)), position)
 
 
-def _dense_setter(values: np.ndarray, position: int) -> Callable[[float], Matrix]:
+def _dense_setter(
+    matrix: DenseMatrix, rows: slice, position: int, feature: Feature
+) -> Callable[[float], Matrix]:
+    values, unseen = np.array(matrix.values[rows], np.float64, order="F"), matrix.unseen_of(rows)
+    unseen.pop(position, None)
+
     def with_value(value: float) -> Matrix:
+        if feature.is_text and not np.isnan(value):
+            text = Levels(np.zeros(len(values), np.intp), [str(feature.categories[int(value)])])
+            return DenseMatrix(values, unseen | {position: text})
         values[:, position] = value
-        return DenseMatrix(values)
+        return DenseMatrix(values, unseen)
 
     return with_value
 

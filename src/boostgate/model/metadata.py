@@ -34,4 +34,4 @@ def column_kind(feature: Feature) -> str:
     """The type of the values that a column should hold."""
     if feature.kind is FeatureKind.TIME:
         return "time"
-    return "text" if any(isinstance(category, str) for category in feature.categories) else "number"
+    return "text" if feature.holds_strings else "number"

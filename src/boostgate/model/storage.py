@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import boostgate
+from boostgate.data.derived.stored import from_records, to_records
 from boostgate.data.schema import Schema
 from boostgate.errors import ModelFileError
 from boostgate.learning import Ensemble
@@ -24,6 +25,7 @@ from boostgate.objectives.compiled import MAX_OUTPUTS
 from boostgate.objectives.registry import is_built_in, objective_from_json, objective_to_json
 from boostgate.predictions import TaskKind
 from boostgate.support.model_files import MAX_FILE_BYTES, require, require_at_most
+from boostgate.tree.derived import DerivedForest
 from boostgate.tree.forest import Forest
 
 MAGIC = b"\x89BGM\r\n\x1a\n"  # like PNG's, it shows a transfer in text mode
@@ -34,10 +36,10 @@ _CHECKSUM_BYTES = 32
 _ALIGNMENT = 8
 _TYPES = {
     name: np.dtype(name).newbyteorder("<")
-    for name in ("bool", "uint8", "int32", "uint32", "int64", "float64")
+    for name in ("bool", "uint8", "int32", "uint32", "int64", "float32", "float64")
 }
 _BOOSTER_MODULES = {"GBTree": "boostgate.tree.booster", "GBLinear": "boostgate.linear.booster"}
-_ENSEMBLES: dict[str, type[Ensemble]] = {Forest.kind: Forest, LinearWeights.kind: LinearWeights}
+_ENSEMBLES: dict[str, type[Forest | LinearWeights]] = {Forest.kind: Forest, LinearWeights.kind: LinearWeights}
 
 
 def needs_its_code(objective: Objective) -> bool:
@@ -70,12 +72,14 @@ def to_bytes(
     }
     if has_offset:
         header["has_offset"] = True
-    arrays = {name: getattr(ensemble, name) for name in ensemble.array_types}
-    return pack(
-        header,
-        {"base_margin": base_margin} | arrays,
-        max(schema.format_version, 2 if "exposure" in columns else 1),
-    )
+    stored: Any = ensemble
+    tables: dict[str, np.ndarray] = {}
+    version = max(schema.format_version, 2 if "exposure" in columns else 1)
+    if isinstance(ensemble, DerivedForest):
+        stored, version = ensemble.forest, 2
+        header["derived"], tables = to_records(ensemble.derivation)
+    arrays = {name: getattr(stored, name) for name in stored.array_types}
+    return pack(header, {"base_margin": base_margin} | arrays | tables, version)
 
 
 def from_bytes(content: bytes, given_objective: Objective | None) -> dict[str, Any]:
@@ -86,11 +90,12 @@ def from_bytes(content: bytes, given_objective: Objective | None) -> dict[str, A
         objective: Objective = ImportedObjective.from_json(record["imported"])
     else:
         objective = objective_from_json(record, given_objective)
+    schema = Schema.from_json(header["schema"])
     parts = {
-        "ensemble": _ensemble(header, arrays),
+        "ensemble": _ensemble(header, arrays, schema),
         "objective": objective,
         "base_margin": _typed(arrays, "base_margin", np.float64),
-        "schema": Schema.from_json(header["schema"]),
+        "schema": schema,
         "classes": header["classes"],
     }
     check_parts(**parts)
@@ -120,13 +125,18 @@ def check_parts(
     ensemble.check(schema.n_categories, n_outputs)
 
 
-def _ensemble(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Ensemble:
+def _ensemble(header: dict[str, Any], arrays: dict[str, np.ndarray], schema: Schema) -> Ensemble:
     kind, n_rounds = header["ensemble"], header["n_rounds"]
     if kind not in _ENSEMBLES:
         raise ModelFileError(f"it holds an unknown kind of model, {str(kind)[:40]!r}")
     fields = {name: _typed(arrays, name, dtype) for name, dtype in _ENSEMBLES[kind].array_types.items()}
     require(type(n_rounds) is int and 0 <= n_rounds < 2**31, "the number of rounds is not valid")
-    return _ENSEMBLES[kind].from_arrays(fields, n_rounds)
+    ensemble = _ENSEMBLES[kind].from_arrays(fields, n_rounds)
+    if "derived" not in header:
+        return ensemble
+    if not isinstance(ensemble, Forest):
+        raise ModelFileError("it has derived features, but no trees")
+    return DerivedForest(ensemble, from_records(header["derived"], arrays, schema))
 
 
 def _typed(arrays: dict[str, np.ndarray], name: str, dtype: type) -> np.ndarray:

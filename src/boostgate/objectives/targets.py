@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -47,6 +47,16 @@ class Targets:
     @property
     def has_offsets(self) -> bool:
         return self.offsets is not None
+
+    def take(self, rows: np.ndarray) -> Targets:
+        vectors: Any = (None if vector is None else vector[rows] for vector in vars(self).values())
+        return Targets(*vectors)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Targets]) -> Targets:
+        by_field = zip(*(vars(part).values() for part in parts), strict=True)
+        vectors: Any = (None if pieces[0] is None else np.concatenate(pieces) for pieces in by_field)
+        return cls(*vectors)
 
     def residuals(self) -> np.ndarray:
         return self.values if self.offsets is None else self.values - self.offsets

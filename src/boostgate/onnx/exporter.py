@@ -18,6 +18,7 @@ from boostgate.model.links import MIN_STEP, link_of
 from boostgate.model.model import Model, model_of
 from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
+from boostgate.onnx.derived import GivenColumn
 from boostgate.onnx.ensembles import OnnxExporter
 from boostgate.onnx.graph import ML_DOMAIN, Graph
 from boostgate.predictions import PredictionKind
@@ -48,10 +49,10 @@ def export(
     model = model_of(model)
     _check_request(model, inputs, dtype, raw)
     schema, n_outputs = model._schema, model.objective.n_outputs
-    by_column = inputs == "columns" or (inputs == "auto" and any(map(_is_text, schema.features)))
+    by_column = inputs == "columns" or (inputs == "auto" and any(f.holds_strings for f in schema.features))
     graph = Graph(schema.names if by_column else ["X"])
-    features = (_encode_columns if by_column else _encode_matrix)(graph, schema, dtype)
-    margins, constant = model._ensemble.export(OnnxExporter(graph, features, n_outputs))
+    features, given = (_encode_columns if by_column else _encode_matrix)(graph, schema, dtype)
+    margins, constant = model._ensemble.export(OnnxExporter(graph, features, n_outputs, given))
     margins = _with_offset(
         graph, model, graph.add("Add", margins, model.base_margin + constant), offset, dtype
     )
@@ -86,35 +87,38 @@ def _with_offset(graph: Graph, model: Model, margins: str, wanted: bool | None, 
     return margins
 
 
-def _is_text(feature: Feature) -> bool:
-    return any(isinstance(category, str) for category in feature.categories)
-
-
-def _encode_columns(graph: Graph, schema: Schema, dtype: Any) -> str:
-    columns = []
-    for feature in schema.features:
-        column = graph.input(feature.name, object if _is_text(feature) else dtype, 1)
+def _encode_columns(graph: Graph, schema: Schema, dtype: Any) -> tuple[str, dict[int, GivenColumn]]:
+    columns, given = [], {}
+    for position, feature in enumerate(schema.features):
+        column = graph.input(feature.name, object if feature.holds_strings else dtype, 1)
+        given[position] = GivenColumn(column, feature.holds_strings)
         columns.append(_codes(graph, feature, column, dtype) if feature.is_categorical else column)
-    return graph.add("Concat", *(graph.cast(column, np.float64) for column in columns), axis=1)
+    return graph.add("Concat", *(graph.cast(column, np.float64) for column in columns), axis=1), given
 
 
-def _encode_matrix(graph: Graph, schema: Schema, dtype: Any) -> str:
-    matrix = graph.input("X", dtype, len(schema))
+def _encode_matrix(graph: Graph, schema: Schema, dtype: Any) -> tuple[str, dict[int, GivenColumn]]:
+    matrix, given = graph.input("X", dtype, len(schema)), {}
     blocks, order = [matrix], np.arange(len(schema))
     for position in np.flatnonzero(schema.n_categories >= 0).tolist():
         feature = schema.features[position]
-        if _is_text(feature):
+        if feature.is_text:
+            raise ParameterError(
+                f"{feature.name!r} is free text, which a matrix can't hold. Export with inputs='columns', or "
+                "train on it as categories, with Dataset(text=[])."
+            )
+        given[position] = GivenColumn(graph.columns(matrix, [position]), is_text=False)
+        if feature.holds_strings:
             feature = Feature(feature.name, feature.kind, tuple(range(len(feature.categories))))
         order[position] = len(schema) + len(blocks) - 1
-        blocks.append(_codes(graph, feature, graph.columns(matrix, [position]), dtype))
+        blocks.append(_codes(graph, feature, given[position].name, dtype))
     widened = graph.add("Concat", *(graph.cast(block, np.float64) for block in blocks), axis=1)
-    return graph.columns(widened, order) if len(blocks) > 1 else widened
+    return graph.columns(widened, order) if len(blocks) > 1 else widened, given
 
 
 def _codes(graph: Graph, feature: Feature, column: str, dtype: Any) -> str:
     """float64: each value's position among the categories, or NaN."""
-    if _is_text(feature):
-        keys = np.array([str(category) for category in feature.categories], object)
+    if feature.holds_strings:
+        keys = np.array([str(category) for category in feature.categories] or [""], object)
     else:
         keys = np.array(feature.categories or [np.inf], dtype).astype(np.float64)
         column = graph.cast(column, np.float64)

@@ -32,7 +32,7 @@ class Graph:
     def add(self, operator: str, *operands: Any, **attributes: Any) -> str:
         """Apply an operator, and return the name of its first result."""
         names = [operand if isinstance(operand, str) else self._constant(operand) for operand in operands]
-        results = [self.fresh_name(operator) for _ in range(2 if operator == "TopK" else 1)]
+        results = [self.fresh_name(operator) for _ in range(2 if operator in ("TopK", "StringSplit") else 1)]
         tensors = {k: numpy_helper.from_array(v) for k, v in attributes.items() if isinstance(v, np.ndarray)}
         self._nodes.append(helper.make_node(operator, names, results, **attributes | tensors))
         return results[0]

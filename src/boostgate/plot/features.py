@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from boostgate.model.dependence import column_of, readable
+from boostgate.model.dependence import column_of, readable, shown_column
 from boostgate.model.model import model_of
 from boostgate.plot.style import BLUE, GREY, RED, axes, label, number_label, output_label, value_label
 from boostgate.predictions import PredictionKind
@@ -90,8 +90,8 @@ def waterfall(
     n_shown = len(order) if len(order) <= check_integer("top", top, 1) + 1 else top
     steps = []
     for at in order[:n_shown]:
-        feature = model._schema.features[at]
-        value = readable(feature, column_of(matrix, at))[0]
+        feature, column = shown_column(model._schema, matrix, at)
+        value = readable(feature, column)[0]
         shown = "missing or unseen" if value is None else value_label(value)
         steps.append((f"{label(feature.name, 24)} = {shown}", shap[at]))
     if n_shown < len(order):

@@ -15,7 +15,7 @@ from boostgate.data.labels import encode_labels, numeric_labels, read_labels, re
 from boostgate.data.names import find_column
 from boostgate.data.schema import Feature, FeatureKind
 from boostgate.errors import DataError, ParameterError
-from boostgate.model.dependence import column_of, mean_predictions, readable, typical_values
+from boostgate.model.dependence import mean_predictions, readable, shown_column, typical_values
 from boostgate.model.links import link_of
 from boostgate.model.model import Model, model_of
 from boostgate.plot.style import BLUE, GREY, PALE, RED, axes, label, output_label, value_label
@@ -46,7 +46,7 @@ def dependence(
     position = find_column(feature, model.feature_names, "feature")
     n_rows = check_integer("The number of rows", matrix.shape[0], 1)
     rows = np.sort(rng.permutation(n_rows)[: check_integer("max_rows", max_rows, 1)])
-    own, column = model._schema.features[position], column_of(matrix, position)
+    own, column = shown_column(model._schema, matrix, position)
     values = typical_values(own, column, _LEVELS if own.is_categorical else _CURVE_POINTS)
     ax = axes(ax, 7.2, 4.4)
     if kind == "shap":
@@ -56,7 +56,9 @@ def dependence(
     else:
         offsets, weights = model._offsets(X, offset, matrix), _weights(X, None, n_rows)
         sample = matrix.take(rows), None if offsets is None else offsets[rows], weights[rows]
-        _draw_partial(ax, own, values, column, mean_predictions(model, *sample, position, values)[:, output])
+        _draw_partial(
+            ax, own, values, column, mean_predictions(model, *sample, position, own, values)[:, output]
+        )
         ax.set_ylabel(f"mean {_noun(model)}{which}")
     ax.set_xlabel(label(own.name))
     return ax
@@ -172,10 +174,9 @@ def actual_vs_expected(
     if feature is None:
         raise ParameterError("Name the feature to group the rows by: feature=...")
     position = find_column(feature, model.feature_names, "feature")
-    outcomes, own = _Outcomes.of(model, X, y, output, weight, offset), model._schema.features[position]
-    groups, names = _groups(
-        own, column_of(model._encode(X), position)[outcomes.kept], check_integer("bins", bins, 1)
-    )
+    outcomes = _Outcomes.of(model, X, y, output, weight, offset)
+    own, column = shown_column(model._schema, model._encode(X), position)
+    groups, names = _groups(own, column[outcomes.kept], check_integer("bins", bins, 1))
     actual, expected, margin, exposure = outcomes.means(groups)
     ax, places = axes(ax, 7.2, 4.4), np.arange(len(names))
     _bars_behind(ax, outcomes.exposure_title).bar(places, exposure, color=PALE)

@@ -69,6 +69,8 @@ def _question(node: Any, is_time: bool) -> str:
     if node.categories is not None:
         text, count = label(", ".join(map(str, node.categories[:9])), 21), len(node.categories)
         return f"{name} is one of {count}:\n{text}" if count != 1 else f"{name} is\n{text}"
+    if isinstance(derived := getattr(node, "derived", None), str):
+        return f"{name}:\n{label(derived, 22)} ≤ {node.threshold:.4g}"
     if is_time and abs(node.threshold) < 1e11:
         return f"{name} ≤\n{np.datetime64(int(node.threshold), 's')}"
     return f"{name} ≤ {node.threshold:.6g}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -9,8 +10,13 @@ from typing import Any
 import numpy as np
 
 from boostgate.data.dataset import Dataset
-from boostgate.data.messages import warn
-from boostgate.data.schema import Schema
+from boostgate.data.derived.choice import Choice, has_candidates
+from boostgate.data.derived.sample import sampled
+from boostgate.data.derived.words import is_free_text
+from boostgate.data.matrix import Matrix
+from boostgate.data.messages import shown, warn
+from boostgate.data.schema import Feature, FeatureKind, Schema
+from boostgate.data.streamed import add_by_batch
 from boostgate.errors import ParameterError
 from boostgate.learning import Booster, DataShape, Ensemble
 from boostgate.linear.booster import GBLinear
@@ -20,7 +26,9 @@ from boostgate.objectives.targets import Targets, TargetSummary
 from boostgate.support.parameters import check_integer
 from boostgate.training.task import Task
 from boostgate.training.warm_start import continued_booster, continued_ensemble
+from boostgate.training.widening import NumberedRows, RowNumbers, Widening, choose_features
 from boostgate.tree.booster import GBTree
+from boostgate.tree.derived import DerivedForest
 from boostgate.tree.settings import TreeSettings, tree_settings
 
 MAX_BAGS = 256
@@ -54,8 +62,22 @@ class FitRequest:
         seed = check_integer("seed", seed, 0, 2**63 - 1)
         return cls(booster or GBTree(), init_model, base_score, seed, n_bags)
 
-    def schema_for(self, found: Schema) -> Schema:
-        return found if self.init_model is None else self.init_model._schema.extended(found)
+    def schema_for(self, found: Schema, n_rows: int) -> Schema:
+        """The model's schema, which has no values of free text."""
+        if self.init_model is not None:
+            return self.init_model._schema.extended(found)
+        derives = isinstance(self.booster, GBTree) and self.booster.derived_features is not False
+        features = list(found.features)
+        for at in np.flatnonzero(found.n_categories >= 0).tolist():
+            if features[at].is_text and not derives:
+                warn(f"Column {shown(found.names[at])} is free text, which only derived features can use.")
+            if features[at].is_text or (derives and is_free_text(features[at], n_rows)):
+                features[at] = Feature(found.names[at], FeatureKind.CATEGORY, is_text=True)
+        return (
+            dataclasses.replace(found, features=tuple(features))
+            if any(f.is_text for f in features)
+            else found
+        )
 
     def plan(
         self, task: Task, schema: Schema, n_rows: int, summary: TargetSummary, columns: Mapping[str, Any]
@@ -96,18 +118,68 @@ class FitPlan:
     seed: int
     columns: dict[str, Any]
     has_offset: bool
+    widening: Widening | None = None  # with it, `start` and the learner's trees read wide rows
 
     @property
     def objective(self) -> Objective:
         return self.task.objective
 
+    @property
+    def learner_schema(self) -> Schema:
+        return self.schema if self.widening is None else self.widening.derivation.wide_schema
+
+    @property
+    def learner_booster(self) -> Booster:
+        return self.booster if self.widening is None else self.widening.booster
+
+    @property
+    def seeks_features(self) -> bool:
+        return getattr(self.booster, "derived_features", False) and has_candidates(self.schema)
+
+    def sample_of(self, rows: NumberedRows) -> NumberedRows:
+        """Those of the rows that derived features are fitted to."""
+        width = len(self.schema) + 2 * self.objective.n_outputs
+        return rows.take(np.flatnonzero(sampled(rows.row_numbers, self.shape.n_rows, width)))
+
+    def chosen_features(self, sample: NumberedRows) -> Choice:
+        return choose_features(
+            sample,
+            self.schema,
+            self.objective,
+            self.base_margin,
+            self.tree_settings().constraints,
+            self.shape.n_rows,
+        )
+
+    def with_features(self, choice: Choice) -> FitPlan:
+        if not choice.parts and not isinstance(self.start, DerivedForest):
+            return self
+        assert isinstance(self.booster, GBTree)
+        widening = Widening.of(
+            self.schema, choice, self.start, self.booster, self.tree_settings().constraints
+        )
+        return dataclasses.replace(self, widening=widening, start=widening.continued(self.start))
+
+    def learner_rows(self, matrix: Matrix, row_numbers: RowNumbers = None) -> Matrix:
+        """Encoded rows as the learner is to see them. Training rows come with their numbers."""
+        return matrix if self.widening is None else self.widening.rows(matrix, row_numbers, to_learn=True)
+
+    def add_start(self, matrix: Matrix, row_numbers: RowNumbers, margins: np.ndarray, n_threads: int) -> None:
+        if self.start is not None:
+            wide = (
+                matrix if self.widening is None else self.widening.rows(matrix, row_numbers, to_learn=False)
+            )
+            add_by_batch(self.start.add_margins, wide, margins, n_threads)
+
     def tree_settings(self) -> TreeSettings:
-        features = self.schema.names, self.schema.n_categories
-        return tree_settings(vars(self.booster), self.objective, self.seed, self.shape.n_rows, *features)
+        features = self.learner_schema.names, self.learner_schema.n_categories
+        return tree_settings(
+            vars(self.learner_booster), self.objective, self.seed, self.shape.n_rows, *features
+        )
 
     def model(self, ensemble: Ensemble) -> Model:
         return Model(
-            ensemble=ensemble,
+            ensemble=ensemble if self.widening is None else self.widening.finished(ensemble),
             objective=self.objective,
             base_margin=self.base_margin,
             schema=self.schema,

@@ -11,7 +11,9 @@ import numpy as np
 
 from boostgate import metrics
 from boostgate.data.dataset import Dataset
-from boostgate.data.streamed import StreamedMatrix, add_by_batch
+from boostgate.data.derived.choice import Choice
+from boostgate.data.matrix import DenseMatrix, Matrix
+from boostgate.data.streamed import StreamedMatrix
 from boostgate.errors import DataError, ParameterError
 from boostgate.evaluation.sets import EvalSet, Scorer, bound_scorer, named_sets
 from boostgate.learning import Booster, Problem, Rows
@@ -27,6 +29,7 @@ from boostgate.training.bags import BaggedRows, Bagging, StartingRows
 from boostgate.training.plan import FitPlan, FitRequest, special_columns
 from boostgate.training.stepper import Stepper, T
 from boostgate.training.task import choose_task
+from boostgate.training.widening import NumberedRows
 from boostgate.tree.learner import TreeLearner
 
 
@@ -78,20 +81,25 @@ class Trainer(Stepper):
         targets = task.targets(data)
         kept = data._without_zero_weights()
         targets = _with_unit_weights(targets if kept is data else task.targets(kept))
-        schema = request.schema_for(kept._schema)
+        schema = request.schema_for(kept._schema, kept.n_rows)
         plan = request.plan(task, schema, kept.n_rows, targets, special_columns(data))
+        matrix = schema.encode(kept)
+        plan = plan.with_features(
+            plan.chosen_features(_sample(plan, matrix, targets)) if plan.seeks_features else Choice()
+        )
         self._watched = [self._watch(plan, eval_set) for eval_set in named_sets(eval_sets)]
         if plan.objective._wants_calibration() and not self._watched:
             raise ParameterError("calibrate=True needs held-out rows. Pass eval_sets=[EvalSet(valid)].")
-        train, watched = self._rows(plan, kept, targets), [rows for rows, _ in self._watched]
+        train = self._rows(plan, matrix, targets, range(kept.n_rows))
+        watched = [rows for rows, _ in self._watched]
         margins = [rows.margins for rows in (train, *watched)]
         units = None if targets.groups is None else np.unique(targets.groups, return_inverse=True)[1]
         self._start = StartingRows(plan.objective, plan.hessian_unit, targets, margins, units)
         self._bagged = BaggedRows(self._start, Bagging())
         problem = Problem(
             train=train,
-            n_categories=schema.n_categories,
-            feature_names=schema.names,
+            n_categories=plan.learner_schema.n_categories,
+            feature_names=plan.learner_schema.names,
             targets=targets.values,
             weights=targets.weights,
             groups=targets.groups,
@@ -101,7 +109,7 @@ class Trainer(Stepper):
             seed=plan.seed,
             n_threads=self._n_threads,
         )
-        super().__init__(request, plan, plan.booster._learner(problem, plan.start))
+        super().__init__(request, plan, plan.learner_booster._learner(problem, plan.start))
 
     def predictions(self) -> list[tuple[Predictions, EvalSet]]:
         transform, shift = self.objective._transform_margins, self._latest.shift
@@ -127,13 +135,11 @@ class Trainer(Stepper):
         self._bagged = rows = BaggedRows(self._start, bagging)
         cast(TreeLearner, self._learner).restart(rows.margins, rows.write_gradients, bagging.n_sampled_copies)
 
-    def _rows(self, plan: FitPlan, data: Dataset, targets: Targets) -> Rows:
-        matrix, margins = plan.schema.encode(data), targets.margins(plan.base_margin)
-        if plan.start is None:
-            return Rows(matrix, margins)
-        origin = margins.copy()
-        add_by_batch(plan.start.add_margins, matrix, margins, self._n_threads)
-        return Rows(matrix, margins, origin)
+    def _rows(self, plan: FitPlan, matrix: Matrix, targets: Targets, numbers: range | None = None) -> Rows:
+        margins = targets.margins(plan.base_margin)
+        origin = None if plan.start is None else margins.copy()
+        plan.add_start(matrix, numbers, margins, self._n_threads)
+        return Rows(plan.learner_rows(matrix, numbers), margins, origin)
 
     def _watch(self, plan: FitPlan, eval_set: EvalSet) -> tuple[Rows, EvalSet]:
         data = eval_set._local_dataset()
@@ -141,7 +147,7 @@ class Trainer(Stepper):
             if data.offsets is None and self._data.offsets is not None:
                 raise DataError("The training data has an offset, and this has none. Give it its own.")
             targets = plan.task.targets(data)
-            rows = self._rows(plan, data, targets)
+            rows = self._rows(plan, plan.schema.encode(data), targets)
         except DataError as error:
             raise DataError(f"Eval set {eval_set.name!r}: {error}") from None
         return rows, _WatchedSet(
@@ -157,6 +163,11 @@ class Trainer(Stepper):
         if isinstance(ours._matrix, StreamedMatrix) or isinstance(theirs._matrix, StreamedMatrix):
             return True  # the same labels in the same order are reason enough
         return np.array_equal(ours._matrix.values, theirs._matrix.values, equal_nan=True)
+
+
+def _sample(plan: FitPlan, matrix: Matrix, targets: Targets) -> NumberedRows:
+    assert isinstance(matrix, DenseMatrix)  # categories and times always make one
+    return plan.sample_of(NumberedRows(matrix, targets, np.arange(matrix.shape[0])))
 
 
 def _with_unit_weights(targets: Targets) -> Targets:

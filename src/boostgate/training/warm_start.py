@@ -24,6 +24,10 @@ def continued_booster(given: Any, start: Model) -> Any:
     given = (start.booster or kind()) if given is None else given
     if not isinstance(given, kind):
         raise ParameterError(f"init_model is a {kind.__name__} model. Go on with that, or leave booster out.")
+    if kind is GBTree and given.derived_features is None:  # a model that is silent on them has none
+        given = dataclasses.replace(
+            given, derived_features=bool(getattr(start.booster, "derived_features", False))
+        )
     if start.booster is None:
         if kind is GBTree and given.monotone is None:
             _warn_if_monotone(start)

@@ -48,6 +48,8 @@ class GBTree:
         category_penalty: What each category beyond two costs a split, in noise gains.
         monotone: 1, -1 or 0 for each feature: a list, or a dict by name or position.
         interactions: Groups of features; a path stays within one. Those not listed form one more group.
+        derived_features: Split also on statistics of categories, parts of dates and words, where they help.
+            False takes the columns as they are.
     """
 
     learning_rate: float | None = None
@@ -70,6 +72,7 @@ class GBTree:
     category_penalty: float | None = None
     monotone: Mapping[Any, int] | Sequence[int] | None = None
     interactions: Sequence[Sequence[str | int]] | None = None
+    derived_features: bool | None = None
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -81,7 +84,7 @@ class GBTree:
 
     def _resolved(self, shape: DataShape, objective: Objective) -> GBTree:
         given = {name: value for name, value in vars(self).items() if value is not None}
-        return GBTree(**defaults.choose(given, shape, objective))
+        return GBTree(**defaults.choose({"derived_features": True} | given, shape, objective))
 
     def _default_rounds(self, shape: DataShape, objective: Objective, has_eval_set: bool) -> int:
         assert self.learning_rate is not None
@@ -123,6 +126,12 @@ def _check_interactions(name: str, value: Any) -> Sequence[Sequence[str | int]]:
     return tuple(tuple(_check_feature(name, feature) for feature in group) for group in groups)
 
 
+def _check_flag(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise ParameterError(f"{name} is {value!r}. Give True or False.")
+    return bool(value)
+
+
 _check_share = functools.partial(check_number, positive=True, high=1)
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "learning_rate": functools.partial(check_number, positive=True),
@@ -135,6 +144,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "sampling": functools.partial(check_choice, choices=("uniform", "goss")),
     "colsample_tree": _check_share,
     "colsample_node": _check_share,
+    "derived_features": _check_flag,
     "monotone": _check_monotone,
     "interactions": _check_interactions,
 }

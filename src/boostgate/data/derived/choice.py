@@ -1,0 +1,115 @@
+"""Which features to derive. It depends on the training rows alone: not on rounds, eval sets or the seed."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from boostgate.data.derived import dates, levels, words
+from boostgate.data.derived.base import Derived
+from boostgate.data.derived.sample import Sample, sums, tells
+from boostgate.data.feature import MANY_LEVELS, FeatureKind
+from boostgate.data.schema import Schema
+
+_MAX_OUTPUTS = 8
+_OUTLIERS = 0.001
+_MAX_STEPS = 32
+_NEW_LEVELS = 0.01  # the share of rows, each alone in its level, from which new levels are to be expected
+
+
+@dataclass
+class Choice:
+    """Derived features for one fit."""
+
+    row_numbers: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # of the sample
+    parts: list[Derived] = field(default_factory=list)
+    # For each part that has seen the sample's targets, values for those rows that owe nothing to their own.
+    own_values: list[np.ndarray | None] = field(default_factory=list)
+    replaced: list[int] = field(default_factory=list)  # columns that trees see only through the parts
+
+    def add(self, part: Derived, own_values: np.ndarray | None = None) -> None:
+        self.parts.append(part)
+        self.own_values.append(None if own_values is None else own_values.astype(np.float32))
+
+
+def has_candidates(schema: Schema) -> bool:
+    sizes = np.sort(np.append(schema.n_categories[schema.n_categories > 0], (1, 1)))
+    return sizes[-1] * sizes[-2] > MANY_LEVELS or any(
+        f.is_text or f.kind is FeatureKind.TIME for f in schema.features
+    )
+
+
+def choose(sample: Sample, monotone: np.ndarray, groups: np.ndarray) -> Choice:
+    """`monotone` has a direction for each column. `groups` (groups, columns), if any, says which may meet."""
+    choice, features = Choice(sample.row_numbers), sample.schema.features
+    if not sample.signal.any() or not np.isfinite(sample.signal).all():
+        return choice
+    categories = np.flatnonzero((sample.schema.n_categories > 1) & (monotone == 0)).tolist()
+    thin = [at for at in categories if levels.is_thin(sample, at)]
+    # Levels often lie within the levels of a coarser column, whose effect is then theirs too.
+    beyond_numbers = _unexplained(_tamed(sample), np.flatnonzero(sample.schema.n_categories < 0).tolist())
+    rest = _unexplained(beyond_numbers, [at for at in categories if at not in thin])
+    for at, feature in enumerate(features):
+        if feature.kind is FeatureKind.TIME and not monotone[at]:
+            for part in dates.telling_parts(rest, at):
+                choice.add(part)
+        elif feature.is_text or at in thin:
+            _describe_values(choice, beyond_numbers, at)
+    may_meet = groups.T @ groups if len(groups) else None
+    for pair in levels.telling_pairs(rest, categories, lambda a, b: may_meet is None or may_meet[a, b]):
+        if table := levels.fit_table(rest, pair):
+            choice.add(*table)
+    return choice
+
+
+def _describe_values(choice: Choice, sample: Sample, column: int) -> None:
+    """The features of one column of free text or of thin levels."""
+    feature, n_parts = sample.schema.features[column], len(choice.parts)
+    if not feature.is_text and (table := levels.fit_table(sample, (column,))):
+        choice.add(*table)
+    if (feature.is_text or words.mean_words(feature) >= 2) and (scores := words.fit_scores(sample, column)):
+        choice.add(*scores)
+    n_alone = np.count_nonzero(np.bincount(sample.codes(column) + 1)[1:] == 1)
+    if feature.is_text or n_alone > _NEW_LEVELS * len(sample):
+        presence = levels.Presence((column,))
+        if tells(presence.of_rows(sample.matrix, sample.schema)[:, 0], sample.signal):
+            choice.add(presence)
+        # Sets of levels say nothing of a new one, and trees that have them never learn to do without.
+        if len(choice.parts) > n_parts and sample.is_complete:
+            choice.replaced.append(column)
+
+
+def _tamed(sample: Sample) -> Sample:
+    """The outputs that vary most, without outliers, centred and of variance 1."""
+    outputs = np.sort(np.argsort(-sample.signal.var(axis=1), kind="stable")[:_MAX_OUTPUTS])
+    signal = sample.signal[outputs] / sample.weights
+    low, high = np.quantile(signal, (_OUTLIERS, 1 - _OUTLIERS), axis=1, keepdims=True, method="nearest")
+    signal = np.where(low < high, np.clip(signal, low, high), signal) * sample.weights
+    signal -= signal.mean(axis=1, keepdims=True) * sample.weights
+    is_complete = sample.is_complete and len(outputs) == len(sample.signal)
+    return dataclasses.replace(sample, signal=signal / (signal.std() or 1), is_complete=is_complete)
+
+
+def _unexplained(sample: Sample, columns: Sequence[int]) -> Sample:
+    """Less what these columns explain, each on its own. Trees find that unaided; here it is noise."""
+    signal, weights = sample.signal.copy(), sample.weights
+    n_steps = int(np.clip(np.sqrt(len(sample)) / 4, 2, _MAX_STEPS))
+    for at in columns:
+        values = sample.matrix.values[:, at]
+        if sample.schema.features[at].is_categorical:
+            steps = sample.codes(at) + 1
+        else:
+            some = np.sort(values[:: 1 + len(values) // 4096])
+            steps = np.searchsorted(
+                np.unique(some[len(some) * np.arange(1, n_steps) // n_steps]), values, "right"
+            )
+        totals = np.bincount(steps, weights)
+        means = sums(steps, signal, len(totals)) / (totals + 1)
+        # The James-Stein factor: a column that explains no more than chance takes nothing away.
+        explained, chance = (means * means * totals).sum(), (signal * signal).mean() * means.size
+        if explained > 2 * chance:
+            signal -= (1 - chance / explained) * means.take(steps, axis=1) * weights
+    return dataclasses.replace(sample, signal=signal)

@@ -1,0 +1,47 @@
+"""Derived features in a model file: a JSON record for each part, and its arrays beside the trees'."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from boostgate.data.derived.base import Derivation, Derived
+from boostgate.data.derived.dates import DatePart
+from boostgate.data.derived.levels import LevelTable, Presence
+from boostgate.data.derived.words import WordScores
+from boostgate.data.schema import Schema
+from boostgate.support.model_files import require
+
+_KINDS: dict[str, type[Derived]] = {kind.kind: kind for kind in (DatePart, LevelTable, Presence, WordScores)}
+
+
+def to_records(derivation: Derivation) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
+    records = []
+    arrays: dict[str, np.ndarray] = {}
+    for number, part in enumerate(derivation.parts):
+        fields = part.fields()
+        arrays |= {f"derived_{number}_{name}": fields.pop(name) for name in part.array_types}
+        records.append({"kind": part.kind} | fields)
+    return records, arrays
+
+
+def from_records(records: Any, arrays: Mapping[str, np.ndarray], schema: Schema) -> Derivation:
+    parts = []
+    for number, record in enumerate(records):
+        fields: Any = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in record.items()
+        }
+        kind = _KINDS[fields.pop("kind")]
+        fields |= {name: arrays[f"derived_{number}_{name}"] for name in kind.array_types}
+        part = kind(**fields)
+        require(
+            all(type(at) is int and 0 <= at < len(schema) for at in part.columns)
+            and all(fields[name].dtype == dtype for name, dtype in kind.array_types.items())
+            and part.is_sound(schema),
+            f"a derived feature ({part.kind}) does not fit its columns or its arrays",
+        )
+        parts.append(part)
+    require(len(parts) > 0, "its list of derived features is empty")
+    return Derivation(schema, tuple(parts))

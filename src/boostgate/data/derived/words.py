@@ -1,0 +1,203 @@
+"""Text as a few sums over its words. Of the text itself, only a list of words that recur is kept."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from boostgate.data.derived.base import Derived
+from boostgate.data.derived.sample import MIN_Z, N_FOLDS, Sample, sums, tells, z_score
+from boostgate.data.feature import MANY_LEVELS, Feature
+from boostgate.data.matrix import DenseMatrix
+from boostgate.data.schema import Schema
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# ONNX can split at given characters and look strings up, and no more. So that is all that happens to a text.
+SEPARATORS = ' \t\n\r\xa0,.;:!?()[]"/|_-\u3001\u3002\uff0c'
+_WORD = re.compile(f"[^{re.escape(SEPARATORS)}]+")
+
+_MIN_WORD_ROWS = 3
+_MAX_WORDS = 20_000
+_MAX_LETTERS = 30
+_PENALTY = 2.0
+_STEPS = 16  # of conjugate gradients; stopping early only shrinks the weights more
+_KEYWORDS = 8
+_WEIGHT_STEPS = 1 << 14
+_GLANCE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class WordScores(Derived):
+    """A text's number of words, then sums of its known words' weights over the root of how many those are."""
+
+    kind: ClassVar[str] = "word scores"
+    array_types: ClassVar[dict[str, type]] = {"weights": np.int32}
+    uses_target: ClassVar[bool] = True
+
+    words: tuple[str, ...]
+    weights: np.ndarray  # (words, scores). Whole numbers add up alike in any order.
+
+    @property
+    def titles(self) -> list[str]:
+        is_keyword = np.count_nonzero(self.weights, axis=0) == 1
+        names = [f"word {self.words[at]!r}" for at in self.weights.argmax(axis=0)]
+        return [
+            "number of words",
+            *(name if one else "word score" for name, one in zip(names, is_keyword, strict=True)),
+        ]
+
+    @cached_property
+    def spellings(self) -> dict[str, int]:
+        """The place of each word, as it is, Capitalised and in CAPITALS."""
+        forms = ((form, at) for at, w in enumerate(self.words) for form in (w, w.capitalize(), w.upper()))
+        return {form: at for form, at in forms if _lowered(form) == self.words[at]}
+
+    def of_rows(self, matrix: DenseMatrix, schema: Schema) -> np.ndarray:
+        places, texts = _texts(matrix, schema, self.columns[0])
+        lengths, counts = self.count([_WORD.findall(text) for text in texts])
+        return np.column_stack([lengths, counts @ self.weights.astype(np.int64) / _roots(counts)])[places]
+
+    def of_row(self, row: list[float], unseen: dict[int, str], schema: Schema) -> list[float]:
+        at = self.columns[0]
+        text = str(schema.features[at].categories[int(row[at])]) if row[at] == row[at] else unseen.get(at, "")
+        words = _WORD.findall(text)
+        known = [place for place in map(self.spellings.get, words) if place is not None]
+        totals = self.weights.take(known, axis=0).sum(axis=0)
+        return [len(words), *(totals / math.sqrt(len(known) or 1)).tolist()]
+
+    def is_sound(self, schema: Schema) -> bool:
+        return (
+            len(self.columns) == 1
+            and schema.features[self.columns[0]].keeps_unseen
+            and all(isinstance(word, str) for word in self.words)
+            and self.weights.ndim == 2
+            and len(self.weights) == len(self.words) > 0
+        )
+
+    def count(self, texts: Sequence[Sequence[str]]) -> tuple[np.ndarray, csr_array]:
+        """Each text's number of words, and how often it has each known one."""
+        from scipy.sparse import csr_array
+
+        lengths = np.fromiter(map(len, texts), np.int64, len(texts))
+        found = map(self.spellings.get, itertools.chain.from_iterable(texts), itertools.repeat(-1))
+        places = np.fromiter(found, np.int32, lengths.sum())
+        starts = np.concatenate(([0], np.cumsum(places >= 0)))[np.concatenate(([0], np.cumsum(lengths)))]
+        ones = np.ones(starts[-1], np.int64)
+        return lengths, csr_array((ones, places[places >= 0], starts), (len(texts), len(self.words)))
+
+
+def _lowered(word: str) -> str:
+    lower = word.lower()
+    return lower if word in (lower.capitalize(), lower.upper()) else word
+
+
+def _roots(counts: csr_array) -> np.ndarray:
+    return np.sqrt(np.maximum(counts.sum(axis=1), 1))[:, None]
+
+
+def _texts(matrix: DenseMatrix, schema: Schema, column: int) -> tuple[np.ndarray, list[str]]:
+    """Each row's place in a list of the texts that these rows have. A missing one is empty."""
+    values = schema.features[column].decode(matrix.values[:, column], matrix.unseen.get(column))
+    used, places = np.unique(values.codes, return_inverse=True)
+    return places, ["" if code < 0 else str(values.levels[code]) for code in used.tolist()]
+
+
+def mean_words(feature: Feature) -> float:
+    """Of some of its categories; 0 unless they are many, and text."""
+    levels = feature.categories
+    if len(levels) <= MANY_LEVELS or not isinstance(levels[0], str):
+        return 0.0
+    return float(np.mean([len(str(level).split()) for level in levels[:: 1 + len(levels) // _GLANCE]]))
+
+
+def is_free_text(feature: Feature, n_rows: int) -> bool:
+    """Whether its values are phrases of which most are different, or sentences of which many are."""
+    if feature.is_text is not None:
+        return feature.is_text
+    words, n_levels = mean_words(feature), len(feature.categories)
+    return (words >= 2.5 and n_levels > n_rows / 2) or (words >= 6 and n_levels > n_rows / 20)
+
+
+def fit_scores(sample: Sample, column: int) -> tuple[WordScores, np.ndarray] | None:
+    """The scores, and the sample's own values, which leave out each row's fold. None if they tell nothing."""
+    places, texts = _texts(sample.matrix, sample.schema, column)
+    # In sorted order, the sums don't depend on how the rows were read.
+    ranks = {text: rank for rank, text in enumerate(sorted(set(texts)))}
+    places = np.array([ranks[text] for text in texts])[places]
+    split = [_WORD.findall(text) for text in ranks]
+    words = _vocabulary(split, np.bincount(places).tolist())
+    if not words:
+        return None
+    lengths, counts = WordScores((column,), words, np.zeros((len(words), 0), np.int32)).count(split)
+    del split
+    counts.sum_duplicates()
+    design = counts.multiply(1 / _roots(counts)).tocsr()
+    slopes, own = _cross_fitted(design, places, sample)
+    keywords = _keywords(counts, places, sample)
+    signal = sample.signal
+    if not len(keywords) and z_score(own.T, signal) < MIN_Z and not tells(np.log1p(lengths[places]), signal):
+        return None
+    scale = _WEIGHT_STEPS / np.maximum(np.abs(slopes).max(axis=0), 1e-300)
+    flags = np.arange(len(words))[:, None] == keywords
+    scores = WordScores((column,), words, np.column_stack([np.rint(slopes * scale), flags]).astype(np.int32))
+    return scores, np.column_stack([lengths[places], own * scale, (counts @ flags / _roots(counts))[places]])
+
+
+def _vocabulary(texts: Sequence[Sequence[str]], n_rows: Sequence[int]) -> tuple[str, ...]:
+    spelled = Counter(itertools.chain.from_iterable(map(set, texts)))
+    for text, count in zip(texts, n_rows, strict=True):
+        if count > 1:
+            spelled.update(dict.fromkeys(text, count - 1))
+    rows: Counter[str] = Counter()
+    for word, count in spelled.items():
+        rows[_lowered(word)] += count
+    common = [word for word, count in rows.items() if count >= _MIN_WORD_ROWS and len(word) <= _MAX_LETTERS]
+    return tuple(sorted(sorted(common, key=lambda word: (-rows[word], word))[:_MAX_WORDS]))
+
+
+def _cross_fitted(design: csr_array, places: np.ndarray, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    """A ridge regression without each fold: their mean slopes (words, outputs), and each row's guesses."""
+    cells = places * N_FOLDS + sample.folds
+    by_fold = sums(cells, np.vstack([sample.weights, sample.signal]), design.shape[0] * N_FOLDS)
+    by_fold = by_fold.reshape(len(by_fold), -1, N_FOLDS)
+    weights, *signals = by_fold.sum(axis=2, keepdims=True) - by_fold
+    slopes, guesses = [], []
+    for signal in signals:
+        fitted = _ridge(design, weights, signal)
+        slopes.append(fitted.mean(axis=1))
+        guesses.append((design @ fitted).ravel()[cells])
+    return np.column_stack(slopes), np.column_stack(guesses)
+
+
+def _ridge(design: csr_array, weights: np.ndarray, signal: np.ndarray) -> np.ndarray:
+    """One regression for each column of `weights` and `signal`, by preconditioned conjugate gradients."""
+    diagonal = design.power(2).T @ weights + _PENALTY
+    residual = design.T @ signal
+    slopes, direction, last = np.zeros_like(residual), np.zeros_like(residual), 1.0
+    for _ in range(_STEPS):
+        size = (residual * residual / diagonal).sum(axis=0) + 1e-300
+        direction, last = residual / diagonal + size / last * direction, size
+        change = design.T @ (weights * (design @ direction)) + _PENALTY * direction
+        step = size / ((direction * change).sum(axis=0) + 1e-300)
+        slopes += step * direction
+        residual -= step * change
+    return slopes
+
+
+def _keywords(counts: csr_array, places: np.ndarray, sample: Sample) -> np.ndarray:
+    """The few words that surely go with the target. As features of their own, trees can combine them."""
+    has, n_texts = counts.sign().T, counts.shape[0]
+    totals, squares = (has @ sums(places, each, n_texts).T for each in (sample.signal, sample.signal**2))
+    z_scores = (np.abs(totals) / np.sqrt(squares + 1e-300)).max(axis=1)
+    best = np.argsort(-z_scores, kind="stable")[:_KEYWORDS]
+    return best[z_scores[best] > math.sqrt(2 * math.log(totals.size) + MIN_Z**2)]

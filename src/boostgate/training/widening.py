@@ -1,0 +1,154 @@
+"""The derived features of one fit: how they are chosen, and how its trees see the rows."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from boostgate.data.derived.base import Derivation
+from boostgate.data.derived.choice import Choice, choose
+from boostgate.data.derived.sample import Sample
+from boostgate.data.matrix import DenseMatrix, Matrix
+from boostgate.data.schema import Schema
+from boostgate.data.streamed import StreamedMatrix
+from boostgate.learning import Ensemble
+from boostgate.objectives.base import Objective
+from boostgate.objectives.registry import is_built_in
+from boostgate.objectives.targets import Targets
+from boostgate.predictions import TaskKind
+from boostgate.tree.booster import GBTree
+from boostgate.tree.derived import DerivedForest, renumbered
+from boostgate.tree.forest import Forest
+from boostgate.tree.grow.nodes import Constraints
+
+RowNumbers = np.ndarray | range | None
+
+_BLOCK_VALUES = 1 << 23
+_LEAST_WEIGHT = 1e-6
+
+
+@dataclass(frozen=True)
+class Widening:
+    """The parts that this fit has chosen come first. Any others serve only the trees of a warm start.
+
+    On the rows of the first fit, a warm start chooses the very same parts, and so goes on as that would have.
+    """
+
+    derivation: Derivation
+    choice: Choice
+    booster: GBTree  # with constraints for the wide rows
+
+    @classmethod
+    def of(
+        cls, schema: Schema, choice: Choice, start: Ensemble | None, booster: GBTree, constraints: Constraints
+    ) -> Widening:
+        """A derived feature is free of direction, and belongs to the groups that hold all its columns."""
+        earlier = start.derivation.parts if isinstance(start, DerivedForest) else ()
+        others = [part for part in earlier if part not in choice.parts]
+        derivation = Derivation(schema, (*choice.parts, *others))
+        owners = derivation.owners
+        monotone = np.pad(constraints.monotone, (0, len(owners) - len(schema))).tolist()
+        groups = [
+            [at for at, own in enumerate(owners) if group[list(own)].all()] for group in constraints.groups
+        ]
+        return cls(
+            derivation, choice, dataclasses.replace(booster, monotone=monotone, interactions=groups or None)
+        )
+
+    def continued(self, start: Ensemble | None) -> Ensemble | None:
+        """The trees of a warm start, for these wide rows."""
+        if isinstance(start, DerivedForest):
+            return renumbered(start.forest, start.derivation, self.derivation)
+        return start
+
+    def finished(self, ensemble: Ensemble) -> Ensemble:
+        return DerivedForest.of(ensemble, self.derivation) if isinstance(ensemble, Forest) else ensemble
+
+    def rows(self, matrix: Matrix, row_numbers: RowNumbers, to_learn: bool) -> Matrix:
+        """Wide rows. Training rows come with their numbers, and never see their own targets.
+
+        `to_learn` blanks the columns that new trees are not to split on.
+        """
+        assert isinstance(matrix, DenseMatrix)  # categories and times always make one
+        shape = matrix.shape[0], self.derivation.starts[-1]
+
+        def blocks() -> Iterator[DenseMatrix]:
+            for rows, block in matrix.blocks(_BLOCK_VALUES // shape[1] + 1):
+                yield self._block(block, None if row_numbers is None else row_numbers[rows], to_learn)
+
+        if isinstance(matrix, StreamedMatrix) or shape[0] * shape[1] > _BLOCK_VALUES:
+            return StreamedMatrix(shape, blocks)
+        return next(blocks())
+
+    def _block(self, block: DenseMatrix, row_numbers: RowNumbers, to_learn: bool) -> DenseMatrix:
+        choice, values = self.choice, self.derivation.widen(block)
+        if row_numbers is not None and len(choice.row_numbers):
+            if isinstance(row_numbers, range):
+                row_numbers = np.arange(row_numbers.start, row_numbers.stop)
+            places = np.searchsorted(choice.row_numbers, row_numbers).clip(max=len(choice.row_numbers) - 1)
+            rows = np.flatnonzero(choice.row_numbers[places] == row_numbers)
+            for (_, columns), own in zip(self.derivation.places(), choice.own_values, strict=False):
+                if own is not None:
+                    values[rows, columns] = own[places[rows]]
+        if to_learn:
+            values[:, choice.replaced] = np.nan
+            for part, columns in self.derivation.places()[len(choice.parts) :]:
+                if part.uses_target:  # of rows that may be among these
+                    values[:, columns] = np.nan
+        return DenseMatrix(values)
+
+
+@dataclass(frozen=True)
+class NumberedRows:
+    """Encoded training rows of positive weight."""
+
+    matrix: DenseMatrix
+    targets: Targets
+    row_numbers: np.ndarray  # in the whole data, rising
+
+    def take(self, rows: np.ndarray) -> NumberedRows:
+        return NumberedRows(self.matrix.take(rows), self.targets.take(rows), self.row_numbers[rows])
+
+    def __sizeof__(self) -> int:
+        """Dask reads this to weigh moving and spilling."""
+        return self.matrix.values.nbytes + self.targets.values.nbytes + self.row_numbers.nbytes
+
+    @classmethod
+    def joined(cls, parts: Sequence[NumberedRows]) -> NumberedRows:
+        numbers = np.concatenate([part.row_numbers for part in parts])
+        matrix = DenseMatrix.stacked([part.matrix for part in parts])
+        return cls(matrix, Targets.joined([part.targets for part in parts]), numbers).take(
+            np.argsort(numbers)
+        )
+
+
+def choose_features(
+    rows: NumberedRows,
+    schema: Schema,
+    objective: Objective,
+    base_margin: np.ndarray,
+    constraints: Constraints,
+    n_rows: int,
+) -> Choice:
+    signal, weights = _signal(objective, base_margin, rows.targets)
+    sample = Sample(schema, rows.matrix, rows.row_numbers, signal, weights, len(weights) == n_rows)
+    return choose(sample, constraints.monotone, constraints.groups)
+
+
+def _signal(objective: Objective, base_margin: np.ndarray, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
+    """What the first round would fit, and the rows' weights. So links, offsets and censoring are heeded."""
+    weights = np.ones(len(targets.values)) if targets.weights is None else targets.weights
+    if is_built_in(objective) and objective.task_kind != TaskKind.RANKING:
+        gradients, hessians = objective._derivatives(targets.margins(base_margin), targets)
+        signal = -gradients * weights
+        if targets.has_offsets and hessians.any():  # an exposure says how much a row tells
+            weights = weights * np.abs(hessians).mean(axis=0)
+    elif objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION and targets.values.shape[1] == 1:
+        signal = (np.arange(objective.n_outputs)[:, None] == targets.values.T) * weights
+    else:  # a user's gradients, or those of queries, may need all the rows
+        signal = targets.values.T * weights
+    weights = np.maximum(weights / (weights.mean() or 1), _LEAST_WEIGHT)
+    return np.ascontiguousarray(signal, np.float64), weights

@@ -29,7 +29,8 @@ from boostgate.training.warm_start import continued_booster, continued_ensemble
 from boostgate.training.widening import NumberedRows, RowNumbers, Widening, choose_features
 from boostgate.tree.booster import GBTree
 from boostgate.tree.derived import DerivedForest
-from boostgate.tree.settings import TreeSettings, tree_settings
+from boostgate.tree.forest import Forest
+from boostgate.tree.settings import TreeSettings, monotone_directions, tree_settings
 
 MAX_BAGS = 256
 
@@ -126,7 +127,18 @@ class FitPlan:
 
     @property
     def learner_schema(self) -> Schema:
-        return self.schema if self.widening is None else self.widening.derivation.wide_schema
+        schema = self.schema if self.widening is None else self.widening.derivation.wide_schema
+        if not (ranked := self._ranked):
+            return schema
+        features = (Feature(f.name) if at in ranked else f for at, f in enumerate(schema.features))
+        return dataclasses.replace(schema, features=tuple(features))
+
+    @property
+    def _ranked(self) -> dict[int, int]:
+        """The ordered categories that are monotone, with their sizes. The learner splits their codes."""
+        directions = monotone_directions(getattr(self.booster, "monotone", None), self.schema.names)
+        constrained = ((at, self.schema.features[at]) for at in np.flatnonzero(directions).tolist())
+        return {at: len(feature.categories) for at, feature in constrained if feature.is_ordered}
 
     @property
     def learner_booster(self) -> Booster:
@@ -178,6 +190,8 @@ class FitPlan:
         )
 
     def model(self, ensemble: Ensemble) -> Model:
+        if (ranked := self._ranked) and isinstance(ensemble, Forest):
+            ensemble = ensemble.with_category_splits(ranked)
         return Model(
             ensemble=ensemble if self.widening is None else self.widening.finished(ensemble),
             objective=self.objective,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
 
 import numpy as np
@@ -135,6 +136,23 @@ class Forest(TreeArrays):
         falls = np.bincount(features, is_free | (lowest[left] < highest[right]), n_features) == 0
         uses = np.unique(self.per_node(np.arange(self.n_trees))[splits] * n_features + features) % n_features
         return (rises.astype(int) - falls) * (np.bincount(uses, minlength=n_features) >= min_trees)
+
+    def with_category_splits(self, n_categories: Mapping[int, int]) -> Forest:
+        """The same trees, with each threshold on these features' codes as the set of codes that go left."""
+        is_ranked = np.isin(self.features, list(n_categories)) & (self.flags & CATEGORICAL == 0)
+        words = np.split(self.category_words, self.category_starts[1:-1])
+        for node in np.flatnonzero(is_ranked).tolist():
+            n_codes = n_categories[self.features[node]]
+            goes_left = np.zeros((n_codes + 31) // 32 * 32, bool)
+            goes_left[:n_codes] = np.arange(n_codes) <= self.thresholds[node]
+            words[node] = np.packbits(goes_left, bitorder="little").view("<u4")
+        return dataclasses.replace(
+            self,
+            flags=np.where(is_ranked, self.flags | CATEGORICAL, self.flags),
+            thresholds=np.where(is_ranked, 0, self.thresholds),
+            category_starts=np.cumsum([0, *map(len, words)])[: len(self.features) + 1],
+            category_words=np.concatenate(words),
+        )
 
     def widened(self, before: np.ndarray, after: np.ndarray) -> Forest:
         """A code without a bit goes right, so only the nodes that send missing values left need new bits."""

@@ -88,7 +88,7 @@ def _position(feature: str | int, names: Sequence[str], setting: str) -> int:
     raise ParameterError(f"{setting} names {feature!r}, which is not a feature. {suggest(feature, names)}")
 
 
-def _monotone(given: Any, names: Sequence[str], n_categories: np.ndarray) -> np.ndarray:
+def monotone_directions(given: Any, names: Sequence[str]) -> np.ndarray:
     directions = np.zeros(len(names), np.int64)
     if isinstance(given, Mapping):
         for feature, direction in given.items():
@@ -100,9 +100,15 @@ def _monotone(given: Any, names: Sequence[str], n_categories: np.ndarray) -> np.
                 "Give one for each, or a dict by feature name."
             )
         directions[:] = given
+    return directions
+
+
+def _monotone(given: Any, names: Sequence[str], n_categories: np.ndarray) -> np.ndarray:
+    directions = monotone_directions(given, names)
     for feature in np.flatnonzero((directions != 0) & (n_categories >= 0)).tolist():
         raise ParameterError(
-            f"monotone constrains {names[feature]!r}, whose categories have no order. Encode it as numbers."
+            f"monotone constrains {names[feature]!r}, whose categories have no order. Give it as an ordered "
+            "category (for a warm start, with no new one out of order), or as numbers."
         )
     return directions
 

@@ -47,3 +47,14 @@ def test_a_handful_of_positives_beats_a_constant():
         return -np.mean(truth[n:] * np.log(p) + (1 - truth[n:]) * np.log1p(-p))
 
     assert loss(bg.train(bg.Dataset(X[:n], y)).predict(X[n:]).values) < loss(y.mean())
+
+
+def test_very_many_classes_and_a_rare_one_move_the_defaults():
+    X, rows = np.random.default_rng(0).normal(size=(20_000, 8)), np.arange(20_000)
+    even, rare, few, many = (
+        bg.train(bg.Dataset(X, y), "softmax" if y.max() > 1 else "logistic", n_rounds=0).booster
+        for y in (rows % 2, rows % 500 == 0, rows % 5, rows % 100)
+    )
+    assert rare.max_leaves < even.max_leaves / 2
+    assert rare.smoothing > 10 * even.smoothing
+    assert (few.split_noise, few.colsample_node, many.split_noise, many.colsample_node) == (2, 0.5, 0, 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,7 @@ from boostgate.linear.booster import GBLinear
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.objectives.targets import Targets, TargetSummary
+from boostgate.predictions import TaskKind
 from boostgate.support.parameters import check_integer
 from boostgate.training.task import Task
 from boostgate.training.warm_start import continued_booster, continued_ensemble
@@ -85,7 +87,10 @@ class FitRequest:
     ) -> FitPlan:
         """`summary` and `n_rows` leave out rows of weight 0, and the other weights have mean 1."""
         objective = task.objective._tuned(summary)
-        shape = DataShape(n_rows, len(schema), int((schema.n_categories >= 0).sum()), typical_weight(summary))
+        n_categorical = int((schema.n_categories >= 0).sum())
+        shape = DataShape(
+            n_rows, len(schema), n_categorical, typical_weight(summary), _minority_share(objective, summary)
+        )
         booster = self.booster._resolved(shape, objective)
         base_margin = self._base_margin(objective, summary)
         start = None if self.init_model is None else continued_ensemble(self.init_model, schema)
@@ -208,6 +213,13 @@ class FitPlan:
 def typical_weight(summary: TargetSummary) -> float:
     mean_log = summary.mean(_log_weight_terms)
     return float(np.exp(mean_log[0])) if len(mean_log) and np.isfinite(mean_log[0]) else 1.0
+
+
+def _minority_share(objective: Objective, summary: TargetSummary) -> float:
+    if objective.task_kind != TaskKind.BINARY_CLASSIFICATION:
+        return 0.5
+    share = float(summary.mean(operator.attrgetter("values"))[0])
+    return min(share, 1 - share) or 0.5
 
 
 def _log_weight_terms(targets: Targets) -> np.ndarray:

@@ -94,7 +94,7 @@ class ProgressBar(Callback):
 
 
 class MLflow(Callback):
-    """Logs the settings, and the scores as "<set>.<metric>" by round, to the active MLflow run.
+    """Logs the settings, and the scores as `SET.METRIC` by round, to the active MLflow run.
 
     Without one it opens a run for the fit. Scores are sent in batches, at most every `flush_seconds`. If
     MLflow fails, the fit goes on with a warning, and the scores wait for the next batch.

@@ -57,8 +57,9 @@ def to_lightgbm(
 
     LightGBM matches columns by position, and takes categorical ones with pandas' category type.
 
-    raw: give margins, as `predict_raw` does.
-    offset: one offset for all rows, as the format has none for each. 0 gives a rate for one unit of exposure.
+    Args:
+        raw: Give margins, as `predict_raw` does.
+        offset: One for all rows, as the format has none for each. 0 gives a rate for one unit of exposure.
     """
     model = model_of(model)
     if model._has_offset and offset is None and not raw:

@@ -17,6 +17,16 @@ _OUTPUTS_SHOWN = 8
 
 
 class PredictionKind(StrEnum):
+    """What the numbers of `Predictions` are.
+
+    Attributes:
+        MARGIN: A raw score, before the link.
+        VALUE: A quantity, in the units of the target.
+        PROBABILITY: That of the positive class, or one for each class or label.
+        CLASS_INDEX: A position in `model.classes`.
+        RANK_SCORE: A score whose order counts, and not its size.
+    """
+
     MARGIN = "margin"
     VALUE = "value"
     PROBABILITY = "probability"
@@ -25,6 +35,8 @@ class PredictionKind(StrEnum):
 
 
 class TaskKind(StrEnum):
+    """What an objective learns. It decides how labels are encoded."""
+
     REGRESSION = "regression"
     BINARY_CLASSIFICATION = "binary_classification"
     MULTICLASS_CLASSIFICATION = "multiclass_classification"
@@ -33,6 +45,8 @@ class TaskKind(StrEnum):
 
 
 class TargetSchema(StrEnum):
+    """Whether an objective takes one target for a row, one for each of its outputs, or either."""
+
     PER_ROW = "per_row"
     PER_OUTPUT_PER_ROW = "per_output_per_row"
     PER_ROW_OR_PER_OUTPUT_PER_ROW = "per_row_or_per_output_per_row"

@@ -27,7 +27,7 @@ class TreeExplainer:
     stand in the order that they have in `X`, and the values are those of the margin.
 
     Attributes:
-        expected_value: the mean margin in training, without offsets.
+        expected_value: The mean margin in training, without offsets.
     """
 
     def __init__(
@@ -73,9 +73,11 @@ class TreeExplainer:
         )
 
     def shap_values(self, X: Any, check_additivity: bool = True) -> np.ndarray:
+        """The values as a bare array."""
         return self._explain(X, self.model._encode(X), 0, interactions=False)[0]
 
     def shap_interaction_values(self, X: Any) -> np.ndarray:
+        """The same, split among pairs of features: (rows, features, features)."""
         return self._explain(X, self.model._encode(X), 0, interactions=True)[0]
 
     def _explain(

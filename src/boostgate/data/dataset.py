@@ -49,12 +49,19 @@ class _Origin(Protocol):
 class Dataset:
     """Rows to train on, to evaluate on or to predict.
 
-    `X` is a NumPy array, a SciPy sparse matrix, or a pandas, Polars or Arrow table. `y`, `weight`, `group`
-    (one query id for each row) and `offset` are arrays, or the names of columns of `X`, which then are not
-    features. `categorical` names the columns of numbers to treat as categories; strings always are,
-    unless they are free text, whose words a model uses. `text` names those; None tells them from the data.
+    `y`, `weight`, `group` and `offset` are arrays, or the names of columns of `X`, which then are not
+    features. They are kept as `labels`, `weights`, `groups` and `offsets`.
 
-    A contiguous float32 or float64 array is used in place and never written to.
+    Args:
+        X: A NumPy array, a SciPy sparse matrix, or a pandas, Polars or Arrow table. A contiguous float32 or
+            float64 array is used in place and never written to.
+        y: Numbers, text or booleans. Several columns are several targets, or a time and an event.
+        weight: 0 or more for each row.
+        group: One query id for each row.
+        offset: Added to the margin, such as the logarithm of an exposure.
+        categorical: The columns of numbers to treat as categories. Strings always are, but for free text.
+        drop: The columns to leave out.
+        text: The columns of free text, whose words a model uses. None tells them from the data.
     """
 
     _schema: Schema

@@ -10,10 +10,12 @@ from boostgate.evaluation.results import RoundEvalResults
 class _Action:
     @property
     def is_new_best(self) -> bool:
+        """Whether this is a `NewBest`."""
         return isinstance(self, NewBest)
 
     @property
     def should_stop(self) -> bool:
+        """Whether this is a `Stop`."""
         return isinstance(self, Stop)
 
 
@@ -48,3 +50,4 @@ class Stop(_Action):
 
 
 EvalAction = Skip | Continue | NewBest | Stop
+"""What `Evaluator.evaluate` returns. Each has `results`, `is_new_best` and `should_stop`."""

@@ -61,9 +61,15 @@ class _Plateau:
 
 @checked_keywords
 class Evaluator:
-    """Scores predictions every `eval_period` rounds and tracks the best. It neither logs nor sees a model.
+    """Scores predictions and tracks the best round. It neither logs nor sees a model.
 
-    `metric` is a name, a Metric or a list of them; None takes the objective's default.
+    Args:
+        metric: A name, a `Metric` or a list of them. None takes the objective's default.
+        eval_period: Every so many rounds are scored, and the last one.
+        early_stopping: When to stop. Any config turns off the automatic stop of `n_rounds=None`.
+
+    Attributes:
+        history (History): The results of each evaluated round of the latest fit.
     """
 
     def __init__(
@@ -106,6 +112,7 @@ class Evaluator:
 
     @property
     def best_results(self) -> RoundEvalResults | None:
+        """Every score of the best round."""
         return self._best
 
     @property

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class EvalResult:
-    """One metric on one eval set."""
+    """One metric on the eval set that is called `name`."""
 
     name: str
     metric: str
@@ -44,6 +44,7 @@ class History(list[RoundEvalResults]):
 
     @property
     def rounds(self) -> np.ndarray:
+        """The numbers of the rounds that were evaluated."""
         return np.array([entry.round for entry in self], np.int64)
 
     def curves(self) -> dict[tuple[str, str], np.ndarray]:

@@ -50,10 +50,11 @@ def from_xgboost(
     It predicts with the rounds that the source would: all of a Booster's, and up to the best of an estimator
     that stopped early, saved or not.
 
-    categories: columns' categories in the order of their codes, for a model that doesn't record them (before
-        XGBoost 3.1); without it such columns take the codes.
-    missing: what marks a missing value in the data that the model will get: NaN, or 0 (NaN then does too).
-        By default what the estimator was told.
+    Args:
+        categories: Columns' categories in the order of their codes, for a model that doesn't record them
+            (before XGBoost 3.1). Without it such columns take the codes.
+        missing: What marks a missing value in the data that the model will get: NaN, or 0 (NaN then does
+            too). By default what the estimator was told.
     """
     if missing is not None and not (isinstance(missing, numbers.Real) and _is_supported_marker(missing)):
         raise ParameterError(f"missing is {missing!r}. Give 0 or NaN, and replace any other marker with NaN.")

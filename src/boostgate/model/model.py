@@ -39,12 +39,12 @@ class Model:
     threads may use it at once.
 
     Attributes:
-        objective: the loss and its link.
-        classes: the user's labels, sorted; for two, (negative, positive). None unless it classifies.
-        booster: the settings of training, with the automatic ones filled in. Of an imported model, just
+        objective: The loss and its link.
+        classes: Your labels, sorted; for two, (negative, positive). None unless it classifies.
+        booster: The settings of training, with the automatic ones filled in. Of an imported model, just
             its constraints, or None.
-        base_margin: the margin of each output before the first round.
-        columns: the target, weight, group, and offset or exposure columns, where training knew their names.
+        base_margin: The margin of each output before the first round.
+        columns: The target, weight, group, and offset or exposure columns, where training knew their names.
     """
 
     def __init__(
@@ -78,6 +78,7 @@ class Model:
 
     @property
     def n_rounds(self) -> int:
+        """The rounds that it holds."""
         return self._ensemble.n_rounds
 
     @property
@@ -150,10 +151,11 @@ class Model:
         """The mean prediction over the rows of `X` if a feature had each of a number of values.
 
         The frame has a column of those values under the feature's name, then "prediction", or
-        "prediction_<class or quantile>" for each output. A Dataset's weights count.
+        "prediction_NAME" for each class or quantile. A Dataset's weights count.
 
-        grid: the values, or how many to take from `X` at most. A missing value comes last if `X` has one.
-        raw: average the margins instead, as "margin".
+        Args:
+            grid: The values, or how many to take from `X` at most. A missing value comes last if `X` has one.
+            raw: Average the margins instead, as "margin".
         """
         return dependence.partial_dependence(self, X, feature, grid, offset, raw, n_threads)
 

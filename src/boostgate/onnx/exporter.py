@@ -38,13 +38,14 @@ def export(
 ) -> ModelProto:
     """The model as ONNX, also written to `path` if that is given. Its one output is float64 (rows, outputs).
 
-    inputs: "columns" gives each feature an input of shape (rows, 1) under its own name, of strings if its
-        categories are text. "matrix" has one input "X" of shape (rows, features), where a text category is
-        its position in the model's metadata "categories". "auto" is "matrix" unless there is text.
-    dtype: of the numbers that go in, float32 or float64. NaN is missing, and so is an unknown category.
-    raw: give margins, as `predict_raw` does.
-    offset: add an input "offset" of shape (rows, outputs). By default, if training had an offset column;
-        and if it had an exposure column, an input "exposure" of shape (rows, 1).
+    Args:
+        inputs: "columns" gives each feature an input of shape (rows, 1) under its own name, of strings if its
+            categories are text. "matrix" has one input "X" of shape (rows, features), where a text category
+            is its position in the model's metadata "categories". "auto" is "matrix" unless there is text.
+        dtype: Of the numbers that go in, float32 or float64. NaN is missing, and so is an unknown category.
+        raw: Give margins, as `predict_raw` does.
+        offset: Add an input "offset" of shape (rows, outputs). By default, if training had an offset column;
+            and if it had an exposure column, an input "exposure" of shape (rows, 1).
     """
     model = model_of(model)
     _check_request(model, inputs, dtype, raw)

@@ -55,14 +55,32 @@ def run(
 ) -> Result:
     """Replay a model version and its baseline on a dataset, judge it, and record the verdict.
 
-    A version is a number or an alias. `config` is a criteria file or a mapping with the same keys, and the
-    arguments win over it. `timeout` is in seconds, for each call of a model. `report`, `markdown`,
-    `junit` and `scores` are files to write. `scheduler` is the address of a Dask scheduler. `reading` holds
-    the layout options of `Dataset.from_file`, such as {"separator": ";"}. With `env="model"`, each model runs
-    in an environment built from its requirements. On PASS the version joins `policy`. `training_data` is the
-    candidate's, as a path or a frame, to check the holdout against.
+    FAIL and INCONCLUSIVE are results. Bad input raises a `BoostgateError`, and a broken run a `RunError`.
 
-    FAIL and INCONCLUSIVE are results. Bad input raises a BoostgateError, and a broken run a RunError.
+    Args:
+        model_name: The candidate's name in the MLflow registry.
+        model_version: A number or an alias.
+        dataset: The path of the rows to replay.
+        baseline_version: A number or an alias, of `baseline_model_name` or else of the same name.
+        no_baseline: Judge a first model by the absolute criteria alone.
+        suite: "tabular", "meal_plan", "off_policy" or a `Suite`. By default it follows the dataset.
+        target: The column of the truth. A boostgate model knows its own.
+        recipes: The catalogue, for meal plans.
+        config: A criteria file, or a mapping with the same keys. The arguments win over it.
+        params: Passed to both models.
+        batch_size: The most rows in one call of a model.
+        timeout: The seconds that one call may take.
+        tag: False leaves the registry alone.
+        db: The results store, as a path or a URL.
+        report: A file for the HTML report.
+        markdown: A file for a pull request's summary.
+        junit: A file for JUnit XML.
+        scores: A file for each row's scores, which `decide` can judge again.
+        scheduler: The address of a Dask scheduler.
+        reading: The layout options of `Dataset.from_file`, such as `{"separator": ";"}`.
+        env: "model" runs each model in an environment that is built from its requirements.
+        policy: The policy that the version joins on PASS.
+        training_data: The candidate's, as a path or a frame, to check the holdout against.
     """
     with no_stale_reports([report, markdown, junit], inputs=[dataset, config, recipes, db, training_data]):
         _check_baseline(baseline_version, baseline_model_name, no_baseline)

@@ -14,6 +14,8 @@ Interval = tuple[float, float]
 
 
 class Verdict(StrEnum):
+    """The gate's answer. The commands exit with 0, 1 and 3."""
+
     PASS = "PASS"
     FAIL = "FAIL"
     INCONCLUSIVE = "INCONCLUSIVE"
@@ -185,23 +187,27 @@ class Outcome:
 
     @property
     def passed(self) -> bool:
+        """Whether the verdict is PASS."""
         return self.verdict is Verdict.PASS
 
     @property
     def exit_code(self) -> int:
+        """That of the command."""
         return EXIT_CODES[self.verdict]
 
     @property
     def warnings(self) -> tuple[str, ...]:
+        """What to know of the run. They don't change the verdict."""
         return self.run.warnings
 
     @property
     def metrics(self) -> dict[str, float]:
+        """The candidate's value of each metric."""
         return {each.metric: each.candidate for each in self.comparisons}
 
     @property
     def baseline_metrics(self) -> dict[str, float]:
-        """Empty without a baseline."""
+        """The baseline's. Empty without a baseline."""
         return {each.metric: each.baseline for each in self.comparisons if each.baseline is not None}
 
     def __bool__(self) -> bool:
@@ -224,6 +230,7 @@ class Outcome:
         )
 
     def to_json(self) -> str:
+        """What the command prints with `--json`."""
         return json.dumps(self.to_dict(), indent=2)
 
     def __repr__(self) -> str:

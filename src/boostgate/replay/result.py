@@ -12,7 +12,19 @@ __all__ = ["Check", "Comparison", "Example", "Result", "RunInfo", "Slice", "Verd
 
 
 class Result(Outcome):
-    """A verdict and its evidence."""
+    """A verdict and its evidence. It is true only on PASS.
+
+    Attributes:
+        verdict (Verdict): PASS, FAIL or INCONCLUSIVE.
+        reasons (tuple[str, ...]): Why it did not pass.
+        run (RunInfo): What was replayed.
+        comparisons (tuple[Comparison, ...]): Each metric of both models, with its interval.
+        checks (tuple[Check, ...]): Each rule, with its own verdict.
+        slices (tuple[Slice, ...]): Each rule on each slice or segment.
+        violations (tuple[Violations, ...]): The rows that break a suite's constraints, by kind.
+        regressions (tuple[Example, ...]): The rows on which the candidate lost most.
+        task (dict | None): What the tabular suite took the outputs to mean, and how it knew.
+    """
 
     @property
     def summary(self) -> str:
@@ -20,9 +32,11 @@ class Result(Outcome):
         return plain.headline(self)
 
     def to_dict(self) -> dict[str, Any]:
+        """Strict JSON values: a number that is not finite is None."""
         return super().to_dict() | {"summary": self.summary}
 
     def to_text(self) -> str:
+        """What the command prints."""
         return text.render(self)
 
     def to_markdown(self) -> str:

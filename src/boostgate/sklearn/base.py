@@ -63,7 +63,11 @@ class Estimator(Parameters):
         init_model: Any = None,
         **keywords: Any,
     ) -> Self:
-        """`keywords` are those of XGBoost's and LightGBM's `fit`."""
+        """Train on `X` and `y`. `keywords` are those of XGBoost's and LightGBM's `fit`.
+
+        `eval_set` is a list of (X, y) pairs, and `X_val` and `y_val` are one such pair. `init_model` is an
+        estimator, a model or a file, ours or a peer's, to go on from.
+        """
         keywords |= {"offset": offset, "init_model": init_model, "X_val": X_val, "y_val": y_val}
         keywords |= {
             "eval_set": eval_set,

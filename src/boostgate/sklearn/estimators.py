@@ -63,14 +63,16 @@ class BoostgateClassifier(ClassifierMixin, Estimator):
         return len(self.classes_)
 
     def predict(self, X: Any, offset: Any = None, **keywords: Any) -> np.ndarray:
-        """`keywords` are those of XGBoost's and LightGBM's `predict`."""
+        """Each row's class. `keywords` are those of XGBoost's and LightGBM's `predict`."""
         return self._predict(X, offset, keywords, self._as_labels)
 
     @available_if(_gives_probabilities)
     def predict_proba(self, X: Any, offset: Any = None, **keywords: Any) -> np.ndarray:
+        """A column of probabilities for each of `classes_`."""
         return self._predict(X, offset, keywords, _for_each_class)
 
     def decision_function(self, X: Any, offset: Any = None, **keywords: Any) -> np.ndarray:
+        """The margins. For two classes, that of the second."""
         margins = self._output(offset, keywords).margins(self._features(X)).values
         is_softmax_of_two = margins.ndim == 2 and len(self.model_.classes or ()) == 2
         return margins[:, 1] - margins[:, 0] if is_softmax_of_two else margins
@@ -124,7 +126,7 @@ class BoostgateRegressor(RegressorMixin, Estimator):
         return tags
 
     def predict(self, X: Any, offset: Any = None, **keywords: Any) -> np.ndarray:
-        """`keywords` are those of XGBoost's and LightGBM's `predict`."""
+        """Each row's value. `keywords` are those of XGBoost's and LightGBM's `predict`."""
         return self._predict(X, offset, keywords)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -192,7 +194,7 @@ class BoostgateRanker(Estimator):
         return self._fit(X, y, sample_weight, keywords)
 
     def predict(self, X: Any, **keywords: Any) -> np.ndarray:
-        """`keywords` are those of XGBoost's and LightGBM's `predict`."""
+        """Each row's score. `keywords` are those of XGBoost's and LightGBM's `predict`."""
         return self._predict(X, None, keywords)
 
     def score(

@@ -17,12 +17,21 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Progress:
-    """Where a fit stands. Rounds count from 0, and a warm start goes on from its model's."""
+    """Where a fit stands. Rounds count from 0, and a warm start goes on from its model's.
+
+    Attributes:
+        trainer: It runs the rounds, and has the members of a `Trainer`.
+        evaluator: It holds the scores so far.
+        first_round: The number of the fit's first round.
+        end_round: One past its last round, unless training stops early.
+        round: The present one.
+        action: What the evaluator made of this round.
+    """
 
     trainer: Stepper
     evaluator: Evaluator
     first_round: int
-    end_round: int  # one past the last round, unless training stops early
+    end_round: int
     round: int
     action: EvalAction = Skip()  # noqa: RUF009
     _kept: object = None

@@ -31,16 +31,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class CVResult:
-    """What each fold gave. A fold's score is that of its model, on the rows that it held out."""
+    """What each fold gave. A fold's score is that of its model, on the rows that it held out.
+
+    Attributes:
+        models: One for each fold.
+        histories: Each fold's scores by round.
+        results: Each fold's scores at the chosen round.
+        held_out: The positions of each fold's held-out rows.
+        predictions: For each row, the mean of the models that held it out. NaN if none did.
+    """
 
     models: tuple[Model, ...]
     histories: tuple[History, ...]
     results: tuple[RoundEvalResults, ...]
     held_out: tuple[np.ndarray, ...]
-    predictions: Predictions  # for each row, the mean of the models that held it out; NaN if none did
+    predictions: Predictions
 
     @property
     def metric(self) -> str:
+        """The name of the first metric."""
         return self.results[0].results[0].metric
 
     @property
@@ -50,10 +59,12 @@ class CVResult:
 
     @property
     def mean(self) -> float:
+        """The mean of `scores`."""
         return float(self.scores.mean())
 
     @property
     def std(self) -> float:
+        """The standard deviation of `scores`."""
         return float(self.scores.std())
 
     @property

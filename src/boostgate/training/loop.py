@@ -55,13 +55,26 @@ def train(
     n_threads: int | None = None,
     seed: int | None = None,
 ) -> Model:
-    """Fit a model. With an eval set it is the one of the best round, unless `restore_best=False`.
+    """Fit a model.
 
-    `objective=None` is inferred from the labels. `n_rounds=None` stops once the eval set's score no longer
-    improves; without one, trials on held-out rows choose the rounds for a fit on all rows. `n_bags` above 1
-    gives the mean of so many fits on parts of the rows, as one model. `init_model` gets `n_rounds` more
-    rounds, and supplies the objective, booster and seed that are not given. Without it the seed is 0.
-    `classes` lists labels that these rows may lack.
+    Args:
+        data: The training rows, with their labels.
+        objective: A name, such as "logistic", or an `Objective`. None infers it from the labels.
+        booster: A `GBTree`, which is the default, or a `GBLinear`.
+        n_rounds: None stops once the eval set's score no longer improves. Without an eval set, trials on
+            held-out rows then choose the rounds for a fit on all rows.
+        n_bags: Above 1, the model is the mean of so many fits on parts of the rows.
+        eval_sets: Rows to score while training.
+        evaluator: The metrics, their period and early stopping. It holds the history afterwards.
+        callbacks: Functions of a `Progress`, or `Callback`s.
+        init_model: A model that gets `n_rounds` more rounds. It supplies the objective, booster and seed
+            that are not given.
+        restore_best: With an eval set, return the model of the best round. False keeps the last.
+        base_score: The first prediction, as a probability or a mean. None fits it.
+        positive_label: The class whose probability is predicted. By default the later in sorted order.
+        classes: Every class, if these rows lack some.
+        n_threads: By default all cores.
+        seed: By default 0.
     """
     loop = Loop(n_rounds, evaluator, callbacks, restore_best)
     trainer = Trainer(

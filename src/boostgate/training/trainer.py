@@ -52,11 +52,13 @@ class _WatchedSet(EvalSet):
 class Trainer(Stepper):
     """The steps of `train`, for a loop of your own. The arguments are those of `train`.
 
+    ```python
     for round in range(100):
         action = evaluator.evaluate(round, trainer.step())
         if action.is_new_best:
             best = trainer.checkpoint()
     model = trainer.model(best)
+    ```
     """
 
     def __init__(

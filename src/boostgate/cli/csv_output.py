@@ -7,7 +7,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from boostgate.data.arrow_columns import is_text
+from boostgate.data.columns import is_text
 
 # A spreadsheet takes these for the start of a formula. A signed number is no formula, and stays as it is.
 _FORMULA = r"^(?:[\t\r]|\s*[-=+@＝＋－＠])"  # noqa: RUF001

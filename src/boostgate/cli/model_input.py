@@ -13,9 +13,8 @@ from boostgate.data.io.opening import open_file
 from boostgate.data.io.options import ReadOptions
 from boostgate.data.io.table import BATCH_ROWS
 from boostgate.data.labels import label_values
-from boostgate.data.loading import read_rows
+from boostgate.data.loading import Roles, read_rows
 from boostgate.data.messages import about_file, counting_from, warn
-from boostgate.data.roles import Roles
 from boostgate.errors import ParameterError
 from boostgate.model.links import link_of
 from boostgate.model.model import Model

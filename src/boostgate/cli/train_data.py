@@ -18,10 +18,10 @@ from boostgate.cli.train_flags import Flags
 from boostgate.data.dataset import Dataset, as_list, load_dataset
 from boostgate.data.io.opening import open_table
 from boostgate.data.io.options import ReadOptions
+from boostgate.data.loading import Roles
 from boostgate.data.matrix import DenseMatrix
 from boostgate.data.messages import about_file, name_rows, warn
 from boostgate.data.names import find_column
-from boostgate.data.roles import Roles
 from boostgate.data.schema import Schema
 from boostgate.data.values import Lookup
 from boostgate.errors import DataError, ParameterError, suggest

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from boostgate.data import values as single
 from boostgate.data.messages import name_rows, shown
 from boostgate.errors import DataError
+
+if TYPE_CHECKING:  # Arrow is slow to import, and arrays and pandas frames do without it
+    import pyarrow as pa
 
 _EXACT_IN_FLOAT32 = 1 << 24
 
@@ -172,3 +175,72 @@ def as_numbers(column: Levels, is_time: bool) -> Mapped:
             f"{'an ISO date' if is_time else 'a number'}. Correct it, or leave it empty."
         )
     return Mapped(column.codes, np.array([*table, None], np.float64))
+
+
+def is_text(kind: pa.DataType) -> bool:
+    from pyarrow import types
+
+    return types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind)
+
+
+def is_list(kind: pa.DataType) -> bool:
+    from pyarrow import types
+
+    return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
+
+
+def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
+    import pyarrow as pa
+    from pyarrow import types
+
+    kind = array.type
+    if isinstance(array, pa.ChunkedArray) and array.num_chunks < 2:
+        array = array.chunk(0) if array.num_chunks else pa.nulls(0, kind)
+    if types.is_floating(kind) or (types.is_integer(kind) and not array.null_count):
+        return Numbers(_numpy(array))
+    if types.is_dictionary(kind):
+        return _from_dictionary(array)
+    if types.is_string_view(kind) or types.is_binary_view(kind):
+        return from_arrow(array.cast(pa.large_string() if is_text(kind) else pa.large_binary()))
+    if is_text(kind) or types.is_binary(kind) or types.is_large_binary(kind):
+        return _from_dictionary(array.dictionary_encode())
+    if types.is_integer(kind) or types.is_boolean(kind):
+        if not array.null_count:
+            return Numbers(_numpy(array))
+        return Numbers(_numpy(array.fill_null(pa.scalar(0).cast(kind))), _numpy(array.is_null()))
+    if types.is_timestamp(kind) and kind.tz:
+        return zoned(from_array(_numpy(array)))
+    if types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
+        return from_array(_numpy(array))
+    if types.is_decimal(kind):
+        # Through text, which rounds correctly, as float(Decimal) does. The direct cast does not.
+        return from_arrow(array.cast(pa.large_string()).cast(pa.float64()))
+    if types.is_time(kind):
+        return from_arrow(array.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns")))
+    if types.is_null(kind):
+        return Numbers(np.full(len(array), np.nan, np.float32))
+    if types.is_nested(kind) and not types.is_run_end_encoded(kind):
+        raise DataError("it holds lists or records, not single values. Flatten it, or leave it out.")
+    return from_objects(array.to_pylist())
+
+
+def _numpy(array: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return array.to_numpy(zero_copy_only=False)
+
+
+def _from_dictionary(array: pa.Array | pa.ChunkedArray) -> Levels:
+    import pyarrow as pa
+
+    is_ordered = array.type.ordered
+    if isinstance(array, pa.ChunkedArray):
+        is_ordered &= all(chunk.dictionary.equals(array.chunk(0).dictionary) for chunk in array.chunks)
+        if array.num_chunks > 1 and any(chunk.dictionary.null_count for chunk in array.chunks):
+            array = array.cast(array.type.value_type).dictionary_encode()  # Arrow can't merge those
+        if array.num_chunks > 1:  # the chunks' dictionaries together may outgrow a narrow index
+            array = array.cast(pa.dictionary(pa.int32(), array.type.value_type))
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    codes = array.indices
+    if array.null_count or not pa.types.is_signed_integer(codes.type):
+        codes = codes.cast(pa.int64()).fill_null(-1)
+    levels = array.dictionary.to_pylist()
+    return Levels(_numpy(codes), levels, levels if is_ordered else ())

@@ -31,8 +31,7 @@ from boostgate.support.parameters import checked_keywords
 
 if TYPE_CHECKING:
     from boostgate.data.io.options import ReadOptions
-    from boostgate.data.loading import FileRows, StreamedFeatures
-    from boostgate.data.roles import Roles
+    from boostgate.data.loading import FileRows, Roles, StreamedFeatures
 
 Names = str | int | Sequence[str | int] | None
 
@@ -119,7 +118,7 @@ class Dataset:
         `stream=True` leaves the features in the file: trees are then trained on their bins alone.
         """
         from boostgate.data.io.options import ReadOptions
-        from boostgate.data.roles import Roles
+        from boostgate.data.loading import Roles
 
         columns: list[Any] = [as_list(keys) for keys in (target, weight, group, offset, categorical, drop)]
         roles = dataclasses.replace(
@@ -307,8 +306,7 @@ def load_dataset(
     """With a schema, only its features are read. A table that states more than `most_values` is streamed."""
     from boostgate.data.io.opening import open_file, open_table
     from boostgate.data.io.table import Table
-    from boostgate.data.loading import StreamedFeatures, read_rows
-    from boostgate.data.roles import ColumnChoice
+    from boostgate.data.loading import ColumnChoice, StreamedFeatures, read_rows
 
     known = next((own.conventions for own in (schema, roles.like) if own), None)
     opened = (open_table if stream else open_file)(path, options, roles.expected_names(schema), known)

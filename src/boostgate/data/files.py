@@ -9,8 +9,7 @@ import pyarrow as pa
 
 from boostgate.data import dataset
 from boostgate.data.io.options import ReadOptions
-from boostgate.data.loading import AnyWidth, Spellings, StreamedFeatures
-from boostgate.data.roles import Roles  # noqa: F401
+from boostgate.data.loading import AnyWidth, Roles, Spellings, StreamedFeatures  # noqa: F401
 
 
 class _OpenFile:

@@ -16,6 +16,7 @@ from boostgate.data.columns import (
     Numbers,
     exact_in_float32,
     from_array,
+    from_arrow,
     from_objects,
     settle,
     zoned,
@@ -63,8 +64,6 @@ def take_in(data: Any) -> Frame | Matrix:
     if isinstance(data, list | tuple):
         return _from_rows(data)
     if (table := _as_arrow(data)) is not None:
-        from boostgate.data.arrow_columns import from_arrow
-
         return Frame(table.column_names, table.num_rows, lambda at: from_arrow(table.column(at)))
     if hasattr(data, "__array__"):
         return _from_array(np.asarray(data))
@@ -95,8 +94,6 @@ def as_column(vector: Any) -> Column:
             vector.to_list() if str(vector.dtype) in ("Object", "Int128", "UInt128") else vector.to_arrow()
         )
     if _is(vector, "pyarrow", "Array") or _is(vector, "pyarrow", "ChunkedArray"):
-        from boostgate.data.arrow_columns import from_arrow
-
         return from_arrow(vector)
     if isinstance(vector, list | tuple | range):
         is_numeric = set(map(type, vector)) in ({float}, {int}) and np.array(vector).dtype.kind in "if"

@@ -1,4 +1,4 @@
-"""A file as what a Dataset is made of: all its rows, batches of them, or features that stay in the file."""
+"""A file as a Dataset's parts: the roles of its columns, and its rows at once, in batches or streamed."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from boostgate.data.arrow_columns import from_arrow, is_text
-from boostgate.data.columns import Column
+from boostgate.data.columns import Column, from_arrow, is_text
+from boostgate.data.feature import text_marks
 from boostgate.data.frames import Frame, take_in
 from boostgate.data.io.libsvm import LibsvmFile, SparseRows, resized
 from boostgate.data.io.notations import COMMA
@@ -21,17 +21,145 @@ from boostgate.data.io.opening import open_table
 from boostgate.data.io.options import ReadOptions
 from boostgate.data.io.table import BATCH_ROWS, ColumnRequest, Table
 from boostgate.data.io.text_table import TextTable
-from boostgate.data.labels import read_weights
+from boostgate.data.labels import label_values, read_weights
 from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
 from boostgate.data.messages import about_file, counting_from, warn
-from boostgate.data.names import match_columns
-from boostgate.data.roles import ColumnChoice, Roles
+from boostgate.data.names import ColumnNames, check_unique, find_column, headless_names, match_columns
 from boostgate.data.schema import Conventions, Schema
 from boostgate.data.streamed import StreamedMatrix
-from boostgate.errors import DataError, ParameterError
+from boostgate.data.values import as_number
+from boostgate.errors import DataError, ParameterError, suggest
 
 _GLANCE = 4096
 _BATCH_VALUES = 1 << 21
+
+Keys = Sequence[str | int]
+
+
+@dataclass(frozen=True)
+class Roles:
+    """Columns by name or position."""
+
+    target: Keys = ()
+    weight: Keys = ()
+    group: Keys = ()
+    offset: Keys = ()
+    categorical: Keys = ()
+    drop: Keys = ()
+    drop_unlabelled: bool = False
+    keep: Keys = ()  # passed through as they are written, for output beside predictions
+    optional: Sequence[str] = ()  # those of "weight", "group", "offset" and "drop" that the file may lack
+    classes: Sequence[Any] | None = None  # of a fitted model, which decide how labels are read
+    needs_target: bool = False
+    text: Keys | None = None
+    like: Schema | None = None  # of a warm start: its features and their types, but not its categories
+
+    def expected_names(self, schema: Schema | None) -> list[str]:
+        names = [key for key in self.target if isinstance(key, str)]
+        schema = schema or self.like
+        return [*names, *schema.names] if schema is not None and schema.named else names
+
+
+class ColumnChoice:
+    """What to ask a table for: `features`, the `special` columns, and those that are `kept` as they are."""
+
+    def __init__(self, table: Table, roles: Roles, schema: Schema | None) -> None:
+        names = self._names = table.names
+        found = {role: self._find(roles, role) for role in ("target", "weight", "group", "offset")}
+        categorical, text = self._find(roles, "categorical"), self._find(roles, "text")
+        self.text_marks = text_marks(names, None if roles.text is None else text, categorical)
+        declared = {*categorical, *text, *map(names.index, table.categorical)}
+        special = [at for positions in found.values() for at in positions]
+        if len(set(special)) < len(special):
+            twice = names[max(special, key=special.count)]
+            raise DataError(
+                f"Column {twice!r} is given two roles. A target, weight, group or offset has one."
+            )
+        if roles.needs_target and not roles.target:
+            raise DataError(f"Name the column of labels with --target. {suggest('', names)}")
+        taken = {*special, *self._find(roles, "drop")}
+        free = [at for at in range(len(names)) if at not in taken]
+        self.kept = [ColumnRequest(names[at], at, "text") for at in self._find(roles, "keep")]
+        if schema is not None:
+            self.features = self._features_of(schema, free, {request.position for request in self.kept})
+        elif roles.like is not None:
+            pairs = zip(self._features_of(roles.like, free, set()), roles.like.features, strict=True)
+            self.features = [
+                r._replace(kind="text" if f.is_text or _are_literal(f.categories) else f.kind.value)
+                for r, f in pairs
+            ]
+        else:
+            self.features = [
+                ColumnRequest(names[at], at, "category" if at in declared else "feature") for at in free
+            ]
+            check_unique([request.name for request in self.features])
+        if not self.features:
+            raise DataError("The data has no feature columns.")
+        # Where a file has nothing but features, an empty row is one whose features are all missing.
+        table.keeps_empty_rows = schema is not None and len(self.features) == len(names)
+        self.special = [
+            ColumnRequest(names[at], at, _kind(role, at in declared, roles.classes or (), schema is None))
+            for role, positions in found.items()
+            for at in positions
+        ]
+        self.special_names = [
+            ColumnNames(names[at] for at in positions) or None for positions in found.values()
+        ]
+        self._n_checked = len(found["target"]) * roles.drop_unlabelled
+
+    def labelled(self, rows: pa.Table, first_target: int) -> pa.Table:
+        """Without the rows that lack a label, if those are to be dropped."""
+        missing = np.any([label_values(rows[first_target + at])[1] for at in range(self._n_checked)], axis=0)
+        return rows.filter(~missing) if missing.any() else rows
+
+    def _features_of(self, schema: Schema, free: list[int], kept: set[int]) -> list[ColumnRequest]:
+        if not schema.named and len(free) > len(schema):
+            free = [at for at in free if at not in kept]
+        names = tuple(self._names[at] for at in free)
+        is_headless = self._names == headless_names(len(self._names))
+        if is_headless and len(free) == len(schema) and schema.names != names:
+            positions: Sequence[int] = range(len(free))  # the numbering differs once the target is gone
+        else:
+            positions = schema.positions_in(names)
+        return [
+            ColumnRequest(feature.name, free[at], "text" if feature.is_categorical else feature.kind.value)
+            for feature, at in zip(schema.features, positions, strict=True)
+        ]
+
+    def _find(self, roles: Roles, role: str) -> list[int]:
+        found, what = [], "column to drop" if role == "drop" else f"{role} column"
+        for key in map(self._key, getattr(roles, role) or ()):
+            if role == "drop" and key in self._names:  # all of that name
+                found += [at for at, name in enumerate(self._names) if name == key]
+            elif (
+                role not in roles.optional
+                or isinstance(key, int)
+                or match_columns([key], self._names) != [None]
+            ):
+                found.append(find_column(key, self._names, what))
+            elif role != "drop":
+                return []
+        return found
+
+    def _key(self, key: str | int) -> str | int:
+        """A command line has only text: "3" is the third column and "-1" the last, unless one is so named."""
+        if isinstance(key, str) and key not in self._names and key.removeprefix("-").isdecimal() and int(key):
+            return int(key) - 1 if 0 < int(key) <= len(self._names) else int(key)
+        return key
+
+
+def _kind(role: str, is_declared: bool, classes: Sequence[Any], is_training: bool) -> str | None:
+    if role == "target":
+        is_category = is_declared or any(isinstance(label, str) for label in classes)
+        if is_category:
+            return "text" if _are_literal(classes) else "category"
+        return "label" if is_training else None
+    return "category" if role == "group" else "number"
+
+
+def _are_literal(known: Sequence[Any]) -> bool:
+    """Whether known categories show that cells such as 007 or NA are text, not a number or a gap."""
+    return any(isinstance(value, str) and as_number(value) is not None for value in known)
 
 
 @dataclass(frozen=True)

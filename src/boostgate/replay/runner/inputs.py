@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from boostgate.data.arrow_columns import is_text
+from boostgate.data.columns import is_text
 from boostgate.data.messages import listed, shown
 from boostgate.data.names import array_names, find_columns, folded
 from boostgate.data.values import Lookup, plain

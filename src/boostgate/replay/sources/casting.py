@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from boostgate.data.arrow_columns import is_list, is_text
+from boostgate.data.columns import is_list, is_text
 from boostgate.replay.sources.base import CastError
 
 if TYPE_CHECKING:

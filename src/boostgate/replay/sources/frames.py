@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from boostgate.data.arrow_columns import is_list
+from boostgate.data.columns import is_list
 from boostgate.replay.sources.base import CastError, InputLayout
 from boostgate.replay.sources.casting import cast_scalars, cast_to_signature, list_offsets
 

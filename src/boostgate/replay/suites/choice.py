@@ -9,7 +9,7 @@ import runpy
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from boostgate.data.arrow_columns import is_text
+from boostgate.data.columns import is_text
 from boostgate.errors import DataError, ParameterError, suggest
 from boostgate.replay.columns import find_path, plain_paths, require_path, type_at, values_at
 from boostgate.replay.config import AUTO, Config, gap_parts

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from boostgate.data.arrow_columns import is_list
+from boostgate.data.columns import is_list
 from boostgate.data.io import open_table
 from boostgate.data.messages import shown
 from boostgate.data.names import match_columns

@@ -14,7 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from boostgate.data.arrow_columns import is_list
+from boostgate.data.columns import is_list
 from boostgate.data.messages import shown
 from boostgate.data.values import plain
 from boostgate.errors import DataError

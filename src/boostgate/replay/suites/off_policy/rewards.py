@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import boostgate as bg
-from boostgate.data.arrow_columns import from_arrow, is_text
-from boostgate.data.columns import Numbers
+from boostgate.data.columns import Numbers, from_arrow, is_text
 from boostgate.data.messages import DataWarning
 from boostgate.replay.columns import decoded, type_at
 from boostgate.replay.sources.base import SEED

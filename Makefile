@@ -6,7 +6,7 @@ export MLFLOW_DISABLE_TELEMETRY := true
 # The tests start many processes, which should not each parse the package.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test programs kernels signatures wheel test-kernels test-versions lint bench
+.PHONY: demo test programs kernels signatures wheel test-kernels test-versions lint docs bench
 
 demo: .venv/.ready
 	$(BIN)/boostgate demo
@@ -44,6 +44,10 @@ lint: .venv/.ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual, in site/. A broken link or anchor, or a docstring that names an unknown parameter, is an error.
+docs: | $(UV)
+	NO_MKDOCS_2_WARNING=1 UV_PROJECT_ENVIRONMENT=.tools/docs $(UV) run --frozen --only-group docs mkdocs build
 
 bench: .venv/.ready
 	$(UV) sync --frozen --inexact --group bench

@@ -1,8 +1,12 @@
 """The Python examples of each page run, top to bottom, in an empty folder.
 
+In the README and the guides the shell commands run too, and a TOML block that begins with `# NAME` is saved
+as that file. A block of commands must succeed, unless it ends with `# exits with N`.
 A fragment that can't run as it stands has the line `<!-- not run -->` just above its fence.
 """
 
+import importlib
+import inspect
 import os
 import re
 import subprocess
@@ -13,19 +17,37 @@ import pytest
 
 from boostgate.sklearn import BoostgateClassifier
 from boostgate.support.parameters import OUR_NAME
+from tests.public_surface import MODULES
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-EXAMPLE = re.compile(r"(?<!<!-- not run -->\n)^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+README = ROOT / "README.md"
+PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```(python|sh|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # Dask's workers would import a script, and so run its earlier examples again, all at once on the same files.
 AS_IN_A_NOTEBOOK = "exec(compile(open('example.py', 'rb').read(), 'example.py', 'exec'))"
+# What a page says that its commands print.
+PRINTED = {
+    "README.md": ["Result: PASS"],
+    "gating.md": ["Result: FAIL", "coinsurance > 50", "Result: PASS"],
+}
+
+
+def as_python(language, code):
+    if language == "sh":
+        status = int(expected[1]) if (expected := re.search(r"# exits with (\d)$", code)) else 0
+        return f"assert __import__('subprocess').call(['sh', '-e', '-c', {code!r}]) == {status}\n"
+    if language == "toml":
+        return f"__import__('pathlib').Path({code.split()[1]!r}).write_text({code!r})\n"
+    return code
 
 
 def script_of(page):
     """The examples at their own line numbers, so that a traceback points into the page."""
     text, script = page.read_text(encoding="utf-8"), ""
-    for example in EXAMPLE.finditer(text):
-        script += "\n" * (text.count("\n", 0, example.start(1)) - script.count("\n")) + example[1]
+    for block in BLOCK.finditer(text):
+        if block[1] == "python" or page == README or page.parent.name == "guides":
+            script += "\n" * (text.count("\n", 0, block.start(2)) - script.count("\n"))
+            script += as_python(*block.groups())
     return script
 
 
@@ -34,14 +56,16 @@ def test_examples_run(page, tmp_path):
     (tmp_path / "example.py").write_text(script_of(page), encoding="utf-8")
     stores = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "BOOSTGATE_DB")
     environment = {name: value for name, value in os.environ.items() if name not in stores}
+    programs = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     result = subprocess.run(
-        [sys.executable, "-c", AS_IN_A_NOTEBOOK],
+        [sys.executable, "-u", "-c", AS_IN_A_NOTEBOOK],
         cwd=tmp_path,
-        env=environment | {"MPLBACKEND": "Agg"},
+        env=environment | {"MPLBACKEND": "Agg", "PATH": programs},
         capture_output=True,
         text=True,
     )
-    assert result.returncode == 0, result.stderr[-4000:]
+    assert result.returncode == 0, result.stdout[-2000:] + result.stderr[-4000:]
+    assert re.search(".*".join(PRINTED.get(page.name, [])), result.stdout, re.DOTALL), result.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -53,6 +77,20 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\((docs/[^)#]+)", README.read_text(encoding="utf-8")))
+    assert linked >= {page.relative_to(ROOT).as_posix() for page in PAGES[1:] if page.parent.name != "api"}
+
+
+def test_the_api_reference_has_every_public_name():
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES if page.parent.name == "api")
+    paths = (path.rpartition(".") for path in re.findall(r"^::: (\S+)", text, re.MULTILINE))
+    listed = [getattr(importlib.import_module(module), name) for module, _, name in paths]
+    for module in map(importlib.import_module, ["boostgate", *(f"boostgate.{name}" for name in MODULES)]):
+        for name in module.__all__:
+            assert getattr(module, name) in listed or inspect.ismodule(getattr(module, name)), name
 
 
 def test_the_table_of_parameters_agrees_with_the_errors():

@@ -15,7 +15,7 @@ validation:
 theme:
   name: material
   font: false  # nothing is fetched from elsewhere
-  features: [content.code.copy, navigation.footer, navigation.sections]
+  features: [content.code.copy, navigation.footer, navigation.sections, toc.integrate]
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default
@@ -38,6 +38,7 @@ plugins:
             docstring_section_style: list
             filters: ["!^_", "^__call__$"]
             heading_level: 3
+            line_length: 100
             members_order: source
             merge_init_into_class: true
             separate_signature: true

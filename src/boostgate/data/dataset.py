@@ -49,7 +49,8 @@ class Dataset:
     """Rows to train on, to evaluate on or to predict.
 
     `y`, `weight`, `group` and `offset` are arrays, or the names of columns of `X`, which then are not
-    features. They are kept as `labels`, `weights`, `groups` and `offsets`.
+    features. They are kept as `labels`, `weights`, `groups` and `offsets`, beside `n_rows`,
+    `n_features` and `feature_names`.
 
     Args:
         X: A NumPy array, a SciPy sparse matrix, or a pandas, Polars or Arrow table. A contiguous float32 or

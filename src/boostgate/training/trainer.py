@@ -114,6 +114,7 @@ class Trainer(Stepper):
         super().__init__(request, plan, plan.learner_booster._learner(problem, plan.start))
 
     def predictions(self) -> list[tuple[Predictions, EvalSet]]:
+        """Each eval set with its current predictions, as `Evaluator.evaluate` takes them."""
         transform, shift = self.objective._transform_margins, self._latest.shift
         return [
             (transform(self._bagged.mean_margins(number, shift)), eval_set)
@@ -121,6 +122,7 @@ class Trainer(Stepper):
         ]
 
     def model(self, checkpoint: object = None) -> Model:
+        """The model at a checkpoint, by default the current one. Further rounds don't change it."""
         model = super().model(checkpoint)
         if not self.objective._wants_calibration():
             return model

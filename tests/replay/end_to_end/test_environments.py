@@ -16,7 +16,7 @@ from boostgate.cli.group import run as command
 from boostgate.replay import RunError, compare
 from boostgate.replay.sources.environments import environment_for
 
-OLD = ["scikit-learn==1.5.2", "numpy<2.3", "pandas<3", f"mlflow-skinny=={mlflow.__version__}"]
+OLD = ["scikit-learn==1.5.2", "numpy<2.3", "pandas<3", "mlflow-skinny==2.13.2"]
 SAVE_OLD = """
 import sys, mlflow.sklearn, pandas, sklearn.ensemble
 rows = pandas.read_parquet("rows.parquet")
@@ -39,8 +39,10 @@ def test_an_old_scikit_learn_runs_beside_a_new_one(rows, capsys):
     Path("requirements.txt").write_text("\n".join(OLD))
     python = environment_for(Path(), None, "the old model")
     old_mae = float(subprocess.run([python, "-c", SAVE_OLD, *OLD], check=True, capture_output=True).stdout)
+    installed = Path(python).parents[1].glob("lib/*/site-packages/mlflow*.dist-info")
+    assert [each.name for each in installed] == ["mlflow_skinny-2.13.2.dist-info"]
     new = HistGradientBoostingRegressor(max_iter=30).fit(rows[["x"]], rows.y)
-    needs = [f"scikit-learn=={sklearn.__version__}", OLD[-1]]
+    needs = [f"scikit-learn=={sklearn.__version__}", f"mlflow-skinny=={mlflow.__version__}"]
     mlflow.sklearn.save_model(new, "new", pip_requirements=needs, serialization_format="cloudpickle")
     Path("old/requirements.txt").write_text("\n".join(OLD))  # MLflow adds itself, with all of its server
     Path("new/requirements.txt").write_text("\n".join(needs))

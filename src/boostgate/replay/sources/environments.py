@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -12,9 +13,8 @@ from pathlib import Path
 
 from boostgate.errors import ParameterError, import_extra
 from boostgate.replay.errors import RunError, one_line
+from boostgate.replay.sources.requirements import requirements_of
 
-# What our side of a model's process imports. Versions are the model's to choose.
-_HOST_NEEDS = ("mlflow-skinny", "numpy", "pandas", "pyarrow")
 _OLDEST_PYTHON = (3, 11)
 _BUILD_SECONDS = 3600
 
@@ -32,10 +32,21 @@ def environment_for(folder: Path, python_version: str | None, label: str) -> str
             shutil.rmtree(home, ignore_errors=True)
             print(f"Building an environment for {label} in {home}", file=sys.stderr)
             _uv(folder, label, "venv", "--no-project", "--python", python, str(home))
-            wanted = ("--requirements", "requirements.txt", *_HOST_NEEDS)
+            wanted = ("--requirements", "requirements.txt", *_host_needs(folder))
             _uv(folder, label, "pip", "install", "--python", str(home), *wanted)
             (home / "complete").touch()
     return str(home / "bin/python")
+
+
+def _host_needs(folder: Path) -> list[str]:
+    """What our side of a model's process imports. Versions are the model's to choose."""
+    named = [each for each in requirements_of(folder) if re.fullmatch("mlflow(.skinny)?", each.name, re.I)]
+    needs = ["numpy", "pandas", "pyarrow"]
+    if not named:  # otherwise it would overwrite the files of an MLflow before 2.15
+        needs.append("mlflow-skinny")
+    if any(clause.version.startswith("2.") for each in named for clause in each.specifier):
+        needs.append("setuptools<81")  # for pkg_resources, which it imports without saying so
+    return needs
 
 
 def _python(version: str | None, label: str) -> str:
@@ -55,9 +66,8 @@ def _cache() -> Path:
 
 
 def _key(folder: Path, python: str) -> str:
-    digest = hashlib.sha256(
-        repr((os.path.realpath(python) if os.sep in python else python, _HOST_NEEDS)).encode()
-    )
+    interpreter = os.path.realpath(python) if os.sep in python else python
+    digest = hashlib.sha256(repr((interpreter, _host_needs(folder))).encode())
     for path in sorted(
         [*folder.glob("requirements.txt"), *folder.glob("constraints.txt"), *folder.glob("wheels/*")]
     ):

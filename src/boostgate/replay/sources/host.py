@@ -1,4 +1,7 @@
-"""Inside a model's process: load it, then answer the gate's requests."""
+"""Inside a model's process: load it, then answer the gate's requests.
+
+In a model's own environment MLflow may be of version 2, so its later types are told by name.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +19,6 @@ import mlflow.pyfunc
 import numpy as np
 import pyarrow as pa
 from mlflow.models import ModelSignature
-from mlflow.types.schema import AnyType, Map, Object
 
 from boostgate.replay.sources.base import CastError, InputLayout, ModelOutputs, ModelTraits
 from boostgate.replay.sources.frames import model_input, plain_values
@@ -72,7 +74,9 @@ class _Host:
         if self._signature is None or self._signature.is_tensor_spec():
             return
         # MLflow's own check refuses categories, and goes through `any` value by value.
-        if layout.categories or all(isinstance(kind, AnyType) for kind in self._signature.input_types()):
+        if layout.categories or {type(kind).__name__ for kind in self._signature.input_types()} == {
+            "AnyType"
+        }:
             self._model.metadata.signature.inputs = None
 
     def time_call(self, packed_rows: pa.Buffer) -> float:
@@ -105,9 +109,8 @@ def _takes_records(signature: ModelSignature | None) -> bool:
     """Whether `predict` has a hint such as list[dict] or list[Request], which describes a whole row."""
     if signature is None or not getattr(signature, "_is_signature_from_type_hint", False):
         return False
-    return not signature.inputs.has_input_names() and isinstance(
-        signature.inputs.inputs[0].type, Map | Object
-    )
+    kind = type(signature.inputs.inputs[0].type).__name__
+    return not signature.inputs.has_input_names() and kind in ("Map", "Object")
 
 
 def _seed(seed: int) -> None:

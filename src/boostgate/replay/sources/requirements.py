@@ -15,14 +15,15 @@ _BUILDS = ("", "-cpu", "-skinny", "-binary")  # xgboost-cpu is xgboost
 def unmet_requirements(folder: str) -> tuple[str, ...]:
     """Each as "scikit-learn==1.2.0 (found 1.9.1)"."""
     unmet = []
-    for requirement in _requirements(Path(folder, "requirements.txt")):
+    for requirement in requirements_of(Path(folder)):
         found = _installed(requirement.name)
         if found is None or not requirement.specifier.contains(found, prereleases=True):
             unmet.append(f"{requirement.name}{requirement.specifier} (found {found or 'none'})")
     return tuple(unmet)
 
 
-def _requirements(path: Path) -> Iterator[Requirement]:
+def requirements_of(folder: Path) -> Iterator[Requirement]:
+    path = folder / "requirements.txt"
     for line in path.read_text("utf-8-sig", "replace").splitlines() if path.is_file() else ():
         with contextlib.suppress(InvalidRequirement):  # pip's options, and paths of wheels
             requirement = Requirement(line.partition(" #")[0].partition(" --")[0].rstrip("\\ "))

@@ -9,16 +9,18 @@ import numpy as np
 
 from boostgate.replay.sources.base import ModelTraits
 
+_HELD_AS = ("sklearn_model", "xgb_model", "lgb_model", "cb_model")  # before MLflow had `get_raw_model`
+
 
 def estimator_of(pyfunc: Any) -> Any:
     """None for a custom pyfunc, and where the model was saved to serve another method than `predict`."""
+    method = pyfunc.metadata.flavors["python_function"].get("predict_fn", "predict")
+    if method not in ("predict", "predict_proba"):
+        return None
     with contextlib.suppress(Exception):
-        if pyfunc.metadata.flavors["python_function"].get("predict_fn", "predict") in (
-            "predict",
-            "predict_proba",
-        ):
-            return pyfunc.get_raw_model()
-    return None
+        return pyfunc.get_raw_model()
+    held = (_attribute(pyfunc._model_impl, name) for name in _HELD_AS)
+    return next((each for each in held if each is not None), None)
 
 
 def traits_of(estimator: Any) -> ModelTraits:

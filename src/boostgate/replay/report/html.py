@@ -15,7 +15,7 @@ from boostgate.replay.outcome import Check, Interval, Outcome, Slice
 from boostgate.replay.report import plain, wording
 
 _HERE = Path(__file__).parent
-_MOST_OPEN_SLICES = 25
+_MOST_OPEN_SLICES = 12
 _FEWEST_ROWS_OF_A_DOT = 10
 
 
@@ -88,9 +88,10 @@ def _slice_tables(result: Outcome) -> list[dict[str, Any]]:
         ]
         n_worse = sum(each.status == "worse" for each in slices)
         is_open = bool(n_worse) or len(result.slices) <= _MOST_OPEN_SLICES
-        title = (
-            f"{metric} on the segments that were found" if slices[0].is_segment else f"{metric} by {column}"
+        title = plain.title(metric) + (
+            " in groups that a search found" if slices[0].is_segment else f" by {column}"
         )
+        title += f" ({metric})" if plain.title(metric).lower() != metric else ""
         counts = {"n_worse": n_worse, "n_better": sum(wording.finding(each) == "better" for each in slices)}
         tables.append(
             {"title": title, "is_higher": directions[metric], "rows": rows, "is_open": is_open, **counts}

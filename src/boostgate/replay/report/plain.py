@@ -33,6 +33,12 @@ _METRICS = {
     "positive_rate": ("share of flagged cases", "The share of cases that it flags."),
     "latency_ms": ("response time", "Milliseconds to answer for one row, on the gate's machine."),
     "model_mb": ("size", "The model's size in megabytes."),
+    "doubly_robust": (
+        "expected reward",
+        "What it would have earned on an average row: the steadiest estimate.",
+    ),
+    "snips": ("expected reward", "The same, estimated from the logged rewards alone."),
+    "ips": ("expected reward", "The same, by the simplest and noisiest method."),
     "plan_alignment_score": ("match with accepted plans", "How much of the accepted plan it proposes."),
     "constraint_respect_score": ("respect for constraints", "The share of plans that break no constraint."),
     "edit_distance_score": ("need for edits", "How few edits turn its plan into the accepted one."),
@@ -40,10 +46,6 @@ _METRICS = {
     "leftovers_score": ("use of the pantry", "How well a plan uses what is in the pantry."),
 }
 _METRICS |= {"mlogloss": _METRICS["logloss"], "multiclass_accuracy": _METRICS["accuracy"]}
-_METRICS |= dict.fromkeys(
-    ("ips", "snips", "doubly_robust"),
-    ("expected reward", "The reward a row that it would have earned, from the log."),
-)
 _METRICS |= dict.fromkeys(
     ("poisson_deviance", "gamma_deviance", "tweedie_deviance"),
     ("error", "How far the predicted amounts are off, allowing for larger ones to vary more."),
@@ -61,6 +63,15 @@ def explanation(each: Comparison) -> str:
     if parts := gap_parts(each.metric):
         return f"How far {parts[0]} differs between the groups of {parts[1]}. {direction}"
     return f"{_METRICS.get(_family(each.metric), ('', ''))[1]} {direction}".strip()
+
+
+def title(metric: str) -> str:
+    noun = _noun(metric)
+    return noun[0].upper() + noun[1:]
+
+
+def may_be_chance(found: Comparison | Slice) -> bool:
+    return found.candidate != found.baseline and (not found.interval or math.prod(found.interval) <= 0)
 
 
 def change(found: Comparison | Slice, higher_is_better: bool) -> str:
@@ -86,8 +97,9 @@ def headline(result: Outcome) -> str:
 
 def _gain(result: Outcome) -> str:
     checks = sorted(result.checks, key=lambda check: (check.kind != "must_improve", check.kind != "baseline"))
-    impact = _impact(result, _comparison(result, checks[0].metric)) if checks else ""
-    return f", and {impact}" if impact else ""
+    each = _comparison(result, checks[0].metric)
+    is_unsure = change(each, each.higher_is_better) and may_be_chance(each)
+    return f", and {_impact(result, each)}" + (", though that may be chance" if is_unsure else "")
 
 
 def _fault(result: Outcome) -> str:
@@ -95,9 +107,18 @@ def _fault(result: Outcome) -> str:
         (check for check in result.checks if check.verdict is Verdict.FAIL),
         key=lambda check: (check.kind != "zero_violations", check.kind == "must_improve"),
     )
-    if not failed:
-        return _harmed_rows(result)
-    check, each = failed[0], _comparison(result, failed[0].metric)
+    worse = [each for each in result.slices if each.status == "worse"]
+    n_groups = len({(each.column, each.value) for each in worse})
+    if failed:
+        fault, others = _broken_rule(result, failed[0]), plural(n_groups, "group")
+    else:
+        n_groups -= 1
+        fault, others = _harmed_rows(result, worse), plural(n_groups, "more group")
+    return f"{fault}; it is also worse in {others} of rows" if n_groups else fault
+
+
+def _broken_rule(result: Outcome, check: Check) -> str:
+    each = _comparison(result, check.metric)
     if check.kind == "zero_violations":
         return f"it breaks a constraint in {check.estimate:,.0f} of {plural(result.n_rows, 'row')}"
     if not math.isfinite(each.candidate):
@@ -105,45 +126,48 @@ def _fault(result: Outcome) -> str:
     if check.kind == "must_improve":
         return f"it has to improve on {wording.baseline_name(result)}, and doesn't"
     if check.kind != "baseline":
-        shown = percent if _family(each.metric) in (*_COUNTED, "flip_rate", "positive_rate") else number
-        bound = "at least" if check.kind == "min" else "at most"
-        return (
-            f"its {_noun(each.metric)} is {shown(each.candidate)}, and must be {bound} {shown(check.limit)}"
-        )
+        return f"{_value(each)}, and must be {_bound(check)}"
     is_better = (check.estimate > 0) == each.higher_is_better or not check.estimate
     return _impact(result, each) + ", which is less of a gain than the rule asks" * is_better
 
 
-def _harmed_rows(result: Outcome) -> str:
-    worse = [each for each in result.slices if each.status == "worse"]
+def _harmed_rows(result: Outcome, worse: list[Slice]) -> str:
     worst = min(worse, key=lambda each: (each.p_value or 0, -abs(each.candidate - each.baseline)))
     share = f" ({_rounded(100 * worst.share)}% of rows)" if worst.share else ""
-    n_others = len({(each.column, each.value) for each in worse}) - 1
     amount = change(worst, _comparison(result, worst.metric).higher_is_better)
     return (
         f"where {wording.slice_name(worst)}{share}, its {_noun(worst.metric)} is {amount} than that of "
         f"{wording.baseline_name(result)}"
-        + f", and it is worse in {plural(n_others, 'more group')}"
-        * bool(n_others)
     )
 
 
 def _obstacle(result: Outcome) -> str:
     own = {check.reason: check for check in result.checks if check.verdict is Verdict.INCONCLUSIVE}
     check: Check | None = own.get(result.reasons[0]) if result.reasons else None
-    if check is None or not (check.rows_needed or check.interval) or not math.isfinite(check.estimate):
-        return "these rows can't be trusted to judge it, for the reason below"
+    if check is None or not _lacks_only_rows(check, result):
+        doubt = (
+            "this log can't show what it would earn"
+            if result.overlap
+            else "these rows can't be trusted to judge it"
+        )
+        return f"{doubt}, for the reason below"
     each = _comparison(result, check.metric)
     is_relative = check.kind in ("baseline", "must_improve")
-    found = _impact(result, each) if is_relative else f"its {_noun(each.metric)} is {number(each.candidate)}"
+    found = _impact(result, each) if is_relative else f"{_value(each)} and must be {_bound(check)}"
     needed = f", and it would take about {check.rows_needed:,}" if check.rows_needed else ""
     return f"{found}, but {plural(result.n_rows, 'row')} don't settle it{needed}"
+
+
+def _lacks_only_rows(check: Check, result: Outcome) -> bool:
+    """Otherwise its estimate may be unsound, and must not be quoted."""
+    is_in_reach = check.interval is not None and check.interval[0] <= check.limit <= check.interval[1]
+    return bool(check.rows_needed) or (is_in_reach and not result.overlap)
 
 
 def _impact(result: Outcome, each: Comparison) -> str:
     baseline, amount = wording.baseline_name(result), change(each, each.higher_is_better)
     if each.baseline is None or not amount:
-        return f"its {_noun(each.metric)} is {number(each.candidate)}"
+        return _value(each)
     if counted := _counted(each):
         return f"it {counted} than {baseline}"
     if each.metric == "cost" and amount != "the same":
@@ -158,6 +182,18 @@ def _impact(result: Outcome, each: Comparison) -> str:
         if is_clear and "accuracy" in other.metric and (counted := _counted(other)):
             return f"{text} (it {counted})"
     return text
+
+
+def _value(each: Comparison) -> str:
+    return f"its {_noun(each.metric)} is {_amount(each.metric, each.candidate)}"
+
+
+def _bound(check: Check) -> str:
+    return f"{'at least' if check.kind == 'min' else 'at most'} {_amount(check.metric, check.limit)}"
+
+
+def _amount(metric: str, value: float) -> str:
+    return percent(value) if _family(metric) in (*_COUNTED, "flip_rate", "positive_rate") else number(value)
 
 
 def _counted(each: Comparison) -> str | None:

@@ -112,6 +112,8 @@ def difference(found: Comparison | Slice) -> str:
 
 
 def counts_line(result: Outcome) -> str | None:
+    if result.overlap:
+        return f"The logging policy's own mean reward: {number(result.counts['reward'])}"
     parts = [f"{name.replace('_', ' ')} {_mean(value)}" for name, value in result.counts.items()]
     return "Mean a row: " + ", ".join(parts) if parts else None
 

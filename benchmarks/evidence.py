@@ -22,8 +22,7 @@ from boostgate.replay.config import Config, Criterion
 from boostgate.replay.judge.criteria import check_rule, rules_of
 from boostgate.replay.judge.intervals import of_candidate, of_difference
 from boostgate.replay.judge.jackknife import Grouping
-from boostgate.replay.judge.measures import measure_of
-from boostgate.replay.judge.questions.choice import asked_measure
+from boostgate.replay.judge.questions.choice import measure_of
 from boostgate.replay.judge.questions.improvement import check_improvement
 from boostgate.replay.judge.slices import judge_slices
 from boostgate.replay.outcome import Verdict
@@ -162,7 +161,7 @@ class Sample(ScoresFile):
         context = {"by_cluster": clusters, "by_slice": clusters % N_SLICES}
         self._batch = pa.record_batch(columns | context)
         self.schema, self.n_rows = self._batch.schema, n_rows
-        self.measure = asked_measure(metric, self, DECISIONS if metric in QUESTIONS else Config())
+        self.measure = measure_of(metric, self, DECISIONS if metric in QUESTIONS else Config())
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         yield self._batch.select(list(columns))
@@ -266,7 +265,7 @@ class Given(Sample):
     def __init__(self, metric: str, rubric: Rubric, columns: Columns) -> None:
         self.rubric, self._batch = rubric, pa.record_batch(columns)
         self.schema, self.n_rows = self._batch.schema, len(self._batch)
-        self.measure = measure_of(metric, self)
+        self.measure = measure_of(metric, self, Config())
 
 
 @dataclass(frozen=True)
@@ -349,7 +348,7 @@ def false_improvements(trials: int) -> float:
     rng, passes = np.random.default_rng(0), 0
     for _ in range(trials):
         record = Given("logloss", SCENARIOS["logloss"][1], twins(lambda: rng.normal(size=500), rng))
-        measures = [measure_of(name, record) for name in ("logloss", "precision", "recall")]
+        measures = [measure_of(name, record, Config()) for name in ("logloss", "precision", "recall")]
         named = [(each, each.estimates(Grouping(None, None))[0]) for each in measures]
         passes += check_improvement(named, 0.95).verdict is Verdict.PASS
     return passes / trials

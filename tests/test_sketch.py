@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,3 +42,11 @@ def test_a_sample_of_hashes_estimates_the_share_of_known_rows():
     overlap, _ = compared(rows[:200_000], rows[198_000:])
     assert overlap.n_known / overlap.n_sampled == pytest.approx(0.1, abs=0.025)
     assert is_leak(overlap)
+
+
+def test_a_stored_sketch_of_the_first_format_still_knows_its_rows():
+    rows = pd.DataFrame(
+        {"n": np.arange(50) / 4, "c": list("pqrst") * 10, "t": pd.date_range("2024", periods=50)}
+    )
+    stored = (Path(__file__).parent / "replay/fixtures/training_sketch_v1.json").read_text()
+    assert TrainingSketch.model_validate_json(stored).compare([take_in(rows)], 50)[0] == (50, 40, 0)

@@ -181,7 +181,7 @@ CASES = [
     Case("map@2", "grades", Kind.RANK_SCORE, partial(over_all_tie_orders, map_of_order, 2)),
     Case("map@10", "grades", Kind.RANK_SCORE, partial(over_all_tie_orders, map_of_order, 10)),
 ]
-# Their targets are two columns, which only training has.
+# Their targets are two columns.
 SURVIVAL_CASES = [
     Case("concordance", "survival", Kind.RANK_SCORE, concordance),
     Case("concordance", "survival", V, lambda y, times, **kw: concordance(y, -times, **kw)),

@@ -19,7 +19,7 @@ Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Name = Annotated[str, Field(strict=True, min_length=1)]
 Label = pydantic.StrictBool | pydantic.StrictInt | Number | Name
 Labels = Annotated[tuple[Label, ...], Field(min_length=1)]
-Task = Literal["regression", "binary", "multiclass", "multilabel", "quantile", "ranking"]
+Task = Literal["regression", "binary", "multiclass", "multilabel", "quantile", "ranking", "survival"]
 Kind = Literal["margin", "value", "probability", "class_index", "label", "rank_score"]
 
 AUTO = "auto"  # among the slices

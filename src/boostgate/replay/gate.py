@@ -82,28 +82,17 @@ def run(
         policy: The policy that the version joins on PASS.
         training_data: The candidate's, as a path or a frame, to check the holdout against.
     """
-    with no_stale_reports([report, markdown, junit], inputs=[dataset, config, recipes, db, training_data]):
+    arguments = dict(locals())
+    with _no_stale_results([report, markdown, junit], [dataset, config, recipes, db, training_data], scores):
         _check_baseline(baseline_version, baseline_model_name, no_baseline)
         if scheduler is None and env != "model":
             FORK_SERVER.start()
         # Imported only now, so that the models' side imports MLflow at the same time as ours.
         with collection_paused():
             from boostgate.replay.runner.registered import run_registered
-            from boostgate.replay.runner.request import OutputFiles, ReplayRequest, merged_config
+            from boostgate.replay.runner.request import ReplayRequest
 
-        request = ReplayRequest.checked(
-            dataset,
-            suite,
-            merged_config(
-                config, params, target=target, recipes=recipes, batch_size=batch_size, timeout=timeout
-            ),
-            OutputFiles.checked(report, markdown, scores, junit),
-            scheduler,
-            progress,
-            reading,
-            env,
-            training_data,
-        )
+        request = ReplayRequest.checked(arguments)
         baseline = [] if baseline_version is None else [(baseline_model_name or model_name, baseline_version)]
         return run_registered(request, [(model_name, model_version), *baseline], db, tag, policy)
 
@@ -140,8 +129,9 @@ def compare(
     LightGBM's), an MLflow folder or URI, or "column:NAME" for predictions that the dataset holds. The
     dataset is a path or a frame. The run is recorded only if `db` is given, and nothing is ever tagged.
     """
+    arguments = dict(locals())
     inputs = [candidate, baseline, dataset, config, recipes, db, training_data]
-    with no_stale_reports([report, markdown, junit], inputs):
+    with _no_stale_results([report, markdown, junit], inputs, scores):
         if no_baseline != (baseline is None):
             raise ParameterError(
                 "Give either a baseline or --no-baseline (no_baseline=True in Python), which judges by the "
@@ -149,36 +139,27 @@ def compare(
             )
         with collection_paused():
             from boostgate.replay.runner.compared import run_compared
-            from boostgate.replay.runner.request import OutputFiles, ReplayRequest, merged_config
+            from boostgate.replay.runner.request import ReplayRequest
 
-        request = ReplayRequest.checked(
-            dataset,
-            suite,
-            merged_config(
-                config, params, target=target, recipes=recipes, batch_size=batch_size, timeout=timeout
-            ),
-            OutputFiles.checked(report, markdown, scores, junit),
-            scheduler,
-            progress,
-            reading,
-            env,
-            training_data,
-        )
+        request = ReplayRequest.checked(arguments)
         return run_compared(request, [candidate] if no_baseline else [candidate, baseline], db)
 
 
 @contextlib.contextmanager
-def no_stale_reports(reports: Sequence[FilePath | None], inputs: Sequence[object]) -> Iterator[None]:
-    """A pipeline posts whatever report it finds, so a run that breaks or is killed must leave none."""
+def _no_stale_results(
+    reports: Sequence[FilePath | None], inputs: Sequence[object], scores: FilePath | None = None
+) -> Iterator[None]:
+    """A pipeline posts or judges whatever file it finds, so a broken or killed run must leave none."""
     spared = {Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | os.PathLike)}
-    named = (Path(each).expanduser().absolute() for each in reports if each is not None)
-    files = {path.resolve() for path in named if path.parts[1:2] not in (("dev",), ("proc",))} - spared
+    tests = dict.fromkeys(reports, _is_report) | {scores: _is_scores}
 
     def remove() -> None:
-        for path in filter(os.path.isfile, files):
-            with contextlib.suppress(OSError), path.open("rb") as file:
-                if _VERDICT.search(file.read(1 << 16)):  # any other file was named by mistake, and is kept
-                    path.unlink()
+        for given, is_ours in tests.items():
+            path = Path(given or "").expanduser().absolute()
+            is_spared = path.parts[1:2] in (("dev",), ("proc",)) or path.resolve() in spared
+            with contextlib.suppress(OSError):
+                if not is_spared and path.is_file() and is_ours(path):  # any other was named by mistake
+                    path.resolve().unlink()
 
     remove()
     try:
@@ -186,6 +167,17 @@ def no_stale_reports(reports: Sequence[FilePath | None], inputs: Sequence[object
     except BaseException:
         remove()
         raise
+
+
+def _is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(_VERDICT.search(file.read(1 << 16)))
+
+
+def _is_scores(path: Path) -> bool:
+    from boostgate.replay.scores import is_scores_file
+
+    return is_scores_file(path)
 
 
 def _check_baseline(version: str | int | None, name: str | None, no_baseline: bool) -> None:
@@ -216,7 +208,7 @@ def decide(
     from boostgate.replay.judge import verdict
     from boostgate.replay.runner.request import OutputFiles
 
-    with no_stale_reports([report, markdown, junit], inputs=[scores, config, db]):
+    with _no_stale_results([report, markdown, junit], [scores, config, db]):
         given = os.fspath(scores)
         outputs = OutputFiles.checked(report, markdown, None, junit)
         outputs.spare([scores])

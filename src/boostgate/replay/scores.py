@@ -213,6 +213,12 @@ def _chunk_rows(schema: pa.Schema) -> int:
     return max(256, min(_CHUNK_ROWS, _CHUNK_CELLS // width))
 
 
+def is_scores_file(path: Path) -> bool:
+    with contextlib.suppress(pa.ArrowException):
+        return _KEY.encode() in (pq.read_schema(path).metadata or {})
+    return False
+
+
 class _Header(pydantic.BaseModel):
     roles: tuple[Literal["candidate"]] | tuple[Literal["candidate"], Literal["baseline"]]
     rubric: Rubric

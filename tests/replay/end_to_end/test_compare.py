@@ -1,5 +1,6 @@
 """Any two models, with no registry."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -20,6 +21,7 @@ from sklearn.metrics import log_loss
 import boostgate as bg
 from boostgate.cli.group import run as command
 from boostgate.replay import RunError, compare
+from tests.metrics.references import concordance
 from tests.replay.registries import history
 
 FEATURES = ["a", "b"]
@@ -78,6 +80,58 @@ def test_a_function_sees_neither_the_target_nor_the_logged_predictions_and_leave
     assert "Model: noisy\n" in result.to_text()
 
 
+@pytest.mark.parametrize(
+    "index",
+    [np.arange(600)[::-1], np.arange(600) * 7 + 3, pd.date_range("2024", periods=600), None],
+    ids=["shuffled", "ids", "dates", "file"],
+)
+def test_a_function_gets_the_index_of_the_rows_and_may_return_them_in_any_order(index):
+    rows = ROWS if index is None else ROWS.set_axis(index)
+    rows.to_parquet("rows.parquet")
+    functions = (
+        lambda frame: rows.new.loc[frame.index],
+        lambda frame: rows.new.loc[frame.index].sort_values(),
+        lambda frame: pd.Series(rows.new.loc[frame.index].to_numpy()),
+        lambda frame: {"p": frame.groupby(frame.a > 0).apply(lambda part: rows[["new"]].loc[part.index]).new},
+    )
+    dataset = "rows.parquet" if index is None else rows
+    for function, batch_size in itertools.product(functions, (None, 250)):
+        result = compare(function, "column:old", dataset, target="y", batch_size=batch_size)
+        assert result.metrics["logloss"] == pytest.approx(log_loss(ROWS.y, ROWS.new))
+
+
+def test_a_function_gets_the_types_of_the_callers_frame():
+    sizes = pd.Categorical([30, 10, 20] * 200, [5, 30, 20, 10], ordered=True)
+    rows = ROWS.assign(size=sizes, name=sizes.rename_categories(list("wzyx")), n=pd.array([1, None] * 300))
+    rows[7] = rows.a.astype(str).astype(object)
+
+    def checking(frame):
+        pd.testing.assert_frame_equal(frame, rows.drop(columns=["y", "old"]).loc[frame.index])
+        return frame.new
+
+    assert compare(checking, "column:old", rows, target="y", batch_size=250).passed
+
+
+def test_survival_models_are_judged_by_concordance():
+    rng = np.random.default_rng(0)
+    rows = ROWS[FEATURES].assign(
+        time=np.ceil(9 * rng.exponential(np.exp(-ROWS.a))), event=rng.random(600) < 0.7
+    )
+    data, held = bg.Dataset(rows[:300], ["time", "event"]), rows[300:]
+    cox, aft = (bg.train(data, objective, n_rounds=20) for objective in ("cox", "aft"))
+    result = compare(cox, aft, held)
+    for model, found in ((cox, result.metrics), (aft, result.baseline_metrics)):
+        risks = model.predict(held).values * (1 if model is cox else -1)
+        assert found == {
+            "concordance": pytest.approx(concordance(held[["time", "event"]].to_numpy(float), risks))
+        }
+    with pytest.raises(bg.DataError, match="a risk or a time"):
+        compare(cox, lambda frame: frame.b, held)
+    config = {"prediction_kind": "rank_score", "evidence": "interval"}
+    assert compare(cox, lambda frame: frame.b, held, config=config).verdict == "PASS"
+    assert compare(lambda frame: frame.b, aft, held, config=config).verdict == "FAIL"
+
+
 def test_the_columns_of_several_classes():
     rows = pd.DataFrame({"y": [0, 1, 2] * 20, "p0": 0.5, "p1": 0.3, "p2": 0.2, "old": [[0.8, 0.1, 0.1]] * 60})
     result = compare("column:p0,p1,p2", "column:old", rows, target="y")
@@ -133,6 +187,14 @@ def test_with_a_database_it_is_recorded_and_a_worn_holdout_is_pointed_out(capsys
     assert command(["decide", newest["id"], "--db=r.db"]) == 2
 
 
+def test_a_file_that_is_trained_anew_is_another_candidate():
+    worn = []
+    for n_rounds in (1, 1, 2, 3, 4):
+        bg.train(bg.Dataset(TRAIN[FEATURES], TRAIN.y), "logistic", n_rounds=n_rounds).save("new.bgm")
+        worn += [len(compare("new.bgm", "column:old", ROWS, target="y", db="r.db").warnings)]
+    assert worn == [0, 0, 0, 0, 1]
+
+
 def test_a_candidate_that_was_trained_on_the_holdout_cannot_pass(registry, capsys):
     name = registry.new_name()
     rows = sample(2, 3000)[[*FEATURES, "y"]].assign(shop=list("xyz") * 1000, old=0.5)
@@ -158,6 +220,6 @@ def test_with_training_data_any_candidate_is_checked_and_drift_is_named():
         False,
     )
     mixed = pd.concat([ROWS, TRAIN[:40]])
-    assert (
-        compare("column:new", "column:old", mixed, target="y", training_data=TRAIN).verdict == "INCONCLUSIVE"
-    )
+    for training in (TRAIN, bg.Dataset(TRAIN[FEATURES], TRAIN.y)):
+        result = compare("column:new", "column:old", mixed, target="y", training_data=training)
+        assert result.verdict == "INCONCLUSIVE"

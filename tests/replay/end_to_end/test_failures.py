@@ -216,19 +216,20 @@ def test_a_broken_run_leaves_no_earlier_verdict(registry, rows, fault):
     name = against_baseline(registry, lambda frame: 1 / 0)
     Path("report.html").write_text("<title>PASS: m v1</title>")
     Path("summary.md").write_text("## PASS: m v1")
+    replay.compare(lambda frame: np.zeros(len(frame)), "column:x", rows, target="y", scores="scores.parquet")
     arguments = {"model_version": 2, "dataset": rows, "baseline_version": 1, "config": CONFIG} | fault
     with pytest.raises(BoostgateError):
-        replay.run(name, **arguments, report="report.html", markdown="summary.md")
-    assert not Path("report.html").exists()
-    assert not Path("summary.md").exists()
+        replay.run(name, **arguments, report="report.html", markdown="summary.md", scores="scores.parquet")
+    assert not any(Path(name).exists() for name in ("report.html", "summary.md", "scores.parquet"))
 
 
 def test_a_broken_run_removes_only_reports(registry):
     Path("marks.csv").write_text("x,y\n1,PASS\n")
     Path("notes.md").write_text("My notes")
+    write_rows("my.parquet", x=[1])
     with pytest.raises(BoostgateError):
-        replay.run("absent", 2, "marks.csv", 1, report="marks.csv", markdown="notes.md")
-    assert (Path("marks.csv").exists(), Path("notes.md").exists()) == (True, True)
+        replay.run("absent", 2, "marks.csv", 1, report="marks.csv", markdown="notes.md", scores="my.parquet")
+    assert all(Path(name).exists() for name in ("marks.csv", "notes.md", "my.parquet"))
     Path("notes.md").write_text("## PASS")
     with pytest.raises(DataError):
         replay.decide("marks.csv", markdown="notes.md")

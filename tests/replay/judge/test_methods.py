@@ -13,7 +13,8 @@ from boostgate import metrics
 from boostgate.predictions import Predictions
 from boostgate.replay.judge import intervals
 from boostgate.replay.judge.intervals import holm
-from tests.metrics.references import CASES, sample
+from boostgate.replay.judge.questions.calibration import CalibrationMeasure
+from tests.metrics.references import CASES, SURVIVAL_CASES, sample
 from tests.replay.scoring import judge, regression
 
 MAE = {"mae": {"worse_by": 0}}
@@ -127,15 +128,13 @@ def test_auc_gets_delongs_variance(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "case", [c for c in CASES if "accuracy" not in c.name and c.task != "indices"], ids=str
+    "case", [c for c in CASES + SURVIVAL_CASES if "accuracy" not in c.name and c.task != "indices"], ids=str
 )
 def test_every_interval_is_close_to_a_real_jackknife(tmp_path, monkeypatch, case):
-    for allowance in (
-        "_MOST_ERRORS",
-        "_LOGIT_ROWS",
-        "_UNSEEN_MISTAKE",
-    ):  # for skew, which the simulation tests
+    # Without the allowances for skew and bias, which the simulation tests.
+    for allowance in ("_MOST_ERRORS", "_LOGIT_ROWS", "_UNSEEN_MISTAKE"):
         monkeypatch.setattr(intervals, allowance, 1e-9)
+    monkeypatch.delattr(CalibrationMeasure, "estimates")
     rng = np.random.default_rng(1)
     output, targets = sample(case.task, 1200, rng)
     clusters, queries, weights = np.arange(1200) // 30, np.arange(1200) // 6, 0.5 + rng.random(1200)

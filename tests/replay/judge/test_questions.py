@@ -122,3 +122,12 @@ def test_latency_and_size_are_measured_in_the_replay_and_can_be_judged_again(tmp
     assert decide(
         tmp_path / "s.parquet", {"criteria": {"model_mb": {"max": 1}}, "evidence": "interval"}
     ).passed
+
+
+def test_a_threshold_cuts_scores_on_a_scale_of_their_own(tmp_path):
+    rules = {name: {"worse_by": 1} for name in ("precision", "recall", "flip_rate")}
+    result = judge(tmp_path, TABLE, 1000 * NEW, 1000 * OLD, criteria=rules, threshold=400)
+    truth = expected(NEW, 0.4, np.ones(N))
+    assert {name: result.metrics[name] for name in rules} == pytest.approx(
+        {name: truth[name] for name in rules}
+    )

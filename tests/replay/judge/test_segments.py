@@ -84,3 +84,14 @@ def test_many_numbers_become_bands_with_one_reason(tmp_path):
 def test_one_bad_shop_does_not_drown_in_its_band(tmp_path):
     result = judge(tmp_path, *harmed(lambda rows: rows.shop == 17), slices="shop", criteria=LAX)
     assert (worse(result), len(result.slices)) == (["17"], 11)
+
+
+def test_the_search_goes_by_the_metric_of_the_rule():
+    """In the north the candidate has the better log loss, and the worse recall."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.random(6000), "region": rng.choice(["north", "south", "west"], 6000)})
+    rows = rows.assign(
+        y=1 * (rng.random(6000) < 0.3), old=0.55, new=np.where(rows.region == "north", 0.3, 0.55)
+    )
+    config = {"slices": "auto", "criteria": {"recall": {"worse_by": 0.5}}}
+    assert worse(compare("column:new", "column:old", rows, target="y", config=config)) == ["region = north"]

@@ -272,3 +272,12 @@ def test_files_of_the_first_format_still_open(name, verdict, metric, value):
     result = decide(FIXTURES / f"scores_v1_{name}.parquet")
     assert (result.verdict, result.metrics[metric]) == (verdict, value)
     assert verdict in result.to_html()
+
+
+@pytest.mark.parametrize("name", ["tabular", "off_policy"])
+def test_files_of_the_second_format_give_what_they_gave(name):
+    stored = json.loads((FIXTURES / "scores_v2_expected.json").read_text())[name]
+    result = decide(FIXTURES / f"scores_v2_{name}.parquet")
+    assert (result.verdict, result.task) == (stored["verdict"], stored["task"])
+    assert result.metrics == pytest.approx(stored["metrics"])
+    assert result.baseline_metrics == pytest.approx(stored["baseline_metrics"])

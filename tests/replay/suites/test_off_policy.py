@@ -303,3 +303,26 @@ def test_intervals_cover_under_heavy_weights():
     found = simulate_quickly(synthetic(sharpness=2.5), 2000, 100)
     assert (found["covers"] >= 0.93).all()
     assert (found["passes"] <= 0.05).all()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"criteria": {"snips": {"min": 0}}, "must_improve": "ips"},
+        {"criteria": {"snips_gap@half": {"worse_by": 1}}},
+    ],
+)
+def test_no_kind_of_rule_passes_on_poor_overlap(tmp_path, settings):
+    log = log_of() | {"half": np.arange(1200) % 2}
+    result = run(tmp_path, log, log["x"], np.where(log["x"] == 0, 7, 1), **settings)
+    assert (result.verdict, result.reasons[0][:12]) == ("INCONCLUSIVE", "Poor overlap")
+    assert "better" not in result.summary
+
+
+def test_the_segment_that_a_policy_serves_worse_is_named(tmp_path):
+    log = log_of(6000) | {"age": np.arange(6000) % 80}
+    candidate = np.where(log["age"] > 69, (log["x"] + 1) % 3, log["x"])
+    result = run(
+        tmp_path, log, candidate, log["x"], slices="auto", criteria={"doubly_robust": {"worse_by": 0.3}}
+    )
+    assert [each.value for each in result.slices if each.status == "worse"] == ["age > 69"]

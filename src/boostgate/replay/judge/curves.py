@@ -1,14 +1,17 @@
-"""Estimates of AUC and average precision. For AUC on single rows, the spread is DeLong's."""
+"""Estimates of AUC, average precision and concordance. For AUC on single rows, the spread is DeLong's."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from boostgate.metrics.curves import AUC, CurveMetric, add_influences
+from boostgate.metrics.survival import Concordance
 from boostgate.metrics.truth import Truth, frozen, read_truth
 from boostgate.predictions import PredictionKind
+from boostgate.replay.judge.concordance import pairs_of_rows
 from boostgate.replay.judge.intervals import Estimate
 from boostgate.replay.judge.jackknife import Grouping, Jackknife, picked
 
@@ -16,7 +19,7 @@ from boostgate.replay.judge.jackknife import Grouping, Jackknife, picked
 ScoredModel = tuple[PredictionKind, Callable[[], np.ndarray]]
 
 
-def _one_level(
+def _area(
     metric: CurveMetric,
     kind: PredictionKind,
     output: np.ndarray,
@@ -44,10 +47,21 @@ def _one_level(
     return sum(areas) / len(areas), support
 
 
+def _concordance(
+    kind: PredictionKind, output: np.ndarray, truth: Truth, influences: np.ndarray, shares: np.ndarray
+) -> tuple[float, float]:
+    """As `_area`. Events are the rare class."""
+    agreeing, pairs = (truth.row_weights() * each for each in pairs_of_rows(kind, output, truth))
+    value = agreeing.sum() / pairs.sum()
+    influences[:], shares[:] = 2 * (agreeing - value * pairs) / pairs.sum(), pairs / pairs.sum()
+    return value, int(np.count_nonzero(truth.columns[1]))
+
+
 def estimate_curves(
-    metric: CurveMetric, models: Sequence[ScoredModel], truth: Truth, grouping: Grouping
+    metric: CurveMetric | Concordance, models: Sequence[ScoredModel], truth: Truth, grouping: Grouping
 ) -> list[Estimate]:
     """One for each level."""
+    of_level = _concordance if isinstance(metric, Concordance) else partial(_area, metric)
     levels, units = (picked(codes, truth.kept) for codes in grouping.whole())
     sizes = np.array([truth.n_rows]) if levels is None else np.bincount(levels, minlength=grouping.n_levels)
     order = None if levels is None else np.argsort(levels, kind="stable")  # each level's rows together
@@ -59,7 +73,7 @@ def estimate_curves(
         for level, stop in zip(np.flatnonzero(sizes), sizes.cumsum()[sizes > 0], strict=True):
             span = slice(stop - sizes[level], stop)
             rows, part = (span, truth) if order is None else (order[span], _subset(truth, order[span]))
-            found = _one_level(metric, kind, output[rows], part, influences[model, span], shares[span])
+            found = of_level(kind, output[rows], part, influences[model, span], shares[span])
             areas[model, level], supports[level] = found
         del output
     jackknife = Jackknife(grouping)

@@ -105,40 +105,29 @@ def _doubted_orders(
         # A candidate that breaks a convention is simply bad, as is one that breaks the baseline's.
         if ground != "guess" and (ground != "convention" or role == CANDIDATE):
             continue
-        if (
-            not len(sample)
-            or sample.n_columns > _MOST_COLUMNS
-            or not np.isfinite(sample.raw(f"{role}_prediction")).all()
-        ):
+        is_readable = len(sample) and sample.n_columns <= _MOST_COLUMNS
+        if not (is_readable and np.isfinite(sample.raw(f"{role}_prediction")).all()):
             continue
         other, evidence = _other_order(sample, role)
         if evidence < -1 and not confirmed:
-            yield _about(
-                task,
-                role,
-                "but so read it is worse than chance"
-                if len(other) <= 2 and task.classes
-                else "but the data speaks against that",
-            )
+            is_inverted = len(other) <= 2 and task.classes
+            problem = "so read it is worse than chance" if is_inverted else "the data speaks against that"
+            yield _about(task, role, f"but {problem}")
             return
         confirmed = evidence > 1 and ground == "guess"
         if abs(evidence) <= 1 and ground == "guess":
             open_orders[role] = other
     n_open = len(open_orders)
     # Models that agree with each other are read alike, whichever way is right.
-    if are_alike := n_open == 2 and sample.agreement(
-        CANDIDATE, f"{BASELINE}_prediction"
-    ).diagonal().min() > -ndtri(_LEVEL):
+    mutual = sample.agreement(CANDIDATE, f"{BASELINE}_prediction").diagonal().min() if n_open == 2 else 0
+    if are_alike := mutual > -ndtri(_LEVEL):
         open_orders[CANDIDATE] = open_orders[BASELINE]
     for size in range(n_open if are_alike else 1, n_open + 1):
         for roles in itertools.combinations(open_orders, size):
             change = partial(_reordered, task, {role: open_orders[role] for role in roles})
             if (found := verdict_of(sample.record.altered(change))) is not verdict:
-                yield _about(
-                    task,
-                    roles[0],
-                    f"which the data can't tell: read so it is {verdict}, and otherwise {found}",
-                )
+                problem = f"which the data can't tell: read so it is {verdict}, and otherwise {found}"
+                yield _about(task, roles[0], problem)
                 return
 
 
@@ -170,13 +159,12 @@ def _reordered(task: TabularTask, orders: Mapping[str, np.ndarray], chunk: pa.Re
             continue
         matrix = to_matrix(chunk[name])
         if kind is PredictionKind.CLASS_INDEX:
-            matrix = (
-                np.append(np.argsort(order), len(order))[np.nan_to_num(matrix).astype(np.int64)] + 0 * matrix
-            )
+            places = np.append(np.argsort(order), len(order))
+            matrix = np.where(np.isnan(matrix), np.nan, places[np.nan_to_num(matrix).astype(np.int64)])
+        elif matrix.shape[1] > 1:
+            matrix = matrix[:, order]
         else:
-            matrix = (
-                matrix[:, order] if matrix.shape[1] > 1 else (kind is PredictionKind.PROBABILITY) - matrix
-            )
+            matrix = 1 - matrix if kind is PredictionKind.PROBABILITY else -matrix
         chunk = chunk.set_column(chunk.schema.get_field_index(name), name, from_matrix(matrix))
     return chunk
 
@@ -184,15 +172,11 @@ def _reordered(task: TabularTask, orders: Mapping[str, np.ndarray], chunk: pa.Re
 def _about(task: TabularTask, role: str, problem: str) -> str:
     own = "baseline_" if role == BASELINE else ""
     if task.task == "ranking":
-        guess, cure = (
-            "to score the best item highest",
-            f'If it does, set {own}prediction_kind = "rank_score".',
-        )
+        guess = "to score the best item highest"
+        cure = f'If it does, set {own}prediction_kind = "rank_score".'
     elif task.classes is None and task.task != "binary":
-        guess, cure = (
-            "to give the targets in their listed order",
-            "Correct the order in `target`, or name its columns.",
-        )
+        guess = "to give the targets in their listed order"
+        cure = "Correct the order in `target`, or name its columns."
     elif task.task == "binary":
         guess = f"to score the class {shown((task.classes or (0, 1))[1])}"
         cure = f"Set positive_label to the class that both score, or list its classes under {own}classes."
@@ -217,9 +201,8 @@ def _doubted_task(sample: _Sample) -> Iterator[str]:
     if len(np.unique(target)) <= 2:
         if max(errors) > 1.5 * target.var() > 0:
             yield (
-                "The target has two values, and the outputs were taken for quantities, "
-                "but so read a model is "
-                'worse than chance. Set prediction_kind = "margin" if they are scores, '
+                "The target has two values, and the outputs were taken for quantities, but so read a model "
+                'is worse than chance. Set prediction_kind = "margin" if they are scores, '
                 'or else task = "regression".'
             )
     elif len(outputs) == 2:
@@ -237,9 +220,9 @@ def _doubted_inputs(sample: _Sample) -> Iterator[str]:
         return
     is_regression = sample.task.task == "regression" and output.shape == target.shape
     is_off = is_regression and np.mean((output - target) ** 2) > 1.1 * target.var(axis=0).mean()
-    if is_off or sample.agreement(BASELINE).diagonal().mean() < -ndtri(_LEVEL):
+    skill = sample.agreement(BASELINE).diagonal().mean()
+    if is_off or (abs(skill) if sample.task.task == "survival" else skill) < -ndtri(_LEVEL):
         yield (
-            "The baseline takes its columns by position and got them in the dataset's order, "
-            "but so it is no better "
-            "than chance. List them in its order under baseline_features."
+            "The baseline takes its columns by position and got them in the dataset's order, but so it is no "
+            "better than chance. List them in its order under baseline_features."
         )

@@ -33,16 +33,13 @@ class Estimate:
     support: float = math.inf  # the rows of the rarer class, for a curve
     n_differing: float = math.inf  # the rows on which the models differ
     step: float = 0.0  # what one changed decision does to a metric of counts
-    discordance: float | None = (
-        None  # the share of the weight on which they differ, if every row scores 0 or 1
-    )
+    discordance: float | None = None  # the share of the weight on which they differ, if rows score 0 or 1
     effective_rows: float = math.nan
-    baseline_rows: int | None = (
-        None  # where the baseline was scored on other rows than the candidate's `n_rows`
-    )
+    baseline_rows: int | None = None  # where they are not the candidate's `n_rows`
     usual_tail: float = math.inf  # see MeanMeasure
     overstated: tuple[float, float] = (0.0, 0.0)  # the most bias of the candidate's value and the baseline's
     is_area: bool = False  # under a curve, from 0 to 1
+    least: float = -math.inf  # that the metric can be
 
     @property
     def scored_rows(self) -> tuple[int, int]:
@@ -75,10 +72,7 @@ class Evidence:
     error: float = math.nan
     score: Callable[[float], float] | None = None  # in place of (estimate - value) / error
     bounds: tuple[float, float] = (-math.inf, math.inf)
-    unseen: tuple[float, float] = (
-        0.0,
-        0.0,
-    )  # the room below and above for extreme units that the sample lacks
+    unseen: tuple[float, float] = (0.0, 0.0)  # room below and above, for extreme units that the sample lacks
     reaches: Callable[[float], tuple[float, float]] | None = None  # on another scale, for a critical value
 
     def _ends(self, critical: float) -> tuple[float, float]:
@@ -92,10 +86,8 @@ class Evidence:
         critical = float(stdtrit(self.degrees, (1 + confidence) / 2))
         if self.score is None:
             return self._ends(critical)
-        low, high = self.bounds
-        return _solve(self.score, critical, low, self.estimate), _solve(
-            self.score, -critical, self.estimate, high
-        )
+        low = _solve(self.score, critical, self.bounds[0], self.estimate)
+        return low, _solve(self.score, -critical, self.estimate, self.bounds[1])
 
     def p_value(self, value: float, below: bool) -> float:
         """Two-sided against `value` when the estimate lies on the named side of it, else 1."""
@@ -127,15 +119,10 @@ def of_difference(estimate: Estimate, slope: float = 0.0) -> Evidence | None:
     error = math.sqrt(variance + 2 * estimate.step**2)
     if estimate.is_area:
         return Evidence(gap, degrees, error, reaches=partial(_paired_area_reaches, estimate, 1 + slope))
-    return Evidence(
-        gap,
-        degrees,
-        error,
-        unseen=_with_bias(
-            _unseen(estimate, estimate.variation.difference_extremes, estimate.variation.difference, error),
-            *estimate.overstated,
-        ),
-    )
+    variation = estimate.variation
+    below, above = _unseen(estimate, variation.difference_extremes, variation.difference, error)
+    ours, theirs = estimate.overstated
+    return Evidence(gap, degrees, error, unseen=(below + ours, above + theirs))
 
 
 def of_candidate(estimate: Estimate) -> Evidence | None:
@@ -144,27 +131,15 @@ def of_candidate(estimate: Estimate) -> Evidence | None:
         return None
     if estimate.discordance is not None:
         n, degrees = _effective_rows(estimate, variance, value * (1 - value))
-        return Evidence(
-            value, degrees, score=lambda p: _ratio(value - p, p * (1 - p) / n), bounds=(0, 1)
-        )  # Wilson
+        # Wilson's interval
+        return Evidence(value, degrees, score=lambda p: _ratio(value - p, p * (1 - p) / n), bounds=(0, 1))
     error = math.sqrt(variance + 2 * estimate.step**2)
     if estimate.is_area:
         reaches = partial(_area_reaches, value, variance, estimate.n_independent)
         return Evidence(value, estimate.degrees, error, bounds=(0, 1), reaches=reaches)
-    return Evidence(
-        value,
-        estimate.degrees,
-        error,
-        unseen=_with_bias(
-            _unseen(estimate, estimate.variation.candidate_extremes, variance, error),
-            estimate.overstated[0],
-            0.0,
-        ),
-    )
-
-
-def _with_bias(room: tuple[float, float], below: float, above: float) -> tuple[float, float]:
-    return room[0] + below, room[1] + above
+    below, above = _unseen(estimate, estimate.variation.candidate_extremes, variance, error)
+    unseen = below + estimate.overstated[0], above
+    return Evidence(value, estimate.degrees, error, bounds=(estimate.least, math.inf), unseen=unseen)
 
 
 def _unseen(estimate: Estimate, extremes: Extremes, variance: float, error: float) -> tuple[float, float]:
@@ -238,13 +213,9 @@ def _tango(gap: float, discordance: float, n: float, value: float) -> float:
 
 
 def _ratio(distance: float, variance: float) -> float:
-    return (
-        distance / math.sqrt(variance)
-        if variance > 0
-        else math.copysign(math.inf, distance)
-        if distance
-        else 0.0
-    )
+    if variance > 0:
+        return distance / math.sqrt(variance)
+    return math.copysign(math.inf, distance) if distance else 0.0
 
 
 def _solve(falling: Callable[[float], float], target: float, low: float, high: float) -> float:
@@ -257,10 +228,9 @@ def _solve(falling: Callable[[float], float], target: float, low: float, high: f
 def rows_needed(n_rows: int, reach: float, distance: float, confidence: float) -> int | None:
     """The rows for an 80% chance of clearing a limit `distance` away, from an interval of that `reach`."""
     critical = ndtri((1 + confidence) / 2)
-    factor = (
-        (reach / distance * (critical + ndtri(_POWER)) / critical) ** 2 if distance > reach * 1e-6 else None
-    )
-    return None if factor is None else _rounded_up(n_rows * factor)
+    if not distance > reach * 1e-6:
+        return None
+    return _rounded_up(n_rows * (reach / distance * (critical + ndtri(_POWER)) / critical) ** 2)
 
 
 def _rounded_up(count: float) -> int:

@@ -35,9 +35,8 @@ class _Totals:
     def add(self, block: TermBlock) -> None:
         for model, (weights, terms) in enumerate(zip(block.weights, block.terms, strict=True)):
             sums = level_sums(np.vstack([weights, terms * weights]), block.levels, self._n_levels)
-            short, long = sorted(
-                (sums, self.sums.get(model, sums[:0])), key=len
-            )  # F1 meets its classes as it goes
+            # F1 meets its classes as it goes.
+            short, long = sorted((sums, self.sums.get(model, sums[:0])), key=len)
             long[: len(short)] += short
             self.sums[model] = long
             self.is_binary = self.is_binary and len(terms) == 1 and bool(((terms == 0) | (terms == 1)).all())
@@ -67,7 +66,7 @@ def estimate_means(
         totals.sums[0] = np.zeros((2, grouping.n_levels))
     weights = [sums[0] for sums in totals.sums.values()]
     means = [sums[1:] / sums[0] for sums in totals.sums.values()]
-    slopes = [_slopes(combine, each) for each in means]
+    slopes = [slopes_of(combine, each) for each in means]
     jackknife = Jackknife(grouping)
     for block in blocks():
         _add_influences(jackknife, block, weights, means, slopes)
@@ -94,7 +93,7 @@ def estimate_means(
     ]
 
 
-def _slopes(combine: Callable[[np.ndarray], Any], means: np.ndarray) -> np.ndarray:
+def slopes_of(combine: Callable[[np.ndarray], Any], means: np.ndarray) -> np.ndarray:
     """The derivative by each mean, exact to rounding: a step along the imaginary axis subtracts nothing."""
     steps = 1e-20 * np.where(means == 0, 1, np.abs(means))
     slopes, moved = np.empty_like(means), means.astype(complex)

@@ -13,8 +13,7 @@ import pyarrow as pa
 
 from boostgate.errors import DataError, ParameterError
 from boostgate.metrics.builtin import BuiltinMetric
-from boostgate.metrics.classification import F1, Accuracy
-from boostgate.metrics.curves import CurveMetric
+from boostgate.metrics.classification import F1, Accuracy, Precision, Recall
 from boostgate.metrics.regression import MAE, Pinball
 from boostgate.metrics.summed import SummedMetric
 from boostgate.metrics.truth import Truth, read_truth
@@ -28,18 +27,9 @@ from boostgate.replay.scores import CONTEXT, ScoresFile, TabularTask
 
 _BLOCK_CELLS = 1 << 20
 _SUPPLY_PROBABILITIES = (
-    "Log the model so that it returns them (for scikit-learn, pyfunc_predict_fn='predict_proba'), "
+    "Give a model that returns them (for scikit-learn in MLflow, pyfunc_predict_fn='predict_proba'), "
     'or judge it by accuracy or f1. If its outputs are probabilities, set prediction_kind = "probability".'
 )
-
-
-def measure_of(name: str, record: ScoresFile) -> Measure:
-    if (task := record.rubric.reading) is None:
-        return SuiteScore(name, record)
-    metric = task.metric(name)
-    if isinstance(metric, SummedMetric):
-        return SummedMeasure(metric, record, task)
-    return (CurveMeasure if isinstance(metric, CurveMetric) else RankingMeasure)(metric, record, task)
 
 
 class Measure(ABC):
@@ -78,6 +68,7 @@ class MeanMeasure(Measure):
     counts_decisions = False  # the terms count right and wrong decisions, so the value moves in steps
     is_plain_mean = True  # if all terms are then 0 or 1, it gets the interval of a proportion
     usual_tail = 1.0  # the largest term to expect of normal errors, against that of their squares
+    is_local = True  # a row's own few terms say how much better one model is there
     block_rows = _BLOCK_CELLS  # fewer where a row has many terms
 
     @abstractmethod
@@ -203,6 +194,7 @@ class SummedMeasure(_LibraryMeasure, MeanMeasure):
         self.other_columns = ["target", "weight"] if task.weight else ["target"]
         self.counts_decisions = isinstance(metric, Accuracy | F1)
         self.is_plain_mean = isinstance(metric, Accuracy)
+        self.is_local = task.task != "multiclass" or not isinstance(metric, F1 | Precision | Recall)
         self.block_rows = _BLOCK_CELLS // len(task.classes or (0, 1))
         self.usual_tail = 0.5 if isinstance(metric, MAE | Pinball) else 1.0
         self._origin: np.ndarray | None = None

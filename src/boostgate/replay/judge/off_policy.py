@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from boostgate.replay.config import Criterion
+from boostgate.replay.config import RUNNING_COSTS
 from boostgate.replay.judge.intervals import Estimate
 from boostgate.replay.judge.jackknife import Grouping, level_sums
 from boostgate.replay.judge.measures import MeanMeasure
@@ -27,12 +27,6 @@ MAX_UNTRIED = 0.01
 MAX_WEIGHT_DRIFT = 0.02  # of the mean weight from 1; rounded propensities cause some
 _STANDARD_ERRORS = 3.5  # what chance explains
 _N_LARGEST = 5
-
-
-def policy_value(name: str, record: ScoresFile) -> PolicyValue | None:
-    """None for any other metric, and for a run that is not off-policy."""
-    rewards = record.rubric.rewards
-    return PolicyValue(name, record, rewards) if rewards and name in record.rubric.scores else None
 
 
 class _ColumnMean(MeanMeasure):
@@ -177,38 +171,38 @@ def _overlap(record: ScoresFile, role: str, variance: float) -> PolicyOverlap:
 
 
 def undecidable(
-    overlap: tuple[PolicyOverlap, ...], estimates: Mapping[str, Estimate], criteria: Mapping[str, Criterion]
+    overlap: tuple[PolicyOverlap, ...], estimates: Mapping[str, Estimate], checks: list[Check]
 ) -> str | None:
     """Why the log can't decide either way, if it can't."""
-    needed = overlap if any(rule.is_relative for rule in criteria.values()) else overlap[:1]
+    needed = overlap if any(check.kind in ("baseline", "must_improve") for check in checks) else overlap[:1]
     if faults := [fault for each in needed if (fault := _poor_overlap(each))]:
         return " ".join(f"Poor overlap: {fault}" for fault in faults)
-    if overlap and "doubly_robust" in criteria:
+    if overlap and any(check.metric.startswith("doubly_robust") for check in checks):
         return _contradiction(estimates["doubly_robust"], estimates["snips"])
     return None
 
 
-def left_open(checks: list[Check], record: ScoresFile, reason: str) -> list[Check]:
+def left_open(checks: list[Check], reason: str) -> list[Check]:
     """An estimate that is too unsound to pass a policy is too unsound to fail it."""
     return [
-        dataclasses.replace(check, verdict=Verdict.INCONCLUSIVE, rows_needed=None, reason=reason)
-        if check.metric in record.rubric.scores
-        else check
+        check
+        if check.metric in RUNNING_COSTS and check.verdict is Verdict.FAIL
+        else dataclasses.replace(check, verdict=Verdict.INCONCLUSIVE, rows_needed=None, reason=reason)
         for check in checks
     ]
 
 
 def _poor_overlap(found: PolicyOverlap) -> str | None:
-    explore = "Log more rows, or let the logging policy explore more."
     if found.untried > MAX_UNTRIED:
         return (
             f"{percent(found.untried)} of the {found.role}'s choices are actions that the log never tried, "
             f"and {percent(MAX_UNTRIED)} is allowed. Check that both name them alike, or log some of them."
         )
     if found.effective_rows < MIN_EFFECTIVE_ROWS:
+        size = min(round(found.effective_rows), MIN_EFFECTIVE_ROWS - 1)
         return (
-            f"the {found.role}'s effective sample size is {math.floor(found.effective_rows)} rows, and "
-            f"{MIN_EFFECTIVE_ROWS} are needed. {explore}"
+            f"the {found.role}'s effective sample size is {size} rows, and {MIN_EFFECTIVE_ROWS} are needed. "
+            "Log more rows, or let the logging policy explore more."
         )
     if abs(found.mean_weight - 1) > max(MAX_WEIGHT_DRIFT, _STANDARD_ERRORS * found.mean_weight_error):
         cause = (

@@ -19,51 +19,15 @@ import pyarrow.compute as pc
 
 from boostgate.errors import ParameterError
 from boostgate.replay.columns import Codes, decoded
+from boostgate.replay.judge.bands import BinnedColumn, as_numbers, is_date, is_ordered, round_edges
+from boostgate.replay.judge.means import slopes_of
 from boostgate.replay.judge.measures import MeanMeasure, Measure
-from boostgate.replay.scores import BASELINE, CANDIDATE, CONTEXT, ScoresFile
+from boostgate.replay.scores import CONTEXT, ROLES, ScoresFile
 
 _SEARCHED_ROWS = 100_000  # at most, and never over half
 _MOST_SEGMENTS, _MOST_CONDITIONS, _MOST_BINS, _FEWEST_ROWS = 3, 3, 200, 30
 _TUNED_PROPOSALS = 8
 _WORTH_A_TEST, _WORTH_A_CONDITION = 3.0, 4.2  # in standard errors; the search itself inflates both
-
-
-@dataclass(frozen=True)
-class BinnedColumn:
-    """Numbers are cut at `edges`, and other values are each a bin. The last bin is for missing values."""
-
-    column: str
-    edges: np.ndarray | None = None
-    levels: pa.Array | None = None  # rarer ones share the last bin but one
-    is_date: bool = False
-
-    @property
-    def n_bins(self) -> int:
-        return len(self.edges if self.edges is not None else self.levels or ()) + 2
-
-    def bins(self, values: pa.Array) -> np.ndarray:
-        if self.edges is not None:
-            numbers = as_numbers(values)
-            return np.where(np.isnan(numbers), self.n_bins - 1, self.edges.searchsorted(numbers)).astype("u1")
-        bins = pc.index_in(decoded(values), self.levels).fill_null(self.n_bins - 2)
-        return pc.if_else(values.is_null(), self.n_bins - 1, bins).to_numpy().astype("u1")
-
-    def words(self, is_in: np.ndarray) -> str:
-        name, inside = self.column.removeprefix(CONTEXT), np.flatnonzero(is_in[:-1])
-        if not len(inside) or is_in[:-1].all():
-            return f"{name} is {'missing' if is_in[-1] else 'present'}"
-        if self.edges is not None:
-            text = band_words(name, self.edges, inside[0], inside[-1], self.is_date)
-        else:  # the rarer values have no names, so a set with them is told by what it lacks
-            is_negated = is_in[-2] or (len(inside) > 2 and len(inside) == self.n_bins - 3)
-            named = sorted(
-                str(each) for each, own in zip(self.levels or (), is_in, strict=False) if own != is_negated
-            )
-            if len(named) == 1:
-                text = f"{name} {'!=' if is_negated else '='} {named[0]}"
-            else:
-                text = f"{name} {'not in' if is_negated else 'in'} ({', '.join(named)})"
-        return f"({text} or missing)" if is_in[-1] else text
 
 
 @dataclass(frozen=True)
@@ -120,47 +84,6 @@ def find_segments(record: ScoresFile, measures: Sequence[Measure], is_searched: 
     return found
 
 
-def is_ordered(kind: pa.DataType) -> bool:
-    return any(
-        test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, is_date)
-    )
-
-
-def is_date(kind: pa.DataType) -> bool:
-    return pa.types.is_date(kind) or pa.types.is_timestamp(kind)
-
-
-def as_numbers(values: pa.Array) -> np.ndarray:
-    """Dates are days since 1970."""
-    if is_date(values.type):
-        values = values.cast(pa.date32(), safe=False).cast(pa.int32())
-    return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-
-
-def round_edges(numbers: np.ndarray, n_bins: int) -> np.ndarray:
-    """Near their quantiles, with no more digits than it takes to tell those apart."""
-    distinct = np.unique(numbers := numbers[np.isfinite(numbers)])
-    if len(distinct) <= n_bins:
-        edges = distinct[:-1]
-    else:
-        edges = np.unique(np.quantile(numbers, np.arange(1, n_bins) / n_bins, method="lower"))
-    if len(distinct) > n_bins and len(edges) > 1:
-        digits = -np.floor(np.log10(np.gradient(edges) * (3 if n_bins > 20 else 0.5))).astype(int)
-        edges = np.unique([round(edge, n) for edge, n in zip(edges.tolist(), digits.tolist(), strict=True)])
-    return edges[edges < distinct[-1]] if len(edges) else edges
-
-
-def band_words(name: str, edges: np.ndarray, first: int, last: int, are_dates: bool = False) -> str:
-    """For the bins from `first` to `last`. A bin holds its upper edge."""
-    low, high = (
-        str(np.datetime64(int(edges[at]), "D")) if are_dates else f"{edges[at] + 0.0:.12g}"
-        for at in np.clip([first - 1, last], 0, len(edges) - 1)
-    )
-    if first == 0:
-        return f"{name} <= {high}"
-    return f"{name} > {low}" if last == len(edges) else f"{low} < {name} <= {high}"
-
-
 def _feature_names(record: ScoresFile) -> list[str]:
     names = [CONTEXT + name for name in record.rubric.segment_columns]
     if not names:
@@ -198,17 +121,19 @@ def _binned(name: str, values: pa.Array) -> BinnedColumn | None:
 
 
 def _harms(measure: Measure, rows: pa.RecordBatch) -> np.ndarray:
-    """How much worse the candidate is in each row: by the measure's own term, or else by the saved loss."""
-    roles, task = (CANDIDATE, BASELINE), measure.record.rubric.reading
-    if isinstance(measure, MeanMeasure) and (task is None or len(measure.terms(rows[:1], CANDIDATE)) == 1):
-        weights = np.minimum(*(measure.weights(rows, role) for role in roles))
-        harms = np.subtract(*(measure.terms(rows, role)[0] for role in roles))
+    """How much worse the candidate is in each row: by the measure's own terms, or else by the saved loss."""
+    task = measure.record.rubric.reading
+    if isinstance(measure, MeanMeasure) and measure.is_local:
+        weights = np.minimum(*(measure.weights(rows, role) for role in ROLES))
+        ours, theirs = (measure.terms(rows, role) for role in ROLES)
+        means = (ours + theirs) @ weights / (2 * weights.sum())
+        harms = slopes_of(measure.combine, means[:, None])[:, 0] @ (ours - theirs)
         harms *= -1 if measure.higher_is_better else 1
     else:
         weights = np.asarray(rows["weight"]) if task and task.weight else np.ones(len(rows))
-        harms = np.subtract(*(as_numbers(rows[f"{role}_loss"]) for role in roles))
+        harms = np.subtract(*(as_numbers(rows[f"{role}_loss"]) for role in ROLES))
         if np.isnan(harms).all() and task and task.task == "binary":  # scores on an unknown scale
-            ranks = (as_numbers(pc.rank(rows[f"{role}_prediction"], tiebreaker="min")) for role in roles)
+            ranks = (as_numbers(pc.rank(rows[f"{role}_prediction"], tiebreaker="min")) for role in ROLES)
             harms = np.subtract(*ranks) * (np.mean(rows["target"]) - np.asarray(rows["target"]))
     return np.where(weights > 0, harms * weights, np.nan)
 
@@ -252,6 +177,7 @@ class _Search:
             min_samples_leaf=fewest,
             colsample_node=0.8,
             subsample=1.0,
+            derived_features=False,
         )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about the columns, which are no user's here

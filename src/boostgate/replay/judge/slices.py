@@ -14,19 +14,12 @@ import pyarrow as pa
 from boostgate.data.messages import listed
 from boostgate.replay.columns import Codes
 from boostgate.replay.config import AUTO, Config
+from boostgate.replay.judge.bands import BinnedColumn, as_numbers, is_date, is_ordered, round_edges
 from boostgate.replay.judge.criteria import Rule
 from boostgate.replay.judge.intervals import Estimate, holm, of_difference
 from boostgate.replay.judge.jackknife import Grouping
 from boostgate.replay.judge.measures import Measure
-from boostgate.replay.judge.segments import (
-    BinnedColumn,
-    as_numbers,
-    find_segments,
-    is_date,
-    is_ordered,
-    round_edges,
-    searched_rows,
-)
+from boostgate.replay.judge.segments import find_segments, searched_rows
 from boostgate.replay.outcome import Slice
 from boostgate.replay.report.wording import apart, probability, slice_name
 from boostgate.replay.scores import CONTEXT, ScoresFile

@@ -20,7 +20,7 @@ from boostgate.replay.judge.guesses import doubted_guesses
 from boostgate.replay.judge.intervals import MIN_UNITS, Estimate, of_difference
 from boostgate.replay.judge.jackknife import Grouping
 from boostgate.replay.judge.measures import Measure
-from boostgate.replay.judge.questions.choice import asked_measure
+from boostgate.replay.judge.questions.choice import measure_of
 from boostgate.replay.judge.questions.improvement import check_improvement
 from boostgate.replay.judge.slices import MIN_ROWS, judge_slices, slice_reasons
 from boostgate.replay.judge.sufficiency import few_rows_decide, lacking_evidence, scores_nothing
@@ -55,10 +55,8 @@ _FIXED_BY_THE_RUN = (
 
 def decide(scores_path: str | os.PathLike[str], config: Config | Mapping[str, Any] | None = None) -> Result:
     """The verdict under `config`, or else under the criteria of the run that saved the scores."""
-    with (
-        contextlib.ExitStack() as stack,
-        np.errstate(all="ignore"),
-    ):  # what is not finite is dealt with by name
+    # What is not finite is dealt with by name.
+    with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
         record = stack.enter_context(contextlib.closing(ScoresFile(scores_path)))
         config = record.config if config is None else _compatible(load_config(config), record)
         if record.rubric.evidence and "evidence" not in config.model_fields_set:
@@ -103,8 +101,8 @@ class _Judge:
         slices = self._slices(measures)
         worse = [each for each in slices if each.status == "worse"]
         overlap = off_policy.overlap_of(record, whole)
-        if undecided := off_policy.undecidable(overlap, estimates, self.criteria):
-            checks, worse = off_policy.left_open(checks, record, undecided), []
+        if undecided := off_policy.undecidable(overlap, estimates, checks):
+            checks, worse = off_policy.left_open(checks, undecided), []
         verdict, doubts = _by_the_rules(checks, worse), self._doubts(estimates)
         # A FAIL that rests on a misreading is worth no more than a PASS; one on broken outputs stands.
         is_sound = all(math.isfinite(estimates[name].candidate) for name in self.criteria)
@@ -149,15 +147,15 @@ class _Judge:
             *self.criteria,
             *(canonical_name(n, record.rubric) for n in (*self.config.metrics, *self.config.must_improve)),
         )
-        measures = {name: asked_measure(name, record, self.config) for name in asked}
+        measures = {name: measure_of(name, record, self.config) for name in asked}
         if reading is None:
             return measures
         if self.config.costs is not None:
-            measures.setdefault("cost", asked_measure("cost", record, self.config))
+            measures.setdefault("cost", measure_of("cost", record, self.config))
         serves_labels = any(meaning.serves_labels for meaning in reading.meanings.values())
         for name in (reading.metric().name, *_ALSO_SHOWN.get(reading.task, ()), *["f1"] * serves_labels):
             with contextlib.suppress(ParameterError):
-                extra = asked_measure(name, record, self.config)
+                extra = measure_of(name, record, self.config)
                 if not extra.keeps_rows or record.n_rows <= _MOST_ROWS_HELD_UNASKED:
                     measures.setdefault(name, extra)
         return measures
@@ -174,7 +172,7 @@ class _Judge:
         """By the rules alone, on another view of the scores."""
         judge, whole = dataclasses.replace(self, record=record), Grouping(None, self.clusters)
         measures = {
-            name: asked_measure(name, record, self.config) for name in (*self.criteria, *self._improving)
+            name: measure_of(name, record, self.config) for name in (*self.criteria, *self._improving)
         }
         estimates = {name: measure.estimates(whole)[0] for name, measure in measures.items()}
         checks = [c for name in measures for c in judge._checks(measures[name], estimates[name], ())]
@@ -202,9 +200,8 @@ class _Judge:
                 ours, theirs = apart(estimates[name].candidate, estimates[name].baseline)
                 return [
                     *doubts,
-                    "The labels that the candidate serves are clearly worse, "
-                    f"with {name} {ours} against {theirs}, "
-                    "which the default rule doesn't see. List the `criteria` that matter.",
+                    f"The labels that the candidate serves are clearly worse, with {name} {ours} against "
+                    f"{theirs}, which the default rule doesn't see. List the `criteria` that matter.",
                 ]
         return doubts
 
@@ -302,7 +299,8 @@ class _Judge:
             for role, meaning in (task.meanings if task else {}).items()
             if meaning.inputs_from == "guess"
         ]
-        if BASELINE in self.record.roles and not any(rule.is_relative for rule in self.criteria.values()):
+        is_relative = self.config.must_improve or any(rule.is_relative for rule in self.criteria.values())
+        if BASELINE in self.record.roles and not is_relative:
             notes.append(
                 "No rule uses the baseline, so a worse candidate may pass. Add worse_by to a metric."
             )

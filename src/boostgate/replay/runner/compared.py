@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import hashlib
 import os
 import re
 import sys
@@ -13,7 +14,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 import boostgate
+from boostgate.data.names import folded
 from boostgate.errors import ParameterError
 from boostgate.replay.config import Config
 from boostgate.replay.outcome import RunInfo
@@ -39,8 +43,7 @@ def run_compared(request: ReplayRequest, models: Sequence[Any], db: FilePath | N
         scratch = Path(stack.enter_context(folder))
         is_path = isinstance(request.dataset, str | os.PathLike)
         location = locate(request.dataset) if is_path else locate_frame(request.dataset, scratch)
-        named = [each for each in models if isinstance(each, str | os.PathLike)]
-        request.outputs.spare([*(part.path for part in location.files.parts), request.config.recipes, *named])
+        request.outputs.spare([*(part.path for part in location.files.parts), *models])
         sources = _sources(models, request)
         names: dict[str, Any] = {"model_name": sources[0].label, "model_version": ""}
         if len(sources) > 1:
@@ -53,6 +56,9 @@ def run_compared(request: ReplayRequest, models: Sequence[Any], db: FilePath | N
             record = stack.enter_context(recorded_run(Database(db), **names, dataset=location.given))
 
         def describe(plan: ReplayPlan, facts: dict[str, Any]) -> RunInfo:
+            for role, source in zip(ROLES, sources, strict=False):
+                if isinstance(source, LibraryModel) and source.path:
+                    facts[f"{role}_sha256"] = hashlib.sha256(Path(source.path).read_bytes()).hexdigest()
             run = RunInfo(**names, dataset=location.given, provenance=facts)
             return run if record is None else record.described(run, plan.suite.name)
 
@@ -90,7 +96,11 @@ def _source(model: Any, role: str, request: ReplayRequest) -> ModelSource:
             f"The {role} is a {type(model).__name__}. Give a Model, a fitted estimator, a function of a "
             f"frame, {_KINDS}."
         )
-    return PythonObject(model, getattr(model, "__name__", type(model).__name__).strip("<>"))
+    frame, listed = request.dataset, request.config.of_model(role, "categorical")
+    if isinstance(frame, pd.DataFrame) and isinstance(listed, dict):  # those lists win over the frame's own
+        frame = frame.loc[:, [folded(str(name)) not in map(folded, listed) for name in frame.columns]]
+    name = getattr(model, "__name__", type(model).__name__).strip("<>")
+    return PythonObject(model, name, frame if isinstance(frame, pd.DataFrame) else None)
 
 
 def _named_source(name: str, role: str, request: ReplayRequest) -> ModelSource:
@@ -129,8 +139,8 @@ def _model_file(path: str, role: str, config: Config) -> Any:
         if _LACKS_CATEGORIES in (message := str(each.message)):
             raise ParameterError(
                 f"The {role}: {message.partition(', so it needs')[0]}. "
-                "List them in the order of their codes in the "
-                'configuration, as in categorical = { colour = ["red", "green"] }.'
+                "List them in the order of their codes in the configuration, "
+                'as in categorical = { colour = ["red", "green"] }.'
             )
         warnings.warn(each.message, stacklevel=2)
     return model

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -121,9 +122,11 @@ def locate_frame(frame: Any, scratch: Path, name: str = "frame") -> DatasetLocat
     """A frame becomes a file, so that it is hashed, cut and read as any dataset is."""
     path = scratch / f"{name}.parquet"
     try:
-        is_pandas = type(frame).__module__.startswith("pandas")
+        is_pandas = isinstance(frame, pd.DataFrame)
         table = pa.Table.from_pandas(frame, preserve_index=False) if is_pandas else pa.table(frame)
-        pq.write_table(table, path, row_group_size=_PART_ROWS, compression="none", use_dictionary=False)
+        # Without a dictionary, categories would lose their order.
+        coded = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
+        pq.write_table(table, path, row_group_size=_PART_ROWS, compression="none", use_dictionary=coded)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise DataError(
             f"The dataset, a {type(frame).__name__}, can't be used as a table: {one_line(error)}. "

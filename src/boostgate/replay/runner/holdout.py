@@ -10,6 +10,7 @@ import pyarrow as pa
 import pydantic
 from scipy.special import bdtrc
 
+from boostgate.data.dataset import Dataset
 from boostgate.data.frames import Frame, as_frame, take_in
 from boostgate.data.io.files import DataFile
 from boostgate.data.io.opening import find_files
@@ -37,7 +38,11 @@ def check_holdout(
             is_its_own = request.training_data is not None
             given = request.training_data if is_its_own else location.training
             sketch = None if given is None else _sketch_of(given, plan, request, scratch / "training")
-        if sketch is None or (names := _own_names(sketch, plan, model)) is None:
+        if sketch is None:
+            continue
+        if (names := _own_names(sketch, plan, model)) is None:
+            warning = f"{model} was trained on other columns, so its training rows were not looked for."
+            run = run._extended(warnings=[warning])
             continue
         overlap, drift = sketch.compare(_frames(plan.data, names), plan.data.n_rows)
         if overlap.n_sampled < min(_FEWEST_SAMPLED, plan.data.n_rows) and not sketch.is_whole:
@@ -70,10 +75,10 @@ def _with_leak(run: RunInfo, model: PlannedModel, overlap: Overlap, is_its_own: 
 
 def _drift_warnings(drift: dict[str, float]) -> list[str]:
     names = sorted((name for name in drift if drift[name] > _DRIFTED), key=lambda name: -drift[name])
-    columns = listed([f"{name} ({drift[name]:.2f})" for name in names]) if names else ""
-    return [
-        f"These columns have drifted from the training data, by their population stability index: {columns}."
-    ] * bool(names)
+    if not names:
+        return []
+    columns = listed([f"{name} ({drift[name]:.2f})" for name in names])
+    return [f"These columns have drifted since training, by their population stability index: {columns}."]
 
 
 def _kept_sketch(model: PlannedModel) -> TrainingSketch | None:
@@ -115,6 +120,8 @@ def _own_names(sketch: TrainingSketch, plan: ReplayPlan, model: PlannedModel) ->
 def _sketch_of(
     given: object, plan: ReplayPlan, request: ReplayRequest, folder: Path
 ) -> TrainingSketch | None:
+    if isinstance(given, Dataset):
+        return TrainingSketch.of_dataset(given)
     folder.mkdir()
     model = plan.models[0]
     if isinstance(given, DataFile):

@@ -74,12 +74,11 @@ def categorical_columns(
     coded = {folded(name.rpartition("__")[2]) for name in traits.coded} | set(map(folded, traits.coded))
     if unlisted := [name for name, given in columns.items() if given is None and folded(name) in coded]:
         key = "categorical" if info.role == "candidate" else "baseline_categorical"
+        example = f'{key} = {{ "{unlisted[0]}" = ["first", "second"] }}'
         raise ParameterError(
             f"{info.label} knows the categories of {listed(list(map(shown, unlisted)))} only by their codes, "
-            "which "
-            "the replayed rows can't tell. List them in the order of training (`column.cat.categories`) in "
-            "the "
-            f'configuration, as in {key} = {{ "{unlisted[0]}" = ["first", "second"] }}.'
+            "which the replayed rows can't tell. List them in the order of training "
+            f"(`column.cat.categories`) in the configuration, as in {example}."
         )
     return columns
 

@@ -90,9 +90,8 @@ class ReplayPlan:
         layout, warnings = survey(info, offered, categorical, scan)
         if traits.unmet_requirements:
             warnings.append(
-                f"{model} ran without requirements that it was logged with, "
-                "and may behave otherwise where it "
-                f"is served: {', '.join(traits.unmet_requirements)}."
+                f"{model} ran without requirements that it was logged with, and may behave otherwise "
+                f"where it is served: {', '.join(traits.unmet_requirements)}."
             )
         return dataclasses.replace(model, info=info, layout=layout, warnings=tuple(warnings))
 

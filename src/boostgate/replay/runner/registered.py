@@ -53,7 +53,7 @@ def run_registered(
     check_policy_name(policy)
     import_mlflow()
     location = locate(request.dataset)
-    request.outputs.spare([*(part.path for part in location.files.parts), request.config.recipes])
+    request.outputs.spare(part.path for part in location.files.parts)
     database = Database(db)
     with collection_paused():  # MLflow imports its back end here
         models = _pinned(references)

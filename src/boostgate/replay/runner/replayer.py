@@ -111,7 +111,7 @@ class Replayer:
             for process, model in zip(self._processes, plan.models, strict=True):
                 row = plan.inputs(sample[at : at + 1], model)
                 try:
-                    seconds = [process.time_call(row).result() for _ in range(_CALLS_A_ROW)]
+                    seconds = [process.time_call(row, at).result() for _ in range(_CALLS_A_ROW)]
                 except ModelFailure as failure:
                     raise _run_error(model, failure, f"on row {at} alone") from None
                 times[model.role].append(round(1000 * statistics.median(seconds), 5))
@@ -128,7 +128,10 @@ class Replayer:
 
     def _send(self, batch: pa.RecordBatch, first_row: int, seed: int | None) -> _InFlight:
         pairs = zip(self._processes, self._plan.models, strict=True)
-        return _InFlight(batch, first_row, [p.predict(self._plan.inputs(batch, c), seed) for p, c in pairs])
+        outputs = [
+            process.predict(self._plan.inputs(batch, model), first_row, seed) for process, model in pairs
+        ]
+        return _InFlight(batch, first_row, outputs)
 
     def _failures_first(self, futures: list[Future[Any]]) -> list[tuple[PlannedModel, Future[Any]]]:
         """One model's failure should not wait for the other's answer."""
@@ -158,7 +161,7 @@ class Replayer:
         if row is not None:
             rows = f"row {start + row}"
         elif isinstance(failure, ModelHung):  # each further try would take the time limit again
-            rows = row_range(start, stop)
+            rows = _row_range(start, stop)
         else:
             rows = self._narrow(model, sent)
         if not isinstance(failure, ModelFailure):
@@ -175,7 +178,7 @@ class Replayer:
                 process.arrange(model.layout)
             batch = sent.batch[start - sent.first_row : stop - sent.first_row]
             try:
-                outputs = process.predict(self._plan.inputs(batch, model), SEED).result()
+                outputs = process.predict(self._plan.inputs(batch, model), start, SEED).result()
                 self._plan.suite._scored(batch, outputs, model.info)
             except (ModelDied, ModelHung):
                 process.close()
@@ -198,7 +201,7 @@ def _run_error(model: PlannedModel, failure: ModelFailure, where: str) -> RunErr
     return error
 
 
-def row_range(start: int, stop: int) -> str:
+def _row_range(start: int, stop: int) -> str:
     return f"row {start}" if stop - start == 1 else f"rows {start} to {stop - 1}"
 
 
@@ -220,7 +223,7 @@ def narrow_down(fails: Callable[[int, int], bool], start: int, stop: int) -> str
             smallest = min(smallest, (low, high), key=lambda span: span[1] - span[0])
             pending += [((low + high) // 2, high), (low, (low + high) // 2)]
     if not found:
-        return row_range(*smallest)
+        return _row_range(*smallest)
     words = [*map(str, found), *(["perhaps others"] if pending else [])]
     return f"{'row' if len(found) == 1 else 'rows'} {listed(words, limit=len(words))}"
 

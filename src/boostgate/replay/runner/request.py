@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -44,9 +44,12 @@ class OutputFiles:
     def _paths(self) -> list[Path]:
         return [path for path in (self.report, self.markdown, self.scores, self.junit) if path is not None]
 
-    def spare(self, inputs: Iterable[FilePath | None]) -> None:
+    def spare(self, inputs: Iterable[object]) -> None:
+        """Refuse to write to any of these that is a path."""
         for source in inputs:
-            if source is not None and Path(source).resolve() in map(Path.resolve, self._paths):
+            if isinstance(source, str | os.PathLike) and Path(source).resolve() in map(
+                Path.resolve, self._paths
+            ):
                 raise ParameterError(
                     f"{os.fspath(source)} is an input, and would be overwritten. Choose another file."
                 )
@@ -72,38 +75,38 @@ class ReplayRequest:
     scheduler: str | None
     progress: bool | None
     reading: ReadOptions | None
-    own_environments: bool = False
-    training_data: Any = None
+    own_environments: bool
+    training_data: Any
 
     @classmethod
-    def checked(
-        cls,
-        dataset: Any,
-        suite: str | Suite | None,
-        config: Config,
-        outputs: OutputFiles,
-        scheduler: str | None,
-        progress: bool | None,
-        reading: Mapping[str, Any] | None,
-        env: str,
-        training_data: Any,
-    ) -> ReplayRequest:
+    def checked(cls, arguments: Mapping[str, Any]) -> ReplayRequest:
+        """From the arguments that `run` and `compare` share, by name."""
+        env, reading, training_data = (arguments[name] for name in ("env", "reading", "training_data"))
         if env not in ("gate", "model"):
             raise ParameterError(f"env is {env!r}. Give 'gate' or 'model'.")
-        outputs.spare([training_data] if isinstance(training_data, str | os.PathLike) else [])
-        layout = None if reading is None else ReadOptions.from_keywords(reading)
+        config = _merged_config(arguments)
+        outputs = OutputFiles.checked(*(arguments[each.name] for each in fields(OutputFiles)))
+        outputs.spare([training_data, arguments["config"], arguments["db"], config.recipes])
         return cls(
-            dataset, suite, config, outputs, scheduler, progress, layout, env == "model", training_data
+            dataset=arguments["dataset"],
+            suite=arguments["suite"],
+            config=config,
+            outputs=outputs,
+            scheduler=arguments["scheduler"],
+            progress=arguments["progress"],
+            reading=None if reading is None else ReadOptions.from_keywords(reading),
+            own_environments=env == "model",
+            training_data=training_data,
         )
 
 
-def merged_config(
-    source: FilePath | Mapping[str, Any] | None, params: Mapping[str, Any] | None, **overrides: Any
-) -> Config:
-    config = load_config(source)
-    given = {key: value for key, value in overrides.items() if value is not None}
+def _merged_config(arguments: Mapping[str, Any]) -> Config:
+    """The arguments win over the criteria file."""
+    config = load_config(arguments["config"])
+    keys = ("target", "recipes", "batch_size", "timeout")
+    given = {key: arguments[key] for key in keys if arguments[key] is not None}
     if "recipes" in given:
         given["recipes"] = os.fspath(given["recipes"])
-    if params:
-        given["params"] = {**config.params, **params}
+    if arguments["params"]:
+        given["params"] = {**config.params, **arguments["params"]}
     return load_config(config.model_dump(exclude_unset=True, exclude_none=True) | given) if given else config

@@ -92,9 +92,9 @@ class RunningModel(Protocol):
     def arrange(self, layout: InputLayout) -> object:
         """Comes before the first rows."""
 
-    def predict(self, rows: pa.RecordBatch, seed: int | None) -> Future[ModelOutputs]: ...
+    def predict(self, rows: pa.RecordBatch, first_row: int, seed: int | None) -> Future[ModelOutputs]: ...
 
-    def time_call(self, rows: pa.RecordBatch) -> Future[float]:
+    def time_call(self, rows: pa.RecordBatch, first_row: int) -> Future[float]:
         """The seconds that its users would wait for these rows."""
 
     def close(self) -> None: ...

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from boostgate.data.names import folded, match_columns
@@ -47,11 +48,11 @@ class LocalSource(ModelSource):
         return ModelTraits()
 
     @abstractmethod
-    def outputs(self, rows: pa.RecordBatch, layout: InputLayout) -> ModelOutputs: ...
+    def outputs(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> ModelOutputs: ...
 
-    def served_call(self, rows: pa.RecordBatch, layout: InputLayout) -> Callable[[], object]:
+    def served_call(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> Callable[[], object]:
         """What its users wait for, with the input ready."""
-        return functools.partial(self.outputs, rows, layout)
+        return functools.partial(self.outputs, rows, first_row, layout)
 
     def start(self, params: Mapping[str, Any], timeout: float) -> LocalModel:
         return LocalModel(self)
@@ -68,15 +69,15 @@ class LocalModel:
     def arrange(self, layout: InputLayout) -> None:
         self._layout = layout
 
-    def predict(self, rows: pa.RecordBatch, seed: int | None) -> Future[ModelOutputs]:
+    def predict(self, rows: pa.RecordBatch, first_row: int, seed: int | None) -> Future[ModelOutputs]:
         if seed is not None:
             self._draws = random.Random(seed).getstate(), np.random.RandomState(seed).get_state()
         with self._own_draws():
-            return _answered(lambda: self._source.outputs(rows, self._layout))
+            return _answered(lambda: self._source.outputs(rows, first_row, self._layout))
 
-    def time_call(self, rows: pa.RecordBatch) -> Future[float]:
+    def time_call(self, rows: pa.RecordBatch, first_row: int) -> Future[float]:
         def timed() -> float:
-            call, started = self._source.served_call(rows, self._layout), time.perf_counter()
+            call, started = self._source.served_call(rows, first_row, self._layout), time.perf_counter()
             call()
             return time.perf_counter() - started
 
@@ -135,7 +136,7 @@ class LoggedColumns(LocalSource):
     def info(self, schema: pa.Schema) -> ModelInfo:
         return ModelInfo(self.label, self.logged_columns(schema))
 
-    def outputs(self, rows: pa.RecordBatch, layout: InputLayout) -> ModelOutputs:
+    def outputs(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> ModelOutputs:
         if rows.num_columns > 1:
             return ModelOutputs(rows.to_pandas())
         column = decoded(rows.column(0))
@@ -175,7 +176,7 @@ class LibraryModel(LocalSource):
     def n_bytes(self) -> int | None:
         return os.path.getsize(self.path) if self.path else _pickled_size(self.model)
 
-    def outputs(self, rows: pa.RecordBatch, layout: InputLayout) -> ModelOutputs:
+    def outputs(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> ModelOutputs:
         return ModelOutputs(self.model.predict(pa.Table.from_batches([rows])).values)
 
 
@@ -185,6 +186,7 @@ class PythonObject(LocalSource):
 
     model: Any
     name: str
+    frame: pd.DataFrame | None = None  # the dataset, if the caller gave one
 
     @property
     def label(self) -> str:
@@ -201,14 +203,45 @@ class PythonObject(LocalSource):
     def traits(self) -> ModelTraits:
         return traits_of(self.model if hasattr(self.model, "predict") else None)
 
-    def outputs(self, rows: pa.RecordBatch, layout: InputLayout) -> ModelOutputs:
-        data = model_input(rows, None, layout)
-        if layout.probabilities:  # a model may write to its input
-            return ModelOutputs(self._predict(data.copy()), self.model.predict_proba(data))
-        return ModelOutputs(self._predict(data))
+    def outputs(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> ModelOutputs:
+        data = self._input(rows, first_row, layout)
+        served = _by_position(self._predict(data.copy()), data)  # a model may write to its input
+        return ModelOutputs(served, self.model.predict_proba(data) if layout.probabilities else None)
 
-    def served_call(self, rows: pa.RecordBatch, layout: InputLayout) -> Callable[[], object]:
-        return functools.partial(self._predict, model_input(rows, None, layout))
+    def served_call(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> Callable[[], object]:
+        return functools.partial(self._predict, self._input(rows, first_row, layout))
+
+    def _input(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> pd.DataFrame:
+        """With the caller's own index and types, so that it answers as it would for the whole frame."""
+        data, stop = model_input(rows, None, layout), first_row + len(rows)
+        if self.frame is None:
+            return data.set_axis(pd.RangeIndex(first_row, stop))
+        own, labels = self.frame.iloc[first_row:stop], {str(label): label for label in self.frame.columns}
+        for name, at in zip(rows.schema.names, match_columns(rows.schema.names, list(labels)), strict=True):
+            if at is not None and (name not in layout.categories or own.dtypes.iloc[at] == "category"):
+                data[name] = own.iloc[:, at].reset_index(drop=True)
+        return data.set_axis(own.index).rename(columns=labels)
+
+
+def _by_position(outputs: Any, data: pd.DataFrame) -> Any:
+    """Outputs that carry the input's index get the rows' positions instead, which the suites go by."""
+    if isinstance(outputs, dict):
+        return {name: _by_position(each, data) for name, each in outputs.items()}
+    if not isinstance(outputs, pd.DataFrame | pd.Series) or len(outputs) != len(data):
+        return outputs
+    returned, given = outputs.index, data.index
+    if returned.names[-1] in data.columns:  # the suites find the rows by that column
+        return outputs
+    is_new = isinstance(returned, pd.RangeIndex) and returned.equals(pd.RangeIndex(len(given)))
+    if is_new or returned.equals(given):
+        return outputs.reset_index(drop=True)
+    if returned.nlevels > given.nlevels:  # `groupby` puts its keys in front
+        returned = returned.droplevel(list(range(returned.nlevels - given.nlevels)))
+    if not returned.isin(given).all():
+        return outputs
+    if not given.is_unique:
+        raise ValueError("it reordered rows whose index has duplicates. Reset the frame's index")
+    return outputs.set_axis(given.get_indexer(returned))
 
 
 def _pickled_size(model: Any) -> int | None:

@@ -48,10 +48,10 @@ class ModelProcess:
     def arrange(self, layout: InputLayout) -> Future[None]:
         return self._requests.submit(self._call, START_SECONDS, "arrange", layout)
 
-    def predict(self, rows: pa.RecordBatch, seed: int | None) -> Future[ModelOutputs]:
+    def predict(self, rows: pa.RecordBatch, first_row: int, seed: int | None) -> Future[ModelOutputs]:
         return self._requests.submit(lambda: self._call(self._timeout, "predict", pack_rows(rows), seed))
 
-    def time_call(self, rows: pa.RecordBatch) -> Future[float]:
+    def time_call(self, rows: pa.RecordBatch, first_row: int) -> Future[float]:
         return self._requests.submit(lambda: self._call(self._timeout, "time_call", pack_rows(rows)))
 
     def close(self) -> None:

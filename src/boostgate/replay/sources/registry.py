@@ -55,9 +55,7 @@ class ModelVersion(PyfuncFolder):
             return self
         folder.mkdir()
         with talking_to_mlflow(f"fetch {self.label}"):
-            if self.registry.startswith(
-                ("databricks", "uc:")
-            ):  # these hand out credentials only by this route
+            if self.registry.startswith(("databricks", "uc:")):  # they hand out credentials only this way
                 uri = f"models:/{self.name}/{self.version}"
             else:  # what models:/ does, but for any name, and without MLflow's global settings
                 client = mlflow.MlflowClient(self.tracking, self.registry)

@@ -123,10 +123,8 @@ def _six_places(score: float | None) -> float | None:
 
 
 def _reflect(connection: sa.Connection, schema: str | None, name: str) -> sa.Table:
-    with warnings.catch_warnings():
-        warnings.simplefilter(
-            "ignore", sa.exc.SAWarning
-        )  # about others' columns of types that it doesn't know
+    # It warns of others' columns whose types it doesn't know.
+    with warnings.catch_warnings(action="ignore", category=sa.exc.SAWarning):
         table = sa.Table(name, sa.MetaData(), schema=schema, autoload_with=connection, resolve_fks=False)
     if missing := [column for column in _NEEDED[name] if column not in table.c]:
         raise ParameterError(

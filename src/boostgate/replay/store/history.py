@@ -45,17 +45,22 @@ def past_runs(
 
 def trends(entries: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """How each judged metric went from version to version, oldest first. Only the same rows compare."""
-    series: dict[tuple[Any, ...], dict[str, Any]] = {}
+    series: dict[tuple[str, str], list[Mapping[str, Any]]] = {}
     for run in reversed(entries):
-        for metric, is_higher in run["judged_metrics"].items():
-            if (value := run["metrics"].get(metric)) is not None and run["model_version"]:
-                new = {"model_name": run["model_name"], "dataset": run["dataset"], "metric": metric}
-                key = (run["model_name"], run["dataset_sha256"], metric)
-                found = series.setdefault(key, new | {"higher_is_better": is_higher, "values": {}})
-                found["values"][run["model_version"]] = value
-    for found in series.values():
-        found["values"] = dict(sorted(found["values"].items(), key=lambda pair: (len(pair[0]), pair[0])))
-    return [found for found in series.values() if len(found["values"]) > 1]
+        if run["model_version"] and run["metrics"]:
+            series.setdefault((run["model_name"], run["dataset_sha256"]), []).append(run)
+    found = []
+    for (name, _), own in series.items():
+        judged = {metric: is_higher for run in own for metric, is_higher in run["judged_metrics"].items()}
+        for metric, is_higher in judged.items():
+            values = {run["model_version"]: run["metrics"].get(metric) for run in own}
+            versions = sorted((each for each in values if values[each] is not None), key=int)
+            if len(versions) > 1:
+                trend = {"model_name": name, "dataset": own[0]["dataset"], "metric": metric}
+                found.append(
+                    trend | {"higher_is_better": is_higher, "values": {v: values[v] for v in versions}}
+                )
+    return found
 
 
 def _entry(run: Mapping[Any, Any], policy_version: int | None) -> dict[str, Any]:

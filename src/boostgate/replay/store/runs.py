@@ -82,22 +82,22 @@ class RunRecord:
     def described(self, run: RunInfo, suite: str) -> RunInfo:
         """Store what is known before the replay. Returns it with what the store adds."""
         self.update(suite=suite, **{name: value for name, value in run.provenance.items() if name in runs.c})
-        n_others = self._other_candidates()
+        n_others = self._other_candidates(run)
         worn = (
             f"This holdout has already judged {n_others} other candidates. The more of them it sees, the "
             "likelier one passes by luck, or by having been tuned to it. Confirm on fresh rows."
         )
         return run._extended({"run_id": self.id, **self._author}, [worn] * (n_others >= _MANY_CANDIDATES))
 
-    def _other_candidates(self) -> int:
-        """How many other candidates have had a verdict on the bytes of this run's dataset."""
+    def _other_candidates(self, run: RunInfo) -> int:
+        """How many have had a verdict on this dataset's bytes. A file is told by its bytes too."""
+        file_hash = runs.c.result[("provenance", "candidate_sha256")].as_string()
+        query = sa.select(runs.c.model_name, runs.c.model_version, file_hash).where(
+            runs.c.dataset_sha256 == run.provenance["dataset_sha256"], runs.c.status == "completed"
+        )
         with self.database.transaction(write=False) as connection:
-            own = connection.execute(runs.select().filter_by(id=self.id)).one()
-            query = sa.select(runs.c.model_name, runs.c.model_version).distinct()
-            judged = connection.execute(
-                query.filter_by(dataset_sha256=own.dataset_sha256, status="completed")
-            )
-            return sum(tuple(each) != (own.model_name, own.model_version) for each in judged)
+            judged = {sha256 or (name, version) for name, version, sha256 in connection.execute(query)}
+        return len(judged - {run.provenance.get("candidate_sha256") or (run.model_name, run.model_version)})
 
     def _start(self, columns: dict[str, Any]) -> None:
         now = datetime.now(UTC)

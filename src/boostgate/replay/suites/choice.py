@@ -13,8 +13,8 @@ from boostgate.data.columns import is_text
 from boostgate.errors import DataError, ParameterError, suggest
 from boostgate.replay.columns import find_path, plain_paths, require_path, type_at, values_at
 from boostgate.replay.config import AUTO, Config, gap_parts
+from boostgate.replay.judge.bands import is_ordered
 from boostgate.replay.judge.criteria import applied_criteria
-from boostgate.replay.judge.segments import is_ordered
 from boostgate.replay.judge.slices import MAX_SLICES
 from boostgate.replay.scores import ROLES
 from boostgate.replay.sources.base import ModelInfo

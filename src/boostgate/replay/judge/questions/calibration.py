@@ -14,13 +14,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from boostgate.metrics.classification import CalibrationError
 from boostgate.replay.judge.intervals import Estimate
 from boostgate.replay.judge.jackknife import Grouping
 from boostgate.replay.judge.measures import SummedMeasure
+from boostgate.replay.scores import ScoresFile, TabularTask
 
 
 class CalibrationMeasure(SummedMeasure):
     _of_spread = False  # whether it measures the sum of the bins' standard deviations instead
+
+    def __init__(self, metric: CalibrationError, record: ScoresFile, task: TabularTask) -> None:
+        super().__init__(metric, record, task)
+        self.is_local = False
 
     def terms(self, rows: pa.RecordBatch, role: str) -> np.ndarray:
         return super().terms(rows, role) ** (2 if self._of_spread else 1)
@@ -31,12 +37,9 @@ class CalibrationMeasure(SummedMeasure):
     def estimates(self, grouping: Grouping) -> list[Estimate]:
         spread = copy.copy(self)
         spread._of_spread = True
-        found = []
-        for own, sizes in zip(
-            super().estimates(grouping), SummedMeasure.estimates(spread, grouping), strict=True
-        ):
+        found, spreads = [], SummedMeasure.estimates(spread, grouping)
+        for own, sizes in zip(super().estimates(grouping), spreads, strict=True):
             scale = math.sqrt(2 / math.pi / own.effective_rows)  # the mean size of a normal error
-            found.append(
-                dataclasses.replace(own, overstated=(scale * sizes.candidate, scale * sizes.baseline))
-            )
+            overstated = scale * sizes.candidate, scale * sizes.baseline
+            found.append(dataclasses.replace(own, overstated=overstated, least=0))
         return found

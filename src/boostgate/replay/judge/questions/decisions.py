@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,13 @@ import pyarrow as pa
 
 from boostgate.data.values import Lookup
 from boostgate.errors import ParameterError, suggest
+from boostgate.metrics.classification import DecisionMetric
+from boostgate.metrics.truth import Truth
 from boostgate.predictions import PredictionKind
 from boostgate.replay.columns import to_matrix, width_of
 from boostgate.replay.config import Config
-from boostgate.replay.judge.measures import MeanMeasure
-from boostgate.replay.scores import BASELINE, CANDIDATE, ScoresFile
+from boostgate.replay.judge.measures import MeanMeasure, SummedMeasure
+from boostgate.replay.scores import BASELINE, CANDIDATE, ScoresFile, TabularTask
 
 _OUTCOMES = {
     "true_negative": (0, 0),
@@ -79,6 +81,23 @@ class DecisionMeasure(MeanMeasure):
 
     def _values(self, rows: pa.RecordBatch, role: str) -> np.ndarray:
         raise NotImplementedError
+
+
+class ScoresAtThreshold(SummedMeasure):
+    """A metric of labels, where the models give scores on a scale of their own, such as points."""
+
+    def __init__(
+        self, metric: DecisionMetric, record: ScoresFile, task: TabularTask, threshold: float
+    ) -> None:
+        super().__init__(metric, record, task)
+        self._threshold = threshold
+
+    def _source(self, role: str) -> tuple[str, PredictionKind]:
+        return f"{role}_prediction", PredictionKind.CLASS_INDEX
+
+    def _output(self, read: Callable[[str], np.ndarray], role: str, truth: Truth) -> np.ndarray:
+        scores = super()._output(read, role, truth)
+        return np.where(np.isnan(scores), np.nan, scores > self._threshold)
 
 
 class FlipRate(DecisionMeasure):

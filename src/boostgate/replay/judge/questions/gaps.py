@@ -51,7 +51,7 @@ class GroupGap(Measure):
         candidate, baseline, difference = (error**2 for error in errors)
         covariance = (candidate - baseline - difference) / 2
         variation = Variances(n_units, math.inf, candidate, baseline, difference, covariance)
-        return [Estimate(gaps[0], gaps[1], sum(each.n_rows for each in groups), variation)]
+        return [Estimate(gaps[0], gaps[1], sum(each.n_rows for each in groups), variation, least=0)]
 
     def _groups(self, grouping: Grouping) -> list[Estimate]:
         codes, names, _ = levels_of_column(self.record, self._column)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from boostgate.replay.judge.criteria import Rule
 from boostgate.replay.judge.intervals import Estimate, of_difference
 from boostgate.replay.judge.measures import Measure
+from boostgate.replay.judge.sufficiency import lacking_evidence
 from boostgate.replay.outcome import Check, Verdict
 
 
@@ -16,7 +18,9 @@ def check_improvement(named: Sequence[tuple[Measure, Estimate]], confidence: flo
     names = " or ".join(each.name for each, _ in named)
     level, evidence = (1 - confidence) / len(named), of_difference(estimate)
     if _p_value(measure, estimate) < level:
-        verdict, reason = Verdict.PASS, None
+        lacking = lacking_evidence(measure, Rule("baseline", "", measure.higher_is_better), estimate)
+        verdict = Verdict.INCONCLUSIVE if lacking else Verdict.PASS
+        reason = lacking and f"{measure.name} {lacking}"
     elif _is_better(measure, estimate) or not math.isfinite(estimate.baseline):
         verdict = Verdict.INCONCLUSIVE
         reason = (

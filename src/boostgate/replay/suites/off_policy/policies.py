@@ -131,7 +131,8 @@ class PolicyReader:
             if isinstance(value := levels[level], float | np.floating) and not value.is_integer():
                 raise OutputError(
                     f"{value:g} is not an action. A policy returns the action that it takes, or a "
-                    "probability for each, never a score.",
+                    "probability for each, never a score. For the chance of the second of two, set "
+                    'prediction_kind = "probability".',
                     int((rows == level).argmax()),
                 )
         return self._split(np.arange(len(rows)), codes[rows], np.ones(len(rows)))

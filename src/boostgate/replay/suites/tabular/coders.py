@@ -59,6 +59,10 @@ class ValueSummary:
         return self.is_few and not any(isinstance(value, float) for value in self.values)
 
     @property
+    def sums_to_one(self) -> bool:
+        return self.worst_sum <= 0.01
+
+    @property
     def is_unit(self) -> bool:
         return self.is_float and self.low >= -1e-6 and self.high <= 1 + 1e-6
 

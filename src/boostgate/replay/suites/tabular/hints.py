@@ -68,6 +68,10 @@ def gather_hints(setup: SuiteSetup) -> TaskHints:
     targets = _column(setup, "target", ("target", "label"))
     if not targets:
         raise ParameterError("The tabular suite needs the target's column. Pass --target.")
+    if task == "survival" and len(targets) != 2:
+        raise ParameterError(
+            'Survival needs two target columns. Add target = ["time", "event"], in that order.'
+        )
     is_ranking = task == "ranking" or any(metric._needs_groups for metric in asked)
     usual = ("query_id", "qid", "query", "group", *as_names(config.cluster or ()))
     group = _column(setup, "group", usual) if is_ranking or config.group else ()
@@ -164,6 +168,8 @@ def _quantile_metric(
 
 
 def _stated_task(setup: SuiteSetup) -> str | None:
+    if any(_metadata(info).get("default_metric") == "concordance" for info in setup.models.values()):
+        return "survival"
     stated = {
         str(_metadata(info).get("task_kind")).removesuffix("_classification")
         for info in setup.models.values()
@@ -181,6 +187,8 @@ def _task(
     config, kind = setup.config, setup.config.prediction_kind
     if config.task or has_quantiles:
         return config.task or "quantile", "settings"
+    if any(metric.name == "concordance" for metric in asked):
+        return "survival", "criteria"
     if stated := _stated_task(setup):
         return stated, "model"
     if any(metric._needs_groups for metric in asked) or kind == "rank_score":

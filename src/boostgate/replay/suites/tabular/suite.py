@@ -28,13 +28,15 @@ from boostgate.predictions import PredictionKind
 from boostgate.replay.columns import Codes, decoded, from_matrix, to_matrix, width_of
 from boostgate.replay.config import Criterion
 from boostgate.replay.errors import OutputError
+from boostgate.replay.judge.concordance import pairs_of_rows
 from boostgate.replay.scores import CONTEXT, Rows, Rubric, TabularTask
 from boostgate.replay.sources.base import ModelInfo, ModelOutputs
 from boostgate.replay.suites.base import Suite, SuiteSetup
 from boostgate.replay.suites.outputs import as_frame, counted
 from boostgate.replay.suites.tabular.coders import Coder
 from boostgate.replay.suites.tabular.hints import TaskHints, gather_hints
-from boostgate.replay.suites.tabular.meaning import LoadedFacts, settle
+from boostgate.replay.suites.tabular.meaning import settle
+from boostgate.replay.suites.tabular.reader import LoadedFacts
 
 Coders = Mapping[str, tuple[str, Coder]]
 
@@ -136,15 +138,13 @@ def _plain_classes(classes: Any) -> list[Any] | None:
 def _read_outputs(outputs: Any, n_rows: int) -> pa.Array:
     """Numbers, lists of numbers of one length, or text labels."""
     if isinstance(outputs, list) and outputs and np.shape(outputs[0]) == (n_rows, 2):
-        outputs = np.column_stack(
-            [np.asarray(each)[:, 1] for each in outputs]
-        )  # scikit-learn's, for several labels
+        # scikit-learn's probabilities of several labels
+        outputs = np.column_stack([np.asarray(each)[:, 1] for each in outputs])
     outputs = counted(outputs, n_rows)
     try:
         array = np.asarray(outputs)
-        if array.dtype.kind in "US" and not isinstance(
-            outputs, np.ndarray
-        ):  # NumPy turns a NaN among text into text
+        # NumPy turns a NaN among text into text.
+        if array.dtype.kind in "US" and not isinstance(outputs, np.ndarray):
             array = np.asarray(outputs, dtype=object)
         if array.dtype == object and array.size and np.ndim(array.flat[0]):
             array = np.array([np.asarray(cell) for cell in array.flat]).reshape(n_rows, -1)
@@ -180,6 +180,7 @@ def _finished_rows(rows: Rows, task: TabularTask, coders: Coders) -> Iterator[pa
     """The rows as they are saved: encoded targets, predictions, and each row's loss."""
     metric = task.metric()
     query_losses = _query_losses(metric, rows, task, coders) if isinstance(metric, RankingMetric) else None
+    pair_losses = _pair_losses(rows, task, coders) if task.task == "survival" else None
     raw = {f"{role}_{name}" for role in task.kinds for name in ("output", "probabilities")}
     raw |= {"label"} if task.classes is None else set()
     start = 0
@@ -188,7 +189,9 @@ def _finished_rows(rows: Rows, task: TabularTask, coders: Coders) -> Iterator[pa
         columns = {name: batch[name] for name in batch.schema.names if name not in raw}
         columns |= {name: from_matrix(matrix) for name, matrix in matrices.items()}
         for role in task.kinds:
-            if query_losses is None:
+            if pair_losses is not None:
+                columns[f"{role}_loss"] = pair_losses[role][start : start + len(batch)]
+            elif query_losses is None:
                 name, kind = task.output(role, PredictionKind.CLASS_INDEX in metric.accepted_kinds)
                 columns[f"{role}_loss"] = _row_losses(metric, kind, matrices[name], matrices["target"])
             else:
@@ -214,15 +217,25 @@ def _row_losses(
     return pa.nulls(len(output), pa.float64())
 
 
+def _whole(rows: Rows, coders: Coders, name: str) -> np.ndarray:
+    source, coder = coders[name]
+    return np.concatenate([coder(batch[source]) for batch in rows()])
+
+
+def _pair_losses(rows: Rows, task: TabularTask, coders: Coders) -> dict[str, np.ndarray]:
+    """By role, each row's pairs that are in the wrong order, on a scale whose mean is 1 - concordance."""
+    truth, losses = read_truth("concordance", _whole(rows, coders, "target")), {}
+    for role, kind in task.kinds.items():
+        agreeing, pairs = pairs_of_rows(kind, _whole(rows, coders, f"{role}_prediction"), truth)
+        losses[role] = (pairs - agreeing) / (pairs.mean() or 1)
+    return losses
+
+
 def _query_losses(
     metric: RankingMetric, rows: Rows, reading: TabularTask, coders: Coders
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Each query's first row, which is where its loss is saved, and by role 1 minus its score."""
-
-    def whole(name: str) -> np.ndarray:
-        source, coder = coders[name]
-        return np.concatenate([coder(batch[source]) for batch in rows()])
-
+    whole = functools.partial(_whole, rows, coders)
     with contextlib.closing(Codes(batch.column(f"{CONTEXT}{reading.group}") for batch in rows())) as ids:
         truth = metric._truth(whole("target"), None, ids.whole())
     queries = metric._queries(truth)

@@ -1,6 +1,6 @@
 """Fit time on a local Dask cluster of one-thread workers, beside the peers' and our own threads.
 
-    python -m benchmarks.distributed [--rows N] [--workers N] [--repeats N] [--only NAME]...
+    python -m benchmarks.distributed [--rows N] [--workers N] [--repeats N] [--only NAME]... [--transports]
 
 The rows are on the workers before the clock starts. Reading and binning are timed; compilation is not.
 """
@@ -10,15 +10,17 @@ import contextlib
 import logging
 import socket
 import time
+import timeit
 
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from distributed import Client, LocalCluster, wait
+from distributed import Actor, Client, LocalCluster, get_worker, wait
 
 import boostgate as bg
 import boostgate.dask
 from benchmarks.workloads import Table, synthetic_dense
+from boostgate.distributed.transport import links
 
 LOOPBACK = "127.0.0.1"
 ROUNDS = 100
@@ -118,12 +120,52 @@ def count_traffic(client, rows):
     return np.max(list(client.run(totals).values()), axis=0) / ROUNDS
 
 
+class Echo:
+    async def handle(self, serial, message):
+        return np.zeros(int(message), np.uint8)
+
+
+def compare_transports(client, rows):
+    """Our link between two workers beside Dask's public Actor calls: one round trip, and a whole fit."""
+
+    def trip_times(address, key, n_bytes):
+        link, actor = links.WorkerLink(address, key, get_worker()), Actor(Echo, address, key)
+        ways = (
+            lambda: links.receive(link.send(n_bytes), lambda: None),
+            lambda: actor.handle(0, n_bytes).result(),
+        )
+        return np.median([[timeit.timeit(way, number=1) for way in ways] for _ in range(300)], axis=0) * 1e3
+
+    def use_actors(wanted):
+        async def exchange(self, serial, message):
+            self.actor = vars(self).get("actor") or Actor(Echo, self._address, self._key)
+            return {"status": "OK", "result": await self.actor.handle(serial, message)}
+
+        own = vars(links).setdefault("own_exchange", links.WorkerLink._exchange)
+        links.WorkerLink._exchange = exchange if wanted else own
+
+    first, second, *_ = client.nthreads()
+    echo = client.submit(Echo, actor=True, workers=[second]).result()
+    client.run(lambda dask_worker: links.accept_links(dask_worker))
+    for n_bytes in (100, 300_000):
+        ours, public = client.submit(trip_times, second, echo.key, b"%d" % n_bytes, workers=[first]).result()
+        print(f"a round trip of {n_bytes:,} bytes: our link {ours:.2f} ms, Actor {public:.2f} ms", flush=True)
+
+    def fit_time(with_actors):
+        client.run(use_actors, with_actors)
+        return timeit.timeit(lambda: on_dask(client, rows, None, ROUNDS), number=1)
+
+    ours, public = np.min([[fit_time(False), fit_time(True)] for _ in range(3)], axis=0)
+    print(f"a fit: our link {ours:.2f} s, Actor {public:.2f} s")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--only", action="append", choices=FITS)
+    parser.add_argument("--transports", action="store_true", help=compare_transports.__doc__)
     options = parser.parse_args()
     table, n_rows = synthetic_dense("binary", options.rows * 5 // 4, 28), options.rows
     local, test = (
@@ -139,6 +181,9 @@ def main():
     )
     with cluster, Client(cluster) as client:
         rows, few = _spread(client, *local), (local[0][:50_000], local[1][:50_000])
+        if options.transports:
+            compare_transports(client, rows)
+            return
         for name in options.only or FITS:
             FITS[name](client, _spread(client, *few), few, 2)
             seconds = []

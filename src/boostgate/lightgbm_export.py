@@ -61,7 +61,12 @@ def to_lightgbm(
         raw: Give margins, as `predict_raw` does.
         offset: One for all rows, as the format has none for each. 0 gives a rate for one unit of exposure.
     """
-    model = model_of(model)
+    text = lightgbm_text(model_of(model), raw, offset)
+    with atomic_write(path) as file:
+        file.write(text.encode())
+
+
+def lightgbm_text(model: Model, raw: bool = False, offset: float | None = None) -> str:
     if model._has_offset and offset is None and not raw:
         raise ParameterError(
             "The model was trained with an offset, which LightGBM's format lacks. Export with offset=0, or "
@@ -73,9 +78,7 @@ def to_lightgbm(
     exporter = _LightGBMExporter(
         model._schema, model.base_margin + (offset or 0), objective, _parameters(model.objective, objective)
     )
-    text = model._ensemble.export(exporter)
-    with atomic_write(path) as file:
-        file.write(text.encode())
+    return model._ensemble.export(exporter)
 
 
 def _objective_line(objective: Objective, raw: bool) -> str:
@@ -124,8 +127,8 @@ class _LightGBMExporter:
         )
         raise ParameterError(
             "LightGBM's format can't hold the features that this model derives from "
-            f"{', '.join(map(shown, names))}. Train it with GBTree(derived_features=False), or use "
-            "boostgate.onnx.export."
+            f"{', '.join(map(shown, names))}. Train it with derived_features=False, a setting of GBTree and "
+            "of the estimators, or use boostgate.onnx.export."
         )
 
     def trees(self, forest: Forest) -> str:

@@ -135,3 +135,9 @@ def test_refuses_categories_that_float32_would_merge():
     ids = 2**24 + np.arange(100)[:, None] % 2
     with pytest.raises(bg.ParameterError, match="dtype='float64'"):
         export(bg.train(bg.Dataset(ids, SIGNAL[:100], categorical=[0]), n_rounds=1))
+
+
+def test_float32_is_too_coarse_for_times():
+    times = np.datetime64("2024-01-01T00:00:00") + np.arange(100)
+    with pytest.warns(UserWarning, match="'at'.*float64"):
+        export(bg.train(bg.Dataset({"at": times}, np.arange(100) / 3), n_rounds=1))

@@ -188,6 +188,56 @@ def test_xgboosts_objective_has_xgboosts_metric(objective):
     assert list(ours.evals_result()["validation_0"]) == list(theirs.evals_result()["validation_0"])
 
 
+def test_coxs_loss_has_xgboosts_value():
+    times, parameters = np.where(LABELS, 1, -1) * np.ceil(4 * Y[::-1]), {"objective": "survival:cox"}
+    sets = {"eval_set": [(X, times)], "verbose": False}
+    theirs = xgboost.XGBRegressor(n_estimators=3, **parameters).fit(X, times, **sets)
+    ours = BoostgateRegressor(n_estimators=1, learning_rate=1e-30, **parameters)
+    ours.fit(X, times, init_model=theirs, **sets)
+    found, expected = (each.evals_result()["validation_0"]["cox-nloglik"][-1] for each in (ours, theirs))
+    assert found == pytest.approx(expected, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("given", "decides", "unit"),
+    [({}, "rmse", 100), ({"objective": "reg:squarederror"}, "mape", 1), ({"tree_method": "hist"}, "mape", 1)],
+)
+def test_xgboosts_spellings_bring_its_rules_for_scores(given, decides, unit):
+    fitted = BoostgateRegressor(
+        eval_metric=["rmse", "mape"], early_stopping_rounds=3, learning_rate=0.5, **given
+    )
+    curves = fitted.fit(X[:400], Y[:400], eval_set=VALID).evals_result()["validation_0"]
+    assert fitted.best_score == min(curves[decides])
+    errors = np.abs(fitted.predict(X[400:]) / Y[400:] - 1)
+    assert curves["mape"][fitted.best_iteration] == pytest.approx(unit * errors.mean())
+
+
+@pytest.mark.parametrize("name", ["is_unbalance", "boost_from_average"])
+@pytest.mark.parametrize("value", [False, True])
+def test_lightgbms_truth_values_may_be_text(name, value):
+    spelt, plain = (
+        BoostgateClassifier(n_estimators=2, **{name: each}).fit(X, LABELS)
+        for each in (str(value).lower(), value)
+    )
+    np.testing.assert_array_equal(spelt.predict_proba(X), plain.predict_proba(X))
+
+
+def test_balancing_several_classes_warns_as_it_does_nothing():
+    with pytest.warns(UserWarning, match="Use class_weight"):
+        BoostgateClassifier(n_estimators=1, scale_pos_weight=3).fit(X, np.arange(600) % 3)
+
+
+def test_the_boosters_methods_take_the_peers_arguments():
+    fitted = BoostgateRegressor(n_estimators=5).fit(X, Y)
+    theirs = lightgbm.Booster(model_str=fitted.booster_.model_to_string(num_iteration=3))
+    np.testing.assert_allclose(theirs.predict(X), fitted.predict(X, num_iteration=3))
+    np.testing.assert_array_equal(
+        fitted.booster_.feature_importance(iteration=3), theirs.feature_importance()
+    )
+    fitted.get_booster().feature_names = ["u", "v", "w"]
+    assert "u" in fitted.get_booster().get_score()
+
+
 def test_results_answer_to_both_peers_names():
     fitted = BoostgateRegressor(n_estimators=5).fit(X, Y, eval_set=[(X, Y), *VALID])
     results = fitted.evals_result_

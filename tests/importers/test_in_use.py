@@ -113,6 +113,15 @@ def test_constraints_hold_in_further_training(tmp_path, peer, booster):
 
 
 @pytest.mark.filterwarnings("error")
+def test_an_ordered_category_stays_monotone():
+    grades = pd.cut(WAVY["a b"], 12, labels=list("lkjihgfedcba"))
+    rows = WAVY.assign(**{"a b": grades})
+    start = bg.from_lightgbm(lgb.LGBMRegressor(**CONSTRAINED, verbose=-1).fit(rows, WAVY_Y))
+    longer = bg.train(bg.Dataset(rows, -WAVY_Y), init_model=start, n_rounds=30)
+    steps = np.diff(longer.predict({"a b": list(grades.cat.categories), "c": np.zeros(12)}).values)
+    assert -1e-12 <= steps.min() < steps.max()
+
+
 def test_a_constraint_that_the_file_lost_is_pointed_out(tmp_path):
     xgb.XGBRegressor(**CONSTRAINED).fit(WAVY, WAVY_Y).save_model(tmp_path / "model.json")
     data, start = bg.Dataset(WAVY, WAVY_Y), bg.from_xgboost(tmp_path / "model.json")

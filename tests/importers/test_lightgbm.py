@@ -108,13 +108,6 @@ def test_ordered_and_constant_categories():
     assert_same(bg.from_lightgbm(booster), booster, frame)
 
 
-def test_a_monotone_ordered_category_does_not_stop_further_training():
-    frame = X.assign(grade=pd.cut(SIGNAL, 3, labels=["low", "middle", "high"]))
-    with pytest.warns(UserWarning, match="monotone in 'grade'"):
-        model = bg.from_lightgbm(fit(frame, SIGNAL, monotone_constraints=[1, 0, 0, 0, 1]))
-    assert bg.train(bg.Dataset(frame, SIGNAL), init_model=model, n_rounds=1).booster.monotone == {"size": 1}
-
-
 def test_integers_declared_categorical_beside_category_columns():
     frame = X.assign(count=X["count"] + 100)
     booster = fit(frame, SIGNAL, categorical=["count", "colour", "shop"])

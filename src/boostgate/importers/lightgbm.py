@@ -73,7 +73,7 @@ def parse(
                 objective = _early_forest_objective(objective, trees, footer)
         converted = [_read_tree(fields, index % n_outputs, scale) for index, fields in enumerate(trees)]
         forest = assemble(converted, np.arange(n_rounds + 1) * n_outputs)
-        schema = _schema(header, parameters, footer, categories)
+        schema = parts.with_orders(_schema(header, parameters, footer, categories), forest)
         constraints = parts.constraints(parameters | header, schema)
         return parts.checked_model(forest, objective, np.zeros(n_outputs), schema, labels, constraints)
 

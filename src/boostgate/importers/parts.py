@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from boostgate.model.model import CLASS_TASKS, Model
 from boostgate.model.storage import check_parts
 from boostgate.objectives.base import Objective
 from boostgate.support.model_files import require, require_at_most
-from boostgate.tree.arrays import ARRAY_TYPES, PER_NODE
+from boostgate.tree.arrays import ARRAY_TYPES, CATEGORICAL, PER_NODE
 from boostgate.tree.booster import GBTree
 from boostgate.tree.forest import Forest
 
@@ -155,6 +155,16 @@ def with_categories(schema: Schema, categories: Mapping[int, Sequence[Any]]) -> 
     return Schema(tuple(features), schema.named)
 
 
+def with_orders(schema: Schema, forest: Forest) -> Schema:
+    """LightGBM splits an ordered category by thresholds on its codes, so those are its order."""
+    compared = set(forest.features[forest.flags & CATEGORICAL == 0].tolist())
+    features = (
+        replace(feature, order=feature.categories) if feature.is_categorical and at in compared else feature
+        for at, feature in enumerate(schema.features)
+    )
+    return Schema(tuple(features), schema.named)
+
+
 def constraints(settings: Mapping[str, Any], schema: Schema) -> GBTree | None:
     """The source's constraints, if it has any, as settings that further training keeps to."""
     directions, groups = (settings.get(f"{kind}_constraints") for kind in ("monotone", "interaction"))
@@ -165,8 +175,10 @@ def constraints(settings: Mapping[str, Any], schema: Schema) -> GBTree | None:
     if not isinstance(directions, Mapping):
         directions = dict(zip(schema.names, directions or (), strict=False))
     monotone = {name: direction for name, direction in directions.items() if direction}
-    for name in (f.name for f in schema.features if f.is_categorical and f.name in monotone):
-        warn(f"Further training won't keep the model monotone in {shown(name)}, as that is a category.")
+    for name in (
+        f.name for f in schema.features if f.is_categorical and not f.is_ordered and f.name in monotone
+    ):
+        warn(f"Further training won't keep the model monotone in {shown(name)}, an unordered category.")
         del monotone[name]
     return GBTree(monotone=monotone or None, interactions=groups or None) if monotone or groups else None
 

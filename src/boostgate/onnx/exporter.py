@@ -10,8 +10,8 @@ import numpy as np
 from onnx import ModelProto, helper
 
 from boostgate import objectives
-from boostgate.data.feature import Feature
-from boostgate.data.messages import warn
+from boostgate.data.feature import Feature, FeatureKind
+from boostgate.data.messages import listed, shown, warn
 from boostgate.data.schema import Schema
 from boostgate.errors import ParameterError, suggest
 from boostgate.model.links import MIN_STEP, link_of
@@ -73,6 +73,12 @@ def _check_request(model: Model, inputs: str, dtype: Any, raw: bool) -> None:
     if needs_its_code(model.objective) and not raw:
         raise ParameterError(
             f"The transform of {model.objective.name!r} is Python code. Export its margins with raw=True."
+        )
+    times = [shown(feature.name) for feature in model._schema.features if feature.kind is FeatureKind.TIME]
+    if times and np.dtype(dtype) == np.float32:
+        warn(
+            f"float32 rounds the times of {listed(times)} to about two minutes, which can change "
+            "predictions. Export with dtype='float64'."
         )
 
 

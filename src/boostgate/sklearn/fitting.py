@@ -13,6 +13,7 @@ import numpy as np
 
 from boostgate.callbacks import Log
 from boostgate.data.dataset import Dataset, as_list
+from boostgate.data.messages import warn
 from boostgate.errors import ParameterError, suggest
 from boostgate.evaluation.evaluator import EarlyStoppingConfig, EvalSet, Evaluator
 from boostgate.importers import open_model
@@ -137,12 +138,17 @@ class Fit:
         self._callbacks, stopping = peer_callbacks.translated(given)
         stopping = stopping or self._stopping_by_parameters()
         self._stopping = stopping if stopping and stopping.patience != 0 else None
-        # Who asks for scores in a way that only LightGBM knows gets them under LightGBM's names and rules.
+        # Who asks for scores in a way that only one peer knows gets them under that peer's names and rules.
         self._as_lightgbm = (
             any(map(peer_callbacks.is_lightgbm, given))
             or any(keywords.spelling(name) for name in ("eval_metric", "eval_names", "eval_at"))
             or keywords.spelling("X_val") == "eval_X"
             or any(settings.spelling(name) for name in ("metric", "eval_at"))
+        )
+        self._as_xgboost = not self._as_lightgbm and (
+            (isinstance(objective := settings.get("objective"), str) and ":" in objective)
+            or any(map(settings.spelling, ("tree_method", "enable_categorical", "use_label_encoder")))
+            or not all(map(is_ours, as_list(settings.get("eval_metric"))))
         )
         self.evaluator = Evaluator()
         self.set_names: list[tuple[str, ...]] = []
@@ -189,11 +195,11 @@ class Fit:
         return peer_callbacks.Stopping(patience, settings.get("early_stopping_min_delta", 0.0))
 
     def _weigh_positives(self, data: Dataset, task: Task) -> None:
-        factor, balances = (
-            self._settings.get("scale_pos_weight", 1),
-            self._settings.get("is_unbalance", False),
-        )
+        factor, balances = self._settings.get("scale_pos_weight", 1), self._settings.get("is_unbalance")
         if factor == 1 and not balances:
+            return
+        if task.objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION:  # the peers ignore them there too
+            warn("scale_pos_weight and is_unbalance do nothing for several classes. Use class_weight.")
             return
         if task.objective.task_kind != TaskKind.BINARY_CLASSIFICATION or (factor != 1 and balances):
             raise ParameterError(
@@ -241,12 +247,14 @@ class Fit:
     def _metrics(self, task: Task, watched: Dataset) -> list[Metric]:
         """The first names the best round."""
         eval_at = as_list(self._keywords.get("eval_at", self._settings.get("eval_at")))
-        reader = MetricReader(task.objective, task.targets(watched), self._as_lightgbm, eval_at)
+        reader = MetricReader(
+            task.objective, task.targets(watched), self._as_lightgbm, self._as_xgboost, eval_at
+        )
         own, lightgbm = self._settings.get("eval_metric"), self._settings.get("metric")
         chosen = reader.read([self._keywords.get("eval_metric"), own, lightgbm])
         decides = self._stopping and self._stopping.metric
-        if decides is None and not self._as_lightgbm and not all(map(is_ours, as_list(own))):
-            decides = -1  # a list that only XGBoost can read follows its rule
+        if decides is None and self._as_xgboost:
+            decides = -1
         if isinstance(decides, str):
             chosen = ([each for each in chosen if each.name == decides] or reader.read(decides)) + chosen
         elif chosen and decides:

@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
+from boostgate.data.values import TRUTH
 from boostgate.errors import ParameterError, suggest
 from boostgate.linear.booster import GBLinear
 from boostgate.objectives.base import Objective
@@ -32,9 +33,11 @@ class Settings:
     def __init__(self, spelled: Mapping[str, Any], meanings: Mapping[str, str] = MEANING) -> None:
         self._given: dict[str, tuple[str, Any]] = {}
         for name, value in spelled.items():
+            if isinstance(value, str):  # LightGBM takes truth values as text too
+                value = TRUTH.get(value.lower(), value)
             if name in LACKING:
                 refuse_lacking(name, value)
-            elif value is not None:
+            if value is not None:
                 self.add(meanings.get(name, name), name, value)
 
     def add(self, meaning: str, name: str, value: Any) -> None:

@@ -55,6 +55,7 @@ _XGBOOST_DEFAULTS = {
     "reg:tweedie": "tweedie-nloglik@{power:g}",
     "reg:pseudohubererror": "mphe",
     "reg:logistic": "rmse",
+    "survival:cox": "cox-nloglik",
     "rank:ndcg": "ndcg@32",
     "rank:pairwise": "ndcg@32",
 }
@@ -69,6 +70,7 @@ class MetricReader:
     objective: Objective
     sample: Targets
     as_lightgbm: bool
+    as_xgboost: bool
     eval_at: Sequence[int] | None
 
     def read(self, given: Any) -> list[Metric]:
@@ -126,8 +128,8 @@ class MetricReader:
             "huber": lambda y, p: special.huber(delta, y - p),
             "mphe": lambda y, p: special.pseudo_huber(delta, y - p),
         }
-        if key == "mape" and (self.as_lightgbm or name != key):  # ours is in percent
-            formulas[key] = lambda y, p: np.abs(y - p) / np.maximum(1, np.abs(y))
+        if key == "mape" and (self.as_lightgbm or self.as_xgboost or name != key):  # ours is in percent
+            formulas[key] = lambda y, p: np.abs(y - p) / np.maximum(int(self.as_lightgbm), np.abs(y))
         if key == "binary_error" and setting is not None:
             return _Formula(name, PredictionKind.PROBABILITY, lambda y, p: (p > setting) != y)
         if key in formulas:
@@ -135,6 +137,8 @@ class MetricReader:
         match key:
             case "l2":
                 return _Derived(metrics.get("rmse"), np.square)
+            case "cox-nloglik":
+                return _PartialLikelihood()
             case "rmsle":
                 return _Derived(_Formula(name, PredictionKind.VALUE, _squared_log_error), np.sqrt)
             case "binary_error" | "multi_error":
@@ -193,6 +197,22 @@ class _Formula(Metric):
         with np.errstate(all="ignore"):
             losses = self.loss(as_columns(targets), predictions.output)
         return float(np.average(losses.mean(axis=1), weights=weights))
+
+
+class _PartialLikelihood(Metric):
+    """The mean loss of Cox's events, with Breslow's rule for ties. Like XGBoost's, it takes no weights."""
+
+    name = "cox-nloglik"
+    higher_is_better = False
+    expected_prediction_kind = PredictionKind.RANK_SCORE
+
+    def compute(
+        self, predictions: Predictions, targets: Any, weights: Any = None, groups: Any = None
+    ) -> float:
+        times, events = as_columns(targets).T
+        places = np.unique(-times, return_inverse=True)[1]
+        at_risk = np.bincount(places, predictions.values).cumsum()[places]
+        return float(np.log(at_risk / predictions.values)[events > 0].mean())
 
 
 class _Derived(Metric):

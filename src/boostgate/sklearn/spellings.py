@@ -91,7 +91,7 @@ NO_EFFECT = frozenset(
     drop_rate rate_drop max_drop skip_drop one_drop uniform_drop xgboost_dart_mode sample_type normalize_type
     linear_lambda fair_c cegb_tradeoff refit_decay_rate lambdarank_bias_norm
     num_grad_quant_bins quant_train_renew_leaf stochastic_rounding
-    pred_early_stop pred_early_stop_freq pred_early_stop_margin
+    pred_early_stop pred_early_stop_freq pred_early_stop_margin predict_disable_shape_check
     """.split()  # noqa: SIM905
 )
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from boostgate.data.messages import warn
 from boostgate.errors import ParameterError, suggest
-from boostgate.lightgbm_export import to_lightgbm
+from boostgate.lightgbm_export import lightgbm_text, to_lightgbm
 from boostgate.model.model import Model
 from boostgate.sklearn.outputs import Output
 from boostgate.support.parameters import check_choice
@@ -38,7 +39,7 @@ def importances(model: Model, kind: str | None) -> np.ndarray:
 
 class _View:
     def __init__(self, estimator: Estimator) -> None:
-        self.model_, self._names = estimator.model_, estimator.feature_name_
+        self._estimator, self.model_, self._names = estimator, estimator.model_, estimator.feature_name_
         self._best_round, self.best_score = estimator.best_iteration_, estimator.best_score_
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -75,21 +76,37 @@ class LightGBMView(_View):
     def feature_name(self) -> list[str]:
         return self._names
 
-    def feature_importance(self, importance_type: str = "split") -> np.ndarray:
-        values = importances(self.model_, importance_type)
+    @property
+    def params(self) -> dict[str, Any]:
+        return getattr(self.model_.booster, "__dict__", {}) | {"objective": self._estimator.objective_}
+
+    def feature_importance(self, importance_type: str = "split", iteration: int | None = None) -> np.ndarray:
+        values = importances(self._up_to(iteration), importance_type)
         return values.astype(np.int64) if importance_type == "split" else values
 
     def predict(self, data: Any, **keywords: Any) -> np.ndarray:
         return self._predict(data, keywords)
 
-    def save_model(self, filename: str | os.PathLike[str], num_iteration: int | None = None) -> None:
-        """In LightGBM's format, so that LightGBM reads the file as before."""
-        model = Output(self.model_, {"num_iteration": num_iteration}, self._best_round, None).model
+    def model_to_string(self, num_iteration: int | None = None, *, importance_type: str = "split") -> str:
+        return lightgbm_text(self._up_to(num_iteration))
+
+    def save_model(
+        self,
+        filename: str | os.PathLike[str],
+        num_iteration: int | None = None,
+        *,
+        importance_type: str = "split",
+    ) -> None:
+        """In LightGBM's format, so that LightGBM reads the file as before. It lists no importances."""
+        model = self._up_to(num_iteration)
         try:
             to_lightgbm(model, filename)
         except ParameterError as refusal:
             model.save(filename)
             warn(f"{os.fspath(filename)!r} is a boostgate model file, which LightGBM can't read. {refusal}")
+
+    def _up_to(self, num_iteration: int | None) -> Model:
+        return Output(self.model_, {"num_iteration": num_iteration}, self._best_round, None).model
 
 
 class XGBoostView(_View):
@@ -100,6 +117,12 @@ class XGBoostView(_View):
     @property
     def feature_names(self) -> list[str]:
         return self._names
+
+    @feature_names.setter
+    def feature_names(self, names: Sequence[str]) -> None:
+        if len(names) != len(self._names):
+            raise ParameterError(f"feature_names has {len(names)} names, for {len(self._names)} features.")
+        self._names = self._estimator._given_names = list(names)
 
     def num_boosted_rounds(self) -> int:
         return self.model_.n_rounds

@@ -100,6 +100,13 @@ def _nulled(texts: pa.Array, mask: pa.Array) -> pa.Array:
     return texts.filter(pc.if_else(mask, None, True), null_selection_behavior="emit_null")
 
 
+def starts_with(texts: pa.Array, low: str, high: str) -> np.ndarray:
+    """Whether each text's first character lies between two ASCII ones."""
+    data, bounds = joined(texts)
+    first = np.frombuffer(data or b"\0", np.uint8).take(bounds[:-1], mode="clip")
+    return (first >= ord(low)) & (first <= ord(high)) & (bounds[1:] > bounds[:-1])
+
+
 def joined(texts: pa.Array) -> tuple[bytes, np.ndarray]:
     """The texts end to end, and where each starts and the last one ends."""
     _, offsets, data = texts.buffers()

@@ -44,16 +44,16 @@ class ColumnSurvey:
         self._misfits: dict[str, dict[str, int]] = {}  # for each notation, two texts with their first row
 
     def add(self, cells: Cells) -> None:
-        texts, plain = cells.values, cells.plain
+        texts, plain, counts = cells.values, cells.plain, None
         n_values = len(texts) - texts.null_count
         if n_values and cells.codes is not None:
-            present = texts.take(cells.codes) if texts.null_count else cells.codes
-            n_values = len(present) - present.null_count
+            counts = np.bincount(cells.codes.drop_null())[np.flatnonzero(texts.is_valid())]
+            n_values = int(counts.sum())
         is_ruled_out = self._symbol or (plain and plain.notations[0] == "." and self._options.decimal == ",")
         if n_values and plain and not is_ruled_out:
             self._add_plain(plain, n_values)
         elif n_values:
-            self._add_any(cells)
+            self._add_any(cells, np.ones(n_values, int) if counts is None else counts)
         if cells.typed is not None:
             n_values += self._add_typed(cells.typed)
             self._widths |= _extreme_widths(cells.raw)
@@ -76,9 +76,8 @@ class ColumnSurvey:
             self._fitting[notation.name] += n_typed * (notation.type in types)
         return n_typed
 
-    def _add_any(self, cells: Cells) -> None:
+    def _add_any(self, cells: Cells, counts: np.ndarray) -> None:
         texts, places = cells.values.drop_null(), np.flatnonzero(cells.values.is_valid())
-        counts = np.bincount(places if cells.codes is None else cells.codes.drop_null())[places]
         if self._symbol is None:
             self._symbol = Counter(map(written.symbol_in, texts[:9].to_pylist())).most_common(1)[0][0]
         self._n_codes += int(counts[matches(texts, "(?-i:[A-Z]{2,5})") & ~matches(texts, "true|false")].sum())

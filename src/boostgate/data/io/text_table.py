@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from boostgate.data.io import files as io_files
-from boostgate.data.io.cells import Cells, ColumnType, plain_together
+from boostgate.data.io.cells import Cells, ColumnType, plain_together, starts_with
 from boostgate.data.io.options import ReadOptions
 from boostgate.data.io.survey import TOTAL, ColumnSurvey
 from boostgate.data.io.table import PADDING, ColumnRequest, Table, on_threads
@@ -203,8 +203,8 @@ class _LastRow:
             self._is_labelled = any(pc.equal(cells, cells[-1]).true_count == 1 for cells in labels)
             numbers = [c for c in columns[:_FEW_COLUMNS] if c.type in (pa.int64(), pa.float64())]
             self._last = np.array([values[-1].as_py() or 0 for values in numbers], float)
-            for at, values in enumerate(numbers):
-                self._sums[:, at] += pc.sum(values).as_py() or 0, pc.not_equal(values[:999], 0).true_count
+            for at, total in enumerate(on_threads(pc.sum, numbers, len(raw[0]))):
+                self._sums[:, at] += total.as_py() or 0, pc.not_equal(numbers[at][:999], 0).true_count
 
     def is_totals(self) -> bool:
         sums, n_terms = self._sums[:, : len(self._last)]
@@ -213,10 +213,12 @@ class _LastRow:
 
 
 def _filled_rows(block: pa.Table, n_columns: int) -> np.ndarray:
-    empty = np.ones(len(block), bool)
+    empty = np.concatenate(
+        [~starts_with(cells, "!", "~") for cells in block[0].chunks]
+    )  # saves trimming most
     for at in range(n_columns):
-        cells = block[at] if at == 0 else block[at].filter(empty)
-        empty[empty] = pc.binary_length(pc.utf8_trim(cells, PADDING)).fill_null(0).to_numpy() == 0
         if not empty.any():
             break
+        cells = pc.utf8_trim(block[at].filter(empty), PADDING)
+        empty[empty] = pc.binary_length(cells).fill_null(0).to_numpy() == 0
     return np.flatnonzero(~empty)

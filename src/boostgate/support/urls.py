@@ -7,7 +7,8 @@ import re
 # Greedy up to the last @ of the word: people paste passwords with @ or / in them and don't escape them.
 _IN_USER_INFO = re.compile(r"(\b[a-z][\w+.-]*://[^\s:/]*:)\S*@", re.IGNORECASE)
 _IN_QUERY = re.compile(
-    r"([?&;][\w-]*(?:password|passwd|pwd|token|secret|sig|signature)=)[^\s&;'\"]*", re.IGNORECASE
+    r"([?&;][\w-]*(?:password|passwd|pwd|token|secret[\w-]*|account_?key|sig|signature)=)[^\s&;'\"]*",
+    re.IGNORECASE,
 )
 
 

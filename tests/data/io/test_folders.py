@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import dask.dataframe as dd
 import deltalake
 import numpy as np
 import pandas as pd
@@ -95,6 +96,9 @@ def test_a_partition_that_a_model_learnt_as_a_category_stays_one():
         (pa.array([1], "int8"), pa.array([2**40])),
         (pa.array([16_777_217]), pa.array([0.5], "float32")),
         (pa.nulls(1), pa.array(["a"])),
+        (pa.nulls(1, "float64"), pa.array(["a"])),
+        (pa.nulls(1, "float64"), pa.array([dt.datetime(2024, 1, 1)])),
+        (pa.array([], "string"), pa.array([1])),
         (pa.array(["a"]).dictionary_encode(), pa.array(["b"], "large_string")),
         (
             pa.array([dt.datetime(2024, 1, 1)], pa.timestamp("ms")),
@@ -132,6 +136,15 @@ def test_parts_of_text_are_surveyed_as_one():
     assert read("t") == {"x": [1200, 0.5], "y": [5, 6], "k": [1, 2]}
     Path("t/k=2/part-1.csv").write_text("y;z\n6;1\n")
     with pytest.raises(bg.DataError, match="has the column 'x'"):
+        read("t")
+
+
+def test_dasks_parts_of_text_lose_their_index():
+    frame = pd.DataFrame({"x": [0.5, 1.5, 2.5, 3.5], "y": list("abab")})
+    dd.from_pandas(frame, 2).to_csv("t")
+    assert read("t") == frame.to_dict("list")
+    Path("t/2.part").write_text(";x;y\n4;1.200;a\n")
+    with pytest.raises(bg.DataError, match="different separators"):
         read("t")
 
 

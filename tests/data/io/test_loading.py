@@ -129,7 +129,7 @@ def test_a_batched_pass_agrees_with_memory(frame, tmp_path, batch_rows, stream, 
 def test_files_that_disagree_on_a_type_are_refused(tmp_path):
     for name, values in (("a.parquet", [1, 2]), ("b.parquet", ["x", "y"])):
         pq.write_table(pa.table({"c": values}), tmp_path / name)
-    with pytest.raises(DataError, match=r"disagree on the type of a column.* c "):
+    with pytest.raises(DataError, match=r"disagree on the type of the column 'c'"):
         Dataset.from_file(tmp_path, stream=True)
 
 

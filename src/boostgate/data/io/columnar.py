@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow.fs import SubTreeFileSystem
 
-from boostgate.data.io.files import DataFile
+from boostgate.data.io.files import DataFile, column_names
 from boostgate.data.io.survey import partition_values
 from boostgate.data.io.table import BATCH_ROWS, ColumnRequest, Table
 from boostgate.data.messages import about_file, refusing
@@ -34,17 +34,18 @@ class ColumnarTable(Table):
         footers = [self._footer(file) for file in files]
         self.row_groups = [sizes for _, sizes in footers]
         self.n_rows = sum(map(sum, self.row_groups))
-        self._schema = _widest(files, [schema for schema, _ in footers]) if stated is None else stated
-        stored = set(self._schema.names)
-        keys = dict.fromkeys(key for file in files for key in file.partition if key not in stored)
-        self.names = (*self._schema.names, *keys)
-        with contextlib.suppress(
-            IndexError, KeyError, TypeError, ValueError
-        ):  # only pandas leaves such notes
+        parts = [
+            [(f.name, f.type) for f in own if not _UNNAMED_INDEX.fullmatch(f.name)] for own, _ in footers
+        ]
+        self.names = column_names(files, [stated.names] if stated else [[n for n, _ in own] for own in parts])
+        self._schema = stated or pa.schema(parts[0])
+        if not stated and any(own != parts[0] for own in parts):
+            types = list(map(dict, parts))
+            self._schema = pa.schema(self._widest(name, [own[name] for own in types]) for name in types[0])
+        with contextlib.suppress(LookupError, TypeError, ValueError):  # only pandas leaves such notes
             notes = footers[0][0].pandas_metadata["columns"]
-            self.categorical = frozenset(
-                stored & {c["field_name"] for c in notes if c["pandas_type"] == "categorical"}
-            )
+            marked = {note["field_name"] for note in notes if note["pandas_type"] == "categorical"}
+            self.categorical = frozenset(marked.intersection(self._schema.names))
         self._partitions: dict[ColumnRequest, pa.Array] = {}
 
     @contextlib.contextmanager
@@ -66,6 +67,25 @@ class ColumnarTable(Table):
             return opened.schema_arrow, [
                 opened.metadata.row_group(at).num_rows for at in range(opened.num_row_groups)
             ]
+
+    def _widest(self, name: str, kinds: list[pa.DataType]) -> pa.Field:
+        distinct = set(kinds)
+        if len(distinct) > 1:  # pandas calls a column without values floats, whatever it is in other parts
+            distinct = {k for k, file in zip(kinds, self.files, strict=True) if self._has_values(file, name)}
+        if not all(map(pa.types.is_dictionary, distinct)):
+            distinct = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in distinct}
+        if any(map(pa.types.is_timestamp, distinct)):
+            distinct = {pa.timestamp("s") if pa.types.is_date(kind) else kind for kind in distinct}
+        with refusing(f"Its files disagree on the type of the column {name!r}. Give it one type"):
+            schemas = [pa.schema([(name, kind)]) for kind in distinct or kinds[:1]]
+            return pa.unify_schemas(schemas, promote_options="permissive").field(0)
+
+    def _has_values(self, file: DataFile, name: str) -> bool:
+        with self._opened(file) as opened:
+            batches = (
+                _arrow_batches(opened) if self.format == "arrow" else opened.iter_batches(1024, None, [name])
+            )
+            return any(batch[name].null_count < len(batch) for batch in batches)
 
     def schema(self, requests: Sequence[ColumnRequest]) -> pa.Schema:
         types = self._schema.types
@@ -133,34 +153,11 @@ def _arrow_batches(reader: Any) -> Iterator[pa.RecordBatch]:
         yield batch
 
 
-def _widest(files: list[DataFile], schemas: list[pa.Schema]) -> pa.Schema:
-    parts = [[(f.name, f.type) for f in schema if not _UNNAMED_INDEX.fullmatch(f.name)] for schema in schemas]
-    if all(part == parts[0] for part in parts):
-        return pa.schema(parts[0])
-    for file, part in zip(files, parts, strict=True):
-        if differing := dict(part).keys() ^ dict(parts[0]).keys():
-            raise DataError(f"Only one of {files[0].name} and {file.name} has the column {min(differing)!r}.")
-    fields = []
-    for name, kinds in zip(
-        dict(parts[0]), zip(*(map(dict(p).get, dict(parts[0])) for p in parts), strict=True), strict=True
-    ):
-        distinct = set(kinds)
-        if not all(map(pa.types.is_dictionary, distinct - {pa.null()})):
-            distinct = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in distinct}
-        if any(map(pa.types.is_timestamp, distinct)):
-            distinct = {pa.timestamp("s") if pa.types.is_date(kind) else kind for kind in distinct}
-        with refusing(f"Its files disagree on the type of a column. Give {name} one type"):
-            fields += pa.unify_schemas(
-                [pa.schema([(name, k)]) for k in distinct], promote_options="permissive"
-            )
-    return pa.schema(fields)
-
-
 def _widened(name: str, values: pa.Array, kind: pa.DataType) -> pa.Array:
     if values.type == kind:
         return values
     with refusing(f"Column {name!r} can't become {kind}, as in other files, unchanged. Give it one type"):
-        return values.cast(kind)
+        return values.cast(kind) if values.null_count < len(values) else pa.nulls(len(values), kind)
 
 
 def delta_parts(place: DataFile) -> tuple[list[DataFile], pa.Schema]:

@@ -11,7 +11,7 @@ import re
 import tempfile
 import weakref
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TextIO
@@ -33,7 +33,7 @@ _STORES = ("s3", "s3a", "gs", "gcs", "abfs", "abfss", "hdfs", "viewfs", "file")
 _PARTS = (
     r".*\.(parquet|parq|pq)(\.(gz|gzip|snappy|zstd?))?",
     r".*\.(arrows?|feather|ipc)",
-    r"(.*\.[ct]sv|(part-)?[\d_-]+)(\.(gz|bz2|xz|zst|zip))?",
+    r"(.*\.[ct]sv|(part-)?[\d_-]+|\d+\.part)(\.(gz|bz2|xz|zst|zip))?",
 )
 _NAME_IT = "Name its encoding with encoding= (--encoding), for example cp1250, cp1251, gbk or shift_jis."
 
@@ -171,6 +171,14 @@ def find_parts(place: DataFile) -> list[DataFile]:
     if kind == fs.FileType.Directory or not files:
         raise DataError("It is a folder without Parquet, Arrow or CSV files. Name a file, or a glob.")
     return files
+
+
+def column_names(files: Sequence[DataFile], stored: Sequence[Sequence[str]]) -> tuple[str, ...]:
+    """The columns that each part stores, and then those that folders such as year=2024 name."""
+    for file, own in zip(files, stored, strict=False):
+        if differing := set(own) ^ set(stored[0]):
+            raise DataError(f"Only one of {files[0].name} and {file.name} has the column {min(differing)!r}.")
+    return *stored[0], *dict.fromkeys(key for file in files for key in file.partition if key not in stored[0])
 
 
 def _is_part(file: DataFile, pattern: str) -> bool:

@@ -36,7 +36,7 @@ class ColumnSurvey:
     _example = _padded = ""
     _widths: frozenset[int] = frozenset()
     _some: pa.Array | None = None  # of the cells
-    _has_yes = is_guess = False
+    _has_yes = _has_grade = is_guess = False
 
     def __init__(self, name: str, options: ReadOptions) -> None:
         self.name, self._options = name, options
@@ -82,6 +82,7 @@ class ColumnSurvey:
             self._symbol = Counter(map(written.symbol_in, texts[:9].to_pylist())).most_common(1)[0][0]
         self._n_codes += int(counts[matches(texts, "(?-i:[A-Z]{2,5})") & ~matches(texts, "true|false")].sum())
         self._has_yes |= bool(matches(texts, "yes").any())
+        self._has_grade |= bool(matches(texts, r"\d-").any())
         self._widths |= _extreme_widths(texts)
         readable = matches(texts, written.any_notation(self._symbol))
         values = texts.filter(readable)
@@ -127,6 +128,8 @@ class ColumnSurvey:
             return ColumnType(WHOLE_POINT) if WHOLE_POINT in fitting and not self._padded else self._text()
         if not self._n_cells:
             return ColumnType(ISO_DATE if kind == "time" else POINT)
+        if not is_known and self._has_grade and max(self._widths) <= 2:  # 1, 1- and 2+ are no amounts
+            return self._text()
         if not is_known and len(self._padded) > 2:  # digits of one width with leading zeros are a code
             if len(self._widths) == 1 and 0 not in self._widths and (not fitting or fitting[0] is WHOLE):
                 return self._text()

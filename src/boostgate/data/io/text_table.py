@@ -17,7 +17,7 @@ from boostgate.data.io.options import ReadOptions
 from boostgate.data.io.survey import TOTAL, ColumnSurvey
 from boostgate.data.io.table import PADDING, ColumnRequest, Table, on_threads
 from boostgate.data.messages import about_column, about_file, warn
-from boostgate.data.names import match_columns
+from boostgate.data.names import match_columns, only_count
 from boostgate.data.schema import Conventions
 from boostgate.errors import DataError
 
@@ -41,13 +41,12 @@ class TextTable(Table):
         for file in files:
             with about_file(file.name):
                 self._parts.append(opener(file))
-            if differing := set(self._parts[0].names) ^ set(self._parts[-1].names):
-                raise DataError(
-                    f"Only one of {files[0].name} and {file.name} has the column {min(differing)!r}."
-                )
-        self._stored, self.separator = self._parts[0].names, self._parts[0].separator
-        keys = dict.fromkeys(key for file in files for key in file.partition if key not in self._stored)
-        self.names = (*self._stored, *keys)
+            if self._parts[-1].separator != self._parts[0].separator and len(self._parts[0].names) > 1:
+                raise DataError(f"{files[0].name} and {file.name} have different separators. Give them one.")
+        stored, self.separator = [part.names for part in self._parts], self._parts[0].separator
+        if files[0].name != path and stored[0][0] == "column_1" and not only_count(stored[0]):
+            stored = [names[1:] for names in stored]  # the unnamed index in Dask's parts
+        self._stored, self.names = stored[0], io_files.column_names(files, stored)
         self.surveys: list[ColumnSurvey] = []
 
     def _blocks(
@@ -103,7 +102,7 @@ class TextTable(Table):
         for file, part in zip(self.files, self._parts, strict=True):
             with about_file(file.name):
                 for block in part.blocks(block_size):
-                    filled, n_read = _filled_rows(block, len(self._stored)), len(block)
+                    filled, n_read = _filled_rows(block, len(part.names)), len(block)
                     if len(filled):
                         if self.keeps_empty_rows and n_waiting:
                             yield self._empty_rows(n_waiting)
@@ -121,7 +120,7 @@ class TextTable(Table):
         """A part's columns in the first part's order, and those that its folders name."""
         keys = [
             pa.repeat(pa.scalar(file.partition.get(key), "string"), len(block))
-            for key in self.names[len(names) :]
+            for key in self.names[len(self._stored) :]
         ]
         order = [names.index(name) for name in self._stored]
         columns = [*(block[at] for at in order), *keys]

@@ -30,7 +30,7 @@ def as_ydf(booster, X):
     """YDF reads no LightGBM files, so its trees are built from LightGBM's."""
     columns = {f"x{at}": column for at, column in enumerate(X[:100].T)}
     learner = ydf.GradientBoostedTreesLearner(
-        label="y", task=ydf.Task.REGRESSION, num_trees=1, validation_ratio=0
+        label="y", task=ydf.Task.REGRESSION, num_trees=1, validation_ratio=0.0
     )
     model, tree = learner.train(columns | {"y": X[:100, 0]}, verbose=0), ydf.tree
     positions = {feature.name: feature.column_idx for feature in model.input_features()}
@@ -93,7 +93,7 @@ def race(found, X):
         }
         for name, (_, predict) in [*found.items()] * (2 if n_calls == 1 else 7):
             best = times.setdefault(title, {}).get(name, np.inf)
-            if inputs[name][0] is None or best * n_calls / unit > 1:  # the slowest need no second try
+            if inputs[name][0] is None or 1 < best * n_calls / unit < np.inf:  # the slowest need no second try
                 continue
             start = time.perf_counter()
             for rows in inputs[name]:

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import boostgate as bg
+from boostgate.tree.derived import DerivedForest
 from tests.model.samples import Doubled, awkward_rows, goes_left, mixed_frame, random_model
 
 X, SIGNAL = mixed_frame()
@@ -46,8 +47,9 @@ def test_the_transform_of_margins_is_the_prediction(model):
 def test_shap_values_sum_to_the_margin_and_average_to_the_bias(model):
     shap = model.shap_values(X)
     np.testing.assert_allclose(shap.sum(axis=2), model.predict_raw(X).output, atol=1e-10)
-    if isinstance(model.booster, bg.GBLinear) or model.booster.subsample == 1:
-        np.testing.assert_allclose(shap[0, :, -1], model.predict_raw(X).output.mean(axis=0), atol=1e-6)
+    # With target statistics, the margins in training were those of out-of-fold values.
+    tolerance = 0.01 if isinstance(model._ensemble, DerivedForest) else 1e-6
+    np.testing.assert_allclose(shap[0, :, -1], model.predict_raw(X).output.mean(axis=0), atol=tolerance)
 
 
 def test_copies_keep_everything(model, tmp_path):

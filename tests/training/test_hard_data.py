@@ -57,4 +57,4 @@ def test_very_many_classes_and_a_rare_one_move_the_defaults():
     )
     assert rare.max_leaves < even.max_leaves / 2
     assert rare.smoothing > 10 * even.smoothing
-    assert (few.split_noise, few.colsample_node, many.split_noise, many.colsample_node) == (2, 0.5, 0, 1)
+    assert (few.split_noise, few.colsample_node, many.split_noise, many.colsample_node) == (5, 0.5, 0, 1)

@@ -14,6 +14,7 @@ PLAIN = {
     "split_noise": 0.0,
     "category_smoothing": 0.0,
     "category_penalty": 0.0,
+    "derived_features": False,
 }
 
 

@@ -27,7 +27,8 @@ def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dic
     # Among very many classes each tree has little to go on, and can afford neither chance nor thin leaves.
     crowded = _clip(math.log(objective.n_outputs / 32, 3), 0, 1) if is_multiclass else 0
     leaves = 2 - crowded if is_multiclass else 0.5 if objective._has_noisy_targets() else 1
-    columns = _clip(4 / shape.n_features, 0.5 + crowded / 2, 1)
+    # Otherwise a tree for each class overfits sooner than one tree does, and more chance holds that back.
+    columns, noise = (0.33 + 0.67 * crowded, 5 - 5 * crowded) if is_multiclass else (0.5, 2.0)
     return {
         "learning_rate": round(_clip(0.035 * thousands**0.2, 0.03, 0.15) * (1.5 if is_multiclass else 1), 3),
         "max_leaves": _max_leaves(given, thousands * density, leaves),
@@ -37,9 +38,9 @@ def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dic
         "l2": min(round(0.05 + 0.45 * crowded, 2) if is_multiclass else 1.0, shape.n_rows / 200) * row,
         # Who sets l2 has said how leaves are to shrink, and who turns sampling off wants no randomness.
         "smoothing": 0.0 if "l2" in given else min(20 / density, shape.n_rows / 30) * row,
-        "split_noise": 0.0 if is_unsampled else min(round(2.0 - 2 * crowded, 2), shape.n_rows / 100),
+        "split_noise": 0.0 if is_unsampled else min(round(noise, 2), shape.n_rows / 100),
         "subsample": 0.3 if given["sampling"] == "goss" else 1.0,
-        "colsample_node": 1.0 if given["colsample_tree"] < 1 else round(columns, 2),
+        "colsample_node": 1.0 if given["colsample_tree"] < 1 else round(_clip(4 / shape.n_features, columns, 1), 2),
         "category_smoothing": min(30.0, shape.n_rows / 30) * row,
         "category_penalty": 1.0,
     } | given
@@ -74,7 +75,7 @@ def _min_samples_leaf(n_rows: int, objective: Objective) -> int:
     elif objective._has_noisy_targets():
         rows = math.sqrt(n_rows) / 2
     else:
-        rows = min(math.sqrt(n_rows) / 20, 20)
+        rows = min(math.sqrt(n_rows) / (5 if objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION else 20), 20)
     return round(_clip(rows, 1, n_rows / 20))
 
 

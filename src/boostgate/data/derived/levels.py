@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -30,11 +30,12 @@ PAIR_BASE = MAX_CATEGORIES  # a pair's key is first code * this + second code
 
 _PRIOR_ROWS = (1.0, 4.0, 16.0)
 _THIN_ROWS = 32  # a tree judges a level of more rows well enough by itself
-_THIN_SHARE = 0.15
+_THIN_SHARES = {1: 0.03, 2: 0.15}  # of the rows, for one column and for a pair
 _MAX_PAIRED_COLUMNS = 12
 _MAX_PAIRS = 8
 _SCREENING_VALUES = 1 << 16
-_MIN_PAIR_GAIN = 0.002  # of the variance that is left
+# Shares of the variance that is left. Trees find most of what a pair with well-filled levels tells by themselves.
+_MIN_PAIR_GAIN, _MIN_FILLED_PAIR_GAIN = 0.002, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,18 +79,18 @@ class LevelTable(Derived):
             and keys[-1] < PAIR_BASE ** len(self.columns)
         )
 
-    @cached_property
+    @functools.cached_property
     def padded(self) -> np.ndarray:
         """The values, and a last row of zeros."""
         return np.pad(self.values, ((0, 1), (0, 0)))
 
-    @cached_property
+    @functools.cached_property
     def _by_code(self) -> np.ndarray:
         table = np.zeros((self.keys[-1] + 2, self.values.shape[1]), np.float32)
         table[self.keys] = self.values
         return table
 
-    @cached_property
+    @functools.cached_property
     def _places(self) -> dict[float, int]:
         return {key: place for place, key in enumerate(self.keys.tolist())}
 
@@ -134,13 +135,13 @@ def _grouped(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return distinct, places
 
 
-def is_thin(sample: Sample, column: int) -> bool:
-    """Whether a column has many levels, and many rows in levels that have few."""
-    codes = sample.codes(column)
-    counts = np.bincount(codes[codes >= 0])
+def is_thin(sample: Sample, *columns: int) -> bool:
+    """Whether a column, or a pair, has many levels, and many rows in levels that have few."""
+    keys, groups = _grouped(_keys([sample.codes(at) for at in columns]))
+    counts = np.bincount(groups)[: len(keys)]
     return bool(
         np.count_nonzero(counts) > MANY_LEVELS
-        and counts[counts < _THIN_ROWS].sum() > _THIN_SHARE * counts.sum()
+        and counts[counts < _THIN_ROWS].sum() > _THIN_SHARES[len(columns)] * counts.sum()
     )
 
 
@@ -183,10 +184,15 @@ def telling_pairs(
         fit.add(singles[at])
     pairs = {pair: guesses(*pair) for pair in itertools.combinations(strongest, 2) if may_meet(*pair)}
     pairs = {pair: fit.new_part(each) for pair, each in pairs.items() if each.any()}
+    is_thin_pair = functools.cache(lambda pair: is_thin(sample, *pair))
+
+    def gains_enough(pair: tuple[int, int], gain: float) -> bool:
+        return gain > _MIN_FILLED_PAIR_GAIN or (gain > _MIN_PAIR_GAIN and is_thin_pair(pair))
+
     chosen: list[tuple[int, int]] = []
     while len(chosen) < _MAX_PAIRS:
         gains = {pair: fit.gain(each) for pair, each in pairs.items()}
-        pairs = {pair: each for pair, each in pairs.items() if gains[pair] > _MIN_PAIR_GAIN}
+        pairs = {pair: each for pair, each in pairs.items() if gains_enough(pair, gains[pair])}
         if not pairs:
             break
         chosen.append(max(pairs, key=gains.__getitem__))

@@ -31,13 +31,13 @@ wheel: | $(UV)
 test-kernels: .venv/.ready
 	NUMBA_BOUNDSCHECK=1 NUMBA_CPU_NAME=generic $(BIN)/pytest -q $(KERNEL_TESTS)
 
-# The README's Python examples, in new environments with the lowest and the newest dependencies allowed.
-test-versions: | $(UV)
-	for resolution in lowest-direct highest; do \
-		$(UV) venv --quiet --clear .tools/$$resolution && \
-		$(UV) pip install --quiet --python .tools/$$resolution --resolution $$resolution --editable . "pytest>=8" "pytest-timeout>=2" "hypothesis>=6.100" && \
-		.tools/$$resolution/bin/pytest -q tests/test_docs.py -k README || exit 1; \
-	done
+# The manual's examples, in new environments with the lowest and the newest dependencies allowed.
+test-versions: test-with-lowest-direct test-with-highest
+
+test-with-%: | $(UV)
+	$(UV) venv --quiet --clear .tools/$*
+	$(UV) pip install --quiet --python .tools/$* --resolution $* --editable ".[all]" --group examples
+	.tools/$*/bin/pytest -q tests/test_docs.py
 
 lint: .venv/.ready
 	$(BIN)/ruff check .

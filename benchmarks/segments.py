@@ -63,24 +63,27 @@ def names_it(words: str, planted: str, rows: pd.DataFrame) -> bool:
     return (named & true).sum() >= 0.8 * (named | true).sum()
 
 
+def rates(task: str, planted: str | None, trials: int, n_rows: int = 40_000) -> str:
+    rng, counts = np.random.default_rng([*PLANTED, None].index(planted)), np.zeros(3)
+    for _ in range(trials):
+        rows = sample(rng, n_rows, task, planted)
+        result = judged(rows, task, margin=2 if planted else 0)
+        worse = [each.value for each in result.slices if each.status == "worse"]
+        is_named = bool(planted) and any(names_it(words, planted, rows) for words in worse)
+        counts += bool(worse), is_named, result.verdict == "FAIL"
+    shares = " | ".join(f"{count / trials:.0%}" for count in counts)
+    return f"| {task} | {planted or 'none'} | {shares} |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=100)
+    parser.add_argument("--trials", type=int, default=50, help="thrice as many where nothing is planted")
     parser.add_argument("--rows", type=int, default=40_000)
-    parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print("| task | planted | a segment fails it | and is the planted one | FAIL |\n|---|---|---|---|---|")
     for task in ("binary", "regression"):
-        for number, planted in enumerate((*PLANTED, None)):
-            rng, counts = np.random.default_rng([options.seed, number]), np.zeros(3)
-            for _ in range(options.trials):
-                rows = sample(rng, options.rows, task, planted)
-                result = judged(rows, task, margin=2 if planted else 0)
-                worse = [each.value for each in result.slices if each.status == "worse"]
-                is_named = bool(planted) and any(names_it(words, planted, rows) for words in worse)
-                counts += bool(worse), is_named, result.verdict == "FAIL"
-            shares = " | ".join(f"{count / options.trials:.0%}" for count in counts)
-            print(f"| {task} | {planted or 'none'} | {shares} |", flush=True)
+        for planted in (*PLANTED, None):
+            print(rates(task, planted, options.trials * (1 if planted else 3), options.rows), flush=True)
 
 
 if __name__ == "__main__":

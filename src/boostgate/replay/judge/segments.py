@@ -28,6 +28,8 @@ _SEARCHED_ROWS = 100_000  # at most, and never over half
 _MOST_SEGMENTS, _MOST_CONDITIONS, _MOST_BINS, _FEWEST_ROWS = 3, 3, 200, 30
 _TUNED_PROPOSALS = 8
 _WORTH_A_TEST, _WORTH_A_CONDITION = 3.0, 4.2  # in standard errors; the search itself inflates both
+_DISTINCT = 2 * _WORTH_A_CONDITION  # a contrast that no search makes up
+_AS_HARMED = 2.0  # cuts whose scores are this close can't be told apart
 
 
 @dataclass(frozen=True)
@@ -149,6 +151,7 @@ class _Search:
         harms = clipped if clipped.std() > 0 else harms
         # A harm that all rows share is for the rules on the whole, and would hide the segments.
         self._harms = (harms - max(0.0, harms.mean())) / harms.std()
+        self._sizes = np.abs(self._harms - np.median(self._harms))  # how much the models disagree
         self._is_open = np.ones(len(harms), bool)  # not yet in a segment
 
     def segments(self) -> Iterator[Segment]:
@@ -158,6 +161,7 @@ class _Search:
             best = max(map(self._tuned, likeliest), key=self._merit, default=[])
             if not best or self._score(best) < _WORTH_A_TEST:
                 return
+            best = self._sharpened(best)
             self._is_open &= ~self._rows(best)
             merged: dict[int, Any] = {}
             for each in sorted(best, key=lambda condition: condition.feature):
@@ -231,7 +235,14 @@ class _Search:
                 return conditions
             del conditions[int(np.argmin(supports))]
 
-    def _best_cut(self, feature: int, rows: np.ndarray) -> Condition:
+    def _sharpened(self, conditions: list[Condition]) -> list[Condition]:
+        """A noisy harm leaves the edges vague. Where the models begin to disagree often shows them."""
+        for at in 2 * [*range(len(conditions))]:
+            others = self._rows(conditions[:at] + conditions[at + 1 :])
+            conditions[at] = self._best_cut(conditions[at].feature, others, by_disagreement=True)
+        return conditions
+
+    def _best_cut(self, feature: int, rows: np.ndarray, by_disagreement: bool = False) -> Condition:
         sums, counts = self._totals(feature, rows)
         n = len(sums)
         if self._columns[feature].edges is None:
@@ -241,7 +252,17 @@ class _Search:
             below = np.tri(n, n, -1, dtype=bool)
             options = np.vstack([below, ~below & (np.arange(n) < n - 1)])
             options = np.vstack([options, options | (np.arange(n) == n - 1)])
-        return Condition(feature, options[np.argmax(_standard(options @ sums, options @ counts))])
+        scores = _standard(options @ sums, options @ counts)
+        if by_disagreement:
+            sizes = self._sizes[rows]
+            excess = np.bincount(self._bins[feature, rows], (sizes - sizes.mean()) / (sizes.std() or 1), n)
+            inside = options @ counts
+            contrasts = _standard(options @ excess, inside) / np.sqrt(
+                np.maximum(1 - inside / len(sizes), 0.01)
+            )
+            contrasts[scores < scores.max() - _AS_HARMED] = -np.inf
+            scores = contrasts if contrasts.max() > _DISTINCT else scores
+        return Condition(feature, options[np.argmax(scores)])
 
     def _support(self, condition: Condition, rows: np.ndarray) -> float:
         """How clearly the rows that it keeps are harmed more than those it leaves out. 1 is enough."""
@@ -256,7 +277,7 @@ class _Search:
             freedom = min(len(present) - 2, 2 * math.log(n_sets))
         contrast = _contrast(harms, is_kept)
         # Where the models also disagree far more in those rows, the search did not make the contrast up.
-        is_distinct = _contrast(np.abs(harms - np.median(self._harms)), is_kept) > 2 * _WORTH_A_CONDITION
+        is_distinct = _contrast(self._sizes[rows], is_kept) > _DISTINCT
         return contrast / math.sqrt((_WORTH_A_TEST if is_distinct else _WORTH_A_CONDITION) ** 2 + freedom)
 
 

@@ -231,9 +231,8 @@ def _tree(forest: Forest, tree: int, base: float, columns: list[_ExportedFeature
         values[node] = (
             values[pair] @ covers[pair] / total if (total := covers[pair].sum()) else values[pair].mean()
         )
-    places = np.where(
-        is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split, dtype=np.int64)
-    )  # leaves count down from -1
+    # Leaves count down from -1.
+    places = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split, dtype=np.int64))
     left, right = places[np.where(has_set & missing_left, children[::-1], children)[:, is_split]]
     missing = np.where(flags & ZERO_IS_MISSING, ZERO_MISSING, NAN_MISSING) << 2
     sets = [

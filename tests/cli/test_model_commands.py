@@ -186,7 +186,8 @@ def test_predict_names_each_output_and_takes_the_offset_column(cli, frame):
     expected = bg.load("m.bgm").predict(frame, offset=frame.x).values
     assert_array_equal(table(cli("predict m.bgm churn.csv").out).prediction, expected)
     frame[["code"]].to_csv("bare.csv", index=False)
-    assert "lacks the offset column 'x'" in cli("predict m.bgm bare.csv").err
+    (warning,) = cli("predict m.bgm bare.csv").err.splitlines()
+    assert "lacks the offset column 'x'" in warning
 
 
 def test_evaluate_in_batches_agrees_with_scikit_learn(cli, frame, monkeypatch):

@@ -89,10 +89,12 @@ def batches_for(
             dataset.groups = np.array(
                 [queries.setdefault(query, len(queries)) for query in ids.tolist()], np.int64
             )
-        if rows.first_row == 0 and roles.offset and dataset.offsets is None:
-            role, neutral = ("exposure", 1) if has_exposure(roles) else ("offset", 0)
-            lacks = f"{opened.path} lacks the {role} column {roles.offset[0]!r} of training"
-            warn(f"{lacks}, so the {role} is {neutral}.")
+        if roles.offset and dataset.offsets is None:
+            dataset.offsets = np.zeros(dataset.n_rows)  # or the model would warn too
+            if rows.first_row == 0:
+                role, neutral = ("exposure", 1) if has_exposure(roles) else ("offset", 0)
+                lacks = f"{opened.path} lacks the {role} column {roles.offset[0]!r} of training"
+                warn(f"{lacks}, so the {role} is {neutral}.")
         if rows.first_row == 0 and roles.weight and dataset.weights is None:
             warn(f"{opened.path} lacks the weight column {roles.weight[0]!r} of training, so rows weigh 1.")
         yield InputBatch(dataset, rows.first_row, rows.kept)

@@ -42,15 +42,5 @@ class _Spellings(Spellings):
 StreamedDataset, _AnyWidth = _StoredStream, AnyWidth
 TextTable = ColumnarTable = Delimited = Workbook = PlainFile = _OpenFile
 
-for _name in (
-    "columnar",
-    "delimited",
-    "loading",
-    "options",
-    "roles",
-    "streamed_dataset",
-    "text_table",
-    "unpacking",
-    "workbook",
-):
-    sys.modules[f"{__name__}.{_name}"] = sys.modules[__name__]
+_MODULES = "columnar delimited loading options roles streamed_dataset text_table unpacking workbook"
+sys.modules.update({f"{__name__}.{name}": sys.modules[__name__] for name in _MODULES.split()})

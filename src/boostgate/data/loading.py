@@ -228,16 +228,11 @@ def _sparse_rows(
     for matrix, labels, weights, queries in file.blocks() if size else [SparseRows.joined(file.blocks())]:
         if size and not (roles.target or roles.needs_target):  # then a placeholder such as nan is no fault
             labels = np.zeros(len(labels))
-        matrix, special = (
-            matrix if schema is None else resized(matrix, len(schema)),
-            [labels, weights, queries],
-        )
+        matrix = matrix if schema is None else resized(matrix, len(schema))
+        special = [labels, weights, queries]
         if roles.drop_unlabelled:
             kept = np.flatnonzero(np.isfinite(labels))
-            matrix, special = (
-                matrix.take(kept),
-                [None if values is None else values[kept] for values in special],
-            )
+            matrix, special = matrix.take(kept), [None if own is None else own[kept] for own in special]
         yield FileRows(matrix, [*special, None], 0, categorical, origin=AnyWidth()), len(labels)
 
 
@@ -259,9 +254,7 @@ class Spellings:
         return cls(texts, guessed, table.separator == ",")
 
     def take(self, rows: np.ndarray) -> Spellings:
-        return Spellings(
-            self.texts, self.guessed, self.between_commas, rows if self.rows is None else self.rows[rows]
-        )
+        return replace(self, rows=rows if self.rows is None else self.rows[rows])
 
     def restore(self, features: Frame | Matrix, schema: Schema) -> Frame | Matrix:
         assert isinstance(features, Frame)
@@ -272,11 +265,8 @@ class Spellings:
         def read(at: int) -> Column:
             name, feature = features.names[at], theirs.get(at)
             if feature is not None and name in places:
-                text = (
-                    self.texts[places[name]]
-                    if self.rows is None
-                    else self.texts[places[name]].take(self.rows)
-                )
+                text = self.texts[places[name]]
+                text = text if self.rows is None else text.take(self.rows)
                 if feature.is_categorical:
                     return from_arrow(text)
                 if name in self.guessed and schema.conventions.notations.get(feature.name) in commas:
@@ -330,9 +320,7 @@ class StreamedFeatures:
             if weight:
                 data = data.filter(read_weights(data[weight[0]], len(data), weight[0], n_read) > 0)
             data = data.drop_columns([name for names in rows.special for name in names or ()])
-            part = Schema.infer(take_in(data), {data.column_names.index(name) for name in rows.categorical})[
-                0
-            ]
+            part, _ = Schema.infer(take_in(data), set(map(data.column_names.index, rows.categorical)))
             parts, n_read = [Schema.merged([*parts, part])], n_read + n_rows
         return replace(parts[0], conventions=self.table.conventions)
 
@@ -368,11 +356,9 @@ class StreamedFeatures:
                 rows = choice.labelled(batch, len(schema))
                 with counting_from(n_read):
                     matrix: Any = schema.encode(rows.select(range(len(schema))))
-                yield (
-                    matrix
-                    if self.chosen is None
-                    else matrix.take(np.flatnonzero(self.chosen[n_labelled:][: len(rows)]))
-                )
+                if self.chosen is not None:
+                    matrix = matrix.take(np.flatnonzero(self.chosen[n_labelled:][: len(rows)]))
+                yield matrix
                 n_read, n_labelled = n_read + len(batch), n_labelled + len(rows)
             if n_labelled != self.n_labelled:
                 raise DataError("It has changed since it was first read. Open it again.")

@@ -27,7 +27,7 @@ def warn(message: str) -> None:
     """Warn at the line of the user's code that called into boostgate."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("boostgate."):
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(("boostgate.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, DataWarning, stacklevel=level)
 

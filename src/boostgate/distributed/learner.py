@@ -182,6 +182,5 @@ class _ShardedTargets:
 
     def quantiles(self, terms: Terms, levels: np.ndarray) -> np.ndarray:
         self.shards.tell("offer_terms", terms, len(levels))
-        return find_quantiles(functools.partial(self.shards.ask, "tally_terms", merge=merge_tallies), levels)[
-            0
-        ]
+        tally = functools.partial(self.shards.ask, "tally_terms", merge=merge_tallies)
+        return find_quantiles(tally, levels)[0]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,7 @@ _COLOURS = colormaps["coolwarm"].with_extremes(bad="#3b3f45")
 def importances(model: Any, kind: Any = None, top: int = 20, ax: Axes | None = None) -> Axes:
     """The `top` features by `Model.importances(kind)`."""
     model = model_of(model)
-    ranked = sorted(model.importances(kind).items(), key=lambda item: -item[1])[
-        : check_integer("top", top, 1)
-    ]
+    ranked = Counter(model.importances(kind)).most_common(check_integer("top", top, 1))
     ax = axes(ax, 6.4, 1.0 + 0.3 * len(ranked))
     ax.barh(range(len(ranked)), [value for _, value in ranked], color=BLUE)
     _name_rows(ax, [name for name, _ in ranked])

@@ -297,10 +297,8 @@ def _categorical(settings: Settings, keywords: Settings, names: Sequence[str]) -
     given = keywords.get("categorical_features", settings.get("categorical_features"))
     if isinstance(given, str) and given in ("auto", "from_dtype"):
         given = None
-    if isinstance(given, str) and settings.spelling("categorical_features") not in (
-        None,
-        "categorical_features",
-    ):
+    is_peers = settings.spelling("categorical_features") not in (None, "categorical_features")
+    if isinstance(given, str) and is_peers:
         keys = given.removeprefix("name:").split(",")  # LightGBM's "0,1" or "name:a,b"
         given = [int(key) if key.isdecimal() and not given.startswith("name:") else key for key in keys]
     if given is None and settings.get("feature_types") is not None:

@@ -146,13 +146,8 @@ class BoostgateRegressor(RegressorMixin, Estimator):
         return self._objective(settings, "squared", start), None
 
     def _can_train(self, objective: Objective, settings: Settings) -> bool:
-        shares = (
-            "reg:logistic",
-            "binary:logistic",
-            "cross_entropy",
-            "xentropy",
-            "binary",
-        )  # the peers' regressors fit them
+        # The peers' regressors fit shares with these.
+        shares = ("reg:logistic", "binary:logistic", "cross_entropy", "xentropy", "binary")
         return settings.get("objective") in shares or super()._can_train(objective, settings)
 
     def _can_hold(self, model: Model) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -66,6 +67,20 @@ class Cells:
             self.texts = _without(pc.utf8_trim(encoded.dictionary, PADDING), ("", *missing))
             self.values = _without(self.texts, list(MISSING_MARKERS), pc.ascii_lower(self.texts))
             self.plain = _plain(self.values)
+
+    @property
+    def n_values(self) -> int:
+        if self.codes is not None and self.values.null_count:
+            return self.count(np.flatnonzero(self.values.is_valid()))
+        return len(self.raw) - (self.values if self.codes is None else self.codes).null_count
+
+    def count(self, places: np.ndarray) -> int:
+        """The cells that have the texts at these places."""
+        return len(places) if self.codes is None or not len(places) else int(self._counts[places].sum())
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        return np.bincount(self.codes.drop_null())
 
     def read_as(self, column_type: ColumnType, coded: bool = False) -> pa.Array:
         notation, markers = column_type

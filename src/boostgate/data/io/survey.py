@@ -44,16 +44,12 @@ class ColumnSurvey:
         self._misfits: dict[str, dict[str, int]] = {}  # for each notation, two texts with their first row
 
     def add(self, cells: Cells) -> None:
-        texts, plain, counts = cells.values, cells.plain, None
-        n_values = len(texts) - texts.null_count
-        if n_values and cells.codes is not None:
-            counts = np.bincount(cells.codes.drop_null())[np.flatnonzero(texts.is_valid())]
-            n_values = int(counts.sum())
+        plain, n_values = cells.plain, cells.n_values
         is_ruled_out = self._symbol or (plain and plain.notations[0] == "." and self._options.decimal == ",")
         if n_values and plain and not is_ruled_out:
             self._add_plain(plain, n_values)
         elif n_values:
-            self._add_any(cells, np.ones(n_values, int) if counts is None else counts)
+            self._add_any(cells)
         if cells.typed is not None:
             n_values += self._add_typed(cells.typed)
             self._widths |= _extreme_widths(cells.raw)
@@ -76,11 +72,12 @@ class ColumnSurvey:
             self._fitting[notation.name] += n_typed * (notation.type in types)
         return n_typed
 
-    def _add_any(self, cells: Cells, counts: np.ndarray) -> None:
+    def _add_any(self, cells: Cells) -> None:
         texts, places = cells.values.drop_null(), np.flatnonzero(cells.values.is_valid())
         if self._symbol is None:
             self._symbol = Counter(map(written.symbol_in, texts[:9].to_pylist())).most_common(1)[0][0]
-        self._n_codes += int(counts[matches(texts, "(?-i:[A-Z]{2,5})") & ~matches(texts, "true|false")].sum())
+        are_codes = matches(texts, "(?-i:[A-Z]{2,5})") & ~matches(texts, "true|false")
+        self._n_codes += cells.count(places[are_codes])
         self._has_yes |= bool(matches(texts, "yes").any())
         self._has_grade |= bool(matches(texts, r"\d-").any())
         self._widths |= _extreme_widths(texts)
@@ -90,7 +87,7 @@ class ColumnSurvey:
             fits = readable.copy()
             if len(values):
                 fits[readable] = notation.fits(values)
-                self._fitting[notation.name] += int(counts[fits].sum())
+                self._fitting[notation.name] += cells.count(places[fits])
             misfits = self._misfits.setdefault(notation.name, {})
             for at in places[~fits][: 2 - len(misfits)].tolist():
                 row = at if cells.codes is None else pc.index(cells.codes, at).as_py()
@@ -218,11 +215,8 @@ def _extreme_widths(texts: pa.Array) -> set[int]:
 
 @cache
 def _allowed(symbol: str, decimal: str | None, date_order: str | None) -> Sequence[Notation]:
-    ruled_out = (
-        _RIVALS.get(decimal or ""),
-        _RIVALS.get(date_order or ""),
-        decimal == "," and WHOLE_POINT.name,
-    )
+    ruled_out = [_RIVALS[name] for name in (decimal, date_order) if name]
+    ruled_out += [WHOLE_POINT.name] if decimal == "," else []
     return [notation for notation in written.notations(symbol) if notation.name not in ruled_out]
 
 

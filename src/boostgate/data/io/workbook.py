@@ -85,13 +85,9 @@ def _value(cell: Any) -> Any:
         return float(value)
     if type(value) is dt.date:
         return dt.datetime.combine(value, dt.time())
-    return (
-        value.strip()
-        if type(value) is str
-        else value.total_seconds()
-        if type(value) is dt.timedelta
-        else value
-    )
+    if type(value) is dt.timedelta:
+        return value.total_seconds()
+    return value.strip() if type(value) is str else value
 
 
 def _text(value: Any) -> str:
@@ -103,13 +99,7 @@ def _text(value: Any) -> str:
 def _typed(column: Sequence[Any]) -> pa.Array:
     """The cells of the commonest type but text, and null for the rest."""
     kinds = [float if type(cell) is int else type(cell) for cell in column]
-    commonest = Counter(kind for kind in kinds if kind is not str).most_common(1)
-    cells = (
-        [cell if kind is commonest[0][0] else None for cell, kind in zip(column, kinds, strict=True)]
-        if commonest
-        else []
-    )
-    has_floats = float in set(map(type, cells))
-    return (
-        pa.array([c and float(c) for c in cells] if has_floats else cells) if cells else pa.nulls(len(column))
-    )
+    counts = Counter(kind for kind in kinds if kind is not str)
+    commonest = max(counts, key=counts.__getitem__, default=None)
+    cells = [cell if kind is commonest else None for cell, kind in zip(column, kinds, strict=True)]
+    return pa.array([c and float(c) for c in cells] if float in set(map(type, cells)) else cells)

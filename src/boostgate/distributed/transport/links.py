@@ -56,7 +56,11 @@ class ClientLink(Link):
 
 
 class WorkerLink(Link):
-    """A comm of its own spares each trip Dask's pool of connections and its sizing of messages."""
+    """A comm of its own spares each trip Dask's pool of connections and its sizing of messages.
+
+    With Dask's public `Actor` calls a trip takes 40% to 50% longer, and a tree has about 15 trips: a fit of
+    200,000 rows on two workers takes 19% longer (`python -m benchmarks.distributed --transports`).
+    """
 
     def __init__(self, address: str, key: str, worker: Worker) -> None:
         super().__init__(address, key, worker.loop)

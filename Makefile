@@ -8,8 +8,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test programs kernels signatures wheel test-kernels test-versions lint docs bench
 
-demo: .venv/.ready
-	$(BIN)/boostgate demo
+demo: | $(UV)
+	$(UV) run --frozen --no-dev boostgate demo
 
 test: programs kernels
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder

@@ -28,6 +28,7 @@ from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
 from boostgate.sketch import SKETCH_FILE, TrainingSketch
 from boostgate.support.tracking import import_mlflow, legal_name
+from boostgate.support.urls import without_password
 from boostgate.support.wheel import write_wheel
 
 import_mlflow()
@@ -176,7 +177,7 @@ def load_model(
         folder = Path(mlflow.artifacts.download_artifacts(uri, dst_path=dst_path))
         flavors = mlflow.models.Model.load(folder).flavors
     except (MlflowException, OSError) as error:
-        raise ModelFileError(f"Can't load the MLflow model {uri!r}: {error}") from error
+        raise ModelFileError(without_password(f"Can't load the MLflow model {uri!r}: {error}")) from error
     if FLAVOR_NAME not in flavors:
         raise ModelFileError(f"{uri!r} has the flavours {', '.join(flavors)}, but not boostgate's.")
     return load(folder / "data" / _MODEL_FILE, objective)

@@ -17,6 +17,7 @@ import click
 from boostgate import __version__
 from boostgate.errors import BoostgateError
 from boostgate.support.parameters import ADVICE, OUR_NAME
+from boostgate.support.urls import without_password
 
 BAD_INPUT, BROKE, INTERRUPTED, PIPE_CLOSED = 2, 4, 130, 141
 
@@ -90,7 +91,7 @@ def run(arguments: Sequence[str]) -> int:
         return BAD_INPUT
     except (Exception, KeyboardInterrupt) as error:
         if debug:
-            traceback.print_exc()
+            click.echo(without_password(traceback.format_exc()), err=True, nl=False)
         message, code = _explain(error)
         say(f"Error: {message}")
         return code
@@ -98,7 +99,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def say(message: object) -> None:
     """One line on standard error. Text from a file can neither add lines nor steer the terminal."""
-    line = " ".join(part.strip() for part in str(message).splitlines())
+    line = " ".join(part.strip() for part in without_password(str(message)).splitlines())
     click.echo("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), err=True)
 
 

@@ -58,7 +58,7 @@ def take_in(data: Any) -> Frame | Matrix:
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(data):
         return _from_sparse(data)
     if isinstance(data, str | bytes | os.PathLike):
-        raise DataError(f"{shown(data)} is not a table. Read a file with Dataset.from_file.")
+        raise DataError("A path or a text is not a table. Read a file with Dataset.from_file.")
     if isinstance(data, Mapping):
         return _from_columns(data)
     if isinstance(data, list | tuple):

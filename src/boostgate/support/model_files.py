@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from boostgate.errors import BoostgateError, ModelFileError, ParameterError
+from boostgate.support.urls import without_password
 
 MAX_FILE_BYTES = 2**32
 
@@ -24,10 +25,9 @@ def read_file(path: str | os.PathLike[str]) -> bytes:
         with open(path, "rb") as file:
             require_at_most(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES, "bytes")
             return file.read()
-    except OSError as error:
-        raise ModelFileError(f"Can't read the model file {os.fspath(path)!r}: {error.strerror}.") from error
-    except ValueError as error:
-        raise ModelFileError(f"Can't read the model file {os.fspath(path)!r}: {error}.") from error
+    except (OSError, ValueError) as error:
+        name, reason = without_password(os.fspath(path)), getattr(error, "strerror", error)
+        raise ModelFileError(f"Can't read the model file {name!r}: {reason}.") from None
 
 
 @contextlib.contextmanager

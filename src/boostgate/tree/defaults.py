@@ -40,7 +40,9 @@ def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dic
         "smoothing": 0.0 if "l2" in given else min(20 / density, shape.n_rows / 30) * row,
         "split_noise": 0.0 if is_unsampled else min(round(noise, 2), shape.n_rows / 100),
         "subsample": 0.3 if given["sampling"] == "goss" else 1.0,
-        "colsample_node": 1.0 if given["colsample_tree"] < 1 else round(_clip(4 / shape.n_features, columns, 1), 2),
+        "colsample_node": 1.0
+        if given["colsample_tree"] < 1
+        else round(_clip(4 / shape.n_features, columns, 1), 2),
         "category_smoothing": min(30.0, shape.n_rows / 30) * row,
         "category_penalty": 1.0,
     } | given
@@ -75,7 +77,9 @@ def _min_samples_leaf(n_rows: int, objective: Objective) -> int:
     elif objective._has_noisy_targets():
         rows = math.sqrt(n_rows) / 2
     else:
-        rows = min(math.sqrt(n_rows) / (5 if objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION else 20), 20)
+        rows = min(
+            math.sqrt(n_rows) / (5 if objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION else 20), 20
+        )
     return round(_clip(rows, 1, n_rows / 20))
 
 

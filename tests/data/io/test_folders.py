@@ -247,7 +247,9 @@ def test_an_object_store_is_read_like_a_disk_and_its_password_goes_nowhere(store
         ),
         (0, ["evaluate", "m.bgm", store("delta"), "--json"]),
         (2, ["evaluate", "m.bgm", store("hive"), "--weight=absent"]),
-        (2, ["predict", "m.bgm", store("absent.csv")]),
+        (2, ["predict", "m.bgm", store("absent.csv"), "--debug"]),
+        (2, ["predict", store("m.bgm"), store("hive")]),
+        (2, ["predict", "m.bgm", store("hive"), store("extra")]),
         (2, ["predict", "m.bgm", store("hive", key="open/sesame")]),
     ]
     for code, line in commands:

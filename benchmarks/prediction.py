@@ -93,7 +93,9 @@ def race(found, X):
         }
         for name, (_, predict) in [*found.items()] * (2 if n_calls == 1 else 7):
             best = times.setdefault(title, {}).get(name, np.inf)
-            if inputs[name][0] is None or 1 < best * n_calls / unit < np.inf:  # the slowest need no second try
+            if (
+                inputs[name][0] is None or 1 < best * n_calls / unit < np.inf
+            ):  # the slowest need no second try
                 continue
             start = time.perf_counter()
             for rows in inputs[name]:

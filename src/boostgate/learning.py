@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -31,9 +31,9 @@ class DataShape:
 
     n_rows: int
     n_features: int
-    n_categorical: int
     typical_weight: float = 1.0  # the geometric mean of weights whose mean is 1
     minority_share: float = 0.5  # of two classes, the rarer one's share of the weight
+    has_noisy_targets: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,9 @@ class Ensemble(Protocol):
 
     def check(self, n_categories: np.ndarray, n_outputs: int) -> None:
         """Raise a ModelFileError unless it fits these features and outputs, and is safe for its kernels."""
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """What a model file holds of it: entries of the header, which need version 2, and arrays."""
 
     def export(self, exporter: Exporter[T]) -> T: ...
 

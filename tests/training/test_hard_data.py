@@ -58,3 +58,10 @@ def test_very_many_classes_and_a_rare_one_move_the_defaults():
     assert rare.max_leaves < even.max_leaves / 2
     assert rare.smoothing > 10 * even.smoothing
     assert (few.split_noise, few.colsample_node, many.split_noise, many.colsample_node) == (5, 0.5, 0, 1)
+
+
+@pytest.mark.parametrize(("objective", "mean", "is_noisy"), [("poisson", 0.2, True), ("tweedie", 500, False)])
+def test_only_small_counts_get_the_large_leaves_of_noisy_targets(objective, mean, is_noisy):
+    rng = np.random.default_rng(0)
+    data = bg.Dataset(rng.normal(size=(10_000, 2)), rng.poisson(mean, 10_000))
+    assert bg.train(data, objective, n_rounds=0).booster.min_samples_leaf == (50 if is_noisy else 5)

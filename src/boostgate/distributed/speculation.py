@@ -55,10 +55,8 @@ class SpeculativeTree:
     def __init__(self, features: np.ndarray, settings: TreeSettings) -> None:
         max_leaves = settings.max_leaves
         self.tried = new_tree(features, settings.record, settings.constraints, ROOM * max_leaves)
-        self._search, self._replay = (
-            new_search(features, 1, 1),
-            _Replay(*np.zeros((3, 2 * max_leaves), np.int64)),
-        )
+        self._search = new_search(features, 1, 1)
+        self._replay = _Replay(*np.zeros((3, 2 * max_leaves), np.int64))
         self._expansions, self._members = np.zeros(2 * max_leaves, EXPANSION), np.zeros(len(features), MEMBER)
         self._members["feature"] = np.arange(len(features))
 

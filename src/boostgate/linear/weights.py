@@ -209,6 +209,9 @@ class LinearWeights:
     def describe(self, brief: bool) -> str:
         return "linear=True" if brief else "linear"
 
+    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        return {}, {name: getattr(self, name) for name in self.array_types}
+
     def export(self, exporter: Exporter[T]) -> T:
         return exporter.linear(self)
 

@@ -9,12 +9,12 @@ import json
 import math
 import struct
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 import boostgate
-from boostgate.data.derived.stored import from_records, to_records
+from boostgate.data.derived.stored import from_records
 from boostgate.data.schema import Schema
 from boostgate.errors import ModelFileError
 from boostgate.learning import Ensemble
@@ -72,14 +72,9 @@ def to_bytes(
     }
     if has_offset:
         header["has_offset"] = True
-    stored: Any = ensemble
-    tables: dict[str, np.ndarray] = {}
-    version = max(schema.format_version, 2 if "exposure" in columns else 1)
-    if isinstance(ensemble, DerivedForest):
-        stored, version = ensemble.forest, 2
-        header["derived"], tables = to_records(ensemble.derivation)
-    arrays = {name: getattr(stored, name) for name in stored.array_types}
-    return pack(header, {"base_margin": base_margin} | arrays | tables, version)
+    entries, arrays = ensemble.stored()
+    version = 2 if entries or "exposure" in columns else schema.format_version
+    return pack(header | entries, {"base_margin": base_margin} | arrays, version)
 
 
 def from_bytes(content: bytes, given_objective: Objective | None) -> dict[str, Any]:
@@ -134,9 +129,8 @@ def _ensemble(header: dict[str, Any], arrays: dict[str, np.ndarray], schema: Sch
     ensemble = _ENSEMBLES[kind].from_arrays(fields, n_rounds)
     if "derived" not in header:
         return ensemble
-    if not isinstance(ensemble, Forest):
-        raise ModelFileError("it has derived features, but no trees")
-    return DerivedForest(ensemble, from_records(header["derived"], arrays, schema))
+    require(kind == Forest.kind, "it has derived features, but no trees")
+    return DerivedForest(cast(Forest, ensemble), from_records(header["derived"], arrays, schema))
 
 
 def _typed(arrays: dict[str, np.ndarray], name: str, dtype: type) -> np.ndarray:

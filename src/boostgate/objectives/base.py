@@ -201,8 +201,8 @@ class Objective(ABC):
         """Per output, the quantile of the residuals that a leaf is refitted to. None: keep Newton's step."""
         return None
 
-    def _has_noisy_targets(self) -> bool:
-        """Whether one row says little, as with counts and costs, whose variance grows with their mean."""
+    def _has_noisy_targets(self, summary: TargetSummary) -> bool:
+        """Whether one row says little, as with small counts and with costs."""
         return False
 
     def _predicts_mean_by_log(self) -> bool:

@@ -34,12 +34,8 @@ def _logistic_gradients(
     one = np.float32(1)
     for start in range(0, len(margins), TILE_ROWS):
         size = min(TILE_ROWS, len(margins) - start)
-        tile, tile_targets, tile_weights, pairs = (
-            margins[start:],
-            targets[start:],
-            weights[start:],
-            out[2 * start :],
-        )
+        tile, pairs = margins[start:], out[2 * start :]
+        tile_targets, tile_weights = targets[start:], weights[start:]
         for row in range(size):
             odds[row] = tile[row]
         for row in range(size):

@@ -24,6 +24,7 @@ from boostgate.runtime.maths import exp
 from boostgate.support.parameters import check_number, checked_keywords
 
 _MAX_TERM = 1e30  # keeps a weighted gradient inside float32
+_NOISY_ZEROS = 0.05
 
 
 @bare_kernel
@@ -56,6 +57,10 @@ def log_of_base_score(base_score: np.ndarray, name: str) -> np.ndarray:
     return np.log(base_score)
 
 
+def _is_zero(targets: Targets) -> np.ndarray:
+    return (targets.values == 0).astype(np.float64)
+
+
 class _LogLink(Elementwise):
     n_outputs = 1
     task_kind = TaskKind.REGRESSION
@@ -66,8 +71,9 @@ class _LogLink(Elementwise):
     @abstractmethod
     def _power(self) -> float: ...
 
-    def _has_noisy_targets(self) -> bool:
-        return True
+    def _has_noisy_targets(self, summary: TargetSummary) -> bool:
+        # Counts that are hardly ever 0 are large, and so precise.
+        return self._power == 2 or bool(summary.mean(_is_zero)[0] > _NOISY_ZEROS)
 
     def _predicts_mean_by_log(self) -> bool:
         return True

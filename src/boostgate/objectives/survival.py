@@ -177,11 +177,8 @@ class Cox(_Survival):
         weights = read_only(np.ones(len(times)) if targets.weights is None else targets.weights, np.float64)
         steps = read_only(_event_times_reached(times, events * weights > 0), np.int32)
         deaths = np.bincount(steps, events * weights)
-        events, risks, hazards = (
-            read_only(events, np.float32),
-            np.empty(len(times)),
-            np.empty((len(deaths), 2)),
-        )
+        events = read_only(events, np.float32)
+        risks, hazards = np.empty(len(times)), np.empty((len(deaths), 2))
         blocks = [rows for rows, _ in weight_blocks(Targets(targets.values), _BLOCK_ROWS)]
 
         def write(margins: np.ndarray, out: np.ndarray, n_threads: int) -> None:

@@ -280,7 +280,7 @@ class Fit:
         if not isinstance(booster, GBTree) or booster.learning_rate is not None or n_rounds is None:
             return booster
         n_rows = data.n_rows if data.weights is None else np.count_nonzero(data.weights)
-        shape = DataShape(int(n_rows), data.n_features, int((data._schema.n_categories >= 0).sum()))
+        shape = DataShape(int(n_rows), data.n_features, has_noisy_targets=objective._predicts_mean_by_log())
         automatic: Any = booster._resolved(shape, objective)
         distance = automatic.learning_rate * automatic._default_rounds(shape, objective, False)
         rate = min(distance / max(1, check_integer("n_estimators", n_rounds, 0)), _MAX_PACED_RATE)

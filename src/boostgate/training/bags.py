@@ -154,10 +154,8 @@ class BaggedRows:
 
     def totals(self) -> list[tuple[Fraction, Fraction]]:
         """The weighted sums of the training rows' targets and of their predictions."""
-        predicted, weights = (
-            self._objective._transform_margins(self.mean_margins(0)).values,
-            self._targets.weights,
-        )
+        predicted = self._objective._transform_margins(self.mean_margins(0)).values
+        weights = self._targets.weights
         return [(self._observed, exact_sum(predicted if weights is None else predicted * weights))]
 
     @functools.cached_property

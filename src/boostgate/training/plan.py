@@ -87,9 +87,12 @@ class FitRequest:
     ) -> FitPlan:
         """`summary` and `n_rows` leave out rows of weight 0, and the other weights have mean 1."""
         objective = task.objective._tuned(summary)
-        n_categorical = int((schema.n_categories >= 0).sum())
         shape = DataShape(
-            n_rows, len(schema), n_categorical, typical_weight(summary), _minority_share(objective, summary)
+            n_rows,
+            len(schema),
+            typical_weight(summary),
+            _minority_share(objective, summary),
+            objective._has_noisy_targets(summary),
         )
         booster = self.booster._resolved(shape, objective)
         base_margin = self._base_margin(objective, summary)

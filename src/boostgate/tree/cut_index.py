@@ -53,11 +53,8 @@ def _step(value: float, low: float, scale: float, last: float) -> np.int32:
 def _fill(index: CutIndex, given: np.ndarray, starts: np.ndarray) -> None:
     for number in range(len(starts)):
         column = index.columns[number]
-        n, cuts, step_starts = (
-            column.n_cuts,
-            index.cuts[column.first_cut :],
-            index.step_starts[column.first_step :],
-        )
+        n, cuts = column.n_cuts, index.cuts[column.first_cut :]
+        step_starts = index.step_starts[column.first_step :]
         for i in range(n):
             cuts[i] = given[starts[number] + i]
         if not column.n_steps:

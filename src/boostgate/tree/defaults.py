@@ -24,15 +24,15 @@ def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dic
     row = float(f"{_clip(2 * shape.typical_weight, 1e-9, 1):.1g}")
     # A tree learns from its class's rows. Where those are a sliver of all, count in them.
     density = float(f"{_clip(10 * shape.minority_share, 1e-6, 1):.2g}")
-    # Among very many classes each tree has little to go on, and can afford neither chance nor thin leaves.
+    # A tree for each class overfits sooner than one tree does, and more chance holds that back. But among
+    # very many classes each tree has little to go on, and can afford neither chance nor thin leaves.
     crowded = _clip(math.log(objective.n_outputs / 32, 3), 0, 1) if is_multiclass else 0
-    leaves = 2 - crowded if is_multiclass else 0.5 if objective._has_noisy_targets() else 1
-    # Otherwise a tree for each class overfits sooner than one tree does, and more chance holds that back.
+    leaves = 1.25 - crowded / 4 if is_multiclass else 0.5 if shape.has_noisy_targets else 1
     columns, noise = (0.33 + 0.67 * crowded, 5 - 5 * crowded) if is_multiclass else (0.5, 2.0)
     return {
         "learning_rate": round(_clip(0.035 * thousands**0.2, 0.03, 0.15) * (1.5 if is_multiclass else 1), 3),
         "max_leaves": _max_leaves(given, thousands * density, leaves),
-        "min_samples_leaf": _min_samples_leaf(shape.n_rows, objective),
+        "min_samples_leaf": _min_samples_leaf(shape, objective),
         "min_child_weight": round(1e-3 + 0.3 * crowded, 3) * row,
         # Each of many classes has small hessians; a larger penalty would take thousands of rounds to undo.
         "l2": min(round(0.05 + 0.45 * crowded, 2) if is_multiclass else 1.0, shape.n_rows / 200) * row,
@@ -52,7 +52,7 @@ def default_rounds(learning_rate: float, shape: DataShape, objective: Objective,
     """Rounds times rate is how far boosting goes. With an eval set, it is a bound that is seldom reached."""
     if has_eval_set:
         distance = MAX_DISTANCE
-    elif objective._has_noisy_targets():
+    elif shape.has_noisy_targets:
         distance = 5.0
     else:
         distance = _clip(7 * (shape.n_rows / 1000) ** 0.2, 8, 30)
@@ -70,16 +70,17 @@ def _max_leaves(given: dict[str, Any], thousands: float, factor: float) -> int:
     return 2 ** round(math.log2(leaves)) if given["growth"] == "depth" else round(leaves)
 
 
-def _min_samples_leaf(n_rows: int, objective: Objective) -> int:
+def _min_samples_leaf(shape: DataShape, objective: Objective) -> int:
+    n_rows = shape.n_rows
     if (quantiles := objective._leaf_quantiles()) is not None:
         # Smoothing doesn't reach a refitted leaf, so it needs some rows beyond its quantile.
         rows = min(10 / min(quantiles.min(), 1 - quantiles.max()), math.sqrt(n_rows))
-    elif objective._has_noisy_targets():
+    elif shape.has_noisy_targets:
         rows = math.sqrt(n_rows) / 2
+    elif objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION:
+        rows = min(math.sqrt(n_rows) / 5, 20)  # most rows are of other classes
     else:
-        rows = min(
-            math.sqrt(n_rows) / (5 if objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION else 20), 20
-        )
+        rows = min(math.sqrt(n_rows) / 20, 20)
     return round(_clip(rows, 1, n_rows / 20))
 
 

@@ -11,12 +11,13 @@ import numpy as np
 
 from boostgate.data.derived.base import Derivation, Derived
 from boostgate.data.derived.levels import LevelTable
+from boostgate.data.derived.stored import to_records
 from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.schema import Schema
 from boostgate.learning import Exporter
 from boostgate.support.model_files import require
 from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT
-from boostgate.tree.forest import Forest
+from boostgate.tree.forest import Forest, category_set
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,6 +56,10 @@ class DerivedForest:
 
     def describe(self, brief: bool) -> str:
         return self.forest.describe(brief)
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        records, tables = to_records(self.derivation)
+        return {"derived": records}, self.forest.stored()[1] | tables
 
     def export(self, exporter: Exporter[T]) -> T:
         return exporter.derived(self)
@@ -123,14 +128,8 @@ class DerivedForest:
         for column, owner, values in _by_category(derivation):
             for node in np.flatnonzero(forest.features == column).tolist():
                 left = values <= thresholds[node]
-                sets[node] = np.packbits(
-                    np.pad(left[:-1], (0, -len(left[:-1]) % 32)), bitorder="little"
-                ).view("<u4")
-                features[node], flags[node], thresholds[node] = (
-                    owner,
-                    CATEGORICAL | MISSING_LEFT * left[-1],
-                    0,
-                )
+                sets[node], features[node] = category_set(left[:-1]), owner
+                flags[node], thresholds[node] = CATEGORICAL | MISSING_LEFT * left[-1], 0
         changes: dict[str, Any] = {"features": features, "flags": flags, "thresholds": thresholds}
         changes |= {
             "category_starts": np.cumsum([0, *map(len, sets)]),
@@ -149,9 +148,8 @@ class DerivedForest:
         starts = self.derivation.starts
         totals = np.concatenate([amounts[..., : starts[0]], amounts[..., starts[-1] :]], axis=-1, dtype=float)
         for part, columns in self.derivation.places():
-            totals[..., list(part.columns)] += amounts[..., columns].sum(-1, keepdims=True) / len(
-                part.columns
-            )
+            owners = list(part.columns)
+            totals[..., owners] += amounts[..., columns].sum(-1, keepdims=True) / len(owners)
         return totals
 
 
@@ -160,9 +158,8 @@ def _by_category(derivation: Derivation) -> Iterator[tuple[int, int, np.ndarray]
     for part, columns in derivation.places():
         if isinstance(part, LevelTable) and len(part.columns) == 1:
             (owner,) = part.columns
-            table = part.of_keys(np.append(np.arange(derivation.schema.n_categories[owner]), -1)).astype(
-                np.float64
-            )
+            codes = np.append(np.arange(derivation.schema.n_categories[owner]), -1)
+            table = part.of_keys(codes).astype(np.float64)
             for column, values in enumerate(table.T, columns.start):
                 yield column, owner, values
 

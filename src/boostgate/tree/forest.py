@@ -34,6 +34,11 @@ T = TypeVar("T")
 _STORED_ZERO = float(np.nextafter(ZERO_BAND, 1.0))
 
 
+def category_set(goes_left: np.ndarray) -> np.ndarray:
+    """A split's `category_words`, from a flag for each code."""
+    return np.packbits(np.pad(goes_left, (0, -len(goes_left) % 32)), bitorder="little").view("<u4")
+
+
 class Forest(TreeArrays):
     kind: ClassVar[str] = "trees"
     array_types: ClassVar[dict[str, type]] = ARRAY_TYPES
@@ -48,6 +53,9 @@ class Forest(TreeArrays):
     def describe(self, brief: bool) -> str:
         n_leaves = (self.features < 0).sum()
         return f"trees={self.n_trees}" if brief else f"{self.n_trees:,} trees with {n_leaves:,} leaves"
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        return {}, {name: getattr(self, name) for name in self.array_types}
 
     def export(self, exporter: Exporter[T]) -> T:
         return exporter.trees(self)
@@ -142,10 +150,7 @@ class Forest(TreeArrays):
         is_ranked = np.isin(self.features, list(n_categories)) & (self.flags & CATEGORICAL == 0)
         words = np.split(self.category_words, self.category_starts[1:-1])
         for node in np.flatnonzero(is_ranked).tolist():
-            n_codes = n_categories[self.features[node]]
-            goes_left = np.zeros((n_codes + 31) // 32 * 32, bool)
-            goes_left[:n_codes] = np.arange(n_codes) <= self.thresholds[node]
-            words[node] = np.packbits(goes_left, bitorder="little").view("<u4")
+            words[node] = category_set(np.arange(n_categories[self.features[node]]) <= self.thresholds[node])
         return dataclasses.replace(
             self,
             flags=np.where(is_ranked, self.flags | CATEGORICAL, self.flags),
@@ -165,9 +170,7 @@ class Forest(TreeArrays):
         moves = np.repeat(starts[:-1] - self.category_starts[:-1], old_sizes)
         words[np.arange(len(moves)) + moves] = self.category_words
         for feature in np.unique(features[needs_bits]):
-            is_new = np.zeros((after[feature] + 31) // 32 * 32, bool)
-            is_new[before[feature] : after[feature]] = True
-            bits = np.packbits(is_new, bitorder="little").view("<u4")
+            bits = category_set(np.arange(after[feature]) >= before[feature])
             words[starts[:-1][needs_bits & (features == feature), None] + np.arange(len(bits))] |= bits
         return dataclasses.replace(self, category_starts=starts, category_words=words)
 

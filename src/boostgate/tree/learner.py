@@ -124,11 +124,8 @@ class _OneTree(HeldGroup):
         super().__init__(held, 1, settings.max_leaves, n_threads)
         self._tree = new_tree(features, settings.record, settings.constraints, settings.max_leaves)
         self._search = new_search(features, most_tasks(held.tiles, n_threads), n_threads)
-        self._cache, self._n_threads, self._share = (
-            cache,
-            n_threads,
-            float(settings.record["colsample_tree"][0]),
-        )
+        self._cache, self._n_threads = cache, n_threads
+        self._share = float(settings.record["colsample_tree"][0])
         is_large = held.columns.bytes.size >= MIN_VALUES_TILED_BY_TREE and not len(held.columns.by_row)
         self._room = (
             aligned_zeros(held.tiles.bytes.shape, np.uint8) if is_large and self._share <= 0.8 else None

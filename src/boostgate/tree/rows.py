@@ -38,11 +38,8 @@ class HeldRows:
         row_numbers: np.ndarray | None = None,
     ) -> None:
         (self.columns, self.margins), *self.watched = sets
-        self.settings, self.row_numbers, self.tiles = (
-            settings,
-            row_numbers,
-            make_tiles(self.columns, settings.max_leaves, n_threads),
-        )
+        self.settings, self.row_numbers = settings, row_numbers
+        self.tiles = make_tiles(self.columns, settings.max_leaves, n_threads)
         self.gradient_pairs = np.empty((*self.margins.shape, 2), np.float32)
         self.gradients = self.gradient_pairs.view(np.int64)[..., 0]
         if settings.leaf_quantiles is not None:
@@ -86,9 +83,8 @@ class HeldGroup:
         )
         for at, (output, (nodes, _)) in enumerate(zip(self.outputs, self._trees, strict=True)):
             leaves = np.flatnonzero(nodes["left"] == 0)
-            leaves = np.column_stack((leaves, firsts[at] + places[at][leaves]))[
-                np.argsort(places[at][leaves])
-            ]
+            segments = firsts[at] + places[at][leaves]
+            leaves = np.column_stack((leaves, segments))[np.argsort(segments)]
             rows = refit.LeafRows(
                 nodes, leaves, held.targets[output % len(held.targets)], held.margins[output], held.weights
             )

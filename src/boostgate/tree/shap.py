@@ -124,10 +124,8 @@ class TreeShap:
         goes_left, standing = np.empty((2, n_depths, n_rows))
         products, sums = np.zeros((2, n_depths, n_points, n_rows))
         scratch = PathScratch(goes_left, standing, products, sums, np.zeros(n_slots, np.int64))
-        values, pairs = (
-            np.zeros((n_outputs, n_slots, n_rows)),
-            np.zeros((n_outputs, n_paired, n_paired, n_rows)),
-        )
+        values = np.zeros((n_outputs, n_slots, n_rows))
+        pairs = np.zeros((n_outputs, n_paired, n_paired, n_rows))
         for first in range(0, len(self._trees), _TREES_PER_CALL):
             trees = self._trees[first : first + _TREES_PER_CALL]
             _add_tree_shap(self._nodes, self._edges, trees, self._quadrature, columns, scratch, values, pairs)

@@ -34,7 +34,7 @@ _THIN_SHARES = {1: 0.03, 2: 0.15}  # of the rows, for one column and for a pair
 _MAX_PAIRED_COLUMNS = 12
 _MAX_PAIRS = 8
 _SCREENING_VALUES = 1 << 16
-# Shares of the variance that is left. Trees find most of what a pair with well-filled levels tells by themselves.
+# Of the variance that is left. What a pair with well-filled levels tells, trees mostly find by themselves.
 _MIN_PAIR_GAIN, _MIN_FILLED_PAIR_GAIN = 0.002, 0.1
 
 

@@ -74,9 +74,8 @@ def make_tiles(columns: Columns, max_leaves: int, n_threads: int) -> Tiles:
 
 def some_tiles(whole: Tiles, columns: Columns, wanted: np.ndarray, room: np.ndarray) -> Tiles:
     """Dense tiles of the `wanted` features, and those that share their bytes. `pack_bytes` fills `room`."""
-    members = whole.members[
-        np.isin(whole.members["byte"], whole.members["byte"][wanted[whole.members["feature"]]])
-    ]
+    places = whole.members["byte"]
+    members = whole.members[np.isin(places, places[wanted[whole.members["feature"]]])]
     members["byte"] = np.cumsum(np.diff(members["byte"], prepend=-1) > 0) - 1
     tiles = _lay_out(members, columns.features, columns.bytes.shape[1], 1)
     return tiles._replace(bytes=room) if _size(tiles.tiles, columns.bytes.shape[1]) <= len(room) else whole
@@ -143,18 +142,12 @@ def cut_tiles(tiles: Tiles, n_threads: int) -> np.ndarray:
         is_byte, np.minimum(n_threads // max(1, is_byte.sum()), whole["n_bytes"] // 2).clip(1), 1
     )
     owners = np.repeat(whole, counts)
-    skipped = (
-        (np.arange(len(owners)) - np.repeat(np.cumsum(counts) - counts, counts))
-        * owners["n_bytes"]
-        // np.repeat(counts, counts)
-    )
+    numbers = np.arange(len(owners)) - np.repeat(np.cumsum(counts) - counts, counts)  # within their tile
+    skipped = numbers * owners["n_bytes"] // np.repeat(counts, counts)
     firsts = np.searchsorted(tiles.members["byte"], owners["first_byte"] + skipped)
     parts = _between(np.append(firsts, len(tiles.members)), tiles.members)
-    parts["storage"], parts["row_bytes"], parts["start"] = (
-        owners["storage"],
-        owners["row_bytes"],
-        owners["start"] + skipped,
-    )
+    parts["storage"], parts["row_bytes"] = owners["storage"], owners["row_bytes"]
+    parts["start"] = owners["start"] + skipped
     return parts
 
 
@@ -262,7 +255,6 @@ class ColumnCache:
         free = set(range(len(copies))) - set(features["column"][wanted])
         for number in wanted[features["column"][wanted] < 0]:
             column, feature = free.pop(), features[number]
-            copies[column] = self._columns.by_row[feature["first_byte"] :: feature["row_bytes"]][
-                : copies.shape[1]
-            ]
+            bins = self._columns.by_row[feature["first_byte"] :: feature["row_bytes"]]
+            copies[column] = bins[: copies.shape[1]]
             feature["column"] = column

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from boostgate.runtime.board import share
+from boostgate.runtime.intrinsics import stack_array
 from boostgate.runtime.jit import bare_kernel, inline, task
 from boostgate.tree.binning.columns import BYTE, SPARSE
 from boostgate.tree.grow.nodes import ROOT, TreeNodes
@@ -12,17 +13,11 @@ from boostgate.tree.grow.partition import Routes, rows_of, split_rows
 
 _PARTITIONED_ROWS = 32_768  # so many stay in cache on their way through a whole tree
 _CACHED_MARGINS = 100_000
-# Cycles for a row: to sweep it past a split on a number, on a few categories, or on any bins; to add its
-# value after a sweep, from a leaf's list in or out of cache; and to partition it through a tree.
-_NUMBER, _FEW_CATEGORIES, _ANY_BINS, _ADD, _ADD_CACHED, _ADD_UNCACHED, _PARTITION = (
-    0.08,
-    0.5,
-    2.5,
-    2,
-    3,
-    10,
-    25,
-)
+_MAX_SWEPT_NODES = 256  # a byte names one
+# Cycles for a row:
+_NUMBER, _FEW_CATEGORIES, _ANY_BINS = 0.08, 0.5, 2.5  # to sweep it past a split on these
+_ADD, _ADD_CACHED, _ADD_UNCACHED = 2, 3, 10  # to add its value after a sweep, or from a leaf's list
+_PARTITION = 25  # to send it through a whole tree
 
 
 @bare_kernel
@@ -38,13 +33,10 @@ def _add_to_shard(
     shard: int, _: int, routes: Routes, is_routed: bool, tree: TreeNodes, rate: float, margins: np.ndarray
 ) -> None:
     start, stop, root = routes.shard_starts[shard], routes.shard_starts[shard + 1], routes.ranges[shard, ROOT]
-    unrouted, to_add = (
-        root.stop if is_routed else start,
-        _ADD_CACHED if stop - start < _CACHED_MARGINS else _ADD_UNCACHED,
-    )
-    if (stop - start) * _sweep_cost(routes.columns.features, tree.nodes) < (stop - start) * to_add + (
-        stop - unrouted
-    ) * _PARTITION:
+    n_rows, unrouted = stop - start, root.stop if is_routed else start
+    cost_by_leaves = n_rows * (_ADD_CACHED if n_rows < _CACHED_MARGINS else _ADD_UNCACHED)
+    cost_by_leaves += (stop - unrouted) * _PARTITION
+    if n_rows * _sweep_cost(routes.columns.features, tree.nodes) < cost_by_leaves:
         for first in range(start, stop, routes.places.shape[1]):
             _sweep(routes, tree, first, routes.places[shard][: stop - first], rate, margins[first:])
         return
@@ -73,7 +65,7 @@ def _add_leaf_values(routes: Routes, shard: int, nodes: np.ndarray, rate: float,
 
 @inline
 def _sweep_cost(features: np.ndarray, nodes: np.ndarray) -> float:
-    cost = float(_ADD) if len(nodes) <= 256 else np.inf
+    cost = float(_ADD) if len(nodes) <= _MAX_SWEPT_NODES else np.inf
     for node in nodes:
         if node.left:
             feature = features[node.split.feature]
@@ -109,10 +101,8 @@ def _sweep(
             continue
         bins = routes.columns.bytes[feature.column][first:]
         if not feature.categorical:  # subtracting 1 wraps the missing bin round to the top
-            wrap, last_left = (
-                np.uint8(1 - split.missing_left),
-                np.uint8(split.position - 1 + split.missing_left),
-            )
+            wrap = np.uint8(1 - split.missing_left)
+            last_left = np.uint8(split.position - wrap)
             for i in range(n):
                 _move(places, i, number, to_left, np.uint8(bins[i] - wrap) > last_left)
         elif feature.n_bins <= 32:
@@ -122,5 +112,8 @@ def _sweep(
         else:
             for i in range(n):
                 _move(places, i, number, to_left, ~sides[np.uint64(bins[i] >> 5)] >> (bins[i] & 31) & 1)
+    values = stack_array(_MAX_SWEPT_NODES).view(np.float64)
+    for number in range(len(nodes)):
+        values[number] = rate * nodes[number].value
     for i in range(n):
-        margins[i] += rate * nodes[places[i]].value
+        margins[i] += values[places[i]]

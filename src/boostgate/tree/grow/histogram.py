@@ -124,10 +124,8 @@ def _fill_table(
     for number in range(n_words):
         words, n_bytes = table[_GATHERED + number * _GATHERED_STRIDE :], tile.n_bytes - 8 * number
         wanted, size = (gradients.view(np.uint8), 8) if number & 1 else (bins, tile.row_bytes)
-        coming, slower = (
-            rows[min(len(rows) - n_rows, n_rows) + (number >> 1) * (n_rows >> 1) * (n_words >> 2) :],
-            n_words >> 2 & 1,
-        )
+        slower = n_words >> 2 & 1  # with four words, each fetches for half of the block
+        coming = rows[min(len(rows) - n_rows, n_rows) + (number >> 1) * (n_rows >> 1) * slower :]
         if scale.packed:
             part = table[8 * _STRIDE * number :]
             for i in range(n_rows):

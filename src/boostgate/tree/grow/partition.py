@@ -21,7 +21,7 @@ from boostgate.tree.matrix_view import first_at_least
 _IS_LEFT = np.arange(256)[:, None] >> np.arange(8) & 1
 _ORDERS = np.argsort(np.where(_IS_LEFT, np.arange(8), 15 - np.arange(8))).astype(np.uint32)
 _N_LEFT, _AS_BYTES = _IS_LEFT.sum(axis=1), _IS_LEFT.astype(np.uint8).view(np.int64).ravel()
-_SWEPT_ROWS = 4096
+_SWEPT_ROWS = 16_384
 
 RANGE = np.dtype([("start", "i8"), ("stop", "i8")])
 
@@ -91,12 +91,8 @@ def _divide_sparse(
 
 @inner
 def split_rows(routes: Routes, shard: int, tree: TreeNodes, number: int) -> None:
-    columns, node, ranges, goes_left = (
-        routes.columns,
-        tree.nodes[number],
-        routes.ranges[shard],
-        routes.goes_left[shard],
-    )
+    columns, node = routes.columns, tree.nodes[number]
+    ranges, goes_left = routes.ranges[shard], routes.goes_left[shard]
     feature, left_bins = columns.features[node.split.feature], tree.sides[number]
     start, stop = ranges[number].start, ranges[number].stop
     rows, out = routes.order[node.depth & 1][start:stop], routes.order[1 - (node.depth & 1)][start:stop]

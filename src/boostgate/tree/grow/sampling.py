@@ -48,10 +48,8 @@ def sample_shard(
     row_key, limit = derive_key(key, ROW_STREAM), int(settings.subsample * 2**32)
     for run in runs:
         for first in range(run.start, run.stop, len(is_sampled)):  # a block's passes find it in cache
-            own, first_row = (
-                gradients[first : min(first + len(is_sampled), run.stop)],
-                run.first_row + first - run.start,
-            )
+            own = gradients[first : min(first + len(is_sampled), run.stop)]
+            first_row = run.first_row + first - run.start
             places, before = order[n_sampled:], n_sampled
             if settings.subsample == 1 and not settings.presampled:
                 for i in range(len(own)):

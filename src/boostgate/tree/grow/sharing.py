@@ -21,8 +21,8 @@ from boostgate.tree.grow.partition import Routes, new_routes, split_rows
 from boostgate.tree.grow.sampling import find_runs, sample_shard
 from boostgate.tree.grow.search import BUILT, SplitSearch, begin_search, end_search, search_features
 
-# In the unit of the board's costs: searching a cell, and routing a row.
-_CELL_COST, _ROUTE_COST = 6, 2
+# In the unit of the board's costs: searching a cell, fetching one from another core, and routing a row.
+_CELL_COST, _MERGE_COST, _ROUTE_COST = 6, 8, 2
 _SUMS = np.dtype([("gradient", "i8"), ("hessian_count", "i8")])
 
 
@@ -144,22 +144,17 @@ def find_splits(
     pair, tiling, n_threads = (built, derived), rows.tiling, thread_count(rows.board)
     begin_search(tree, search, pair)
     cost = tree.nodes[built].count * tiling.row_cost
-    is_large = cost > MIN_SHARED_COST + 2 * n_threads * tiling.n_cells
+    is_large = cost > MIN_SHARED_COST + _MERGE_COST * n_threads * tiling.n_cells
     by_shards = n_threads > 1 and is_large and len(tiling.tiles.tiles) < 4 * n_threads
     if by_shards:
         histogram = tree.histograms[tree.nodes[built].slot]
-        share(
-            rows.board,
-            n_threads,
-            cost,
-            _partition_and_sum(rows, TreeNodes(tree.nodes, tree.sides), parent, built, histogram),
-        )
+        job = _partition_and_sum(rows, TreeNodes(tree.nodes, tree.sides), parent, built, histogram)
+        share(rows.board, n_threads, cost, job)
     elif parent != NO_NODE:
         partition(tree, rows, parent)
     n_tasks, cost = (n_threads, 0) if by_shards else (len(tiling.parts), cost)
-    share(
-        rows.board, n_tasks, cost + _CELL_COST * tiling.n_cells, _search(tree, search, rows, pair, by_shards)
-    )
+    job = _search(tree, search, rows, pair, by_shards)
+    share(rows.board, n_tasks, cost + _CELL_COST * tiling.n_cells, job)
     end_search(tree, search, pair, n_tasks)
 
 
@@ -177,12 +172,8 @@ def sum_shard(
     rows: SharedRows, shard: int, thread: int, nodes: np.ndarray, number: int, out: np.ndarray
 ) -> None:
     routes, tiles = rows.routes, rows.tiling.tiles
-    own = NodeRows(
-        routes.order[nodes[number].depth & 1],
-        routes.ranges[shard : shard + 1, number],
-        rows.gradients,
-        rows.scale[0],
-    )
+    ranges = routes.ranges[shard : shard + 1, number]
+    own = NodeRows(routes.order[nodes[number].depth & 1], ranges, rows.gradients, rows.scale[0])
     for tile in tiles.tiles:
         sum_tile(routes.columns, tiles, tile, own, rows.tables[thread], out)
 
@@ -199,11 +190,8 @@ def _search(
 ) -> None:
     routes, tiling = rows.routes, rows.tiling
     if is_summed:
-        first, stop, addends = (
-            tiling.slice_starts[index],
-            tiling.slice_starts[index + 1],
-            rows.shard_histograms,
-        )
+        first, stop = tiling.slice_starts[index], tiling.slice_starts[index + 1]
+        addends = rows.shard_histograms
     else:
         part, node = tiling.parts[index], tree.nodes[pair[BUILT]]
         own = NodeRows(

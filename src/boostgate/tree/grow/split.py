@@ -60,10 +60,8 @@ def _first_with(
     while possible > 1:
         half = possible >> 1
         left = hessian_counts[np.uint64(first + half - 1)] + extra
-        lacks_count, lacks_hessian = (
-            (left & ((1 << bits) - 1)) - count,
-            (left >> bits) - hessian,
-        )  # if negative
+        lacks_count = (left & ((1 << bits) - 1)) - count  # if negative
+        lacks_hessian = (left >> bits) - hessian
         lacks = lacks_count | lacks_hessian if both else lacks_count & lacks_hessian
         first, possible = first + (half & opaque(lacks >> 63)), possible - half
     return first
@@ -82,12 +80,9 @@ def _scan(
     hessian_counts = sums[RUNNING_HESSIANS][:n]
     first = _first_with(hessian_counts, extra[1], least, lightest, True, t.count_bits)
     stop = max(first, _first_with(hessian_counts, extra[1], most + 1, heaviest + 1, False, t.count_bits))
-    gradients, hessian_counts, bonus = (
-        sums[RUNNING_GRADIENTS][first:stop],
-        sums[RUNNING_HESSIANS][first:stop],
-        bonus[first:stop],
-    )
-    # The loop stays in fixed-point units, which saves it a quarter of its scratch.
+    gradients, hessian_counts = sums[RUNNING_GRADIENTS][first:stop], hessian_counts[first:stop]
+    bonus = bonus[first:stop]
+    # The loop stays in fixed-point units, which saves it a quarter of its work.
     per_gradient, per_hessian = t.per_gradient, t.per_hessian
     pull, l1, ridge = t.pull * per_gradient, t.l1 * per_gradient, t.ridge * per_hessian
     gradient, curvature = t.gradient * per_gradient - 2 * pull, t.hessian * per_hessian + 2 * ridge
@@ -166,10 +161,8 @@ def search_feature(
         estimate = score - t.unsplit
         if i < 0 or estimate + luck + _SLACK * abs(estimate) + _SLACK**3 * abs(score) < to_beat:
             continue
-        gradient, hessian_count = (
-            scratch[RUNNING_GRADIENTS, i] + extra[0],
-            scratch[RUNNING_HESSIANS, i] + extra[1],
-        )
+        gradient = scratch[RUNNING_GRADIENTS, i] + extra[0]
+        hessian_count = scratch[RUNNING_HESSIANS, i] + extra[1]
         score = child_values(gradient, hessian_count, t)[2]
         gain = score - t.unsplit + (weight * bonus[i] if feature.categorical else 0.0)
         if gain > max(best.gain, settings.min_split_gain + _ROUNDING * abs(score)):

@@ -79,11 +79,8 @@ def _walk(layout: np.ndarray, row: np.ndarray, margins: np.ndarray, leaves: np.n
             for i in range(n_stepping):
                 own = np.uint64(walking[i])
                 at = np.uint64(links[own])
-                x, number, flags = (
-                    row[np.uint32(layout[at + _FEATURE])],
-                    numbers[at >> one],
-                    layout[at + _FLAGS],
-                )
+                x = row[np.uint32(layout[at + _FEATURE])]
+                number, flags = numbers[at >> one], layout[at + _FLAGS]
                 is_right = x > number
                 if flags > MISSING_LEFT or x != x:
                     is_right = _goes_right(layout, flags, number, x)

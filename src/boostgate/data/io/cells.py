@@ -80,7 +80,7 @@ class Cells:
 
     @cached_property
     def _counts(self) -> np.ndarray:
-        return np.bincount(self.codes.drop_null())
+        return np.bincount(pc.drop_null(self.codes))
 
     def read_as(self, column_type: ColumnType, coded: bool = False) -> pa.Array:
         notation, markers = column_type

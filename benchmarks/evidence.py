@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import expit, ndtri
 
-from boostgate.replay.columns import Codes
+from boostgate.replay.columns import Codes, from_matrix
 from boostgate.replay.config import Config, Criterion
 from boostgate.replay.judge.criteria import check_rule, rules_of
 from boostgate.replay.judge.intervals import of_candidate, of_difference
@@ -98,6 +98,17 @@ def unfair(noise: Noise, rng: np.random.Generator, n_groups: int = 2) -> Columns
     return columns | {"candidate_prediction": lowered, "by_group": groups, "by_five": groups}
 
 
+def survival(noise: Noise, rng: np.random.Generator) -> Columns:
+    """About half of the times are censored."""
+    risk = noise()
+    times, ends = rng.exponential(np.exp(-risk)), rng.exponential(size=len(risk))
+    return {
+        "target": from_matrix(np.column_stack([np.minimum(times, ends), times < ends])),
+        "candidate_prediction": risk + 0.8 * noise(),
+        "baseline_prediction": risk + 0.7 * noise(),
+    }
+
+
 def ranking(noise: Noise, rng: np.random.Generator) -> Columns:
     """Here an item is a query."""
     blur = [np.exp(0.8 * noise() + bias).repeat(QUERY_ROWS) for bias in (0.1, 0.0)]
@@ -125,6 +136,7 @@ SCENARIOS = {
     "auc": (classification, _tabular("binary", "auc", "probability")),
     "ndcg@3": (ranking, _tabular("ranking", "ndcg@3", "rank_score", group="query")),
     "accuracy": (few_disagreements, _tabular("binary", "accuracy", "probability")),
+    "concordance": (survival, _tabular("survival", "concordance", "rank_score")),
     "r2": (regression, _tabular("regression", "r2", "value")),
     "logloss": (classification, _tabular("binary", "logloss", "probability")),
     "f1": (classification, _tabular("binary", "f1", "probability")),
@@ -321,20 +333,20 @@ class Skewed:
         return found
 
 
-def skewed_cases() -> dict[str, Skewed]:
+def skewed_cases(n_rows: int = 500) -> dict[str, Skewed]:
     cases = {}
     for metric, ours in itertools.product(("rmse", "mae"), ERRORS):
         for theirs in dict.fromkeys((ours, "normal") if metric == "rmse" else ("normal",)):
-            cases[f"{metric}, {ours} against {theirs}"] = Skewed.of_errors(metric, ours, theirs)
+            cases[f"{metric}, {ours} against {theirs}"] = Skewed.of_errors(metric, ours, theirs, n_rows)
     for auc, n_positive in itertools.product((0.9, 0.97), (15, 30, 300)):
-        cases[f"auc {auc}, {n_positive} positives"] = Skewed.of_positives(auc, n_positive)
+        cases[f"auc {auc}, {n_positive} positives"] = Skewed.of_positives(auc, n_positive, n_rows)
     return cases
 
 
-def print_skewed(trials: int, metrics: Sequence[str]) -> None:
+def print_skewed(trials: int, metrics: Sequence[str], n_rows: int) -> None:
     print("False passes (with Student's interval alone), then the most power lost against it, in points.\n")
     print("| case | min or max | margin | power lost |\n|---|---|---|---|")
-    for name, case in skewed_cases().items():
+    for name, case in skewed_cases(n_rows).items():
         if metrics and case.metric not in metrics:
             continue
         found = case.outcomes(trials)
@@ -369,12 +381,13 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=2000)
     parser.add_argument("metrics", nargs="*", help=", ".join(SCENARIOS))
     parser.add_argument("--skewed", action="store_true", help="heavy tails and rare positives instead")
+    parser.add_argument("--rows", type=int, default=500, help="with --skewed")
     parser.add_argument("--questions", action="store_true", help="the reviewers' metrics instead")
     options = parser.parse_args()
     if options.questions:
         return print_questions(options.trials, options.metrics)
     if options.skewed:
-        return print_skewed(options.trials, options.metrics)
+        return print_skewed(options.trials, options.metrics, options.rows)
     print("Coverage of 95% intervals (and passes at the margin), then false alarms from 20 slices.\n")
     print("| metric | 500 items | 200 clusters | 30 clusters | 30, ignored | slices | slices, clusters |")
     print("|---" * 7 + "|")

@@ -1,1 +1,1 @@
-"""The suite for regression, classification, quantiles and ranking."""
+"""The suite for regression, classification, quantiles, ranking and survival."""

@@ -60,7 +60,8 @@ def noise(names):
         n_rows, clean = len(table.y), loss(table)
         columns = {
             "unique ids": rng.permutation(n_rows).astype(str),
-            "ids of 5 rows": rng.integers(n_rows // 5, size=n_rows).astype(str),
+            **{f"ids of {k} rows": rng.integers(n_rows // k, size=n_rows).astype(str) for k in (5, 30, 80)},
+            "skewed ids": rng.zipf(1.3, n_rows).astype(str),
             "text": texts(rng, n_rows),
         }
         for kind, column in columns.items():

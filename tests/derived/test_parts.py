@@ -91,7 +91,8 @@ def test_nothing_is_derived_from_noise(noise):
     frame = pd.DataFrame({"x": rng.normal(size=n), "kind": rng.choice(list("abcdef"), n), "noise": column})
     y = frame["x"] + (frame["kind"] < "c") + rng.normal(size=n)
     trainer = bg.Trainer(bg.Dataset(frame, y))
-    assert trainer._plan.widening is None
+    assert not trainer._plan.widening or not trainer._plan.widening.choice.parts
+    assert bg.train(bg.Dataset(frame, y), n_rounds=50).importances()["noise"] == 0
 
 
 def test_a_weak_effect_is_found_beside_a_strong_number():

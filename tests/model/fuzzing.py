@@ -24,6 +24,7 @@ from boostgate.errors import ModelFileError
 from boostgate.importers import lightgbm, xgboost
 from boostgate.model import storage
 from boostgate.model.model import _from_bytes
+from boostgate.tree.derived import DerivedForest
 from boostgate.tree.forest import Forest
 from tests.model.samples import awkward_rows
 
@@ -128,6 +129,9 @@ SEEDS = sorted(path for path in FIXTURES.iterdir() if path.suffix in READERS and
 def exercise(model):
     """The vector predictor and the plain walk read the trees separately, so they check each other."""
     rows = awkward_rows(0, 16, len(model.feature_names))
+    if isinstance(model._ensemble, DerivedForest):  # its tables are read by codes, which encoding keeps valid
+        sizes = model._schema.n_categories
+        rows = np.where((sizes < 0) | (np.isin(rows, [0, 1, 2, 40]) & (rows < sizes)), rows, np.nan)
     margins = model._margins(DenseMatrix(rows), None, 1)
     one = model.base_margin.copy()
     model._ensemble.add_row_margins(rows[0], one)

@@ -94,7 +94,9 @@ def plain(value: Any) -> Plain | None:
 
 def sorted_values(values: Iterable[Plain]) -> tuple[Plain, ...]:
     """Distinct values in their one fixed order: numbers, then text."""
-    return tuple(sorted(set(values), key=lambda value: (isinstance(value, str), value)))
+    distinct = set(values)
+    texts = {value for value in distinct if isinstance(value, str)}
+    return (*sorted(distinct - texts), *sorted(texts))
 
 
 def parse_number(text: str) -> int | float | None:

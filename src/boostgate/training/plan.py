@@ -28,7 +28,7 @@ from boostgate.predictions import TaskKind
 from boostgate.support.parameters import check_integer
 from boostgate.training.task import Task
 from boostgate.training.warm_start import continued_booster, continued_ensemble
-from boostgate.training.widening import NumberedRows, RowNumbers, Widening, choose_features
+from boostgate.training.widening import NumberedRows, RowNumbers, Widening, choose_derived
 from boostgate.tree.booster import GBTree
 from boostgate.tree.derived import DerivedForest
 from boostgate.tree.forest import Forest
@@ -162,7 +162,7 @@ class FitPlan:
         return rows.take(np.flatnonzero(sampled(rows.row_numbers, self.shape.n_rows, width)))
 
     def chosen_features(self, sample: NumberedRows) -> Choice:
-        return choose_features(
+        return choose_derived(
             sample,
             self.schema,
             self.objective,
@@ -172,7 +172,7 @@ class FitPlan:
         )
 
     def with_features(self, choice: Choice) -> FitPlan:
-        if not choice.parts and not isinstance(self.start, DerivedForest):
+        if not (choice.parts or choice.replaced) and not isinstance(self.start, DerivedForest):
             return self
         assert isinstance(self.booster, GBTree)
         widening = Widening.of(

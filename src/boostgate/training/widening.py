@@ -125,7 +125,7 @@ class NumberedRows:
         )
 
 
-def choose_features(
+def choose_derived(
     rows: NumberedRows,
     schema: Schema,
     objective: Objective,

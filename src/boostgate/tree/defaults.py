@@ -29,6 +29,7 @@ def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dic
     crowded = _clip(math.log(objective.n_outputs / 32, 3), 0, 1) if is_multiclass else 0
     leaves = 1.25 - crowded / 4 if is_multiclass else 0.5 if shape.has_noisy_targets else 1
     columns, noise = (0.33 + 0.67 * crowded, 5 - 5 * crowded) if is_multiclass else (0.5, 2.0)
+    columns = _clip(4 / shape.n_features, columns, 1)
     return {
         "learning_rate": round(_clip(0.035 * thousands**0.2, 0.03, 0.15) * (1.5 if is_multiclass else 1), 3),
         "max_leaves": _max_leaves(given, thousands * density, leaves),
@@ -40,9 +41,7 @@ def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dic
         "smoothing": 0.0 if "l2" in given else min(20 / density, shape.n_rows / 30) * row,
         "split_noise": 0.0 if is_unsampled else min(round(noise, 2), shape.n_rows / 100),
         "subsample": 0.3 if given["sampling"] == "goss" else 1.0,
-        "colsample_node": 1.0
-        if given["colsample_tree"] < 1
-        else round(_clip(4 / shape.n_features, columns, 1), 2),
+        "colsample_node": 1.0 if given["colsample_tree"] < 1 else round(columns, 2),
         "category_smoothing": min(30.0, shape.n_rows / 30) * row,
         "category_penalty": 1.0,
     } | given

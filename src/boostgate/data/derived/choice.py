@@ -28,7 +28,7 @@ class Choice:
     parts: list[Derived] = field(default_factory=list)
     # For each part that has seen the sample's targets, values for those rows that owe nothing to their own.
     own_values: list[np.ndarray | None] = field(default_factory=list)
-    replaced: list[int] = field(default_factory=list)  # columns that trees see only through the parts
+    replaced: list[int] = field(default_factory=list)  # columns that trees see only through the parts, if at all
 
     def add(self, part: Derived, own_values: np.ndarray | None = None) -> None:
         self.parts.append(part)
@@ -48,7 +48,7 @@ def choose(sample: Sample, monotone: np.ndarray, groups: np.ndarray) -> Choice:
     if not sample.signal.any() or not np.isfinite(sample.signal).all():
         return choice
     categories = np.flatnonzero((sample.schema.n_categories > 1) & (monotone == 0)).tolist()
-    thin = [at for at in categories if levels.is_thin(sample, at)]
+    thin = [at for at in categories if levels.thin_share(sample, at) > levels.SOMEWHAT_THIN]
     # Levels often lie within the levels of a coarser column, whose effect is then theirs too.
     beyond_numbers = _unexplained(_tamed(sample), np.flatnonzero(sample.schema.n_categories < 0).tolist())
     rest = _unexplained(beyond_numbers, [at for at in categories if at not in thin])
@@ -73,13 +73,15 @@ def _describe_values(choice: Choice, sample: Sample, column: int) -> None:
     if (feature.is_text or words.mean_words(feature) >= 2) and (scores := words.fit_scores(sample, column)):
         choice.add(*scores)
     n_alone = np.count_nonzero(np.bincount(sample.codes(column) + 1)[1:] == 1)
-    if feature.is_text or n_alone > _NEW_LEVELS * len(sample):
+    if expects_new := feature.is_text or n_alone > _NEW_LEVELS * len(sample):
         presence = levels.Presence((column,))
         if tells(presence.of_rows(sample.matrix, sample.schema)[:, 0], sample.signal):
             choice.add(presence)
-        # Sets of levels say nothing of a new one, and trees that have them never learn to do without.
-        if len(choice.parts) > n_parts and sample.is_complete:
-            choice.replaced.append(column)
+    # Sets of levels say nothing of a new one, and trees that have them never learn to do without. And thin
+    # levels that tell nothing, such as ids, would only let them learn rows by heart.
+    is_telling = len(choice.parts) > n_parts
+    if sample.is_complete and (expects_new if is_telling else levels.thin_share(sample, column) > levels.THIN):
+        choice.replaced.append(column)
 
 
 def _tamed(sample: Sample) -> Sample:

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from boostgate.data.limits import MAX_CATEGORIES
 from boostgate.data.matrix import DenseMatrix
 from boostgate.data.schema import Schema
 from boostgate.runtime.hashing import make_key, mark_sample
@@ -64,7 +63,7 @@ class Sample:
 
 def codes_of(column: np.ndarray) -> np.ndarray:
     """A categorical column as integers, with -1 for NaN."""
-    return np.fmin(np.fmax(column, -1), MAX_CATEGORIES).astype(np.int64)
+    return np.fmax(column, -1).astype(np.int64)
 
 
 def sums(groups: np.ndarray, values: np.ndarray, n_groups: int) -> np.ndarray:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +22,7 @@ if TYPE_CHECKING:
 
 # ONNX can split at given characters and look strings up, and no more. So that is all that happens to a text.
 SEPARATORS = ' \t\n\r\xa0,.;:!?()[]"/|_-\u3001\u3002\uff0c'
-_WORD = re.compile(f"[^{re.escape(SEPARATORS)}]+")
+_TO_SPACES = str.maketrans(dict.fromkeys(SEPARATORS, " "))
 
 _MIN_WORD_ROWS = 3
 _MAX_WORDS = 20_000
@@ -64,13 +62,13 @@ class WordScores(Derived):
 
     def of_rows(self, matrix: DenseMatrix, schema: Schema) -> np.ndarray:
         places, texts = _texts(matrix, schema, self.columns[0])
-        lengths, counts = self.count([_WORD.findall(text) for text in texts])
+        lengths, counts = self.count(*_split(texts))
         return np.column_stack([lengths, counts @ self.weights.astype(np.int64) / _roots(counts)])[places]
 
     def of_row(self, row: list[float], unseen: dict[int, str], schema: Schema) -> list[float]:
         at = self.columns[0]
         text = str(schema.features[at].categories[int(row[at])]) if row[at] == row[at] else unseen.get(at, "")
-        words = _WORD.findall(text)
+        words = list(filter(None, text.translate(_TO_SPACES).split(" ")))
         known = [place for place in map(self.spellings.get, words) if place is not None]
         totals = self.weights.take(known, axis=0).sum(axis=0)
         return [len(words), *(totals / math.sqrt(len(known) or 1)).tolist()]
@@ -84,16 +82,33 @@ class WordScores(Derived):
             and len(self.weights) == len(self.words) > 0
         )
 
-    def count(self, texts: Sequence[Sequence[str]]) -> tuple[np.ndarray, csr_array]:
-        """Each text's number of words, and how often it has each known one."""
+    def count(self, spellings: Sequence[str], counts: csr_array) -> tuple[np.ndarray, csr_array]:
+        """From what `_split` gives: each text's number of words, and how often it has each known one."""
         from scipy.sparse import csr_array
 
-        lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-        found = map(self.spellings.get, itertools.chain.from_iterable(texts), itertools.repeat(-1))
-        places = np.fromiter(found, np.int32, lengths.sum())
-        starts = np.concatenate(([0], np.cumsum(places >= 0)))[np.concatenate(([0], np.cumsum(lengths)))]
-        ones = np.ones(starts[-1], np.int64)
-        return lengths, csr_array((ones, places[places >= 0], starts), (len(texts), len(self.words)))
+        places = np.array([self.spellings.get(spelling, -1) for spelling in spellings], np.int64)
+        known = np.flatnonzero(places >= 0)
+        is_word = csr_array((np.ones_like(known), (known, places[known])), (len(places), len(self.words)))
+        return counts.sum(axis=1), counts @ is_word
+
+
+def _split(texts: Sequence[str]) -> tuple[list[str], csr_array]:
+    """The words as they are spelled, and how often each text has each."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    from scipy.sparse import csr_array
+
+    # As bytes, since Arrow's strings refuse the half characters that Python's may hold.
+    encoded = [text.translate(_TO_SPACES).encode(errors="surrogatepass") for text in texts]
+    pieces = pc.split_pattern(pa.array(encoded, pa.large_binary()), " ")
+    words = pieces.values.dictionary_encode()
+    spellings = [word.decode(errors="surrogatepass") for word in words.dictionary.to_pylist()]
+    is_word = np.sign(pc.binary_length(pieces.values).to_numpy())  # a piece may be empty
+    entries = is_word, words.indices.to_numpy(), pieces.offsets.to_numpy()
+    counts = csr_array(entries, (len(texts), len(spellings)), np.int64, copy=True)
+    counts.sum_duplicates()
+    counts.eliminate_zeros()
+    return spellings, counts
 
 
 def _lowered(word: str) -> str:
@@ -131,16 +146,15 @@ def is_free_text(feature: Feature, n_rows: int) -> bool:
 def fit_scores(sample: Sample, column: int) -> tuple[WordScores, np.ndarray] | None:
     """The scores, and the sample's own values, which leave out each row's fold. None if they tell nothing."""
     places, texts = _texts(sample.matrix, sample.schema, column)
-    # In sorted order, the sums don't depend on how the rows were read.
-    ranks = {text: rank for rank, text in enumerate(sorted(set(texts)))}
-    places = np.array([ranks[text] for text in texts])[places]
-    split = [_WORD.findall(text) for text in ranks]
-    words = _vocabulary(split, np.bincount(places).tolist())
+    # In the order of their first rows, the sums don't depend on how the rows were read.
+    ranks: dict[str, int] = {}
+    places = np.array([ranks.setdefault(texts[at], len(ranks)) for at in places.tolist()])
+    spellings, counts = _split(list(ranks))
+    words = _vocabulary(spellings, counts.sign().T @ np.bincount(places))
     if not words:
         return None
-    lengths, counts = WordScores((column,), words, np.zeros((len(words), 0), np.int32)).count(split)
-    del split
-    counts.sum_duplicates()
+    lengths, counts = WordScores((column,), words, np.zeros((len(words), 0), np.int32)).count(spellings, counts)
+    counts.sort_indices()
     design = counts.multiply(1 / _roots(counts)).tocsr()
     slopes, own = _cross_fitted(design, places, sample)
     keywords = _keywords(counts, places, sample)
@@ -153,13 +167,9 @@ def fit_scores(sample: Sample, column: int) -> tuple[WordScores, np.ndarray] | N
     return scores, np.column_stack([lengths[places], own * scale, (counts @ flags / _roots(counts))[places]])
 
 
-def _vocabulary(texts: Sequence[Sequence[str]], n_rows: Sequence[int]) -> tuple[str, ...]:
-    spelled = Counter(itertools.chain.from_iterable(map(set, texts)))
-    for text, count in zip(texts, n_rows, strict=True):
-        if count > 1:
-            spelled.update(dict.fromkeys(text, count - 1))
+def _vocabulary(spellings: Sequence[str], n_rows: np.ndarray) -> tuple[str, ...]:
     rows: Counter[str] = Counter()
-    for word, count in spelled.items():
+    for word, count in zip(spellings, n_rows.tolist(), strict=True):
         rows[_lowered(word)] += count
     common = [word for word, count in rows.items() if count >= _MIN_WORD_ROWS and len(word) <= _MAX_LETTERS]
     return tuple(sorted(sorted(common, key=lambda word: (-rows[word], word))[:_MAX_WORDS]))

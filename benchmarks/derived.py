@@ -1,4 +1,4 @@
-"""What derived features gain, that they don't leak, and how their cost grows. On one thread, in CPU time.
+"""What derived features gain, that they don't leak, and how their cost grows. On one thread.
 
     python -m benchmarks.derived gain [DATASET ...] | timestamp | noise [DATASET ...] | growth
 
@@ -6,7 +6,6 @@ Rows are split 60/20/20, three times under 16,000 rows and else once. The second
 """
 
 import argparse
-import time
 import tracemalloc
 import warnings
 
@@ -70,22 +69,28 @@ def noise(names):
 
 
 def growth(_):
-    """100 rounds on synthetic rows with a level for every 5 and a text for each."""
-    costs = []
-    for n_rows in (2000, 20_000, 200_000):  # the first loads the kernels
-        rng = np.random.default_rng(0)
-        levels, notes = (n_rows // 5 * rng.random(n_rows) ** 2).astype(int), texts(rng, n_rows, n_rows // 10)
-        X = pd.DataFrame({"x": rng.normal(size=n_rows), "id": [f"k{k}" for k in levels], "note": notes})
-        y = X["x"] + np.sin(levels) + X["note"].str.contains("w1 ") + rng.normal(size=n_rows)
-        start = time.process_time()
-        bg.train(bg.Dataset(X, y), n_rounds=100, n_threads=1)
-        seconds = time.process_time() - start
-        tracemalloc.start()
-        bg.train(bg.Dataset(X, y), n_rounds=100, n_threads=1)
-        costs.append((seconds, tracemalloc.get_traced_memory()[1] / 1e6))
-        tracemalloc.stop()
-    for what, small, large in zip(("seconds", "peak MB"), *costs[1:], strict=True):
-        print(f"{what}: {small:.2f} at 20,000 rows, {large:.2f} at 200,000: {large / small:.1f}x")
+    """Synthetic rows with a level for every 5 and a text for each. The best of three fits."""
+    for n_rounds in (None, 100):
+        small, large = (_cost(n_rows, n_rounds) for n_rows in (20_000, 200_000))
+        for what, few, many in zip(("seconds", "peak MB"), small, large, strict=True):
+            print(f"{n_rounds=}, {what}: {few:.2f} at 20,000 rows, {many:.2f} at 200,000: {many / few:.1f}x")
+
+
+def _cost(n_rows, n_rounds):
+    rng = np.random.default_rng(0)
+    levels, notes = (n_rows // 5 * rng.random(n_rows) ** 2).astype(int), texts(rng, n_rows, n_rows // 10)
+    X = pd.DataFrame({"x": rng.normal(size=n_rows), "id": [f"k{k}" for k in levels], "note": notes})
+    y = X["x"] + np.sin(levels) + X["note"].str.contains("w1 ") + rng.normal(size=n_rows)
+
+    def fit():
+        return bg.train(bg.Dataset(X, y), n_rounds=n_rounds, n_threads=1)
+
+    seconds = libraries.best_time(fit, 3)[1]
+    tracemalloc.start()
+    fit()
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    return seconds, peak
 
 
 if __name__ == "__main__":

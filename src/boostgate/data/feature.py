@@ -140,7 +140,7 @@ class Feature:
             example = column.levels[max(unseen, key=counts.__getitem__)]
             warn(
                 f"Column {shown(self.name)} has mostly categories that training never saw, such as "
-                f"{shown(example)}, and they count as missing. {self._known}"
+                f"{shown(example)}, and they count as missing or as rare. {self._known}"
             )
 
     def _warn_of_near_miss(self, value: Any) -> bool:

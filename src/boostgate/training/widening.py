@@ -84,21 +84,28 @@ class Widening:
         return next(blocks())
 
     def _block(self, block: DenseMatrix, row_numbers: RowNumbers, to_learn: bool) -> DenseMatrix:
-        choice, values = self.choice, self.derivation.widen(block)
-        if row_numbers is not None and len(choice.row_numbers):
-            if isinstance(row_numbers, range):
-                row_numbers = np.arange(row_numbers.start, row_numbers.stop)
-            places = np.searchsorted(choice.row_numbers, row_numbers).clip(max=len(choice.row_numbers) - 1)
-            rows = np.flatnonzero(choice.row_numbers[places] == row_numbers)
-            for (_, columns), own in zip(self.derivation.places(), choice.own_values, strict=False):
-                if own is not None:
-                    values[rows, columns] = own[places[rows]]
+        choice, (rows, places) = self.choice, self._in_sample(row_numbers)
+        own_values = {number: own for number, own in enumerate(choice.own_values) if own is not None}
+        values = self.derivation.widen(block, skipped=own_values if len(rows) == block.shape[0] else ())
+        for number, own in own_values.items():
+            values[rows, self.derivation.places()[number][1]] = own[places]
         if to_learn:
             values[:, choice.replaced] = np.nan
             for part, columns in self.derivation.places()[len(choice.parts) :]:
                 if part.uses_target:  # of rows that may be among these
                     values[:, columns] = np.nan
         return DenseMatrix(values)
+
+    def _in_sample(self, row_numbers: RowNumbers) -> tuple[np.ndarray, np.ndarray]:
+        """Which of these rows the features were fitted to, and where they stand in that sample."""
+        if isinstance(row_numbers, range):
+            row_numbers = np.arange(row_numbers.start, row_numbers.stop)
+        sample = self.choice.row_numbers
+        if row_numbers is None or not len(sample):
+            return np.zeros(0, np.intp), np.zeros(0, np.intp)
+        places = np.searchsorted(sample[:-1], row_numbers)
+        rows = np.flatnonzero(sample[places] == row_numbers)
+        return rows, places[rows]
 
 
 @dataclass(frozen=True)

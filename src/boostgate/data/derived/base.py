@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -80,11 +80,13 @@ class Derivation:
         """Each part with its columns."""
         return list(zip(self.parts, map(slice, self.starts, self.starts[1:]), strict=True))
 
-    def widen(self, matrix: DenseMatrix) -> np.ndarray:
+    def widen(self, matrix: DenseMatrix, skipped: Container[int] = ()) -> np.ndarray:
+        """The columns of the parts with the `skipped` numbers are left for the caller to fill."""
         values = np.empty((matrix.shape[0], self.starts[-1]), matrix.values.dtype, order="F")
         values[:, : len(self.schema)] = matrix.values
-        for part, columns in self.places():
-            values[:, columns] = part.of_rows(matrix, self.schema).astype(np.float32, copy=False)
+        for number, (part, columns) in enumerate(self.places()):
+            if number not in skipped:
+                values[:, columns] = part.of_rows(matrix, self.schema).astype(np.float32, copy=False)
         return values
 
     def widen_row(self, row: np.ndarray) -> np.ndarray:

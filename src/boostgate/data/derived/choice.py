@@ -28,7 +28,9 @@ class Choice:
     parts: list[Derived] = field(default_factory=list)
     # For each part that has seen the sample's targets, values for those rows that owe nothing to their own.
     own_values: list[np.ndarray | None] = field(default_factory=list)
-    replaced: list[int] = field(default_factory=list)  # columns that trees see only through the parts, if at all
+    replaced: list[int] = field(
+        default_factory=list
+    )  # columns that trees see only through the parts, if at all
 
     def add(self, part: Derived, own_values: np.ndarray | None = None) -> None:
         self.parts.append(part)
@@ -80,7 +82,9 @@ def _describe_values(choice: Choice, sample: Sample, column: int) -> None:
     # Sets of levels say nothing of a new one, and trees that have them never learn to do without. And thin
     # levels that tell nothing, such as ids, would only let them learn rows by heart.
     is_telling = len(choice.parts) > n_parts
-    if sample.is_complete and (expects_new if is_telling else levels.thin_share(sample, column) > levels.THIN):
+    if sample.is_complete and (
+        expects_new if is_telling else levels.thin_share(sample, column) > levels.THIN
+    ):
         choice.replaced.append(column)
 
 

@@ -153,7 +153,9 @@ def fit_scores(sample: Sample, column: int) -> tuple[WordScores, np.ndarray] | N
     words = _vocabulary(spellings, counts.sign().T @ np.bincount(places))
     if not words:
         return None
-    lengths, counts = WordScores((column,), words, np.zeros((len(words), 0), np.int32)).count(spellings, counts)
+    lengths, counts = WordScores((column,), words, np.zeros((len(words), 0), np.int32)).count(
+        spellings, counts
+    )
     counts.sort_indices()
     design = counts.multiply(1 / _roots(counts)).tocsr()
     slopes, own = _cross_fitted(design, places, sample)

@@ -131,3 +131,10 @@ def test_a_threshold_cuts_scores_on_a_scale_of_their_own(tmp_path):
     assert {name: result.metrics[name] for name in rules} == pytest.approx(
         {name: truth[name] for name in rules}
     )
+
+
+@pytest.mark.parametrize(("settings", "is_noted"), [({}, True), ({"positive_label": "fraud"}, False)])
+def test_a_positive_class_that_is_the_commoner_one_is_pointed_out(tmp_path, settings, is_noted):
+    labels = np.where(NEW > 0.8, "fraud", "ok")
+    result = judge(tmp_path, {"target": labels}, labels, criteria={"recall": {"min": 0.5}}, **settings)
+    assert ("'ok', counts as positive" in " ".join(result.warnings)) == is_noted

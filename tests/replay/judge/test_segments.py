@@ -43,6 +43,7 @@ def test_a_planted_segment_is_named_and_tested_on_other_clusters(planted):
         (lambda rows: rows.income.isna(), "income is missing"),
         (lambda rows: rows.day >= "2024-02-23", "day > 2024-02-22"),
         (lambda rows: rows.shop.between(41, 50), "40 < shop <= 50"),
+        (lambda rows: rows.day.dt.date.astype(str) == "2024-02-01", "day = 2024-02-01"),
         (lambda rows: (rows.shop > 99) & (rows.region > "o"), "region in (south, west) and shop > 99"),
     ],
 )

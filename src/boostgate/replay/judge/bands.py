@@ -19,7 +19,7 @@ class BinnedColumn:
     column: str
     edges: np.ndarray | None = None
     levels: pa.Array | None = None  # rarer ones share the last bin but one
-    is_date: bool = False
+    kind: pa.DataType | None = None  # of the numbers
 
     @property
     def n_bins(self) -> int:
@@ -37,7 +37,7 @@ class BinnedColumn:
         if not len(inside) or is_in[:-1].all():
             return f"{name} is {'missing' if is_in[-1] else 'present'}"
         if self.edges is not None:
-            text = _band_words(name, self.edges, inside[0], inside[-1], self.is_date)
+            text = _band_words(name, self.edges, inside[0], inside[-1], self.kind)
         else:  # the rarer values have no names, so a set with them is told by what it lacks
             is_negated = is_in[-2] or (len(inside) > 2 and len(inside) == self.n_bins - 3)
             named = sorted(
@@ -52,17 +52,17 @@ class BinnedColumn:
 
 def is_ordered(kind: pa.DataType) -> bool:
     return any(
-        test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, is_date)
+        test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, _is_date)
     )
 
 
-def is_date(kind: pa.DataType) -> bool:
+def _is_date(kind: pa.DataType) -> bool:
     return pa.types.is_date(kind) or pa.types.is_timestamp(kind)
 
 
 def as_numbers(values: pa.Array) -> np.ndarray:
     """Dates are days since 1970."""
-    if is_date(values.type):
+    if _is_date(values.type):
         values = values.cast(pa.date32(), safe=False).cast(pa.int32())
     return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
 
@@ -80,12 +80,15 @@ def round_edges(numbers: np.ndarray, n_bins: int) -> np.ndarray:
     return edges[edges < distinct[-1]] if len(edges) else edges
 
 
-def _band_words(name: str, edges: np.ndarray, first: int, last: int, are_dates: bool = False) -> str:
+def _band_words(name: str, edges: np.ndarray, first: int, last: int, kind: pa.DataType) -> str:
     """For the bins from `first` to `last`. A bin holds its upper edge."""
     low, high = (
-        str(np.datetime64(int(edges[at]), "D")) if are_dates else f"{edges[at] + 0.0:.12g}"
+        str(np.datetime64(int(edges[at]), "D")) if _is_date(kind) else f"{edges[at] + 0.0:.12g}"
         for at in np.clip([first - 1, last], 0, len(edges) - 1)
     )
     if first == 0:
         return f"{name} <= {high}"
-    return f"{name} > {low}" if last == len(edges) else f"{low} < {name} <= {high}"
+    if last == len(edges):
+        return f"{name} > {low}"
+    is_one_value = (pa.types.is_integer(kind) or _is_date(kind)) and edges[last] - edges[first - 1] == 1
+    return f"{name} = {high}" if is_one_value else f"{low} < {name} <= {high}"

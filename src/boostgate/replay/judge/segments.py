@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 
 from boostgate.errors import ParameterError
 from boostgate.replay.columns import Codes, decoded
-from boostgate.replay.judge.bands import BinnedColumn, as_numbers, is_date, is_ordered, round_edges
+from boostgate.replay.judge.bands import BinnedColumn, as_numbers, is_ordered, round_edges
 from boostgate.replay.judge.means import slopes_of
 from boostgate.replay.judge.measures import MeanMeasure, Measure
 from boostgate.replay.scores import CONTEXT, ROLES, ScoresFile
@@ -114,7 +114,7 @@ def _taken(record: ScoresFile, names: list[str], is_taken: np.ndarray) -> pa.Rec
 
 def _binned(name: str, values: pa.Array) -> BinnedColumn | None:
     if is_ordered(values.type):
-        column = BinnedColumn(name, round_edges(as_numbers(values), _MOST_BINS), is_date=is_date(values.type))
+        column = BinnedColumn(name, round_edges(as_numbers(values), _MOST_BINS), kind=values.type)
     else:
         levels, counts = pc.value_counts(decoded(values).drop_null()).flatten()
         order = np.argsort(-counts.to_numpy(), kind="stable")[:_MOST_BINS]

@@ -14,7 +14,7 @@ import pyarrow as pa
 from boostgate.data.messages import listed
 from boostgate.replay.columns import Codes
 from boostgate.replay.config import AUTO, Config
-from boostgate.replay.judge.bands import BinnedColumn, as_numbers, is_date, is_ordered, round_edges
+from boostgate.replay.judge.bands import BinnedColumn, as_numbers, is_ordered, round_edges
 from boostgate.replay.judge.criteria import Rule
 from boostgate.replay.judge.intervals import Estimate, holm, of_difference
 from boostgate.replay.judge.jackknife import Grouping
@@ -85,7 +85,7 @@ def levels_of_column(record: ScoresFile, column: str) -> tuple[Codes, list[str],
     """Each row's level, to be closed; the levels' names; and their order. Many numbers become bands."""
     if (edges := _band_edges(record, column)) is None:
         return _values_as_levels(record, column)
-    binned = BinnedColumn(column, edges, is_date=is_date(record.schema.field(column).type))
+    binned = BinnedColumn(column, edges, kind=record.schema.field(column).type)
     codes = Codes(pa.array(binned.bins(chunk[column])) for chunk in record.chunks([column]))
     bins = codes.values.to_pylist()
     return codes, [binned.words(np.arange(binned.n_bins) == at) for at in bins], np.argsort(bins).tolist()

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from boostgate.data.messages import shown
 from boostgate.errors import ParameterError
 from boostgate.replay.columns import Codes
 from boostgate.replay.config import AUTO, Config, Criterion, load_config
@@ -36,6 +37,7 @@ _ALSO_SHOWN = {
     "multiclass": ("mlogloss", "multiclass_accuracy"),
     "multilabel": ("logloss", "accuracy"),
 }
+_OF_THE_POSITIVE_CLASS = ("precision", "recall", "f1", "average_precision", "cost", "positive_rate")
 _MOST_ROWS_HELD_UNASKED = 1 << 20
 _BEYOND_DOUBT = 0.999  # the confidence for objecting to what no rule asks about
 _FIXED_BY_THE_RUN = (
@@ -299,6 +301,7 @@ class _Judge:
             for role, meaning in (task.meanings if task else {}).items()
             if meaning.inputs_from == "guess"
         ]
+        notes += self._positive_class_note()
         is_relative = self.config.must_improve or any(rule.is_relative for rule in self.criteria.values())
         if BASELINE in self.record.roles and not is_relative:
             notes.append(
@@ -314,6 +317,17 @@ class _Judge:
         if self.config.slices and slices and all(each.p_value is None for each in slices):
             notes.append(f"No slice could be judged: each needs {MIN_ROWS} rows in {MIN_UNITS} clusters.")
         return notes
+
+    def _positive_class_note(self) -> list[str]:
+        """Of "fraud" and "ok", sorted order makes "ok" the positive class, which nobody means."""
+        task, record = self.record.rubric.reading, self.record
+        if task is None or task.task != "binary" or task.classes in (None, (0, 1)):
+            return []
+        is_asked = any(name.startswith(_OF_THE_POSITIVE_CLASS) for name in (*self.criteria, *self._improving))
+        if not is_asked or record.config.positive_label is not None or record.matrix("target").mean() <= 0.5:
+            return []
+        negative, positive = map(shown, task.classes or ())
+        return [f"The commoner class, {positive}, counts as positive. For {negative}, set positive_label."]
 
 
 def _by_the_rules(checks: list[Check], slices: Iterable[Slice]) -> Verdict:

@@ -30,7 +30,7 @@ class Choice:
     own_values: list[np.ndarray | None] = field(default_factory=list)
     replaced: list[int] = field(
         default_factory=list
-    )  # columns that trees see only through the parts, if at all
+    )  # columns that trees may not split on
 
     def add(self, part: Derived, own_values: np.ndarray | None = None) -> None:
         self.parts.append(part)
@@ -50,7 +50,7 @@ def choose(sample: Sample, monotone: np.ndarray, groups: np.ndarray) -> Choice:
     if not sample.signal.any() or not np.isfinite(sample.signal).all():
         return choice
     categories = np.flatnonzero((sample.schema.n_categories > 1) & (monotone == 0)).tolist()
-    thin = [at for at in categories if levels.thin_share(sample, at) > levels.SOMEWHAT_THIN]
+    thin = [at for at in categories if levels.is_thin(sample, at)]
     # Levels often lie within the levels of a coarser column, whose effect is then theirs too.
     beyond_numbers = _unexplained(_tamed(sample), np.flatnonzero(sample.schema.n_categories < 0).tolist())
     rest = _unexplained(beyond_numbers, [at for at in categories if at not in thin])
@@ -81,10 +81,7 @@ def _describe_values(choice: Choice, sample: Sample, column: int) -> None:
             choice.add(presence)
     # Sets of levels say nothing of a new one, and trees that have them never learn to do without. And thin
     # levels that tell nothing, such as ids, would only let them learn rows by heart.
-    is_telling = len(choice.parts) > n_parts
-    if sample.is_complete and (
-        expects_new if is_telling else levels.thin_share(sample, column) > levels.THIN
-    ):
+    if sample.is_complete and (expects_new or len(choice.parts) == n_parts):
         choice.replaced.append(column)
 
 

@@ -30,7 +30,7 @@ PAIR_BASE = MAX_CATEGORIES  # a pair's key is first code * this + second code
 
 _PRIOR_ROWS = (1.0, 4.0, 16.0)
 _THIN_ROWS = 32  # a tree judges a level of more rows well enough by itself
-SOMEWHAT_THIN, THIN = 0.03, 0.15  # the share of the rows in such levels
+_THIN_SHARE = 0.15
 _MAX_PAIRED_COLUMNS = 12
 _MAX_PAIRS = 8
 _SCREENING_VALUES = 1 << 16
@@ -135,11 +135,11 @@ def _grouped(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return distinct, places
 
 
-def thin_share(sample: Sample, *columns: int) -> float:
-    """The share of the rows that are in levels of few rows, if a column or a pair has many levels; else 0."""
+def is_thin(sample: Sample, *columns: int) -> bool:
+    """Whether a column, or a pair, has many levels, and many rows in levels that have few."""
     keys, groups = _grouped(_keys([sample.codes(at) for at in columns]))
     counts = np.bincount(groups)[: len(keys)]
-    return float(counts[counts < _THIN_ROWS].sum() / counts.sum()) if len(keys) > MANY_LEVELS else 0.0
+    return len(keys) > MANY_LEVELS and bool(counts[counts < _THIN_ROWS].sum() > _THIN_SHARE * counts.sum())
 
 
 def fit_table(sample: Sample, columns: tuple[int, ...]) -> tuple[LevelTable, np.ndarray] | None:
@@ -181,10 +181,10 @@ def telling_pairs(
         fit.add(singles[at])
     pairs = {pair: guesses(*pair) for pair in itertools.combinations(strongest, 2) if may_meet(*pair)}
     pairs = {pair: fit.new_part(each) for pair, each in pairs.items() if each.any()}
-    is_thin = functools.cache(lambda pair: thin_share(sample, *pair) > THIN)
+    is_thin_pair = functools.cache(functools.partial(is_thin, sample))
 
     def gains_enough(pair: tuple[int, int], gain: float) -> bool:
-        return gain > _MIN_FILLED_PAIR_GAIN or (gain > _MIN_PAIR_GAIN and is_thin(pair))
+        return gain > _MIN_FILLED_PAIR_GAIN or (gain > _MIN_PAIR_GAIN and is_thin_pair(*pair))
 
     chosen: list[tuple[int, int]] = []
     while len(chosen) < _MAX_PAIRS:

@@ -8,6 +8,7 @@ import enum
 import json
 import pickle
 import sys
+import tempfile
 from pathlib import Path
 
 import mlflow
@@ -16,7 +17,9 @@ import pandas as pd
 import scipy.sparse
 
 import boostgate as bg
+from boostgate.cli.group import run
 from boostgate.sklearn import BoostgateClassifier, BoostgateRanker, BoostgateRegressor
+from tests.derived.orders import make_orders
 from tests.objectives.own import OwnSquared
 
 N = 60
@@ -46,14 +49,19 @@ def objects():
     o, c = bg.objectives, bg.callbacks
     losses = [o.Absolute(), o.Gamma(), o.Hinge(), o.LambdaRank(), o.Logistic(), o.Poisson(), o.PseudoHuber()]
     losses += [o.Quantile([0.1, 0.9], sort=True), o.Softmax(3), o.Squared(), o.Tweedie(1.3)]
+    losses += [o.AFT("logistic", 0.5), o.Cox()]
     metrics = (
         "rmse mae mape r2 pinball@0.9 poisson_deviance gamma_deviance tweedie_deviance logloss mlogloss "
-        "accuracy multiclass_accuracy f1 auc average_precision ndcg@5 map@5"
+        "accuracy multiclass_accuracy f1 auc average_precision ndcg@5 map@5 precision@0.3 recall brier "
+        "calibration_error concordance"
     )
     named = {
         "trees": model,
         "trees_classes": bg.train(bg.Dataset(X, WORDS), **few),
         "trees_own_objective": bg.train(data, OwnSquared(), **few),
+        "trees_bags": bg.train(data, n_bags=2, **few),
+        "trees_cox": bg.train(bg.Dataset(X, np.column_stack([Y, _STEPS % 3 > 0])), "cox", **few),
+        "trees_aft": bg.train(bg.Dataset(X, np.column_stack([Y, _STEPS % 3 > 0])), "aft", **few),
         "linear": bg.train(data, booster=bg.GBLinear(), **few),
         "linear_own_objective": bg.train(data, OwnSquared(), booster=bg.GBLinear(), **few),
         "dataset": bg.Dataset(X, WORDS, weight=Y, group=QUERIES),
@@ -62,6 +70,7 @@ def objects():
         "classifier": BoostgateClassifier(**estimator).fit(X, WORDS, eval_set=[(X[:20], WORDS[:20])]),
         "regressor": BoostgateRegressor(**estimator).fit(X, Y),
         "regressor_unfitted": BoostgateRegressor(max_leaves=5, **estimator),
+        "regressor_aliases": BoostgateRegressor(eta=0.3, min_data_in_leaf=4, **estimator).fit(X, Y),
         "ranker": BoostgateRanker(**estimator).fit(X, GRADES, qid=QUERIES),
         **{f"metric_{name.partition('@')[0]}": bg.metrics.get(name) for name in metrics.split()},
     }
@@ -77,6 +86,28 @@ def objects():
         *(kind("why") for kind in (bg.ModelFileError, bg.ParameterError, bg.dask.ClusterError)),
     ]
     return named | {type(each).__name__: each for each in others}
+
+
+def models_with_rows():
+    """Models that need rows of their own, for all that a file can hold beyond version 1."""
+    orders, later = make_orders(3000), make_orders(40, seed=1).drop(columns="y")
+    quick = bg.GBTree(learning_rate=0.3, max_leaves=8)
+    ordered = X.astype({"plan": pd.CategoricalDtype(["pro", "basic", "plus"], ordered=True)})
+    rising, exposed = bg.GBTree(monotone={"plan": 1}), X.assign(years=1 + _STEPS % 5 / 2)
+    with tempfile.TemporaryDirectory() as folder:
+        exposed.assign(claims=GRADES).to_parquet(f"{folder}/rows.parquet")
+        flags = f"--target claims --exposure years --n-rounds 3 --out {folder}/model.bgm"
+        assert run(["train", f"{folder}/rows.parquet", *flags.split()]) == 0
+        by_exposure = bg.load(f"{folder}/model.bgm")
+    return {
+        "derived": (bg.train(bg.Dataset(orders, "y"), booster=quick, n_rounds=40), later),
+        "ordered": (bg.train(bg.Dataset(ordered, Y), booster=rising, n_rounds=3), ordered),
+        "exposure": (by_exposure, exposed),
+    }
+
+
+def answers(model, rows):
+    return facts({"predictions": model.predict(rows).values, "shap": model.shap_values(rows[:2])})
 
 
 def facts(value):
@@ -124,6 +155,14 @@ def store(folder):
     bg.mlflow.save_model(everything["trees_classes"], folder / "mlflow", pip_requirements=["boostgate"])
     served = mlflow.pyfunc.load_model(folder / "mlflow").predict(X)
     (folder / "served.json").write_text(pd.DataFrame(served).to_json(double_precision=15))
+    for name, (model, rows) in models_with_rows().items():
+        own = folder / "models" / name
+        bg.mlflow.save_model(model, own / "mlflow", pip_requirements=["boostgate"])
+        model.save(own / "model.bgm")
+        (own / "model.pkl").write_bytes(pickle.dumps(model))
+        rows.to_parquet(own / "rows.parquet")
+        (own / "answers.json").write_text(json.dumps(answers(model, rows)) + "\n")
+    (folder / ".gitattributes").write_text("* -text\n")
 
 
 if __name__ == "__main__":

@@ -11,9 +11,12 @@ import pytest
 from sklearn.base import clone
 
 import boostgate as bg
-from tests.compatibility.stored import QUERIES, WORDS, X, Y, facts
+from boostgate.data.derived.stored import _KINDS
+from boostgate.model import storage
+from tests.compatibility.stored import QUERIES, WORDS, X, Y, answers, facts
 
 RELEASES = sorted(Path(__file__).parent.glob("release_*"))
+MODELS = sorted(Path(__file__).parent.glob("release_*/models/*"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
@@ -81,3 +84,23 @@ def test_an_mlflow_model_serves_as_it_did(release):
         json.loads(served.to_json(double_precision=15)), json.loads((release / "served.json").read_text())
     )
     assert bg.mlflow.load_model(release / "mlflow").predict(X) == load(release, "trees_classes").predict(X)
+
+
+@pytest.mark.parametrize("folder", MODELS, ids=lambda path: f"{path.parents[1].name}-{path.name}")
+def test_a_model_answers_as_it_did_from_its_file_its_pickle_and_mlflow(folder):
+    rows, then = pd.read_parquet(folder / "rows.parquet"), json.loads((folder / "answers.json").read_text())
+    for model in (
+        bg.load(folder / "model.bgm"),
+        load(folder, "model"),
+        bg.mlflow.load_model(folder / "mlflow"),
+    ):
+        assert_holds(answers(model, rows), then)
+    assert_holds(mlflow.pyfunc.load_model(folder / "mlflow").predict(rows).tolist(), then["predictions"])
+
+
+def test_the_newest_format_and_every_kind_of_derived_feature_have_a_fixture():
+    files = [(folder / "model.bgm").read_bytes() for folder in MODELS]
+    assert max(int.from_bytes(content[8:12], "little") for content in files) == storage.VERSION
+    records = [record for content in files for record in storage.unpack(content)[0].get("derived", [])]
+    assert {record["kind"] for record in records} == set(_KINDS)
+    assert {len(record["columns"]) for record in records} == {1, 2}

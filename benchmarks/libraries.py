@@ -83,6 +83,26 @@ def catboost(train, valid=None, rounds=None, **settings):
     return lambda X: model.predict(pool(X), prediction_type=kind, thread_count=THREADS)[..., columns]
 
 
+def chimeraboost(train, valid=None):
+    import chimeraboost as chimera
+
+    names = list(train.X.select_dtypes("category"))
+
+    def coded(X):
+        return X.assign(**{name: X[name].cat.codes.astype(int) for name in names})
+
+    kind = chimera.ChimeraBoostRegressor if train.task == "regression" else chimera.ChimeraBoostClassifier
+    model = kind(thread_count=THREADS, random_state=0).fit(
+        coded(train.X),
+        train.y,
+        cat_features=[train.X.columns.get_loc(name) for name in names] or None,
+        eval_set=valid and (coded(valid.X), valid.y),
+    )
+    if train.task == "regression":
+        return lambda X: model.predict(coded(X))
+    return lambda X: model.predict_proba(coded(X))[:, 1 if train.task == "binary" else slice(None)]
+
+
 # Leaf-wise trees of 63 leaves at rate 0.1, on 255 bins, without sampling.
 EQUAL_SETTINGS = {
     "boostgate": {

@@ -2,8 +2,8 @@
 
     python -m benchmarks.quality [DATASET ...] [--no-eval-set] [--peers NAME ...]
 
-Rows are split 60/20/20, three times under 16,000 rows and else once. Training stops early on the second part
-or, with --no-eval-set, gets no argument at all. A ratio is our loss over the peer's.
+Rows are split 60/20/20, three times under 16,000 rows and else once, and training stops early on the second
+part. With --no-eval-set they are split 80/20, and it gets no argument. A ratio is ours over the peer's.
 """
 
 import argparse
@@ -20,9 +20,11 @@ from benchmarks.workloads import quality_tables
 
 def measure(library, table, with_eval_set):
     """Mean test loss and mean seconds."""
-    # CatBoost chooses its learning rate from its default number of rounds, so it keeps that.
-    rounds = {"rounds": 2000} if with_eval_set and library != "catboost" else {}
-    if library != "boostgate":  # the peers refuse dates
+    # CatBoost and ChimeraBoost keep their own many rounds, from which CatBoost chooses its learning rate.
+    rounds = {"rounds": 2000} if with_eval_set and library not in ("catboost", "chimeraboost") else {}
+    if library == "boostgate":
+        table = replace(table, X=table.X.astype(dict.fromkeys(table.X.select_dtypes("category"), "string")))
+    else:  # the peers refuse text and dates
         seconds = {
             name: (dates - pd.Timestamp(0)).dt.total_seconds()
             for name, dates in table.X.select_dtypes("datetime").items()
@@ -30,8 +32,8 @@ def measure(library, table, with_eval_set):
         table = replace(table, X=table.X.assign(**seconds))
     runs = []
     for seed in range(3 if len(table.y) < 16_000 else 1):
-        train, valid, test = table.split([0.6, 0.2], seed)
-        fit = partial(getattr(libraries, library), train, valid if with_eval_set else None, **rounds)
+        *given, test = table.split([0.6, 0.2] if with_eval_set else [0.8], seed)
+        fit = partial(getattr(libraries, library), *given, **rounds)
         predict, seconds = libraries.best_time(fit)
         runs.append((test.loss(predict(test.X)), seconds))
     return np.mean(runs, axis=0)
@@ -42,7 +44,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("datasets", nargs="*", help=", ".join(tables))
     parser.add_argument("--no-eval-set", action="store_true")
-    parser.add_argument("--peers", nargs="+", default=["lightgbm", "xgboost", "catboost"])
+    parser.add_argument("--peers", nargs="+", default=["lightgbm", "catboost", "chimeraboost"])
     arguments = parser.parse_args()
     losses, seconds = pd.DataFrame(), pd.DataFrame()
     for name in arguments.datasets or tables:
@@ -54,6 +56,7 @@ def main():
             )
             print(f"{name:20} {library:10} loss {loss:<10.5g} fit {time:6.2f} s", flush=True)
     ratios = losses[arguments.peers].rdiv(losses["boostgate"], axis=0)
+    ratios[f"time, {arguments.peers[0]}"] = seconds["boostgate"] / seconds[arguments.peers[0]]
     ratios.loc["geometric mean"] = gmean(ratios)
     print(f"\n{ratios.round(3)}\n\nTotal seconds\n{seconds.sum().round(1).to_string()}")
 

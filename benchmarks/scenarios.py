@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import timeit
 from functools import partial
 
 from benchmarks import libraries
@@ -35,17 +34,14 @@ def depth_6():
     print(race(synthetic_dense("binary", 1_250_000, 28), contenders, 1).round(4))
 
 
-def one_row():
-    """100 trees, 28 features, a different row each call."""
-    table = synthetic_dense("binary", 50_000, 28)
-    model, theirs = ours(table).model, CONTENDERS["lightgbm"](table)
-    rows = table.X[:2000].astype(float)
-    calls = {
-        "boostgate": lambda: [*map(model.predict_row, rows)],
-        "lightgbm": lambda: [*map(theirs, rows[:, None])],
-    }
-    for name, call in calls.items():
-        print(f"{name}: {min(timeit.repeat(call, number=1, repeat=5)) / len(rows) * 1e6:.1f} µs")
+def sampling():
+    """The tall fit on a part of the rows or of the features, as a share of the full fit's time."""
+    train, _ = tall()
+    choices = [{}, {"subsample": 0.1}, {"colsample_tree": 0.5}]
+    turns = [[best_time(partial(ours, train, **choice))[1] for choice in choices] for _ in range(5)]
+    full, *others = map(min, zip(*turns, strict=True))
+    for choice, seconds in zip(choices[1:], others, strict=True):
+        print(f"{choice}: {seconds / full:.2f}")
 
 
 def overheads():
@@ -118,7 +114,7 @@ def start_up():
             print(f"{name}: {best_time(run)[1]:.2f} s")
 
 
-SCENARIOS = {f.__name__: f for f in (depth_6, one_row, overheads, memory, sparse_memory, start_up)}
+SCENARIOS = {f.__name__: f for f in (depth_6, sampling, overheads, memory, sparse_memory, start_up)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

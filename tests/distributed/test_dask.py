@@ -94,6 +94,14 @@ def test_derived_features_are_those_of_one_machine(client, group):
     assert scores[0].best_value == pytest.approx(scores[1].best_value)
 
 
+def test_the_total_that_is_matched_is_of_the_predictions_and_not_of_out_of_fold_ones(client):
+    frame = make_orders(600).assign(y=lambda rows: np.exp(rows["y"] / 2))
+    booster = bg.GBTree(learning_rate=0.5, max_leaves=4)
+    model = fit_both(client, frame, "y", objective="gamma", booster=booster, n_rounds=None)
+    assert "derived" in model.trees_frame()
+    assert model.predict(frame).values.sum() == pytest.approx(frame["y"].sum())
+
+
 @pytest.mark.parametrize("objective", LABELS)
 def test_every_objective_with_weights_offsets_and_sampling(client, objective):
     special = {"weight": "w", "offset": "shift", "group": "query" if objective == "lambdarank" else None}

@@ -83,21 +83,24 @@ class Shard:
         """Keep only the bins of the rows from here on. `grown` has the new rounds so far."""
         targets = self._targets
         self._row_numbers = np.concatenate([block.row_numbers for block in self._blocks[0]])
-        margins = [own.margins(plan.base_margin) for own in (targets, *self._watched_targets)]
-        matrices = [_streamed(blocks, len(plan.schema)) for blocks in self._blocks]
-        numbers = [self._row_numbers, *[None] * len(self._watched_targets)]
+        sets = list(zip(self._blocks, (targets, *self._watched_targets), strict=True))
+        sets += sets[:1] if plan.watches_training_rows else []
+        margins = [own.margins(plan.base_margin) for _, own in sets]
+        matrices = [_streamed(blocks, len(plan.schema)) for blocks, _ in sets]
+        numbers = [self._row_numbers, *[None] * (len(sets) - 1)]
         for at, matrix in enumerate(matrices):
             plan.add_start(matrix, numbers[at], margins[at], self.n_threads)
             matrices[at] = plan.learner_rows(matrix, numbers[at])
         units = self._row_numbers if targets.groups is None else targets.groups
-        self._start = StartingRows(plan.objective, plan.hessian_unit, targets, margins, units)
+        self._start = StartingRows(
+            plan.objective, plan.hessian_unit, targets, margins, units, plan.watches_training_rows
+        )
         self.restart(bagging)
         if grown.n_rounds:
             for matrix, own in zip(matrices, self._bagged.margins, strict=True):
                 add_by_batch(grown.add_margins, matrix, own, self.n_threads)
-        self._columns = []
-        for matrix, blocks in zip(matrices, self._blocks, strict=True):
-            self._columns.append(bin_matrix(matrix, binning, self.n_threads))
+        self._columns = [bin_matrix(matrix, binning, self.n_threads) for matrix in matrices]
+        for blocks in self._blocks:
             blocks.clear()
 
     def restart(self, bagging: Bagging) -> None:

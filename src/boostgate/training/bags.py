@@ -83,6 +83,7 @@ class StartingRows:
     targets: Targets
     margins: Sequence[np.ndarray]  # of the training rows, then of each eval set
     units: np.ndarray | None  # None: the rows are all here, and each is its own unit
+    watches_training_rows: bool = False  # as a last set of margins, after those of the eval sets
 
 
 class BaggedRows:
@@ -154,7 +155,8 @@ class BaggedRows:
 
     def totals(self) -> list[tuple[Fraction, Fraction]]:
         """The weighted sums of the training rows' targets and of their predictions."""
-        predicted = self._objective._transform_margins(self.mean_margins(0)).values
+        margins = self.mean_margins(-1 if self._start.watches_training_rows else 0)
+        predicted = self._objective._transform_margins(margins).values
         weights = self._targets.weights
         return [(self._observed, exact_sum(predicted if weights is None else predicted * weights))]
 

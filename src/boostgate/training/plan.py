@@ -156,6 +156,12 @@ class FitPlan:
     def seeks_features(self) -> bool:
         return getattr(self.booster, "derived_features", False) and has_candidates(self.schema)
 
+    @property
+    def watches_training_rows(self) -> bool:
+        """To match their total, where they are trained on out-of-fold values and predicted from others."""
+        parts = () if self.widening is None else self.widening.choice.parts
+        return self.objective._predicts_mean_by_log() and any(part.uses_target for part in parts)
+
     def sample_of(self, rows: NumberedRows) -> NumberedRows:
         """Those of the rows that derived features are fitted to."""
         width = len(self.schema) + 2 * self.objective.n_outputs

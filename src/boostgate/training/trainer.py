@@ -94,9 +94,13 @@ class Trainer(Stepper):
             raise ParameterError("calibrate=True needs held-out rows. Pass eval_sets=[EvalSet(valid)].")
         train = self._rows(plan, matrix, targets, range(kept.n_rows))
         watched = [rows for rows, _ in self._watched]
+        if plan.watches_training_rows:
+            watched.append(self._rows(plan, matrix, targets))
         margins = [rows.margins for rows in (train, *watched)]
         units = None if targets.groups is None else np.unique(targets.groups, return_inverse=True)[1]
-        self._start = StartingRows(plan.objective, plan.hessian_unit, targets, margins, units)
+        self._start = StartingRows(
+            plan.objective, plan.hessian_unit, targets, margins, units, plan.watches_training_rows
+        )
         self._bagged = BaggedRows(self._start, Bagging())
         problem = Problem(
             train=train,

@@ -28,9 +28,7 @@ class Choice:
     parts: list[Derived] = field(default_factory=list)
     # For each part that has seen the sample's targets, values for those rows that owe nothing to their own.
     own_values: list[np.ndarray | None] = field(default_factory=list)
-    replaced: list[int] = field(
-        default_factory=list
-    )  # columns that trees may not split on
+    replaced: list[int] = field(default_factory=list)  # columns that trees may not split on
 
     def add(self, part: Derived, own_values: np.ndarray | None = None) -> None:
         self.parts.append(part)

@@ -14,7 +14,7 @@ Interval = tuple[float, float]
 
 
 class Verdict(StrEnum):
-    """The gate's answer. The commands exit with 0, 1 and 3."""
+    """`PASS`, `FAIL` or `INCONCLUSIVE`, for which the commands exit with 0, 1 and 3."""
 
     PASS = "PASS"
     FAIL = "FAIL"

@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,6 +22,13 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("no folder of real datasets; set BOOSTGATE_DATA")
     return folder
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _own_environment():
+    """MLflow's setters also write environment variables, which the processes of later tests would inherit."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 def pytest_make_parametrize_id(val, argname):

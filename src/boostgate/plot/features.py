@@ -73,6 +73,7 @@ def waterfall(
     model: Any,
     X: Any,
     row: int = 0,
+    *,
     output: int = 0,
     top: int = 10,
     offset: Any = None,

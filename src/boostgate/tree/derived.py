@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
@@ -18,6 +19,7 @@ from boostgate.learning import Exporter
 from boostgate.support.model_files import require
 from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT
 from boostgate.tree.forest import Forest, category_set
+from boostgate.tree.shap import TreeShap
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,14 +81,14 @@ class DerivedForest:
     def add_shap_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
         for rows, wide in self._blocks(matrix, shap.shape[1]):
             values = np.zeros((wide.shape[0], shap.shape[1], wide.shape[1] + 1))
-            self.forest.add_shap_values(wide, values, n_threads)
+            self._shap.add_values(wide, values, n_threads)
             shap[rows] += self._credited(values)
 
     def add_interaction_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
         side = self.derivation.starts[-1] + 1
         for rows, wide in self._blocks(matrix, shap.shape[1] * side):
             values = np.zeros((wide.shape[0], shap.shape[1], side, side))
-            self.forest.add_interaction_values(wide, values, n_threads)
+            self._shap.add_interaction_values(wide, values, n_threads)
             shap[rows] += self._credited(self._credited(values).swapaxes(2, 3))
 
     def importances(self, kind: str, n_features: int) -> np.ndarray:
@@ -136,6 +138,13 @@ class DerivedForest:
             "category_words": np.concatenate(sets),
         }
         return self.of(dataclasses.replace(forest, **changes), derivation)
+
+    @functools.cached_property
+    def _shap(self) -> TreeShap:
+        """A column and all that is derived from it alone count as one feature, and so do a pair's numbers."""
+        owners = self.derivation.owners
+        firsts = {own: at for at, own in reversed(list(enumerate(owners)))}
+        return TreeShap(self.forest, np.array([firsts[own] for own in owners]))
 
     def _blocks(self, matrix: Matrix, floats_per_value: int = 1) -> Iterator[tuple[slice, DenseMatrix]]:
         assert isinstance(matrix, DenseMatrix)  # categories and times always make one

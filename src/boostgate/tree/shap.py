@@ -41,7 +41,8 @@ _LOST_EARLIER, _LOST_HERE, _THROUGH = 0.0, 1.0, 2.0
 class LinkedNodes(NamedTuple):
     """A forest's nodes, with children counted through the whole forest."""
 
-    slots: np.ndarray  # the split's feature, counted among those in use; -1 at a leaf
+    slots: np.ndarray  # the feature that the split is credited to, counted among those in use; -1 at a leaf
+    columns: np.ndarray  # the one that it reads, likewise
     thresholds: np.ndarray
     flags: np.ndarray
     left: np.ndarray
@@ -74,10 +75,13 @@ class PathScratch(NamedTuple):
 class TreeShap:
     """What TreeSHAP needs of a forest, worked out once."""
 
-    def __init__(self, forest: TreeArrays) -> None:
+    def __init__(self, forest: TreeArrays, credited: np.ndarray | None = None) -> None:
+        """Features that are `credited` to the same one count as one: they are known or unknown together."""
         is_split = forest.features >= 0
-        self._features = np.unique(forest.features[is_split])
-        self._nodes = _linked_nodes(forest, self._features)
+        read = forest.features[is_split]
+        self._columns, columns = np.unique(read, return_inverse=True)
+        self._features, slots = np.unique(read if credited is None else credited[read], return_inverse=True)
+        self._nodes = _linked_nodes(forest, slots, columns)
         self._edges = _edges(self._nodes, forest.covers)
         roots = forest.tree_starts[:-1]
         self._expected = np.bincount(forest.per_node(forest.tree_outputs), self._edges.reach * forest.values)
@@ -119,8 +123,8 @@ class TreeShap:
     def _explain(
         self, matrix: Matrix, start: int, stop: int, n_outputs: int, n_paired: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        columns = feature_block(matrix, self._features, start, stop)
-        (n_slots, n_rows), (n_depths, n_points) = columns.shape, self._path_shape
+        columns = feature_block(matrix, self._columns, start, stop)
+        n_slots, n_rows, (n_depths, n_points) = len(self._features), stop - start, self._path_shape
         goes_left, standing = np.empty((2, n_depths, n_rows))
         products, sums = np.zeros((2, n_depths, n_points, n_rows))
         scratch = PathScratch(goes_left, standing, products, sums, np.zeros(n_slots, np.int64))
@@ -132,10 +136,14 @@ class TreeShap:
         return values, pairs
 
 
-def _linked_nodes(forest: TreeArrays, features: np.ndarray) -> LinkedNodes:
+def _linked_nodes(forest: TreeArrays, slots: np.ndarray, columns: np.ndarray) -> LinkedNodes:
+    """`slots` and `columns` are of the splits alone."""
     left, right = read_only(forest.children())
+    by_node = np.full((2, len(left)), -1, np.int64)
+    by_node[:, forest.features >= 0] = slots, columns
     return LinkedNodes(
-        slots=read_only(np.where(forest.features >= 0, np.searchsorted(features, forest.features), -1)),
+        slots=read_only(by_node[0]),
+        columns=read_only(by_node[1]),
         thresholds=forest.thresholds,
         flags=forest.flags,
         left=left,
@@ -192,7 +200,7 @@ def _add_tree_shap(
     shap: np.ndarray,
     pairs: np.ndarray,
 ) -> None:
-    """Add to `shap` (outputs, slots, rows) for `columns` (slots, rows), and to `pairs` unless it is empty.
+    """Add to `shap` (outputs, slots, rows) for `columns` of rows, and to `pairs` unless it is empty.
 
     A line of `trees` holds a root that is no leaf, its output, and its span of `quadrature` (points, 2).
     """
@@ -206,7 +214,7 @@ def _add_tree_shap(
         node = root
         while True:
             if nodes.slots[node] >= 0:
-                _decide(nodes, node, columns[nodes.slots[node]], scratch.goes_left[edges.depths[node]])
+                _decide(nodes, node, columns[nodes.columns[node]], scratch.goes_left[edges.depths[node]])
                 node = nodes.left[node]
             else:
                 finished = True

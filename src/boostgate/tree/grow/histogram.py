@@ -138,6 +138,18 @@ def _fill_table(
                 _add_word(part, words[i], n_bytes, (addends[i], addends[i + _GATHERED_STRIDE]))
 
 
+@inner
+def _fill_table_in_place(table: np.ndarray, bins: np.ndarray, tile: Any, gradients: np.ndarray) -> None:
+    """Sum packed rows that are neighbours, as the root's are. They need no gathering."""
+    n_rows, step = len(gradients), tile.row_bytes
+    for number in range((tile.n_bytes + 7) >> 3):
+        part, n_bytes = table[8 * _STRIDE * number :], tile.n_bytes - 8 * number
+        own, coming = (1 << 8 * n_bytes) - 1 if n_bytes < 8 else -1, n_rows * (step + 8 * number)
+        for i in range(n_rows):
+            prefetch_far(bins, coming + 8 * i)
+            _add_word(part, load_word(bins, i * step + 8 * number) & own, n_bytes, gradients[i])
+
+
 @inline
 def _take_digit(sums: np.ndarray, member: Any, packed: bool, count_bits: int, cells: np.ndarray) -> None:
     """Add the margin of a byte's highest digit to `cells`, and leave the table of the lower digits."""
@@ -195,13 +207,18 @@ def sum_tile(
                 if scale.packed and n_in_table + n_rows > PACKED_ROWS:
                     _empty_table(table, tile, tiles.members, features, scale, histogram)
                     n_in_table = 0
-                _fill_table(table, tiles.bytes[tile.start :], tile, own[first:], gradients, scale)
+                bins, start = tiles.bytes[tile.start :], np.int64(own[first])
+                if scale.packed and own[first + n_rows - 1] == start + n_rows - 1:
+                    neighbours = gradients[start : start + n_rows]
+                    _fill_table_in_place(table, bins[start * tile.row_bytes :], tile, neighbours)
+                else:
+                    _fill_table(table, bins, tile, own[first:], gradients, scale)
                 n_in_table += n_rows
         elif tile.storage == WIDE:
             feature = features[tiles.members[tile.first].feature]
-            bins, first_cell = columns.wide[feature.column], feature.first_cell
+            wide, first_cell = columns.wide[feature.column], feature.first_cell
             for i in range(len(own)):
-                add_to_cell(histogram, first_cell + bins[own[i]], as_cell(gradients[own[i]], row_units))
+                add_to_cell(histogram, first_cell + wide[own[i]], as_cell(gradients[own[i]], row_units))
         else:
             starts = tiles.row_starts[tile.start :]
             for i in range(len(own)):

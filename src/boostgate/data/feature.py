@@ -76,10 +76,10 @@ class Feature:
         return cls(name, FeatureKind.CATEGORY, order=tuple(order)).with_categories(values)
 
     def with_categories(self, values: Iterable[Plain]) -> Feature:
-        used = set(values)
-        if self.order and used.issubset(self.order):
+        categories = sorted_values(values)
+        if self.order and (used := set(categories)).issubset(self.order):
             return replace(self, categories=tuple(value for value in self.order if value in used))
-        return replace(self, categories=sorted_values(used), order=())
+        return replace(self, categories=categories, order=())
 
     @property
     def is_ordered(self) -> bool:
@@ -108,10 +108,12 @@ class Feature:
         if self.is_categorical:
             levels = column.trimmed() if isinstance(column, Levels) else column.as_levels()
             values = list(map(plain, levels.levels))
-            codes = [self.lookup.find(value) if self.categories else None for value in values]
+            codes, unseen = list(map(self.lookup.exact.get, values)), None
             if self.categories and None in codes:
+                codes = list(map(self.lookup.find, values))
                 self._warn_of_unseen(levels, codes)
-            unseen = _unseen(levels.codes, values, codes) if self.keeps_unseen else None
+            if self.keeps_unseen and None in codes:
+                unseen = _unseen(levels.codes, values, codes)
             return Mapped(levels.codes, np.array([*codes, None], np.float32), unseen)
         is_time = self.kind is FeatureKind.TIME
         if isinstance(column, Levels):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime as dt
 import enum
+import itertools
 import math
 import numbers
 import re
@@ -94,9 +95,9 @@ def plain(value: Any) -> Plain | None:
 
 def sorted_values(values: Iterable[Plain]) -> tuple[Plain, ...]:
     """Distinct values in their one fixed order: numbers, then text."""
-    distinct = set(values)
-    texts = {value for value in distinct if isinstance(value, str)}
-    return (*sorted(distinct - texts), *sorted(texts))
+    distinct = dict.fromkeys(values)  # unlike a set, it reads them in the order that they lie in memory
+    texts = sorted(value for value in distinct if isinstance(value, str))
+    return (*sorted(value for value in distinct if not isinstance(value, str)), *texts)
 
 
 def parse_number(text: str) -> int | float | None:
@@ -180,7 +181,7 @@ class Lookup:
     """
 
     def __init__(self, known: Sequence[Any]) -> None:
-        self.exact = {value: at for at, value in enumerate(known)}
+        self.exact = dict(zip(known, itertools.count()))
         self._aliases: dict[Plain, int | None] | None = None
 
     def find(self, value: Plain | None) -> int | None:

@@ -121,10 +121,16 @@ def _roots(counts: csr_array) -> np.ndarray:
 
 
 def _texts(matrix: DenseMatrix, schema: Schema, column: int) -> tuple[np.ndarray, list[str]]:
-    """Each row's place in a list of the texts that these rows have. A missing one is empty."""
+    """Each row's place in a list of the texts that these rows have. A missing one is empty.
+
+    The texts are in the order of their first rows, so sums over them don't depend on how the rows were read.
+    """
     values = schema.features[column].decode(matrix.values[:, column], matrix.unseen.get(column))
-    used, places = np.unique(values.codes, return_inverse=True)
-    return places, ["" if code < 0 else str(values.levels[code]) for code in used.tolist()]
+    used, first_rows, places = np.unique(values.codes, return_index=True, return_inverse=True)
+    order, ranks = np.argsort(first_rows), dict[str, int]()
+    texts = ("" if code < 0 else str(values.levels[code]) for code in used[order].tolist())
+    used[order] = [ranks.setdefault(text, len(ranks)) for text in texts]
+    return used[places], list(ranks)
 
 
 def mean_words(feature: Feature) -> float:
@@ -146,10 +152,7 @@ def is_free_text(feature: Feature, n_rows: int) -> bool:
 def fit_scores(sample: Sample, column: int) -> tuple[WordScores, np.ndarray] | None:
     """The scores, and the sample's own values, which leave out each row's fold. None if they tell nothing."""
     places, texts = _texts(sample.matrix, sample.schema, column)
-    # In the order of their first rows, the sums don't depend on how the rows were read.
-    ranks: dict[str, int] = {}
-    places = np.array([ranks.setdefault(texts[at], len(ranks)) for at in places.tolist()])
-    spellings, counts = _split(list(ranks))
+    spellings, counts = _split(texts)
     words = _vocabulary(spellings, counts.sign().T @ np.bincount(places))
     if not words:
         return None

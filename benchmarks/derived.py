@@ -69,28 +69,28 @@ def noise(names):
 
 
 def growth(_):
-    """Synthetic rows with a level for every 5 and a text for each. The best of three fits."""
+    """Synthetic rows with a level for every 5 and a text for each."""
     for n_rounds in (None, 100):
-        small, large = (_cost(n_rows, n_rounds) for n_rows in (20_000, 200_000))
-        for what, few, many in zip(("seconds", "peak MB"), small, large, strict=True):
+        fits = [_fit_of(n_rows, n_rounds) for n_rows in (20_000, 200_000)]
+        costs = {"seconds": libraries.median_times(fits, 9), "peak MB": map(_peak, fits)}
+        for what, (few, many) in costs.items():
             print(f"{n_rounds=}, {what}: {few:.2f} at 20,000 rows, {many:.2f} at 200,000: {many / few:.1f}x")
 
 
-def _cost(n_rows, n_rounds):
+def _fit_of(n_rows, n_rounds):
     rng = np.random.default_rng(0)
     levels, notes = (n_rows // 5 * rng.random(n_rows) ** 2).astype(int), texts(rng, n_rows, n_rows // 10)
     X = pd.DataFrame({"x": rng.normal(size=n_rows), "id": [f"k{k}" for k in levels], "note": notes})
     y = X["x"] + np.sin(levels) + X["note"].str.contains("w1 ") + rng.normal(size=n_rows)
+    return lambda: bg.train(bg.Dataset(X, y), n_rounds=n_rounds, n_threads=1)
 
-    def fit():
-        return bg.train(bg.Dataset(X, y), n_rounds=n_rounds, n_threads=1)
 
-    seconds = libraries.best_time(fit, 3)[1]
+def _peak(fit):
     tracemalloc.start()
     fit()
     peak = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    return seconds, peak
+    return peak
 
 
 if __name__ == "__main__":

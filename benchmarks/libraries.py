@@ -5,6 +5,7 @@ Settings are in the library's own names. With `valid`, training stops after 50 r
 
 import time
 
+import numpy as np
 import pandas as pd
 
 THREADS = 2
@@ -15,7 +16,7 @@ def _classes(train):
     return {"num_class": int(train.y.max()) + 1} if train.task == "multiclass" else {}
 
 
-def boostgate(train, valid=None, rounds=None, threads=THREADS, objective=None, **settings):
+def boostgate(train, valid=None, rounds=None, threads=THREADS, objective=None, n_bags=1, **settings):
     import boostgate as bg
 
     stopping = bg.EarlyStoppingConfig(enabled=valid is not None, patience=PATIENCE)
@@ -25,6 +26,7 @@ def boostgate(train, valid=None, rounds=None, threads=THREADS, objective=None, *
         or {"binary": "logistic", "regression": "squared", "multiclass": "softmax"}[train.task],
         booster=bg.GBTree(**settings),
         n_rounds=rounds,
+        n_bags=n_bags,
         eval_sets=[bg.EvalSet(bg.Dataset(valid.X, valid.y))] if valid else [],
         evaluator=bg.Evaluator(early_stopping=stopping),
         n_threads=threads,
@@ -35,6 +37,10 @@ def boostgate(train, valid=None, rounds=None, threads=THREADS, objective=None, *
 
     predict.model = model
     return predict
+
+
+def bagged(train, valid=None, rounds=None):
+    return boostgate(train, valid, rounds, n_bags=8)
 
 
 def xgboost(train, valid=None, rounds=100, **settings):
@@ -116,6 +122,11 @@ EQUAL_SETTINGS = {
     "xgboost": {"eta": 0.1, "max_leaves": 63, "max_depth": 0, "grow_policy": "lossguide"},
     "lightgbm": {"learning_rate": 0.1, "num_leaves": 63, "min_data_in_leaf": 20},
 }
+
+
+def median_times(functions, turns):
+    """Seconds for each. They take turns, so that a slow spell of the machine falls on all."""
+    return np.median([[best_time(function)[1] for function in functions] for _ in range(turns)], axis=0)
 
 
 def best_time(function, repeats=1):

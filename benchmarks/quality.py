@@ -4,6 +4,7 @@
 
 Rows are split 60/20/20, three times under 16,000 rows and else once, and training stops early on the second
 part. With --no-eval-set they are split 80/20, and it gets no argument. A ratio is ours over the peer's.
+The peer `bagged` is our own defaults with 8 bags.
 """
 
 import argparse
@@ -22,7 +23,7 @@ def measure(library, table, with_eval_set):
     """Mean test loss and mean seconds."""
     # CatBoost and ChimeraBoost keep their own many rounds, from which CatBoost chooses its learning rate.
     rounds = {"rounds": 2000} if with_eval_set and library not in ("catboost", "chimeraboost") else {}
-    if library == "boostgate":
+    if library in ("boostgate", "bagged"):
         table = replace(table, X=table.X.astype(dict.fromkeys(table.X.select_dtypes("category"), "string")))
     else:  # the peers refuse text and dates
         seconds = {

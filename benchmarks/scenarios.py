@@ -11,7 +11,7 @@ import tempfile
 from functools import partial
 
 from benchmarks import libraries
-from benchmarks.libraries import EQUAL_SETTINGS, THREADS, best_time
+from benchmarks.libraries import EQUAL_SETTINGS, THREADS, best_time, median_times
 from benchmarks.speed import CONTENDERS, race
 from benchmarks.workloads import synthetic_dense
 
@@ -38,8 +38,7 @@ def sampling():
     """The tall fit on a part of the rows or of the features, as a share of the full fit's time."""
     train, _ = tall()
     choices = [{}, {"subsample": 0.1}, {"colsample_tree": 0.5}]
-    turns = [[best_time(partial(ours, train, **choice))[1] for choice in choices] for _ in range(5)]
-    full, *others = map(min, zip(*turns, strict=True))
+    full, *others = median_times([partial(ours, train, **choice) for choice in choices], 7)
     for choice, seconds in zip(choices[1:], others, strict=True):
         print(f"{choice}: {seconds / full:.2f}")
 
@@ -47,10 +46,11 @@ def sampling():
 def overheads():
     """The tall fit: plain, with a validation set, on one thread, and beside two busy processes."""
     train, valid = tall()
-    plain = best_time(partial(ours, train), 3)[1]
+    fits = partial(ours, train), partial(ours, train, valid), partial(ours, train, threads=1)
+    plain, evaluated, alone = median_times(fits, 5)
     print(f"plain: {plain:.2f} s")
-    print(f"evaluating 20% every round: {best_time(partial(ours, train, valid), 3)[1] / plain - 1:+.0%}")
-    print(f"{THREADS} threads against 1: {best_time(partial(ours, train, threads=1), 2)[1] / plain:.2f}x")
+    print(f"evaluating 20% every round: {evaluated / plain - 1:+.0%}")
+    print(f"{THREADS} threads against 1: {alone / plain:.2f}x")
     spin = "import time\nend = time.time() + 300\nwhile time.time() < end: pass"
     busy = [subprocess.Popen([sys.executable, "-c", spin]) for _ in range(2)]
     try:

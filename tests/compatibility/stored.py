@@ -128,6 +128,8 @@ def facts(value):
             return seen | facts({"predictions": value.predict(X), "shap": value.shap_values(X[:2])})
         case bg.Dataset():
             return _attributes(value, "feature_names labels weights groups offsets target_name offset_name")
+        case bg.replay.Result():
+            return facts(value.to_dict())
         case bg.Evaluator():
             return _attributes(value, "history best_round best_value early_stopping metrics")
         case bg.Metric():

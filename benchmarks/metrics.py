@@ -26,7 +26,7 @@ def compare(
     metric = metrics.get(name)
     predictions = Predictions(metric.expected_prediction_kind, output)
     once = partial(metric.compute, predictions, targets, **extra)
-    each_round = partial(metric._bind(targets, **extra), predictions, THREADS)
+    each_round = partial(metric.bind_targets(targets, **extra), predictions, THREADS)
     once()  # compiles
     ours, theirs = best_within(once, 1.0), best_within(peer)
     label = name + (", weighted" if "weights" in extra else "")

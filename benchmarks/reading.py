@@ -39,7 +39,7 @@ def report(what: str, work: Callable[[], object], repeats: int = 5, number: int 
 def frames(n_rows: int) -> None:
     frame = make_frame(n_rows)
     labels = np.random.default_rng(1).integers(2, size=n_rows)
-    schema = bg.Dataset(frame)._schema
+    schema = bg.Dataset(frame).schema
     texts = frame.astype(dict.fromkeys(frame.select_dtypes("category"), str))
     for name, data in (
         ("pandas categories", frame),
@@ -83,7 +83,7 @@ def main() -> None:
     frame = make_frame(1000)
     report(
         "one row as a dict",
-        partial(bg.Dataset(frame)._schema.encode_row, frame.iloc[0].to_dict()),
+        partial(bg.Dataset(frame).schema.encode_row, frame.iloc[0].to_dict()),
         number=1000,
     )
     array = np.random.default_rng(3).random((1_000_000, 28), np.float32)

@@ -17,9 +17,20 @@ import pytest
 
 from boostgate.sklearn import BoostgateClassifier
 from boostgate.support.parameters import OUR_NAME
-from tests.public_surface import MODULES
 
 ROOT = Path(__file__).parent.parent
+MODULES = [
+    "callbacks",
+    "metrics",
+    "objectives",
+    "dask",
+    "mlflow",
+    "onnx",
+    "plot",
+    "replay",
+    "shap",
+    "sklearn",
+]
 README = ROOT / "README.md"
 PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(?<!<!-- not run -->\n)^```(python|sh|toml)\n(.*?)^```", re.MULTILINE | re.DOTALL)

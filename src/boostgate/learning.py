@@ -140,11 +140,11 @@ class Booster(Protocol):
     @property
     def learning_rate(self) -> float | None: ...
 
-    def _resolved(self, shape: DataShape, objective: Objective) -> Self:
+    def resolved(self, shape: DataShape, objective: Objective) -> Self:
         """A copy with every automatic setting chosen."""
 
-    def _default_rounds(self, shape: DataShape, objective: Objective, has_eval_set: bool) -> int:
+    def default_rounds(self, shape: DataShape, objective: Objective, has_eval_set: bool) -> int:
         """Enough rounds for these resolved settings."""
 
-    def _learner(self, problem: Problem, start: Ensemble | None) -> Learner:
+    def new_learner(self, problem: Problem, start: Ensemble | None) -> Learner:
         """A learner that continues `start`, whose contribution the margins already hold."""

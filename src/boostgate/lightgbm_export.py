@@ -67,7 +67,7 @@ def to_lightgbm(
 
 
 def lightgbm_text(model: Model, raw: bool = False, offset: float | None = None) -> str:
-    if model._has_offset and offset is None and not raw:
+    if model.core.has_offset and offset is None and not raw:
         raise ParameterError(
             "The model was trained with an offset, which LightGBM's format lacks. Export with offset=0, or "
             "with raw=True for margins to which you add each row's offset."
@@ -76,9 +76,12 @@ def lightgbm_text(model: Model, raw: bool = False, offset: float | None = None) 
         raise ParameterError(f"offset is {shown(offset)}. Give one finite number.")
     objective = _objective_line(model.objective, raw)
     exporter = _LightGBMExporter(
-        model._schema, model.base_margin + (offset or 0), objective, _parameters(model.objective, objective)
+        model.core.schema,
+        model.base_margin + (offset or 0),
+        objective,
+        _parameters(model.objective, objective),
     )
-    return model._ensemble.export(exporter)
+    return model.core.ensemble.export(exporter)
 
 
 def _objective_line(objective: Objective, raw: bool) -> str:

@@ -88,7 +88,7 @@ def save_model(
         raise ParameterError(f"{os.fspath(path)!r} already exists. Give a folder that is new or empty.")
     description = mlflow_model or mlflow.models.Model()
     description.signature = _signature(model, signature)
-    description.metadata = {**(description.metadata or {}), **(metadata or {}), **model._metadata()}
+    description.metadata = {**(description.metadata or {}), **(metadata or {}), **model.core.metadata()}
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".boostgate-", dir=folder.parent) as scratch:
         draft = Path(scratch) / "model"
@@ -274,14 +274,14 @@ def _signature(model: Model, choice: Any) -> ModelSignature | None:
         return choice or None
     if choice not in (None, "typed"):
         raise ParameterError(f"signature is {choice!r}. Give a ModelSignature, 'typed', False or None.")
-    output = model._base_prediction().values
+    output = model.core.base_prediction().values
     outputs = Schema([TensorSpec(output.dtype, (-1, *output.shape[1:]))])
-    schema = model._schema
+    schema = model.core.schema
     if not schema.named:
         inputs = Schema([TensorSpec(np.dtype(np.float64), (-1, len(schema)))]) if choice else None
         return ModelSignature(inputs, outputs)
     columns: list[Any] = [ColSpec(_column_type(f) if choice else AnyType(), f.name) for f in schema.features]
-    offsets = [name for name in map(str, as_names(model._offset_columns)) if name not in schema.names]
+    offsets = [name for name in map(str, as_names(model.core.offset_columns)) if name not in schema.names]
     columns += [ColSpec("double" if choice else AnyType(), name, required=False) for name in offsets]
     return ModelSignature(Schema(columns), outputs)
 

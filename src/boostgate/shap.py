@@ -49,20 +49,20 @@ class TreeExplainer:
         self._names = list(self.model.feature_names if feature_names is None else feature_names)
         if len(self._names) != n_features:
             raise ParameterError(f"feature_names has {len(self._names)} names for {n_features} features.")
-        bias = self.model._shap_values(DenseMatrix(np.full((1, n_features), np.nan)), None, 1)[:, :, -1]
+        bias = self.model.core.shap_values(DenseMatrix(np.full((1, n_features), np.nan)), None, 1)[:, :, -1]
         self.expected_value = _outputs_last(bias)[0]
 
     def __call__(
         self, X: Any, interactions: bool = False, check_additivity: bool = True, offset: Any = None
     ) -> Any:
         """A `shap.Explanation`. The values are exact, so `check_additivity` has nothing to do."""
-        matrix, order = self.model._encode(X), self._order(X)
+        matrix, order = self.model.core.encode(X), self._order(X)
         values, bias = self._explain(X, matrix, offset, interactions)
         data = (matrix if isinstance(matrix, DenseMatrix) else matrix.densified()).values.astype(np.float64)
-        for at, feature in enumerate(self.model._schema.features):
+        for at, feature in enumerate(self.model.core.schema.features):
             if feature.kind is FeatureKind.TIME:  # the package draws only numbers, and years can be read
                 data[:, at] = 1970 + data[:, at] / _YEAR_SECONDS
-        shown, names = self._shown(data, matrix), [str(name) for name in self.model._output_names()]
+        shown, names = self._shown(data, matrix), [str(name) for name in self.model.core.output_names()]
         return shap.Explanation(
             values,
             base_values=bias,
@@ -74,35 +74,35 @@ class TreeExplainer:
 
     def shap_values(self, X: Any, check_additivity: bool = True) -> np.ndarray:
         """The values as a bare array."""
-        return self._explain(X, self.model._encode(X), 0, interactions=False)[0]
+        return self._explain(X, self.model.core.encode(X), 0, interactions=False)[0]
 
     def shap_interaction_values(self, X: Any) -> np.ndarray:
         """The same, split among pairs of features: (rows, features, features)."""
-        return self._explain(X, self.model._encode(X), 0, interactions=True)[0]
+        return self._explain(X, self.model.core.encode(X), 0, interactions=True)[0]
 
     def _explain(
         self, X: Any, matrix: Matrix, offset: Any, interactions: bool
     ) -> tuple[np.ndarray, np.ndarray]:
-        offsets, order = self.model._offsets(X, offset, matrix), self._order(X)
+        offsets, order = self.model.core.offsets(X, offset, matrix), self._order(X)
         if interactions:
-            pairs = self.model._interaction_values(matrix, offsets, None)
+            pairs = self.model.core.interaction_values(matrix, offsets, None)
             return _outputs_last(pairs[:, :, order[:, None], order]), _outputs_last(pairs[:, :, -1, -1])
-        values = self.model._shap_values(matrix, offsets, None)
+        values = self.model.core.shap_values(matrix, offsets, None)
         return _outputs_last(values[:, :, order]), _outputs_last(values[:, :, -1])
 
     def _order(self, X: Any) -> np.ndarray:
         """The package's older plots take the values and `X` apart, and match their columns by position."""
         if hasattr(X, "columns") and isinstance(frame := take_in(X), Frame):
-            return np.argsort(self.model._schema.positions_in(frame.names, frame.named))
+            return np.argsort(self.model.core.schema.positions_in(frame.names, frame.named))
         return np.arange(len(self._names))
 
     def _shown(self, data: np.ndarray, matrix: Matrix) -> np.ndarray | None:
         """The data with categories by name, if there are any."""
-        if np.all(self.model._schema.n_categories < 0):
+        if np.all(self.model.core.schema.n_categories < 0):
             return None
         shown = data.astype(object)
-        for at in np.flatnonzero(self.model._schema.n_categories >= 0).tolist():
-            feature, codes = shown_column(self.model._schema, matrix, at)
+        for at in np.flatnonzero(self.model.core.schema.n_categories >= 0).tolist():
+            feature, codes = shown_column(self.model.core.schema, matrix, at)
             names = np.array([*map(str, feature.categories), "missing"], object)
             shown[:, at] = names[np.nan_to_num(codes, nan=-1).astype(np.intp)]
         return shown

@@ -91,7 +91,7 @@ class TrainingSketch(pydantic.BaseModel):
         """None for sparse rows, which the gate doesn't replay."""
         if not isinstance(data, Dataset):
             raise ParameterError(f"training_data is a {type(data).__name__}. Give the Dataset of training.")
-        return None if isinstance(data._matrix, SparseMatrix) else cls.of(_frames(data), data.n_rows)
+        return None if isinstance(data.matrix, SparseMatrix) else cls.of(_frames(data), data.n_rows)
 
     def compare(self, frames: Iterable[Frame], n_rows: int) -> tuple[Overlap, dict[str, float]]:
         """Also each column's population stability index beyond chance. `frames` have its columns."""
@@ -123,7 +123,7 @@ def _repeated_share(counts: np.ndarray, by_row: bool = True) -> float:
 
 
 def _frames(data: Dataset) -> Iterator[Frame]:
-    features, matrix = data._schema.features, data._matrix
+    features, matrix = data.schema.features, data.matrix
     for batch in (each for _, each in matrix.batches()) if isinstance(matrix, StreamedMatrix) else [matrix]:
         codes = as_frame(batch)
 
@@ -134,7 +134,7 @@ def _frames(data: Dataset) -> Iterator[Frame]:
                 return Levels(np.nan_to_num(column.values, nan=-1).astype(np.intp), features[at].categories)
             return Numbers(column.values, is_time=features[at].kind == "time")
 
-        yield Frame(data.feature_names, codes.n_rows, read, data._schema.named)
+        yield Frame(data.feature_names, codes.n_rows, read, data.schema.named)
 
 
 def _hashed(frame: Frame, columns: Sequence[ColumnProfile], n_rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -72,9 +72,9 @@ def test_lightgbm_predicts_and_explains_as_we_do(exported, objective, y):
 @given(st.integers(0, 10**6), st.integers(0, 12), st.integers(0, 3))
 def test_every_kind_of_node(exported, seed, n_splits, n_rounds):
     model = random_model(seed, n_splits=n_splits, n_outputs=2).first_rounds(n_rounds)
-    flags = model._ensemble.flags
-    forest = dataclasses.replace(model._ensemble, flags=np.where(flags & CATEGORICAL, CATEGORICAL, flags))
-    model, rows = bg.Model(**model._parts(ensemble=forest)), awkward_rows(seed, 100, 4)
+    flags = model.core.ensemble.flags
+    forest = dataclasses.replace(model.core.ensemble, flags=np.where(flags & CATEGORICAL, CATEGORICAL, flags))
+    model, rows = bg.Model(model.core.replace(ensemble=forest)), awkward_rows(seed, 100, 4)
     rows[rows == 1e-40] = 0  # as LightGBM reads it
     assert_same(model.predict(rows), exported(model), rows)
 
@@ -89,7 +89,7 @@ def test_integer_categories_come_in_an_array_as_they_are(exported):
     rows = np.column_stack([X["colour"].cat.codes.replace(-1, np.nan) * 17, X["size"]])
     new = np.vstack([rows, [[1, 0], [-3, 0], [900, 0]]])
     model = bg.train(bg.Dataset(rows, SIGNAL, categorical=[0]), n_rounds=20)
-    flags = model._ensemble.flags
+    flags = model.core.ensemble.flags
     assert {CATEGORICAL, CATEGORICAL | MISSING_LEFT} <= set(flags.tolist())
     assert_same(model.predict(new), exported(model), new)
     assert_same(model.predict(new), exported(model), sparse.csr_matrix(new))

@@ -111,7 +111,7 @@ def test_an_offset_column_becomes_an_input():
 def test_an_exposure_column_becomes_an_input():
     years = np.float32(1 + CLASSES)
     model = bg.train(bg.Dataset(X, np.exp(SIGNAL), offset=np.log(years)), "poisson", n_rounds=5)
-    model = bg.Model(**model._parts(columns={"exposure": "years"}))
+    model = bg.Model(model.core.replace(columns={"exposure": "years"}))
     feed = by_column(X) | {"exposure": years[:, None]}
     np.testing.assert_allclose(run(export(model), feed), model.predict(X.assign(years=years)).output, 1e-9)
 

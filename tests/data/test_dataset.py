@@ -25,7 +25,7 @@ def test_float_arrays_are_neither_copied_nor_changed(rng):
     X, y, weight = rng.random((50, 3), np.float32), rng.random(50), rng.random(50)
     for array in (X, np.asfortranarray(X)):
         dataset = Dataset(array, y, weight)
-        assert dataset._matrix.values is array
+        assert dataset.matrix.values is array
         assert np.shares_memory(dataset.labels, y)
         assert np.shares_memory(dataset.weights, weight)
         assert array.flags.writeable
@@ -97,7 +97,7 @@ def test_rows_of_weight_zero_leave_no_trace(rng):
     y = frame.x + (frame.c == "b") + rng.normal(size=200)
     frame.loc[:19] = [1000.0, "a"]
     weighted, dropped = fit(frame, y, weight=np.arange(200) >= 20), fit(frame[20:], y[20:])
-    assert weighted._schema == dropped._schema
+    assert weighted.core.schema == dropped.core.schema
     assert_array_equal(weighted.predict(frame).values, dropped.predict(frame).values)
 
 
@@ -133,7 +133,7 @@ def test_a_null_category_can_be_learnt():
 
 
 def test_an_eval_set_is_encoded_again_by_the_training_schema():
-    schema = Dataset({"c": ["a", "b", "c"], "n": [1, 2, 3]})._schema
+    schema = Dataset({"c": ["a", "b", "c"], "n": [1, 2, 3]}).schema
     valid = Dataset({"n": [7, 8, 9], "c": ["c", "new", "b"]}).take([2, 1, 0])
     assert_array_equal(schema.encode(valid).values, [[1, 9], [np.nan, 8], [2, 7]])
 
@@ -191,7 +191,7 @@ def test_ordinary_columns_get_no_warning(rng):
 
 def test_a_misspelt_category_at_prediction_gets_a_warning():
     with pytest.warns(DataWarning, match="'de.*counts as missing. If it means 'DE'"):
-        Dataset({"c": ["DE", "FR"]})._schema.encode({"c": ["FR", "de."]})
+        Dataset({"c": ["DE", "FR"]}).schema.encode({"c": ["FR", "de."]})
 
 
 def test_a_stray_word_among_numbers_in_a_frame_is_refused():

@@ -55,25 +55,25 @@ def table(request):
 
 
 def schema_of(data, **options):
-    return Dataset(data, **options)._schema
+    return Dataset(data, **options).schema
 
 
 def test_every_type_of_column_gives_the_same_floats_in_every_library(table):
     columns = {name: values for name, (values, _) in COLUMNS.items()}
     expected = np.array([floats for _, floats in COLUMNS.values()]).T
     dataset = Dataset(table(columns))
-    assert_array_equal(dataset._matrix.values, expected)
-    assert dataset._schema == schema_of(columns)
-    assert_array_equal(dataset._schema.encode(table(columns)).values, expected)
+    assert_array_equal(dataset.matrix.values, expected)
+    assert dataset.schema == schema_of(columns)
+    assert_array_equal(dataset.schema.encode(table(columns)).values, expected)
 
 
 def test_a_row_is_encoded_as_in_a_batch():
     columns = {name: values for name, (values, _) in COLUMNS.items()}
     dataset, frame = Dataset(columns), pd.DataFrame(columns)
-    for at, expected in enumerate(dataset._matrix.values):
+    for at, expected in enumerate(dataset.matrix.values):
         row = {name: values[at] for name, values in columns.items()}
         for form in (row, dict(reversed(row.items())) | {"extra": []}, list(row.values()), frame.iloc[at]):
-            assert_array_equal(dataset._schema.encode_row(form), expected)
+            assert_array_equal(dataset.schema.encode_row(form), expected)
 
 
 def test_columns_are_matched_by_name_and_extras_ignored(table):
@@ -139,7 +139,7 @@ def test_categories_survive_a_change_of_type_but_different_texts_stay_apart():
 
 def test_large_ids_stay_distinct_categories():
     ids = pd.array([2**60, 2**60 + 1, None], dtype="Int64")
-    assert_array_equal(Dataset({"id": ids}, categorical="id")._matrix.values[:, 0], [0, 1, nan])
+    assert_array_equal(Dataset({"id": ids}, categorical="id").matrix.values[:, 0], [0, 1, nan])
 
 
 def test_unused_levels_of_a_frame_are_no_categories():
@@ -157,7 +157,7 @@ def test_what_else_pandas_holds():
             "mixed": [3, "three"],
         }
     )
-    assert Dataset(frame)._matrix.values.tolist() == [[0, 0, 0, 0, 0], [1, 31 * 86400, 2.5, 1, 1]]
+    assert Dataset(frame).matrix.values.tolist() == [[0, 0, 0, 0, 0], [1, 31 * 86400, 2.5, 1, 1]]
 
 
 @pytest.mark.parametrize("values", [[[1], [2]], [{"a": 1}, {"a": 2}], [1j, 2j], [object(), object()]])
@@ -182,14 +182,14 @@ def test_the_wrong_kind_of_value_is_refused():
 def test_an_instant_is_one_float_in_every_unit(milliseconds):
     instant = np.array([milliseconds], "M8[ms]")
     forms = [instant.astype(f"M8[{unit}]") for unit in ("ms", "us", "ns")] + [instant.tolist()]
-    assert len({Dataset({"t": form})._matrix.values.item() for form in forms}) == 1
+    assert len({Dataset({"t": form}).matrix.values.item() for form in forms}) == 1
 
 
 @pytest.mark.parametrize(
     ("last", "dtype"), [(0.5, np.float32), (2**24, np.float32), (0.1, np.float64), (2**24 + 1, np.float64)]
 )
 def test_a_frame_is_float32_only_where_that_loses_nothing(last, dtype):
-    values = Dataset(pd.DataFrame({"x": [1] * 99 + [last], "c": "a"}))._matrix.values
+    values = Dataset(pd.DataFrame({"x": [1] * 99 + [last], "c": "a"})).matrix.values
     assert (values.dtype, values.flags.f_contiguous, float(values[-1, 0])) == (dtype, True, last)
 
 
@@ -202,11 +202,11 @@ def test_arrays_of_any_layout():
         base.astype(np.float16),
         base > 5,
     ):
-        values = Dataset(array)._matrix.values
+        values = Dataset(array).matrix.values
         assert values.flags.forc
         assert values.dtype in (np.float32, np.float64)
         assert_array_equal(values, array)
-    assert_array_equal(Dataset(np.ma.masked_equal([[1, 2]], 2))._matrix.values, [[1, nan]])
+    assert_array_equal(Dataset(np.ma.masked_equal([[1, 2]], 2)).matrix.values, [[1, nan]])
     assert schema_of(np.array([(1, "a")], [("n", "i4"), ("c", "U1")])).n_categories.tolist() == [-1, 1]
 
 
@@ -263,7 +263,7 @@ def test_a_few_rows_of_a_frame_with_many_levels_encode_as_in_the_whole(rows):
 
 @pytest.mark.parametrize("values", [["M2M", "M2M", "Monthly"], [0, 1, 1], [True, False, None]])
 def test_a_column_of_unseen_categories_is_pointed_out(values):
-    schema = Dataset({"plan": ["Monthly", "Yearly"]})._schema
+    schema = Dataset({"plan": ["Monthly", "Yearly"]}).schema
     with pytest.warns(UserWarning, match="'plan' has mostly categories that training never saw.*'Monthly'"):
         schema.encode({"plan": values})
     with pytest.warns(UserWarning, match="'plan' has a new category"):
@@ -271,7 +271,7 @@ def test_a_column_of_unseen_categories_is_pointed_out(values):
 
 
 def test_a_few_new_categories_and_gaps_are_no_fault_but_another_spelling_is():
-    schema = Dataset({"plan": ["Monthly", "Yearly"]})._schema
+    schema = Dataset({"plan": ["Monthly", "Yearly"]}).schema
     with warnings.catch_warnings(action="error"):
         schema.encode({"plan": ["Weekly", "Monthly", "Yearly", None, "NA", "NA", "NA"]})
         schema.encode_row({"plan": None})
@@ -285,12 +285,12 @@ def test_a_few_new_categories_and_gaps_are_no_fault_but_another_spelling_is():
 def test_huge_integers_stay_distinct_categories(make):
     rows = make([[2**60 + 1], [2**60], [2**60 + 2]])
     dataset = Dataset(rows, categorical=[0])
-    assert dataset._schema.encode(rows).values[:, 0].tolist() == [1, 0, 2]
-    assert dataset._schema.encode_row(rows[0])[0] == 1
+    assert dataset.schema.encode(rows).values[:, 0].tolist() == [1, 0, 2]
+    assert dataset.schema.encode_row(rows[0])[0] == 1
 
 
 def test_huge_integers_find_the_floats_that_release_1_made_of_them():
-    schema = Dataset(np.array([[2.0**60], [2.0**61]]), categorical=[0])._schema
+    schema = Dataset(np.array([[2.0**60], [2.0**61]]), categorical=[0]).schema
     assert schema.encode(np.array([[2**61 + 1], [2**60 + 1]])).values.tolist() == [[1], [0]]
 
 
@@ -305,11 +305,11 @@ def test_an_ordered_category_keeps_its_order(tmp_path):
         Dataset.from_file(path),
         Dataset.from_file(path, stream=True),
     ):
-        (band,) = Schema.from_json(dataset._schema.to_json()).features
+        (band,) = Schema.from_json(dataset.schema.to_json()).features
         assert (band.categories, band.order, band.is_ordered) == (
             ("low", "medium", "high"),
             tuple(order),
             True,
         )
-        assert dataset._subset(np.array([0, 2]))._schema.features[0].categories == ("low", "high")
-    assert not dataset._schema.extended(Dataset({"band": ["unused"]})._schema).features[0].is_ordered
+        assert dataset.subset(np.array([0, 2])).schema.features[0].categories == ("low", "high")
+    assert not dataset.schema.extended(Dataset({"band": ["unused"]}).schema).features[0].is_ordered

@@ -75,7 +75,7 @@ def test_onnx_takes_a_matrix_unless_there_is_free_text(orders, model):
     fitted = bg.train(bg.Dataset(rows, "y"), n_rounds=20, booster=bg.GBTree(learning_rate=0.25))
     exported = boostgate.onnx.export(fitted, inputs="matrix", dtype="float64")
     (output,) = onnxruntime.InferenceSession(exported.SerializeToString()).run(
-        None, {"X": fitted._schema.encode(rows).values}
+        None, {"X": fitted.core.schema.encode(rows).values}
     )
     np.testing.assert_allclose(output[:, 0], fitted.predict(rows).values, atol=1e-12)
 
@@ -131,7 +131,7 @@ def test_lightgbm_gets_statistics_as_sets_of_categories_and_is_refused_the_rest(
     names = ["size", "customer"]
     known = orders.dropna(subset="customer")
     fitted = bg.train(bg.Dataset(known[names], known["y"]), n_rounds=20)
-    assert fitted._ensemble.derivation.parts
+    assert fitted.core.ensemble.derivation.parts
     bg.to_lightgbm(fitted, tmp_path / "model.txt")
     theirs = lightgbm.Booster(model_file=tmp_path / "model.txt").predict(
         later[names].astype({"customer": "category"})

@@ -24,12 +24,12 @@ def rmse(model, frame):
 
 
 def parts_of(model):
-    return model._ensemble.derivation.parts if hasattr(model._ensemble, "derivation") else ()
+    return model.core.ensemble.derivation.parts if hasattr(model.core.ensemble, "derivation") else ()
 
 
 def sample_of(frame, signal, weights):
     data = bg.Dataset(frame)
-    return Sample(data._schema, data._matrix, np.arange(len(frame)), signal[None], weights, True)
+    return Sample(data.schema, data.matrix, np.arange(len(frame)), signal[None], weights, True)
 
 
 @given(st.integers(-9 * 10**9, 9 * 10**9))
@@ -129,7 +129,7 @@ def test_an_exposure_is_not_taken_for_an_effect():
 def test_free_text_is_told_from_the_data_unless_the_user_has_spoken(orders, arguments, booster, texts):
     weights = np.arange(600) % 50
     fitted = bg.train(bg.Dataset(orders[:600], "y", weights, **arguments), booster=booster, n_rounds=1)
-    assert [f.name for f in fitted._schema.features if f.is_categorical and not f.categories] == texts
+    assert [f.name for f in fitted.core.schema.features if f.is_categorical and not f.categories] == texts
 
 
 def test_text_that_is_named_is_never_stored(orders, tmp_path):

@@ -58,10 +58,12 @@ def only(frame, *special):
 
 def assert_same_model(ours, theirs):
     assert (ours.objective, ours.classes, ours.booster) == (theirs.objective, theirs.classes, theirs.booster)
-    assert ours._schema == theirs._schema
+    assert ours.core.schema == theirs.core.schema
     assert ours.base_margin.tobytes() == theirs.base_margin.tobytes()
-    assert getattr(ours._ensemble, "derivation", None) == getattr(theirs._ensemble, "derivation", None)
-    first, second = (getattr(model._ensemble, "forest", model._ensemble) for model in (ours, theirs))
+    assert getattr(ours.core.ensemble, "derivation", None) == getattr(
+        theirs.core.ensemble, "derivation", None
+    )
+    first, second = (getattr(model.core.ensemble, "forest", model.core.ensemble) for model in (ours, theirs))
     for name in ARRAY_TYPES:
         np.testing.assert_array_equal(getattr(first, name), getattr(second, name), name)
 

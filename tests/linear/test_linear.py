@@ -29,7 +29,7 @@ def fit(X, y, objective="squared", weights=None, n_rounds=None, **settings):
 
 
 def coefficients_of(model):
-    return model._ensemble.coefficients, model.base_margin + model._ensemble.bias
+    return model.core.ensemble.coefficients, model.base_margin + model.core.ensemble.bias
 
 
 def assert_same_fit(model, reference, atol=1e-4):
@@ -80,7 +80,7 @@ def test_log_linear_models(objective, power):
     assert_same_fit(fit(X, y, objective, l2=0.1), reference.fit(X, y))
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.objective._is_smooth()])
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.objective.has_smooth_loss()])
 def test_every_smooth_objective_finds_the_signal(name):
     case = CASES[name]
     coefficients, _ = coefficients_of(bg.train(case.dataset(), case.objective, booster=bg.GBLinear()))

@@ -80,14 +80,16 @@ def test_other_kinds_are_refused(example):
 
 def test_parts_merge_to_the_whole(example):
     shard = (np.arange(120) if example.groups is None else example.groups) % 7 // 3
-    parts = [example.metric._part(*example.arguments(shard == index)) for index in (3, 0, 1, 2)]
-    assert example.metric._merge(pickle.loads(pickle.dumps(parts))) == pytest.approx(example.value(), 1e-12)
+    parts = [example.metric.shard_part(*example.arguments(shard == index)) for index in (3, 0, 1, 2)]
+    assert example.metric.merge_shard_parts(pickle.loads(pickle.dumps(parts))) == pytest.approx(
+        example.value(), 1e-12
+    )
 
 
 def test_threads_do_not_change_a_bit(example):
     example = Example(example.case, n=110_000)
     predictions, *truth = example.arguments()
-    score = example.metric._bind(*truth)
+    score = example.metric.bind_targets(*truth)
     assert score(predictions, 1) == score(predictions, 3) == example.value()
 
 
@@ -122,4 +124,6 @@ def test_input_is_left_alone(example):
 
 
 def test_survives_pickling_and_its_own_name(example):
-    assert pickle.loads(pickle.dumps(example.metric)) == example.metric == metrics.get(example.metric._spec)
+    assert (
+        pickle.loads(pickle.dumps(example.metric)) == example.metric == metrics.get(example.metric.full_name)
+    )

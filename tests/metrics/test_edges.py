@@ -64,9 +64,10 @@ def test_r2_survives_a_huge_mean():
     predictions = Predictions(Kind.VALUE, targets + 0.25)
     r2 = metrics.get("r2")
     parts = [
-        r2._part(Predictions(Kind.VALUE, predictions.output[i : i + 3]), targets[i : i + 3]) for i in (0, 3)
+        r2.shard_part(Predictions(Kind.VALUE, predictions.output[i : i + 3]), targets[i : i + 3])
+        for i in (0, 3)
     ]
-    assert r2.compute(predictions, targets) == r2._merge(parts) == 0.75
+    assert r2.compute(predictions, targets) == r2.merge_shard_parts(parts) == 0.75
 
 
 def test_a_confident_mistake_costs_what_scikit_learn_says():
@@ -161,11 +162,14 @@ class WorstError(metrics.Metric):
 def test_a_users_metric_is_checked_bound_and_merged():
     metric = metrics.get(WorstError())
     with pytest.raises(ParameterError, match="needs VALUE predictions, not MARGIN"):
-        metric._check(Kind.MARGIN, 1)
+        metric.check_scorable(Kind.MARGIN, 1)
     predictions = Predictions(Kind.VALUE, np.array([1.0, 5.0]))
-    assert metric._bind(np.zeros(2))(predictions, 1) == 5
+    assert metric.bind_targets(np.zeros(2))(predictions, 1) == 5
     assert (
-        metric._merge([metric._part(predictions, np.zeros(2)), metric._part(predictions, np.full(2, 9))]) == 8
+        metric.merge_shard_parts(
+            [metric.shard_part(predictions, np.zeros(2)), metric.shard_part(predictions, np.full(2, 9))]
+        )
+        == 8
     )
 
 
@@ -183,7 +187,11 @@ def test_an_overridden_compute_is_never_bypassed():
             return 2 * super().compute(*arguments)
 
     metric, predictions = Doubled(), Predictions(Kind.VALUE, np.array([3.0]))
-    assert metric._bind([0])(predictions, 1) == metric._merge([metric._part(predictions, [0])]) == 3
+    assert (
+        metric.bind_targets([0])(predictions, 1)
+        == metric.merge_shard_parts([metric.shard_part(predictions, [0])])
+        == 3
+    )
 
 
 def test_any_input_meets_one_signature():

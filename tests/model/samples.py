@@ -6,6 +6,7 @@ import pandas as pd
 from boostgate import objectives
 from boostgate.data.schema import Schema
 from boostgate.importers.parts import ImportedTree, assemble
+from boostgate.model.core import ModelCore
 from boostgate.model.model import Model
 from boostgate.predictions import PredictionKind, Predictions, TargetSchema, TaskKind
 from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING
@@ -56,12 +57,13 @@ def random_model(seed, n_features=4, n_splits=6, n_rounds=3, n_outputs=1):
         random_tree(rng, n_features, rng.integers(n_splits + 1) if index else n_splits, index % n_outputs)
         for index in range(n_rounds * n_outputs)
     ]
-    return Model(
+    core = ModelCore(
         ensemble=assemble(trees, np.arange(n_rounds + 1) * n_outputs),
         objective=objectives.Squared(n_outputs),
         base_margin=rng.normal(size=n_outputs),
         schema=Schema.numeric(n_features),
     )
+    return Model(core)
 
 
 def awkward_rows(seed, n_rows, n_features):

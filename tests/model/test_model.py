@@ -48,7 +48,7 @@ def test_shap_values_sum_to_the_margin_and_average_to_the_bias(model):
     shap = model.shap_values(X)
     np.testing.assert_allclose(shap.sum(axis=2), model.predict_raw(X).output, atol=1e-10)
     # With target statistics, the margins in training were those of out-of-fold values.
-    tolerance = 0.01 if isinstance(model._ensemble, DerivedForest) else 1e-6
+    tolerance = 0.01 if isinstance(model.core.ensemble, DerivedForest) else 1e-6
     np.testing.assert_allclose(shap[0, :, -1], model.predict_raw(X).output.mean(axis=0), atol=tolerance)
 
 
@@ -149,7 +149,7 @@ def test_many_threads_share_a_fresh_model():
 
 def test_leaf_indices_point_into_the_frame_of_trees():
     model, rows = random_model(4), awkward_rows(4, 30, 4)
-    forest, nodes = model._ensemble, model.trees_frame().set_index(["tree", "node"])
+    forest, nodes = model.core.ensemble, model.trees_frame().set_index(["tree", "node"])
     for row, leaves, margin in zip(rows, model.leaf_indices(rows), model.predict(rows).values, strict=True):
         for tree, leaf in enumerate(leaves):
             node = depth = 0

@@ -23,7 +23,7 @@ def random_margins(case, n_rows):
 
 def written(case, targets, margins, n_threads=1):
     out = np.empty((*margins.T.shape, 2), np.float32)
-    case.objective._gradient_writer(targets)(margins.T.copy(), out, n_threads)
+    case.objective.gradient_writer(targets)(margins.T.copy(), out, n_threads)
     return out
 
 
@@ -54,7 +54,7 @@ def test_derivatives_match_finite_differences(case):
     for output, step in enumerate(1e-4 * np.eye(margins.shape[1])):
         low, middle, high = (moved_losses(case, margins, targets, k * step) for k in (-1, 0, 1))
         np.testing.assert_allclose(gradients[:, output], (high - low) / 2e-4, rtol=1e-5, atol=1e-6)
-        if case.objective._is_smooth():
+        if case.objective.has_smooth_loss():
             np.testing.assert_allclose(hessians[:, output], (high - 2 * middle + low) / 1e-8, 1e-3, 1e-5)
 
 
@@ -97,7 +97,7 @@ def test_a_rows_derivatives_do_not_depend_on_its_place_or_the_threads(case):
     values = np.tile(case.data()[1], (1100, 1))
     margins, groups = random_margins(case, len(values)), np.arange(len(values)) // 11
     whole = written(case, Targets(values, groups=groups), margins, n_threads=2)
-    by_row = case.objective._leaf_quantiles() is None and not couples_rows(case)
+    by_row = case.objective.leaf_quantiles() is None and not couples_rows(case)
     parts = [slice(11, 22), slice(33, None)] if by_row else []
     for rows in [*parts, np.roll(np.arange(len(values)), 33)]:
         part = written(case, Targets(values[rows], groups=groups[rows]), margins[rows])
@@ -120,7 +120,9 @@ def test_the_transform_takes_margins_only_and_leaves_them_alone(case):
     assert predictions.kind is case.kind
     np.testing.assert_array_equal(raw.output, random_margins(case, 700))
     for row in (0, 699):
-        assert np.array_equal(case.objective._transform_row(raw.output[row].copy()), predictions.output[row])
+        assert np.array_equal(
+            case.objective.prediction_of_row(raw.output[row].copy()), predictions.output[row]
+        )
     for other in (raw.output, bg.Predictions(bg.PredictionKind.PROBABILITY, raw.output)):
         with pytest.raises(bg.ParameterError, match="MARGIN"):
             case.objective.transform_prediction(other)
@@ -137,7 +139,7 @@ def test_a_base_score_is_given_in_the_users_space(case):
 def test_the_target_schema_is_enforced(case):
     X, y = case.data()
     data = bg.Dataset(X, np.tile(y[:, :1], 5), group=np.zeros(len(y), int))
-    if case.objective._sized(5, None).n_outputs == 5:
+    if case.objective.sized_for_targets(5, None).n_outputs == 5:
         assert bg.train(data, case.objective, n_rounds=0).predict(X).output.shape == (len(X), 5)
     else:
         with pytest.raises(bg.DataError, match="target column"):

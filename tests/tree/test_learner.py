@@ -19,7 +19,9 @@ from tests.tree.plain import PLAIN, fit
 def assert_same_trees(first, second):
     np.testing.assert_array_equal(first.base_margin, second.base_margin)
     for name in ARRAY_TYPES:
-        np.testing.assert_array_equal(getattr(first._ensemble, name), getattr(second._ensemble, name), name)
+        np.testing.assert_array_equal(
+            getattr(first.core.ensemble, name), getattr(second.core.ensemble, name), name
+        )
 
 
 def mixed_data(n, n_features=6, seed=0):
@@ -233,7 +235,7 @@ def test_leaves_hold_exactly_the_recorded_number_of_rows():
     X, y = mixed_data(40_000)
     model = fit(X, y > 0, objective="logistic", categorical=[0, 1], max_leaves=400, min_samples_leaf=33)
     leaves, counts = np.unique(model.leaf_indices(X), return_counts=True)
-    np.testing.assert_array_equal(model._ensemble.covers[leaves], counts)
+    np.testing.assert_array_equal(model.core.ensemble.covers[leaves], counts)
     assert counts.min() == 33
 
 

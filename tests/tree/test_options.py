@@ -16,7 +16,7 @@ def wavy(n, seed=0, n_features=4):
 
 def paths(model):
     """The set of features on the way to each leaf."""
-    forest = model._ensemble
+    forest = model.core.ensemble
     for root in forest.tree_starts[:-1]:
         pending = [(root, frozenset())]
         while pending:
@@ -65,14 +65,14 @@ def test_constraints_take_names():
 
 def test_depth_wise_growth_completes_each_level():
     model = fit(*wavy(2000), growth="depth", max_depth=4, max_leaves=100)
-    assert (model._ensemble.features < 0).sum() == 16
+    assert (model.core.ensemble.features < 0).sum() == 16
 
 
 @pytest.mark.parametrize("sampling", ["uniform", "goss"])
 def test_sampling_takes_its_share_and_stays_unbiased(sampling):
     X, y = wavy(30_000)
     sampled = fit(X, y, sampling=sampling, subsample=0.3, n_rounds=30, learning_rate=0.3, max_leaves=30)
-    roots = sampled._ensemble.covers[sampled._ensemble.tree_starts[:-1]]
+    roots = sampled.core.ensemble.covers[sampled.core.ensemble.tree_starts[:-1]]
     np.testing.assert_allclose(roots, 9000, rtol=0.04)
     assert len(set(roots)) > 20
     full = fit(X, y, n_rounds=30, learning_rate=0.3, max_leaves=30)
@@ -81,11 +81,11 @@ def test_sampling_takes_its_share_and_stays_unbiased(sampling):
 
 def test_column_sampling_varies_by_tree_and_by_seed():
     X, y = wavy(500, n_features=10)
-    forest = fit(X, y, colsample_tree=0.3, max_leaves=30, n_rounds=20, learning_rate=0.1)._ensemble
+    forest = fit(X, y, colsample_tree=0.3, max_leaves=30, n_rounds=20, learning_rate=0.1).core.ensemble
     used = [set(features) - {-1} for features in np.split(forest.features, forest.tree_starts[1:-1])]
     assert max(map(len, used)) == 3
     assert set.union(*used) == set(range(10))
-    roots = {fit(X, y, colsample_node=0.1, seed=seed)._ensemble.features[0] for seed in range(30)}
+    roots = {fit(X, y, colsample_node=0.1, seed=seed).core.ensemble.features[0] for seed in range(30)}
     assert len(roots) >= 8
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 import boostgate as bg
 from boostgate.data.schema import Schema
 from boostgate.importers.parts import ImportedTree, assemble
+from boostgate.model.core import ModelCore
 from tests.model.samples import awkward_rows, goes_left, random_model
 
 
@@ -27,7 +28,7 @@ def expected_margin(forest, root, node, row, known):
 
 
 def worth_of_coalitions(model, row):
-    forest, n = model._ensemble, len(row)
+    forest, n = model.core.ensemble, len(row)
     worth = {}
     for size in range(n + 1):
         for known in map(frozenset, itertools.combinations(range(n), size)):
@@ -122,7 +123,7 @@ def chain(depth):
         0, features, 0.0 * nodes, 0 * nodes, left, right, nodes == 2 * depth, covers, covers, {}
     )
     parts = {"objective": bg.objectives.Squared(), "base_margin": [0], "schema": Schema.numeric(depth)}
-    return bg.Model(ensemble=assemble([tree], np.arange(2)), **parts)
+    return bg.Model(ModelCore(ensemble=assemble([tree], np.arange(2)), **parts))
 
 
 def test_stays_exact_on_a_path_of_hundreds_of_features():

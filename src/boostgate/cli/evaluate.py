@@ -36,7 +36,7 @@ _DECISIONS = ("accuracy", "f1", "precision", "recall")
     "--threshold", type=click.FloatRange(0, 1), metavar="P", help="For accuracy, f1, precision and recall."
 )
 @click.option("--drop", multiple=True, metavar="COL", help="Not a feature, where features go by position.")
-@click.option("--drop-unlabelled", "--drop-unlabeled", is_flag=True, help="Leave out rows without a label.")
+@click.option("--drop-unlabelled", is_flag=True, help="Leave out rows without a label.")
 @click.option("--n-threads", type=int, metavar="N", help="Default: all cores.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @reading_options
@@ -87,7 +87,7 @@ def _score(
 
     task = Task(model.objective, model.classes)
     # A query may span batches, so a metric of queries gets its rows whole, as the base class keeps them.
-    mergers: list[Any] = [Metric if metric._needs_groups else type(metric) for metric in chosen]
+    mergers: list[Any] = [Metric if metric.needs_query_groups else type(metric) for metric in chosen]
     parts: list[list[Any]] = [[] for _ in chosen]
     n_rows = 0
     for batch in batches:
@@ -98,10 +98,12 @@ def _score(
         targets = task.targets(rows, batch.first_row).values
         predictions = model.predict(rows, n_threads=n_threads)
         for metric, merger, kept in zip(chosen, mergers, parts, strict=True):
-            metric._check(
+            metric.check_scorable(
                 predictions.kind, model.objective.n_outputs, rows.groups is not None, targets.shape[1]
             )
-            kept.append(merger._part(metric, predictions, targets, rows.weights, rows.groups))
+            kept.append(merger.shard_part(metric, predictions, targets, rows.weights, rows.groups))
     if not parts[0]:
         raise DataError("Every weight is 0, so no row is left." if n_rows else "It has no rows.")
-    return [merger._merge(*pair) for merger, *pair in zip(mergers, chosen, parts, strict=True)], n_rows
+    return [
+        merger.merge_shard_parts(*pair) for merger, *pair in zip(mergers, chosen, parts, strict=True)
+    ], n_rows

@@ -39,7 +39,7 @@ def recorded_roles(model: Model, wanted: Sequence[str], **given: Any) -> Roles:
             raise ParameterError("--exposure can't be combined with --offset. Leave one out.")
         require_log_link(model.objective)
         given["offset"] = [Exposure(exposure)]
-    columns = model.columns | {"offset": model._offset_columns}
+    columns = model.columns | {"offset": model.core.offset_columns}
     recorded: dict[str, Any] = {role: as_list(columns.get(role)) for role in wanted if not given.get(role)}
     return Roles(
         **(given | recorded),
@@ -58,7 +58,7 @@ def require_log_link(objective: Objective) -> None:
 
 def check_threshold(model: Model, threshold: float, raw: bool = False) -> None:
     check_number("--threshold", threshold, high=1)
-    like = model._base_prediction()
+    like = model.core.base_prediction()
     if raw or like.kind is not PredictionKind.PROBABILITY or like.output.shape[1] != 1:
         given = "--raw writes margins" if raw else f"this model's objective is {model.objective.name!r}"
         raise ParameterError(f"--threshold is for the one probability of two classes, and {given}.")
@@ -73,11 +73,11 @@ def batches_for(
 ) -> Iterator[InputBatch]:
     """`n_results` is how many numbers the caller makes of each row."""
     batch_rows = min(BATCH_ROWS, max(64, _BATCH_CELLS // (len(model.feature_names) + n_results)))
-    schema, queries = model._schema, dict[Any, int]()
+    schema, queries = model.core.schema, dict[Any, int]()
     opened = open_file(path, reading, roles.expected_names(schema), schema.conventions)
     for rows in read_rows(opened, roles, schema, batch_rows):
         with about_file(opened.path), counting_from(rows.first_row):
-            dataset = Dataset._of_rows(rows, schema)
+            dataset = Dataset.of_rows(rows, schema)
             if has_exposure(roles):
                 from_exposure(dataset)
         if dataset.groups is not None:

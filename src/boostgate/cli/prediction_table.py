@@ -18,7 +18,7 @@ def prediction_table(
     model: Model, batch: InputBatch, raw: bool, shap: bool, n_threads: int | None, threshold: float | None
 ) -> pa.Table:
     predictions = (model.predict_raw if raw else model.predict)(batch.dataset, n_threads=n_threads)
-    suffixes = [f"_{name}" for name in model._output_names()] if model.objective.n_outputs > 1 else [""]
+    suffixes = [f"_{name}" for name in model.core.output_names()] if model.objective.n_outputs > 1 else [""]
     columns: list[tuple[str, Any]] = []
     classes = model.classes or (None if threshold is None else (0, 1))
     if classes is not None and not raw:

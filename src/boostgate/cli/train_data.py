@@ -43,7 +43,7 @@ _MOST_VALUES_IN_MEMORY = 250_000_000
 def load_training_data(flags: Flags, start: Model | None) -> Dataset:
     roles = _roles(flags, start)
     if start is not None:
-        roles = dataclasses.replace(roles, classes=start.classes, like=start._schema)
+        roles = dataclasses.replace(roles, classes=start.classes, like=start.core.schema)
     data = _load(flags, start, flags.data, roles, flags.reading)
     if not data.n_rows:
         raise DataError(f"{without_password(flags.data)}: It has no rows.")
@@ -66,7 +66,7 @@ def validation_sets(
             fitted, held_out = holdout(data, task.objective, fraction, flags.seed or 0)
         else:
             ((fitted, held_out),) = splits_by_time(flags, data, task, [1 - fraction])
-        rows, eval_sets = data._subset(fitted), [EvalSet(data.take(held_out), "valid")]
+        rows, eval_sets = data.subset(fitted), [EvalSet(data.take(held_out), "valid")]
 
     def write_held_out() -> None:
         if flags.held_out is not None:
@@ -109,10 +109,10 @@ def _times(flags: Flags, data: Dataset, task: Task) -> np.ndarray:
     roles = Roles(target, drop=others, drop_unlabelled=flags.drop_unlabelled, classes=task.classes)
     with warnings.catch_warnings(action="ignore"):  # the first reading has given them
         column = load_dataset(flags.data, roles, flags.reading)
-    if column._schema.features[0].is_categorical:
+    if column.schema.features[0].is_categorical:
         raise DataError(f"Column {names[at]!r} of --valid-by holds text. Name one of dates or numbers.")
-    assert isinstance(column._matrix, DenseMatrix)
-    times = column._matrix.values[:, 0]
+    assert isinstance(column.matrix, DenseMatrix)
+    times = column.matrix.values[:, 0]
     if np.isnan(times).any():
         raise DataError(
             f"Column {names[at]!r} has no time in {name_rows(np.isnan(times))}. Correct or remove such rows."
@@ -156,7 +156,7 @@ def _files(flags: Flags, data: Dataset, task: Task, start: Model | None) -> list
         _roles(flags, start), categorical=(), text=None, optional=("weight", "drop"), classes=task.classes
     )
     reading = dataclasses.replace(flags.reading, query_file=None)
-    schema = data._schema if start is None else start._schema.extended(data._schema)
+    schema = data.schema if start is None else start.core.schema.extended(data.schema)
     names = ["valid", *(os.path.basename(without_password(path)) for path in flags.valid[1:])]
     return [
         EvalSet(_load(flags, start, path, roles, reading, schema), name)
@@ -185,7 +185,7 @@ def _load(
 
 
 def _roles(flags: Flags, start: Model | None) -> Roles:
-    recorded = {} if start is None else start.columns | {"offset": start._offset_columns}
+    recorded = {} if start is None else start.columns | {"offset": start.core.offset_columns}
     if flags.exposure is not None:
         recorded["offset"] = Exposure(flags.exposure)
     special: dict[str, Any] = {

@@ -78,7 +78,7 @@ _FLAGS = [
     _flag("--offset", "COL", "Added to the margin, such as log exposure.", multiple=True),
     _flag("--exposure", "COL", "What a count or cost is proportional to, such as years insured."),
     _flag("--class-weight", "WEIGHTS", "balanced, or for example yes=5,no=1. It moves the probabilities."),
-    _flag("--drop-unlabelled --drop-unlabeled", None, "Leave out rows without a label.", is_flag=True),
+    _flag("--drop-unlabelled", None, "Leave out rows without a label.", is_flag=True),
     _flag(
         "--stream/--no-stream", None, "Keep only bins in memory. Default: for large Parquet.", default=None
     ),

@@ -31,7 +31,7 @@ def describe_task(flags: Flags, data: Dataset, task: Task, n_fitted: int) -> str
     weighted = " The classes are weighted, in the scores too, which moves the probabilities." * bool(
         flags.class_weight
     )
-    n_categorical = int((data._schema.n_categories >= 0).sum())
+    n_categorical = int((data.schema.n_categories >= 0).sum())
     inferred = (
         "" if flags.chosen_objective() or flags.init_model else " (inferred; --objective chooses another)"
     )

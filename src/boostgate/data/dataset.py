@@ -64,8 +64,8 @@ class Dataset:
         text: The columns of free text, whose words a model uses. None tells them from the data.
     """
 
-    _schema: Schema
-    _matrix: Matrix
+    schema: Schema
+    matrix: Matrix
 
     def __init__(
         self,
@@ -81,15 +81,15 @@ class Dataset:
     ) -> None:
         features = self._take_special_columns(take_in(X), y, weight, group, offset, drop)
         declared, texts = _positions(categorical, features, "categorical"), _positions(text, features, "text")
-        schema, self._matrix = Schema.infer(features, declared | texts)
-        self._schema = schema.marked(text_marks(schema.names, None if text is None else texts, declared))
+        schema, self.matrix = Schema.infer(features, declared | texts)
+        self.schema = schema.marked(text_marks(schema.names, None if text is None else texts, declared))
         for at in sorted(set(np.flatnonzero(schema.n_categories > 0).tolist()) - texts):
             if at not in declared:
-                check_text_numbers(self._schema.features[at])
-            warn_about_spellings(self._schema.features[at])
-            warn_about_units(self._schema.features[at])
+                check_text_numbers(self.schema.features[at])
+            warn_about_spellings(self.schema.features[at])
+            warn_about_units(self.schema.features[at])
         with np.errstate(all="ignore"):
-            warn_about_suspects(self._schema, self._matrix, self.labels)
+            warn_about_suspects(self.schema, self.matrix, self.labels)
 
     @classmethod
     def from_file(
@@ -128,31 +128,31 @@ class Dataset:
             drop_unlabelled=drop_unlabelled,
             classes=getattr(like, "classes", None),
         )
-        schema = getattr(like, "_schema", like)
+        schema = getattr(getattr(like, "core", like), "schema", like)  # of a model, or of a Dataset
         if not isinstance(schema, Schema | None):
             raise ParameterError(f"like is a {type(schema).__name__}. Give a model or a Dataset.")
         return load_dataset(path, roles, ReadOptions.from_keywords(options), schema, stream)
 
     @classmethod
-    def _of_rows(cls, rows: FileRows, schema: Schema | None) -> Dataset:
+    def of_rows(cls, rows: FileRows, schema: Schema | None) -> Dataset:
         labels, weights, groups, offsets = rows.special
         if schema is None:
             dataset = Dataset(rows.data, labels, weights, groups, offsets, rows.categorical)
             if rows.conventions.to_json():
-                dataset._schema = dataclasses.replace(dataset._schema, conventions=rows.conventions)
+                dataset.schema = dataclasses.replace(dataset.schema, conventions=rows.conventions)
         else:
-            dataset = Dataset._encoded_by(schema, rows.data, labels, weights, groups, offsets)
+            dataset = Dataset.encoded_by(schema, rows.data, labels, weights, groups, offsets)
         dataset._origin = rows.origin
         return dataset
 
     @classmethod
-    def _encoded_by(
+    def encoded_by(
         cls, schema: Schema, X: Any, y: Any = None, weight: Any = None, group: Any = None, offset: Any = None
     ) -> Dataset:
         """A dataset under a schema that is already fixed: an eval set, or one batch of larger data."""
         dataset = cls.__new__(cls)
         features = dataset._take_special_columns(take_in(X), y, weight, group, offset, None)
-        dataset._schema, dataset._matrix = schema, schema.encode(features)
+        dataset.schema, dataset.matrix = schema, schema.encode(features)
         return dataset
 
     def _take_special_columns(
@@ -172,24 +172,28 @@ class Dataset:
         self._origin: _Origin | None = None
         return picker.rest(as_list(drop))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        stored_as = {"_schema": "schema", "_matrix": "matrix"}  # in the pickles of releases 1 and 2
+        vars(self).update({stored_as.get(name, name): value for name, value in state.items()})
+
     @property
     def n_rows(self) -> int:
-        return self._matrix.shape[0]
+        return self.matrix.shape[0]
 
     @property
     def n_features(self) -> int:
-        return self._matrix.shape[1]
+        return self.matrix.shape[1]
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        return self._schema.names
+        return self.schema.names
 
     def __len__(self) -> int:
         return self.n_rows
 
     def __repr__(self) -> str:
         parts = [f"{self.n_rows:,} rows", f"{self.n_features:,} features"]
-        if n_categorical := int((self._schema.n_categories >= 0).sum()):
+        if n_categorical := int((self.schema.n_categories >= 0).sum()):
             parts[-1] += f" ({n_categorical} categorical)"
         if self.labels is not None:
             parts.append("labelled" if self.target_name is None else f"target {self.target_name!r}")
@@ -211,79 +215,79 @@ class Dataset:
             part._origin = self._origin.take(positions)
         return part
 
-    def _without_zero_weights(self) -> Dataset:
+    def without_zero_weights(self) -> Dataset:
         """The dataset that the rows of positive weight would have made on their own."""
         if self.weights is None or self.weights.all():
             return self
         if not self.weights.any():
             raise DataError("Every weight is 0, so no row is left. Give some rows a positive weight.")
-        return self._subset(self.weights > 0)
+        return self.subset(self.weights > 0)
 
-    def _subset(self, rows: np.ndarray) -> Dataset:
+    def subset(self, rows: np.ndarray) -> Dataset:
         """`take`, without the categories and groups that only other rows have."""
         part = self.take(rows)
         if part.groups is not None:
             part.groups = read_groups(part.groups, part.n_rows)
-        if (self._schema.n_categories >= 0).any():
+        if (self.schema.n_categories >= 0).any():
             part._drop_unseen_categories()
         return part
 
     def _keep_features_of(self, rows: np.ndarray) -> None:
-        self._matrix = self._matrix.take(rows)
+        self.matrix = self.matrix.take(rows)
 
     def _drop_unseen_categories(self) -> None:
-        marks = {feature.name: feature.is_text for feature in self._schema.features}
-        schema, self._matrix = Schema.infer(self._decoded(only_known=True))
+        marks = {feature.name: feature.is_text for feature in self.schema.features}
+        schema, self.matrix = Schema.infer(self._decoded(only_known=True))
         schema = schema.marked(marks)
-        self._schema = dataclasses.replace(schema, conventions=self._schema.conventions)
+        self.schema = dataclasses.replace(schema, conventions=self.schema.conventions)
 
-    def _features_for(self, schema: Schema) -> Frame | Matrix:
+    def features_for(self, schema: Schema) -> Frame | Matrix:
         """The features as the user gave them, for another schema to encode."""
-        is_plain = all(feature.kind is FeatureKind.NUMBER for feature in self._schema.features)
-        features = self._matrix if is_plain and not self._schema.named else self._decoded()
+        is_plain = all(feature.kind is FeatureKind.NUMBER for feature in self.schema.features)
+        features = self.matrix if is_plain and not self.schema.named else self._decoded()
         return features if self._origin is None else self._origin.restore(features, schema)
 
     def _decoded(self, only_known: bool = False) -> Frame:
         """`only_known` leaves out the categories that the schema lacks, though not free text."""
-        matrix = self._matrix if isinstance(self._matrix, DenseMatrix) else self._matrix.densified()
+        matrix = self.matrix if isinstance(self.matrix, DenseMatrix) else self.matrix.densified()
 
         def read(at: int) -> Column:
-            feature, column = self._schema.features[at], matrix.values[:, at]
+            feature, column = self.schema.features[at], matrix.values[:, at]
             if feature.is_categorical:
                 return feature.decode(
                     column, None if only_known and not feature.is_text else matrix.unseen.get(at)
                 )
             return Numbers(column, is_time=feature.kind is FeatureKind.TIME, form=feature.form)
 
-        return Frame(self._schema.names, self.n_rows, read, self._schema.named)
+        return Frame(self.schema.names, self.n_rows, read, self.schema.named)
 
 
 class StreamedDataset(Dataset):
     """Only the labels, weights, offsets and groups are in memory. The features stay in their file."""
 
     def __init__(self, features: StreamedFeatures, schema: Schema | None) -> None:
-        self._features, self._schema = features, schema or features.infer_schema()
-        rows = features.special_columns(self._schema)
+        self._features, self.schema = features, schema or features.infer_schema()
+        rows = features.special_columns(self.schema)
         labels, weights, groups, offsets = rows.special
         self._take_special_columns(take_in(rows.data), labels, weights, groups, offsets, None)
         self.labels = None if self.labels is None else compact(self.labels)
         if schema is None:
-            place, first = next(self._matrix.batches())
+            place, first = next(self.matrix.batches())
             with np.errstate(all="ignore"):
-                warn_about_suspects(self._schema, first, None if self.labels is None else self.labels[place])
+                warn_about_suspects(self.schema, first, None if self.labels is None else self.labels[place])
 
     @property
-    def _matrix(self) -> StreamedMatrix:  # type: ignore[override]
-        return self._features.matrix(self._schema)
+    def matrix(self) -> StreamedMatrix:  # type: ignore[override]
+        return self._features.matrix(self.schema)
 
-    def _features_for(self, schema: Schema) -> StreamedMatrix:
+    def features_for(self, schema: Schema) -> StreamedMatrix:
         return self._features.matrix(schema)
 
     def _keep_features_of(self, rows: np.ndarray) -> None:
         self._features = self._features.take(rows)
 
     def _drop_unseen_categories(self) -> None:
-        categorical = Schema(tuple(feature for feature in self._schema.features if feature.is_categorical))
+        categorical = Schema(tuple(feature for feature in self.schema.features if feature.is_categorical))
         seen = {feature.name: np.zeros(len(feature.categories), bool) for feature in categorical.features}
         for _, batch in self._features.matrix(categorical).batches():
             for codes, marks in zip(batch.values.T, seen.values(), strict=True):
@@ -293,7 +297,7 @@ class StreamedDataset(Dataset):
             kept = np.flatnonzero(seen.get(feature.name, ())).tolist()
             return feature.with_categories(feature.categories[at] for at in kept)
 
-        self._schema = dataclasses.replace(self._schema, features=tuple(map(narrowed, self._schema.features)))
+        self.schema = dataclasses.replace(self.schema, features=tuple(map(narrowed, self.schema.features)))
 
 
 def load_dataset(
@@ -316,9 +320,9 @@ def load_dataset(
             dataset: Dataset = StreamedDataset(StreamedFeatures(opened.path, roles, options, opened), schema)
         else:
             with collection_paused():
-                (dataset,) = [Dataset._of_rows(rows, schema) for rows in read_rows(opened, roles, schema)]
+                (dataset,) = [Dataset.of_rows(rows, schema) for rows in read_rows(opened, roles, schema)]
         if schema is None and isinstance(opened, Table):
-            dataset._schema = dataset._schema.marked(ColumnChoice(opened, roles, None).text_marks)
+            dataset.schema = dataset.schema.marked(ColumnChoice(opened, roles, None).text_marks)
     return dataset
 
 

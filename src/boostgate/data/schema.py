@@ -154,11 +154,11 @@ class Schema:
 
     def encode(self, data: Any) -> Matrix:
         """Any supported input, or a Dataset. Columns are matched by name, and categories by value."""
-        if hasattr(data, "_features_for"):
-            is_alike = data._schema is self or (data._schema == self and not self.conventions.change_values)
+        if hasattr(data, "features_for"):
+            is_alike = data.schema is self or (data.schema == self and not self.conventions.change_values)
             if is_alike:
-                return data._matrix
-            data = data._features_for(self)
+                return data.matrix
+            data = data.features_for(self)
             if isinstance(data, StreamedMatrix):
                 return data
         data = take_in(data)

@@ -54,7 +54,7 @@ class Coordinator:
         """`grown` has the new rounds so far."""
         self.features, self._plain_settings = lay_out_features(binning, sparse=False), settings
         self._n_outputs, nothing = plan.objective.n_outputs, np.zeros((plan.objective.n_outputs, 0))
-        self._has_round_sums = plan.objective._round_sums(nothing, read_only(nothing)) is not None
+        self._has_round_sums = plan.objective.round_sums(nothing, read_only(nothing)) is not None
         self._shards.ask("begin", plan, binning, bagging, grown)
         self._prepare(bagging)
 

@@ -83,7 +83,7 @@ class ClusterLearner:
         parts = self._retried(lambda: self._live_team().ask("score", wanted, shift, merge=add))
         return [
             [
-                metric._merge([own[at] for of, own in parts if of == number])
+                metric.merge_shard_parts([own[at] for of, own in parts if of == number])
                 for at, metric in enumerate(metrics)
             ]
             for number, metrics in enumerate(wanted)
@@ -99,7 +99,7 @@ class ClusterLearner:
         summaries, self._sizes = train.summaries, train.sizes
         schema = request.schema_for(Schema.merged(each.schema for each in summaries), sum(self._sizes))
         self._encoding = BlockEncoding(choose_task(stand_in(summaries)), schema, mean_weight(summaries))
-        if self._encoding.task.objective._wants_calibration():
+        if self._encoding.task.objective.wants_calibration():
             raise ParameterError("calibrate=True can't be distributed. Leave it out, or use boostgate.train.")
         team = self._place(train)
         summary = _ShardedTargets(team, summaries[0].has_offsets)

@@ -32,7 +32,7 @@ class Partition:
     queries: np.ndarray | None  # the id for each of the dataset's group codes
 
     def __sizeof__(self) -> int:
-        return self.data._matrix.values.nbytes
+        return self.data.matrix.values.nbytes
 
 
 @dataclass(frozen=True)
@@ -68,10 +68,10 @@ def read_part(
             data = (
                 Dataset(rows, *roles, **options)
                 if schema is None
-                else Dataset._encoded_by(schema, rows, *roles)
+                else Dataset.encoded_by(schema, rows, *roles)
             )
             ids = rows[data.group_name] if isinstance(roles[2], str) else roles[2]
-        if not isinstance(data._matrix, DenseMatrix):
+        if not isinstance(data.matrix, DenseMatrix):
             raise DataError("Sparse matrices can't be distributed. Make it dense, or use boostgate.train.")
     if data.groups is None:
         return Partition(title, data, None)
@@ -86,14 +86,14 @@ def read_part(
 def summarise(part: Partition) -> PartitionSummary | None:
     if not part.data.n_rows or (part.data.weights is not None and not part.data.weights.any()):
         return None
-    data = part.data._without_zero_weights()
+    data = part.data.without_zero_weights()
     labels, weights = counted_labels(data), data.weights
     distinct: Any = distinct_labels(labels) if labels.dtype == object else np.unique(labels)
     if len(distinct) > 2 * MAX_CLASSES:
         distinct = [*distinct[:MAX_CLASSES], *distinct[-MAX_CLASSES:]]
     return PartitionSummary(
         n_rows=data.n_rows,
-        schema=data._schema,
+        schema=data.schema,
         labels=np.array(distinct, labels.dtype),
         n_targets=n_columns(labels),
         weights=None if weights is None else (weights.min(), weights.max(), exact_sum(weights)),

@@ -134,11 +134,11 @@ class Shard:
         parts = []
         for number, targets in enumerate(self._watched_targets):
             if len(values := targets.values):
-                predictions = self._start.objective._transform_margins(
+                predictions = self._start.objective.predictions_of_margins(
                     self._bagged.mean_margins(number + 1, shift)
                 )
                 truth = values[:, 0] if values.shape[1] == 1 else values, targets.weights, targets.groups
-                parts.append((number, [metric._part(predictions, *truth) for metric in wanted[number]]))
+                parts.append((number, [metric.shard_part(predictions, *truth) for metric in wanted[number]]))
         return parts
 
 

@@ -31,7 +31,7 @@ class _Scores:
 
     def scorer(self, number: int, metric: Metric, like: Predictions) -> Scorer:
         summary, wanted = self._learner.watched[number], self._wanted[number]
-        metric._check(like.kind, like.output.shape[1], summary.queries is not None, summary.n_targets)
+        metric.check_scorable(like.kind, like.output.shape[1], summary.queries is not None, summary.n_targets)
         if metric not in wanted:
             wanted.append(metric)
             self._round = -1
@@ -70,7 +70,7 @@ class ClusterTrainer(Stepper):
     def predictions(self) -> list[tuple[Predictions, EvalSet]]:
         """They stay on the workers. These have no rows, and stand for them before an evaluator."""
         self._scores.shift = self._latest.shift
-        one = self.objective._transform_margins(self._plan.base_margin[:, None].copy())
+        one = self.objective.predictions_of_margins(self._plan.base_margin[:, None].copy())
         none = Predictions(one.kind, np.array(one.output[:0]))
         return [(none, eval_set) for eval_set in self._watched]
 

@@ -212,7 +212,7 @@ class Evaluator:
                 raise ParameterError(f"{like.kind.name} predictions have no default metric. Name one.")
             self._metrics = (default,)
         names = [metric.name for metric in self._metrics]
-        self._metric_names = [m._spec if names.count(m.name) > 1 else m.name for m in self._metrics]
+        self._metric_names = [m.full_name if names.count(m.name) > 1 else m.name for m in self._metrics]
         self._plateaus = [_Plateau() for _ in self._metrics]
 
     def _watched(self, names: list[str]) -> int:

@@ -61,7 +61,7 @@ class EvalSet:
 
     def _scorer(self, metric: Metric, like: Predictions) -> Scorer:
         """A function that scores predictions of these rows. A wrong kind or shape is refused at once."""
-        metric._check(like.kind, like.output.shape[1], self._local_dataset().groups is not None)
+        metric.check_scorable(like.kind, like.output.shape[1], self._local_dataset().groups is not None)
         return bound_scorer(metric, like, self._encoded_labels(metric, like), self.dataset, 1)
 
     def _labels(self) -> np.ndarray:
@@ -104,14 +104,14 @@ def bound_scorer(
     def check(kind: PredictionKind, shape: tuple[int, int]) -> None:
         if shape[0] != len(targets):
             raise DataError(f"There are {shape[0]:,} predictions for an eval set of {len(targets):,} rows.")
-        metric._check(kind, shape[1], dataset.groups is not None, n_targets)
+        metric.check_scorable(kind, shape[1], dataset.groups is not None, n_targets)
 
     def scorer(predictions: Predictions) -> float:
         check(predictions.kind, predictions.output.shape)
         return score(predictions, n_threads)
 
     check(like.kind, like.output.shape)
-    score = metric._bind(targets, dataset.weights, dataset.groups)
+    score = metric.bind_targets(targets, dataset.weights, dataset.groups)
     return scorer
 
 

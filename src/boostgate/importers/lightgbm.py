@@ -118,7 +118,7 @@ def _early_forest_objective(objective: Objective, trees: list[dict[str, str]], f
 
     A file of 2.2 doesn't say which it is, so the leaves have to.
     """
-    kind = objective._transform_margins(np.zeros((objective.n_outputs, 1))).kind
+    kind = objective.predictions_of_margins(np.zeros((objective.n_outputs, 1))).kind
     if footer.startswith(_END_OF_TREES):
         leaves = np.array([word for fields in trees for word in fields["leaf_value"].split()], float)
         if np.any(leaves < 0) or (kind is PredictionKind.PROBABILITY and np.any(leaves > 1)):

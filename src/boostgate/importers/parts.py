@@ -16,6 +16,7 @@ from boostgate.data.schema import Schema
 from boostgate.data.values import plain
 from boostgate.errors import ModelFileError
 from boostgate.learning import Ensemble
+from boostgate.model.core import ModelCore
 from boostgate.model.model import CLASS_TASKS, Model
 from boostgate.model.storage import check_parts
 from boostgate.objectives.base import Objective
@@ -205,4 +206,4 @@ def checked_model(
         "classes": classes,
     }
     check_parts(**parts)
-    return Model(**parts, booster=booster)
+    return Model(ModelCore(**parts, booster=booster))

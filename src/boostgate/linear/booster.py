@@ -53,8 +53,8 @@ class GBLinear:
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, check(name, value))
 
-    def _resolved(self, shape: DataShape, objective: Objective) -> GBLinear:
-        if not objective._is_smooth():
+    def resolved(self, shape: DataShape, objective: Objective) -> GBLinear:
+        if not objective.has_smooth_loss():
             raise ParameterError(
                 f"GBLinear needs a smooth objective, and {objective.name!r} has a kink. "
                 "Use GBTree, or 'pseudo_huber' in place of 'absolute', or 'logistic' in place of 'hinge'."
@@ -62,10 +62,10 @@ class GBLinear:
         unset = {name: value for name, value in _DEFAULTS.items() if getattr(self, name) is None}
         return dataclasses.replace(self, **unset)
 
-    def _default_rounds(self, shape: DataShape, objective: Objective, has_eval_set: bool) -> int:
+    def default_rounds(self, shape: DataShape, objective: Objective, has_eval_set: bool) -> int:
         return _MAX_ROUNDS
 
-    def _learner(self, problem: Problem, start: Any) -> Learner:
+    def new_learner(self, problem: Problem, start: Any) -> Learner:
         from boostgate.linear.learner import LinearLearner
 
         if any(isinstance(rows.matrix, StreamedMatrix) for rows in (problem.train, *problem.watched)):

@@ -34,8 +34,8 @@ class LinearLearner:
         self._origins = [_origin(rows) for rows in (problem.train, *problem.watched)]
         # Gradients are divided by a unit that keeps them inside float32, so the penalties are too.
         targets = Targets(problem.targets, problem.weights, self._origins[0].T, problem.groups)
-        unit = problem.objective._hessian_unit(targets, np.zeros(n_outputs))
-        self._write_gradients = problem.objective._gradient_writer(targets, unit)
+        unit = problem.objective.hessian_unit(targets, np.zeros(n_outputs))
+        self._write_gradients = problem.objective.gradient_writer(targets, unit)
         self._l1, self._l2 = (n_rows * (penalty or 0.0) / unit for penalty in (settings.l1, settings.l2))
         self._pairs, self._next_pairs = np.empty((2, n_outputs, n_rows, 2), np.float32)
         self._working = np.empty(2 * n_rows, np.float32)  # one output's pairs, as a sweep changes them

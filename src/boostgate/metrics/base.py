@@ -30,8 +30,8 @@ class Metric(ABC):
     higher_is_better: bool
     expected_prediction_kind: PredictionKind
 
-    _needs_groups = False
-    _keeps_rows = True  # whether a `_part` grows with its rows
+    needs_query_groups = False
+    _keeps_rows = True  # whether a `shard_part` grows with its rows
 
     @property
     def accepted_kinds(self) -> tuple[PredictionKind, ...]:
@@ -45,14 +45,14 @@ class Metric(ABC):
         """The score. Class targets come encoded: 0 and 1, or the index of the class."""
 
     def __repr__(self) -> str:
-        return f"<metric {self._spec}>"
+        return f"<metric {self.full_name}>"
 
     @property
-    def _spec(self) -> str:
+    def full_name(self) -> str:
         """The name with its settings, as `metrics.get` reads it."""
         return self.name
 
-    def _check(
+    def check_scorable(
         self, kind: PredictionKind, n_outputs: int, has_groups: bool = False, n_targets: int | None = None
     ) -> None:
         """Refuse predictions of a kind or a shape that this metric can't score."""
@@ -62,14 +62,14 @@ class Metric(ABC):
             raise ParameterError(
                 f"Metric {self.name!r} needs {accepted} predictions, not {kind.name}. {cure}"
             )
-        if self._needs_groups and not has_groups:
+        if self.needs_query_groups and not has_groups:
             raise ParameterError(f"Metric {self.name!r} needs groups. Give one query id per row.")
         self._check_shape(kind, n_outputs, n_targets)
 
     def _check_shape(self, kind: PredictionKind, n_outputs: int, n_targets: int | None) -> None:  # noqa: B027
         """Refuse outputs that don't pair with `n_targets` target columns (None: not known yet)."""
 
-    def _bind(self, targets: Any, weights: Any = None, groups: Any = None) -> Scorer:
+    def bind_targets(self, targets: Any, weights: Any = None, groups: Any = None) -> Scorer:
         """A function of (predictions, n_threads), for targets that are scored again and again."""
 
         def score(predictions: Predictions, n_threads: int) -> float:
@@ -77,12 +77,14 @@ class Metric(ABC):
 
         return score
 
-    def _part(self, predictions: Predictions, targets: Any, weights: Any = None, groups: Any = None) -> Any:
-        """What `_merge` needs of one shard of rows. No query may span two shards."""
+    def shard_part(
+        self, predictions: Predictions, targets: Any, weights: Any = None, groups: Any = None
+    ) -> Any:
+        """What `merge_shard_parts` needs of one shard of rows. No query may span two shards."""
         columns = (predictions.output, targets, weights, groups)
         return predictions.kind, *(None if column is None else np.array(column) for column in columns)
 
-    def _merge(self, parts: Sequence[Any]) -> float:
+    def merge_shard_parts(self, parts: Sequence[Any]) -> float:
         """The score of all the rows of these parts."""
         if not parts:
             raise DataError(f"Metric {self.name!r} has no rows to score.")

@@ -38,10 +38,14 @@ class BuiltinMetric(Metric):
         return self._score(predictions.kind, output, truth, n_threads)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, BuiltinMetric) and type(other) is type(self) and other._spec == self._spec
+        return (
+            isinstance(other, BuiltinMetric)
+            and type(other) is type(self)
+            and other.full_name == self.full_name
+        )
 
     def __hash__(self) -> int:
-        return hash(self._spec)
+        return hash(self.full_name)
 
     @abstractmethod
     def _value(self, kind: PredictionKind, output: np.ndarray, truth: Truth, n_threads: int) -> float:
@@ -67,9 +71,9 @@ class BuiltinMetric(Metric):
         """A subclass that overrides `compute` must be called through it."""
         return type(self).compute is not BuiltinMetric.compute or "compute" in vars(self)
 
-    def _bind(self, targets: Any, weights: Any = None, groups: Any = None) -> Scorer:
+    def bind_targets(self, targets: Any, weights: Any = None, groups: Any = None) -> Scorer:
         if self._is_customised:
-            return super()._bind(targets, weights, groups)
+            return super().bind_targets(targets, weights, groups)
         truth = self._truth(targets, weights, groups)
 
         def score(predictions: Predictions, n_threads: int) -> float:
@@ -92,7 +96,7 @@ class BuiltinMetric(Metric):
     def _output(self, predictions: Predictions, truth: Truth) -> np.ndarray:
         """The float64 matrix of the rows that count, once its kind and shape are known to fit."""
         output = predictions.output
-        self._check(predictions.kind, output.shape[1], truth.groups is not None, truth.n_targets)
+        self.check_scorable(predictions.kind, output.shape[1], truth.groups is not None, truth.n_targets)
         if len(output) != truth.n_given:
             raise DataError(
                 f"Metric {self.name!r} got {len(output)} predictions for {truth.n_given} targets."

@@ -103,7 +103,7 @@ def _configured(name: str, family: str, setting: str) -> Metric:
         raise
     except ValueError:
         raise ParameterError(f"Metric {name!r} needs a number after '@', as in {example!r}.") from None
-    metric.name = metric._spec
+    metric.name = metric.full_name
     return metric
 
 

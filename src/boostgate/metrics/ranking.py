@@ -99,7 +99,7 @@ class RankingMetric(BuiltinMetric):
     higher_is_better = True
     expected_prediction_kind = PredictionKind.RANK_SCORE
     _other_kinds = (PredictionKind.MARGIN, PredictionKind.VALUE, PredictionKind.PROBABILITY)
-    _needs_groups = True
+    needs_query_groups = True
     _keeps_rows = False
     _undefined_when = "a prediction is NaN"
     _k: int
@@ -172,16 +172,18 @@ class RankingMetric(BuiltinMetric):
         total, weight = self._sums(output, truth, n_threads)
         return total / weight
 
-    def _part(self, predictions: Predictions, targets: Any, weights: Any = None, groups: Any = None) -> Any:
+    def shard_part(
+        self, predictions: Predictions, targets: Any, weights: Any = None, groups: Any = None
+    ) -> Any:
         if self._is_customised:
-            return super()._part(predictions, targets, weights, groups)
+            return super().shard_part(predictions, targets, weights, groups)
         truth = self._truth(targets, weights, groups)
         output = self._output(predictions, truth)
         return self._sums(output, truth, 1) if truth.n_rows else (0.0, 0.0)
 
-    def _merge(self, parts: Sequence[Any]) -> float:
+    def merge_shard_parts(self, parts: Sequence[Any]) -> float:
         if self._is_customised:
-            return super()._merge(parts)
+            return super().merge_shard_parts(parts)
         weight = math.fsum(part[1] for part in parts)
         return self._noting_nan(math.fsum(part[0] for part in parts) / weight) if weight else self._no_rows()
 

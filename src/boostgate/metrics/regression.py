@@ -73,7 +73,7 @@ class Pinball(_RowLoss):
         return self._settings
 
     @property
-    def _spec(self) -> str:
+    def full_name(self) -> str:
         return "pinball@" + ",".join(map(repr, self._settings))
 
     def _check_shape(self, kind: PredictionKind, n_outputs: int, n_targets: int | None) -> None:
@@ -101,7 +101,7 @@ class TweedieDeviance(_RowLoss):
         return self._settings[0]
 
     @property
-    def _spec(self) -> str:
+    def full_name(self) -> str:
         return f"tweedie_deviance@{self.power!r}" if self.name.startswith("tweedie") else self.name
 
     def _check_targets(self, truth: Truth) -> None:

@@ -74,18 +74,20 @@ class SummedMetric(BuiltinMetric):
         run_blocks(add, truth.n_rows, block, n_threads)
         return np.sum([blocks[start] for start in sorted(blocks)], axis=0)
 
-    def _part(self, predictions: Predictions, targets: Any, weights: Any = None, groups: Any = None) -> Any:
+    def shard_part(
+        self, predictions: Predictions, targets: Any, weights: Any = None, groups: Any = None
+    ) -> Any:
         if self._is_customised:
-            return super()._part(predictions, targets, weights, groups)
+            return super().shard_part(predictions, targets, weights, groups)
         truth = self._truth(targets, weights, groups)
         output = self._output(predictions, truth)
         if truth.n_rows == 0:
             return None
         return Sums(truth.total_weight, self._sums(predictions.kind, output, truth, 1), truth.origin)
 
-    def _merge(self, parts: Sequence[Any]) -> float:
+    def merge_shard_parts(self, parts: Sequence[Any]) -> float:
         if self._is_customised:
-            return super()._merge(parts)
+            return super().merge_shard_parts(parts)
         parts = [part for part in parts if part is not None]
         if not parts:
             return self._no_rows()

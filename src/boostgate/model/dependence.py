@@ -32,8 +32,8 @@ def partial_dependence(
 ) -> pd.DataFrame:
     import pandas as pd
 
-    position, matrix = find_column(key, model.feature_names, "feature"), model._encode(X)
-    (feature, column), n_rows = shown_column(model._schema, matrix, position), matrix.shape[0]
+    position, matrix = find_column(key, model.feature_names, "feature"), model.core.encode(X)
+    (feature, column), n_rows = shown_column(model.core.schema, matrix, position), matrix.shape[0]
     if not n_rows:
         raise DataError("Partial dependence is a mean over rows, and the data has none.")
     if isinstance(grid, int | np.integer):
@@ -41,10 +41,10 @@ def partial_dependence(
     else:
         feature, values = _given_values(feature, grid)
     weights = X.weights if isinstance(X, Dataset) and X.weights is not None else np.ones(n_rows)
-    offsets = model._offsets(X, offset, matrix)
+    offsets = model.core.offsets(X, offset, matrix)
     means = mean_predictions(model, matrix, offsets, weights, position, feature, values, raw, n_threads)
     title = "margin" if raw else "prediction"
-    names = [title] if means.shape[1] == 1 else [f"{title}_{name}" for name in model._output_names()]
+    names = [title] if means.shape[1] == 1 else [f"{title}_{name}" for name in model.core.output_names()]
     frame = pd.DataFrame(means, columns=names)
     frame.insert(0, feature.name, readable(feature, values), allow_duplicates=True)
     return frame
@@ -65,8 +65,10 @@ def mean_predictions(
     totals, n_threads = np.zeros((len(values), model.objective.n_outputs)), resolve_threads(n_threads)
     for rows, with_value in _blocks(matrix, position, feature):
         for total, value in zip(totals, values, strict=True):
-            margins = model._margins(with_value(value), None if offsets is None else offsets[rows], n_threads)
-            outputs = margins.T if raw else model.objective._transform_margins(margins).output
+            margins = model.core.margins(
+                with_value(value), None if offsets is None else offsets[rows], n_threads
+            )
+            outputs = margins.T if raw else model.objective.predictions_of_margins(margins).output
             total += np.einsum("r,ro->o", weights[rows], outputs)
     return totals / weights.sum()
 

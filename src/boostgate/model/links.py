@@ -39,7 +39,7 @@ def link_of(objective: Objective) -> str | None:
     It is found by trial, so that no exporter has a list of objectives that a new one could be missing from.
     """
     margins = np.random.default_rng(0).uniform(-8, 8, (32, objective.n_outputs))
-    expected = objective._transform_margins(margins.T.copy()).output
+    expected = objective.predictions_of_margins(margins.T.copy()).output
     return next(
         (name for name, link in LINKS.items() if np.allclose(link(margins), expected, 1e-11, 0)), None
     )

@@ -8,22 +8,22 @@ from boostgate import metrics, objectives
 from boostgate.data.feature import Feature, FeatureKind
 
 if TYPE_CHECKING:
-    from boostgate.model.model import Model
+    from boostgate.model.core import ModelCore
 
 
-def metadata_of(model: Model) -> dict[str, Any]:
+def metadata_of(model: ModelCore) -> dict[str, Any]:
     objective = model.objective
     metadata = {
-        "prediction_kind": model._base_prediction().kind.value,
+        "prediction_kind": model.base_prediction().kind.value,
         "task_kind": str(objective.task_kind),
         "objective": objective.name,
-        "default_metric": metrics.get(objective.default_metric)._spec,
+        "default_metric": metrics.get(objective.default_metric).full_name,
         "classes": None if model.classes is None else list(model.classes),
         "columns": {role: n if isinstance(n, str) else list(n) for role, n in model.columns.items()},
     }
-    if model._schema.named:
-        metadata["feature_kinds"] = {feature.name: column_kind(feature) for feature in model._schema.features}
-    if conventions := model._schema.conventions.to_json():
+    if model.schema.named:
+        metadata["feature_kinds"] = {feature.name: column_kind(feature) for feature in model.schema.features}
+    if conventions := model.schema.conventions.to_json():
         metadata["text_conventions"] = conventions
     if isinstance(objective, objectives.Quantile):
         metadata["quantiles"] = list(objective.quantiles)

@@ -19,6 +19,7 @@ from boostgate.data.schema import Schema
 from boostgate.errors import ModelFileError
 from boostgate.learning import Ensemble
 from boostgate.linear.weights import LinearWeights
+from boostgate.model.core import ModelCore
 from boostgate.model.imported_objective import ImportedObjective
 from boostgate.objectives.base import Objective
 from boostgate.objectives.compiled import MAX_OUTPUTS
@@ -46,18 +47,8 @@ def needs_its_code(objective: Objective) -> bool:
     return not (is_built_in(objective) or isinstance(objective, ImportedObjective))
 
 
-def to_bytes(
-    *,
-    ensemble: Ensemble,
-    objective: Objective,
-    base_margin: np.ndarray,
-    schema: Schema,
-    classes: tuple[Any, ...] | None,
-    booster: Any,
-    seed: int,
-    columns: Mapping[str, Any],
-    has_offset: bool,
-) -> bytes:
+def to_bytes(core: ModelCore) -> bytes:
+    ensemble, objective, schema, booster = core.ensemble, core.objective, core.schema, core.booster
     is_imported = isinstance(objective, ImportedObjective)
     header = {
         "written_by": f"boostgate {boostgate.__version__}",
@@ -65,20 +56,20 @@ def to_bytes(
         "n_rounds": int(ensemble.n_rounds),
         "objective": {"imported": vars(objective)} if is_imported else objective_to_json(objective),
         "schema": schema.to_json(),
-        "classes": classes,
+        "classes": core.classes,
         "booster": booster and {"name": type(booster).__name__, "settings": _settings(booster)},
-        "seed": seed,
-        "columns": columns,
+        "seed": core.seed,
+        "columns": core.columns,
     }
-    if has_offset:
+    if core.has_offset:
         header["has_offset"] = True
     entries, arrays = ensemble.stored()
-    version = 2 if entries or "exposure" in columns else schema.format_version
-    return pack(header | entries, {"base_margin": base_margin} | arrays, version)
+    version = 2 if entries or "exposure" in core.columns else schema.format_version
+    return pack(header | entries, {"base_margin": core.base_margin} | arrays, version)
 
 
-def from_bytes(content: bytes, given_objective: Objective | None) -> dict[str, Any]:
-    """The arguments of `Model`, checked."""
+def from_bytes(content: bytes, given_objective: Objective | None) -> ModelCore:
+    """The model in a file, checked."""
     header, arrays = unpack(content)
     record = header["objective"]
     if "imported" in record:
@@ -97,7 +88,7 @@ def from_bytes(content: bytes, given_objective: Objective | None) -> dict[str, A
     require(type(header["seed"]) is int, "the seed is not an integer")
     booster = None if header["booster"] is None else _booster(**header["booster"])
     parts |= {"booster": booster, "seed": header["seed"], "columns": _columns(header["columns"])}
-    return parts | {"has_offset": header.get("has_offset") is True}
+    return ModelCore(**parts, has_offset=header.get("has_offset") is True)
 
 
 def check_parts(

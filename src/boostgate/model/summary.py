@@ -16,7 +16,7 @@ _FEATURES_SHOWN = 5
 
 def as_text(model: Model) -> str:
     facts = [f"objective={model.objective.name!r}", f"rounds={model.n_rounds}"]
-    facts += [model._ensemble.describe(brief=True), f"features={len(model.feature_names)}"]
+    facts += [model.core.ensemble.describe(brief=True), f"features={len(model.feature_names)}"]
     if model.classes is not None:
         facts += [f"classes={model.classes if len(model.classes) <= 4 else len(model.classes)}"]
     return f"Model({', '.join(facts)})"
@@ -29,10 +29,10 @@ def as_html(model: Model) -> str:
 
 
 def _facts(model: Model) -> dict[str, str]:
-    n_categorical = (model._schema.n_categories >= 0).sum()
+    n_categorical = (model.core.schema.n_categories >= 0).sum()
     facts = {
         "Objective": model.objective.name,
-        "Size": f"{model.n_rounds:,} rounds, {model._ensemble.describe(brief=False)}",
+        "Size": f"{model.n_rounds:,} rounds, {model.core.ensemble.describe(brief=False)}",
         "Features": f"{len(model.feature_names):,}, of which {n_categorical:,} categorical",
     }
     if model.classes is not None:

@@ -21,23 +21,23 @@ if TYPE_CHECKING:
 
 # Called with margins (outputs, rows), `out` float32 (outputs, rows, 2) and a thread count. It writes each
 # row's weighted gradient and hessian, bit for bit the same wherever the row stands. Those of the
-# objectives with `_round_sums` also depend on those of all rows, which shards pass as a fourth argument.
+# objectives with `round_sums` also depend on those of all rows, which shards pass as a fourth argument.
 GradientWriter = Callable[[np.ndarray, np.ndarray, int], None]
 
 _SHORTCUTS = {
     "compute_gradients": (
-        "_gradient_writer",
-        "_round_sums",
+        "gradient_writer",
+        "round_sums",
         "_best_constant",
-        "_hessian_unit",
-        "_leaf_quantiles",
-        "_predicts_mean_by_log",
+        "hessian_unit",
+        "leaf_quantiles",
+        "predicts_mean_by_log",
     ),
     "transform_prediction": (
-        "_transform_margins",
-        "_transform_row",
+        "predictions_of_margins",
+        "prediction_of_row",
         "base_score_to_margin",
-        "_predicts_mean_by_log",
+        "predicts_mean_by_log",
     ),
 }
 
@@ -103,7 +103,7 @@ class Objective(ABC):
 
     def base_score_to_margin(self, base_score: np.ndarray) -> np.ndarray:
         """The link: the margins, one per output, that `transform_prediction` maps to `base_score`."""
-        margins = invert(lambda row: self._transform_row(row.copy()), np.asarray(base_score, np.float64))
+        margins = invert(lambda row: self.prediction_of_row(row.copy()), np.asarray(base_score, np.float64))
         if margins is None:
             raise ParameterError(
                 f"No margin makes the objective {self.name!r} predict base_score={base_score}. Give a value "
@@ -114,19 +114,19 @@ class Objective(ABC):
     def check_targets(self, targets: np.ndarray) -> None:  # noqa: B027
         """Raise a DataError if encoded targets of shape (rows, columns) are outside the loss's range."""
 
-    def _label_columns(self) -> tuple[str, ...]:
+    def label_column_roles(self) -> tuple[str, ...]:
         """What each column holds, if a row's one target takes several."""
         return ()
 
-    def _sized(self, n_columns: int, n_classes: int | None) -> Self:
+    def sized_for_targets(self, n_columns: int, n_classes: int | None) -> Self:
         """This objective, with as many outputs as the targets ask for if it has a choice."""
         return self
 
-    def _tuned(self, summary: TargetSummary) -> Self:
+    def tuned_to_targets(self, summary: TargetSummary) -> Self:
         """This objective, with the settings chosen that follow the targets' scale."""
         return self
 
-    def _base_margin(self, summary: TargetSummary) -> np.ndarray:
+    def initial_margins(self, summary: TargetSummary) -> np.ndarray:
         """The base score for training, by a user's own `compute_base_score` if there is one."""
         if _is_ours(self.compute_base_score):
             return self._best_constant(summary)
@@ -147,19 +147,19 @@ class Objective(ABC):
         return minimise(derivatives, start)
 
     def _derivative_terms(self, margin: np.ndarray, targets: Targets) -> np.ndarray:
-        gradients, hessians = self._derivatives(targets.margins(margin), targets)
+        gradients, hessians = self.checked_derivatives(targets.margins(margin), targets)
         return np.concatenate([gradients, np.abs(gradients), hessians]).T
 
-    def _hessian_unit(self, summary: TargetSummary, base_margin: np.ndarray) -> float:
+    def hessian_unit(self, summary: TargetSummary, base_margin: np.ndarray) -> float:
         """What trees see as a hessian of 1, so that their penalties don't depend on the targets' scale."""
         return 1.0
 
-    def _gradient_writer(self, targets: Targets, unit: float = 1.0) -> GradientWriter:
+    def gradient_writer(self, targets: Targets, unit: float = 1.0) -> GradientWriter:
         """A writer for these rows, which divides gradients and hessians by `unit`."""
         factors = 1 / unit if targets.weights is None else targets.weights / unit
 
         def write(margins: np.ndarray, out: np.ndarray, n_threads: int) -> None:
-            gradients, hessians = self._derivatives(margins, targets)
+            gradients, hessians = self.checked_derivatives(margins, targets)
             with np.errstate(over="ignore"):
                 out[..., 0] = gradients * factors
                 out[..., 1] = hessians * factors
@@ -167,11 +167,11 @@ class Objective(ABC):
 
         return write
 
-    def _round_sums(self, margins: np.ndarray, columns: np.ndarray) -> np.ndarray | None:
+    def round_sums(self, margins: np.ndarray, columns: np.ndarray) -> np.ndarray | None:
         """Integers that shards add up before a round's gradients, if those depend on other rows."""
         return None
 
-    def _derivatives(self, margins: np.ndarray, targets: Targets) -> list[np.ndarray]:
+    def checked_derivatives(self, margins: np.ndarray, targets: Targets) -> list[np.ndarray]:
         """`compute_gradients` in the trainer's layout, (outputs, rows), with the result's shape checked."""
         is_ranking = self.task_kind == TaskKind.RANKING and targets.groups is not None
         groups = {"groups": read_only(np.asarray(targets.groups))} if is_ranking else {}
@@ -197,32 +197,32 @@ class Objective(ABC):
             f"{hessian:g}. Both must be finite and under 3e38, and the hessian at least 0: clip them."
         )
 
-    def _leaf_quantiles(self) -> np.ndarray | None:
+    def leaf_quantiles(self) -> np.ndarray | None:
         """Per output, the quantile of the residuals that a leaf is refitted to. None: keep Newton's step."""
         return None
 
-    def _has_noisy_targets(self, summary: TargetSummary) -> bool:
+    def has_noisy_targets(self, summary: TargetSummary) -> bool:
         """Whether one row says little, as with small counts and with costs."""
         return False
 
-    def _predicts_mean_by_log(self) -> bool:
+    def predicts_mean_by_log(self) -> bool:
         """Whether its one prediction is exp(margin), and estimates the target's mean."""
         return False
 
-    def _wants_calibration(self) -> bool:
+    def wants_calibration(self) -> bool:
         """Whether the fitted model is shifted by the base score of held-out rows, given its margins."""
         return False
 
-    def _is_smooth(self) -> bool:
+    def has_smooth_loss(self) -> bool:
         return True
 
-    def _transform_margins(self, margins: np.ndarray) -> Predictions:
+    def predictions_of_margins(self, margins: np.ndarray) -> Predictions:
         """The transform of C-contiguous margins of shape (outputs, rows), which it may overwrite."""
         return self.transform_prediction(Predictions(PredictionKind.MARGIN, margins.T))
 
-    def _transform_row(self, margins: np.ndarray) -> np.ndarray:
+    def prediction_of_row(self, margins: np.ndarray) -> np.ndarray:
         """The transform of one row's float64 margins, which it may overwrite."""
-        return self._transform_margins(margins.reshape(-1, 1)).output[0]
+        return self.predictions_of_margins(margins.reshape(-1, 1)).output[0]
 
 
 def heed_overrides(cls: type[Objective]) -> None:

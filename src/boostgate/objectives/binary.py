@@ -128,7 +128,7 @@ class Hinge(Elementwise):
             return np.zeros(1)
         return summary.quantiles(_kinks, np.maximum(share, MIN_SHARE))
 
-    def _is_smooth(self) -> bool:
+    def has_smooth_loss(self) -> bool:
         return False
 
 

@@ -58,13 +58,13 @@ class BuiltIn(Objective):
         """Transform C-contiguous margins of shape (outputs, rows) in place."""
 
     def transform_prediction(self, raw: Predictions) -> Predictions:
-        return BuiltIn._transform_margins(self, np.array(raw.output.T, np.float64, order="C"))
+        return BuiltIn.predictions_of_margins(self, np.array(raw.output.T, np.float64, order="C"))
 
-    def _transform_margins(self, margins: np.ndarray) -> Predictions:
+    def predictions_of_margins(self, margins: np.ndarray) -> Predictions:
         self._link_inverse(margins)
         return Predictions(self._output_kind, margins.T)
 
-    def _transform_row(self, margins: np.ndarray) -> np.ndarray:
+    def prediction_of_row(self, margins: np.ndarray) -> np.ndarray:
         self._link_inverse(margins.reshape(-1, 1))
         return margins
 
@@ -76,7 +76,7 @@ class BuiltIn(Objective):
     ) -> tuple[np.ndarray, np.ndarray]:
         by_output = np.array(as_columns(margins).T, order="C")
         rows = Targets(as_columns(targets), groups=groups)
-        widths = [len(self._label_columns())] if self._label_columns() else [1, len(by_output)]
+        widths = [len(self.label_column_roles())] if self.label_column_roles() else [1, len(by_output)]
         if len(rows.values) != by_output.shape[1] or rows.values.shape[1] not in widths:
             raise ParameterError(f"Targets {rows.values.shape} don't fit margins {by_output.T.shape}.")
         self.check_targets(rows.values)
@@ -104,10 +104,10 @@ class Elementwise(BuiltIn):
     def _kernel(self, unit: float, exact: bool) -> KernelCall: ...
 
     def _kernels(self, n_outputs: int, unit: float, exact: bool, sums: np.ndarray | None) -> list[KernelCall]:
-        """This round's call for each output, given the `_round_sums` of all rows."""
+        """This round's call for each output, given the `round_sums` of all rows."""
         return [self._kernel(unit, exact)] * n_outputs
 
-    def _gradient_writer(self, targets: Targets, unit: float = 1.0) -> GradientWriter:
+    def gradient_writer(self, targets: Targets, unit: float = 1.0) -> GradientWriter:
         return self._writer(targets, unit, exact=False)
 
     def _exact_writer(self, targets: Targets) -> GradientWriter:
@@ -119,7 +119,7 @@ class Elementwise(BuiltIn):
 
         def write(margins: np.ndarray, out: np.ndarray, n_threads: int, sums: Any = None) -> None:
             if sums is None and not exact:
-                sums = self._round_sums(margins, columns)
+                sums = self.round_sums(margins, columns)
             calls = self._kernels(len(margins), unit, exact, sums)
 
             def write_block(index: int, thread: int) -> None:
@@ -139,5 +139,5 @@ class OnePerColumn(Elementwise):
     def __post_init__(self) -> None:
         self._set("n_outputs", check_integer("n_outputs", self.n_outputs, 1, MAX_OUTPUTS))
 
-    def _sized(self, n_columns: int, n_classes: int | None) -> Self:
+    def sized_for_targets(self, n_columns: int, n_classes: int | None) -> Self:
         return self._replace(n_outputs=n_columns) if self.n_outputs == 1 else self

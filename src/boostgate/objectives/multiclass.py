@@ -134,7 +134,7 @@ class Softmax(BuiltIn):
     def compute_base_score(
         self, targets: np.ndarray, weights: np.ndarray | None = None, offsets: np.ndarray | None = None
     ) -> np.ndarray:
-        sized = self._sized(1, max(2, int(as_columns(targets).max()) + 1))
+        sized = self.sized_for_targets(1, max(2, int(as_columns(targets).max()) + 1))
         return BuiltIn.compute_base_score(sized, targets, weights, offsets)
 
     def base_score_to_margin(self, base_score: np.ndarray) -> np.ndarray:
@@ -145,7 +145,7 @@ class Softmax(BuiltIn):
             )
         return np.log(shares) - np.log(shares).mean()
 
-    def _sized(self, n_columns: int, n_classes: int | None) -> Self:
+    def sized_for_targets(self, n_columns: int, n_classes: int | None) -> Self:
         return self if self.n_classes else self._replace(n_classes=n_classes)
 
     def _link_inverse(self, margins: np.ndarray) -> None:
@@ -156,7 +156,7 @@ class Softmax(BuiltIn):
         margin = self.base_score_to_margin(np.maximum(shares, MIN_SHARE))
         return self._minimised(summary, margin) if summary.has_offsets else margin
 
-    def _gradient_writer(self, targets: Targets, unit: float = 1.0) -> GradientWriter:
+    def gradient_writer(self, targets: Targets, unit: float = 1.0) -> GradientWriter:
         # All classes step at once, and each step also lowers the others' shares: K / (K − 1) allows for it.
         # The floor on the hessian bounds the step towards a rare class, which would be 1 / its share.
         return _writer(targets, self.n_outputs / (self.n_outputs - 1), 1 / _MAX_STEP, self.n_outputs)

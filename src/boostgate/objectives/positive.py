@@ -71,11 +71,11 @@ class _LogLink(Elementwise):
     @abstractmethod
     def _power(self) -> float: ...
 
-    def _has_noisy_targets(self, summary: TargetSummary) -> bool:
+    def has_noisy_targets(self, summary: TargetSummary) -> bool:
         # Counts that are hardly ever 0 are large, and so precise.
         return self._power == 2 or bool(summary.mean(_is_zero)[0] > _NOISY_ZEROS)
 
-    def _predicts_mean_by_log(self) -> bool:
+    def predicts_mean_by_log(self) -> bool:
         return True
 
     def check_targets(self, targets: np.ndarray) -> None:
@@ -95,7 +95,7 @@ class _LogLink(Elementwise):
         observed, expected = self._mean_terms(summary)
         return np.log([(observed or MIN_SHARE) / expected])
 
-    def _hessian_unit(self, summary: TargetSummary, base_margin: np.ndarray) -> float:
+    def hessian_unit(self, summary: TargetSummary, base_margin: np.ndarray) -> float:
         observed, expected = self._mean_terms(summary)
         return float(expected * ((observed or MIN_SHARE) / expected) ** (2 - self._power))
 

@@ -63,12 +63,12 @@ class _Kinked(Elementwise):
         """How fast the loss grows above the target, and below it."""
 
     @abstractmethod
-    def _leaf_quantiles(self) -> np.ndarray: ...
+    def leaf_quantiles(self) -> np.ndarray: ...
 
     def _kernel(self, unit: float, exact: bool) -> KernelCall:
         return _pinball_gradients, ()
 
-    def _round_sums(self, margins: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    def round_sums(self, margins: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return np.array([_sum_log_errors(own, columns[at % len(columns)]) for at, own in enumerate(margins)])
 
     def _kernels(self, n_outputs: int, unit: float, exact: bool, sums: np.ndarray | None) -> list[KernelCall]:
@@ -81,9 +81,9 @@ class _Kinked(Elementwise):
         return calls
 
     def _best_constant(self, summary: TargetSummary) -> np.ndarray:
-        return summary.quantiles(Targets.residuals, self._leaf_quantiles())
+        return summary.quantiles(Targets.residuals, self.leaf_quantiles())
 
-    def _is_smooth(self) -> bool:
+    def has_smooth_loss(self) -> bool:
         return False
 
 
@@ -101,7 +101,7 @@ class Absolute(_Kinked, OnePerColumn):
     def _slopes(self, output: int) -> tuple[float, float]:
         return 1.0, 1.0
 
-    def _leaf_quantiles(self) -> np.ndarray:
+    def leaf_quantiles(self) -> np.ndarray:
         return np.full(self.n_outputs, 0.5)
 
 
@@ -142,7 +142,7 @@ class Quantile(_Kinked):
     def default_metric(self) -> Metric:
         return metrics.Pinball(self.quantiles)
 
-    def _sized(self, n_columns: int, n_classes: int | None) -> Self:
+    def sized_for_targets(self, n_columns: int, n_classes: int | None) -> Self:
         if self.n_outputs == 1 and n_columns > 1:
             return self._replace(quantiles=self.quantiles * n_columns, sort=False)
         return self
@@ -150,12 +150,12 @@ class Quantile(_Kinked):
     def _slopes(self, output: int) -> tuple[float, float]:
         return 1 - self.quantiles[output], self.quantiles[output]
 
-    def _leaf_quantiles(self) -> np.ndarray:
+    def leaf_quantiles(self) -> np.ndarray:
         return np.array(self.quantiles)
 
     def _link_inverse(self, margins: np.ndarray) -> None:
         if self.sort:
             margins[np.argsort(self.quantiles, kind="stable")] = np.sort(margins, axis=0)
 
-    def _wants_calibration(self) -> bool:
+    def wants_calibration(self) -> bool:
         return self.calibrate

@@ -168,7 +168,7 @@ class LambdaRank(BuiltIn):
         cure = f"The lambdarank objective needs relevance grades from 0 to {_MAX_RELEVANCE}, such as 0 to 4."
         refuse_targets(targets, (targets < 0) | (targets > _MAX_RELEVANCE), cure)
 
-    def _gradient_writer(self, targets: Targets, unit: float = 1.0) -> GradientWriter:
+    def gradient_writer(self, targets: Targets, unit: float = 1.0) -> GradientWriter:
         if targets.groups is None:
             raise DataError("Ranking needs a query id for each row. Pass group= to the Dataset.")
         rows = np.argsort(targets.groups, kind="stable")
@@ -192,7 +192,7 @@ class LambdaRank(BuiltIn):
 
         return write
 
-    _exact_writer = _gradient_writer
+    _exact_writer = gradient_writer
 
     def _normalised_gains(self, grades: np.ndarray, starts: np.ndarray, discounts: np.ndarray) -> np.ndarray:
         """Each row's gain over its query's best possible DCG."""

@@ -105,7 +105,7 @@ class PseudoHuber(_Regression):
     def _kernel(self, unit: float, exact: bool) -> KernelCall:
         return _pseudo_huber_gradients, (1 / (self.delta or 1.0), 1 / unit, exact)
 
-    def _tuned(self, summary: TargetSummary) -> Self:
+    def tuned_to_targets(self, summary: TargetSummary) -> Self:
         if self.delta is not None:
             return self
         medians = self._medians(summary)
@@ -119,7 +119,7 @@ class PseudoHuber(_Regression):
     def _best_constant(self, summary: TargetSummary) -> np.ndarray:
         return self._minimised(summary, self._medians(summary))
 
-    def _hessian_unit(self, summary: TargetSummary, base_margin: np.ndarray) -> float:
+    def hessian_unit(self, summary: TargetSummary, base_margin: np.ndarray) -> float:
         def errors(targets: Targets) -> np.ndarray:
             return np.abs(targets.residuals() - base_margin)
 

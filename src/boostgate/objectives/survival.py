@@ -139,10 +139,10 @@ class _Survival(BuiltIn):
     def base_score_to_margin(self, base_score: np.ndarray) -> np.ndarray:
         return log_of_base_score(base_score, self.name)
 
-    def _label_columns(self) -> tuple[str, ...]:
+    def label_column_roles(self) -> tuple[str, ...]:
         return "time", "event"
 
-    def _tuned(self, summary: TargetSummary) -> Self:
+    def tuned_to_targets(self, summary: TargetSummary) -> Self:
         if not isinstance(summary, Targets):
             raise ParameterError(f"The {self.name} objective can't be distributed. Use boostgate.train.")
         if not summary.mean(lambda targets: targets.values[:, 1:])[0] > 0:
@@ -152,7 +152,7 @@ class _Survival(BuiltIn):
     def _link_inverse(self, margins: np.ndarray) -> None:
         exponentiate(margins.reshape(-1))
 
-    def _gradient_writer(self, targets: Targets, unit: float = 1.0) -> GradientWriter:
+    def gradient_writer(self, targets: Targets, unit: float = 1.0) -> GradientWriter:
         return self._writer(targets, unit, exact=False)
 
     def _exact_writer(self, targets: Targets) -> GradientWriter:
@@ -223,8 +223,8 @@ class AFT(_Survival):
         if self.scale is not None:
             self._set("scale", check_number("scale", self.scale, positive=True))
 
-    def _tuned(self, summary: TargetSummary) -> Self:
-        super()._tuned(summary)
+    def tuned_to_targets(self, summary: TargetSummary) -> Self:
+        super().tuned_to_targets(summary)
         if self.scale is not None:
             return self
         share, mean, square = summary.mean(lambda rows: rows.values[:, 1:] * _log_errors(rows) ** [0, 1, 2])
@@ -234,7 +234,7 @@ class AFT(_Survival):
     def _best_constant(self, summary: TargetSummary) -> np.ndarray:
         return self._minimised(summary, summary.mean(_log_errors))
 
-    def _hessian_unit(self, summary: TargetSummary, base_margin: np.ndarray) -> float:
+    def hessian_unit(self, summary: TargetSummary, base_margin: np.ndarray) -> float:
         return (self.scale or 1.0) ** -2
 
     def _writer(self, targets: Targets, unit: float, exact: bool) -> GradientWriter:

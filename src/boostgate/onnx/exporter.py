@@ -49,11 +49,11 @@ def export(
     """
     model = model_of(model)
     _check_request(model, inputs, dtype, raw)
-    schema, n_outputs = model._schema, model.objective.n_outputs
+    schema, n_outputs = model.core.schema, model.objective.n_outputs
     by_column = inputs == "columns" or (inputs == "auto" and any(f.holds_strings for f in schema.features))
     graph = Graph(schema.names if by_column else ["X"])
     features, given = (_encode_columns if by_column else _encode_matrix)(graph, schema, dtype)
-    margins, constant = model._ensemble.export(OnnxExporter(graph, features, n_outputs, given))
+    margins, constant = model.core.ensemble.export(OnnxExporter(graph, features, n_outputs, given))
     margins = _with_offset(
         graph, model, graph.add("Add", margins, model.base_margin + constant), offset, dtype
     )
@@ -74,7 +74,9 @@ def _check_request(model: Model, inputs: str, dtype: Any, raw: bool) -> None:
         raise ParameterError(
             f"The transform of {model.objective.name!r} is Python code. Export its margins with raw=True."
         )
-    times = [shown(feature.name) for feature in model._schema.features if feature.kind is FeatureKind.TIME]
+    times = [
+        shown(feature.name) for feature in model.core.schema.features if feature.kind is FeatureKind.TIME
+    ]
     if times and np.dtype(dtype) == np.float32:
         warn(
             f"float32 rounds the times of {listed(times)} to about two minutes, which can change "
@@ -89,7 +91,7 @@ def _with_offset(graph: Graph, model: Model, margins: str, wanted: bool | None, 
     if wanted is None and "exposure" in model.columns:
         exposures = graph.input(graph.fresh_name("exposure"), dtype, 1)
         return graph.add("Add", margins, graph.add("Log", graph.cast(exposures, np.float64)))
-    if wanted is None and model._has_offset:
+    if wanted is None and model.core.has_offset:
         warn("The model was trained with an offset. Give offset=True for such an input, or offset=False.")
     return margins
 
@@ -176,7 +178,7 @@ def _softplus(graph: Graph, margins: str) -> str:
 
 
 def _metadata(model: Model, raw: bool) -> dict[str, str]:
-    kind = PredictionKind.MARGIN if raw else model._base_prediction().kind
-    categories = {f.name: f.categories for f in model._schema.features if f.is_categorical}
+    kind = PredictionKind.MARGIN if raw else model.core.base_prediction().kind
+    categories = {f.name: f.categories for f in model.core.schema.features if f.is_categorical}
     lists = {"features": model.feature_names, "categories": categories, "classes": model.classes}
     return {"prediction_kind": kind.value} | {key: json.dumps(value) for key, value in lists.items()}

@@ -25,7 +25,7 @@ def importances(model: Any, kind: Any = None, top: int = 20, ax: Axes | None = N
     ax = axes(ax, 6.4, 1.0 + 0.3 * len(ranked))
     ax.barh(range(len(ranked)), [value for _, value in ranked], color=BLUE)
     _name_rows(ax, [name for name, _ in ranked])
-    kind = kind or model._ensemble.importance_kinds[0]
+    kind = kind or model.core.ensemble.importance_kinds[0]
     ax.set_xlabel({"gain": "total gain", "split": "splits", "weight": "absolute weight"}[kind])
     return ax
 
@@ -40,16 +40,16 @@ def shap_summary(
     model = model_of(model)
     check_integer("output", output, 0, model.objective.n_outputs - 1)
     rng = np.random.default_rng(0)
-    matrix = model._encode(X)
+    matrix = model.core.encode(X)
     n_rows = check_integer("The number of rows", matrix.shape[0], 1)
     matrix = matrix.take(rng.permutation(n_rows)[: check_integer("max_rows", max_rows, 1)])
-    shap = model._shap_values(matrix, None, None)[:, output, :-1]
+    shap = model.core.shap_values(matrix, None, None)[:, output, :-1]
     features = np.argsort(-np.abs(shap).mean(axis=0), kind="stable")[: check_integer("top", top, 1)]
     ax = axes(ax, 7.2, 1.4 + 0.38 * len(features))
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
     for row, feature in enumerate(features):
         values = column_of(matrix, feature)
-        ranks = _ranks(values * np.nan if model._schema.features[feature].is_categorical else values)
+        ranks = _ranks(values * np.nan if model.core.schema.features[feature].is_categorical else values)
         heights = row + _spread(shap[:, feature], rng)
         dots = ax.scatter(
             shap[:, feature],
@@ -81,16 +81,19 @@ def waterfall(
 ) -> Axes:
     """How the SHAP values of the row at position `row` lead from the mean margin to its own."""
     model = model_of(model)
-    which, matrix = output_label(model, output), model._encode(X)
+    which, matrix = output_label(model, output), model.core.encode(X)
     rows = np.array([check_integer("row", row, 0, matrix.shape[0] - 1)])
-    offsets = model._offsets(X, offset, matrix)
+    offsets = model.core.offsets(X, offset, matrix)
     matrix, offsets = matrix.take(rows), None if offsets is None else offsets[rows]
-    shap, margins = model._shap_values(matrix, None, None)[0, output], model._margins(matrix, offsets, 1)
+    shap, margins = (
+        model.core.shap_values(matrix, None, None)[0, output],
+        model.core.margins(matrix, offsets, 1),
+    )
     order = np.argsort(-np.abs(shap[:-1]), kind="stable")
     n_shown = len(order) if len(order) <= check_integer("top", top, 1) + 1 else top
     steps = []
     for at in order[:n_shown]:
-        feature, column = shown_column(model._schema, matrix, at)
+        feature, column = shown_column(model.core.schema, matrix, at)
         value = readable(feature, column)[0]
         shown = "missing or unseen" if value is None else value_label(value)
         steps.append((f"{label(feature.name, 24)} = {shown}", shap[at]))
@@ -100,7 +103,7 @@ def waterfall(
         steps.append(("offset", np.broadcast_to(offsets.ravel(), len(margins))[output]))
     ax = axes(ax, 8.4, 1.5 + 0.38 * len(steps))
     _draw_steps(ax, steps, shap[-1])
-    margin, prediction = margins[output, 0], model.objective._transform_margins(margins.copy())
+    margin, prediction = margins[output, 0], model.objective.predictions_of_margins(margins.copy())
     kind = "probability" if prediction.kind is PredictionKind.PROBABILITY else "prediction"
     ax.set_title(f"Row {row}: the {kind}{which} is {number_label(prediction.output[0, output])}")
     ax.set_xlabel(f"margin, from its mean {number_label(shap[-1])} to {number_label(margin)}")

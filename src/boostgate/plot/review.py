@@ -43,19 +43,19 @@ def dependence(
     """
     model, rng = model_of(model), np.random.default_rng(0)
     check_choice("kind", kind, ("partial", "shap"))
-    which, matrix = output_label(model, output), model._encode(X)
+    which, matrix = output_label(model, output), model.core.encode(X)
     position = find_column(feature, model.feature_names, "feature")
     n_rows = check_integer("The number of rows", matrix.shape[0], 1)
     rows = np.sort(rng.permutation(n_rows)[: check_integer("max_rows", max_rows, 1)])
-    own, column = shown_column(model._schema, matrix, position)
+    own, column = shown_column(model.core.schema, matrix, position)
     values = typical_values(own, column, _LEVELS if own.is_categorical else _CURVE_POINTS)
     ax = axes(ax, 7.2, 4.4)
     if kind == "shap":
-        shap = model._shap_values(matrix.take(rows), None, None)[:, output, position]
+        shap = model.core.shap_values(matrix.take(rows), None, None)[:, output, position]
         _draw_shap(ax, own, values, column[rows], shap, rng)
         ax.set_ylabel(f"SHAP value: the effect on the margin{which}")
     else:
-        offsets, weights = model._offsets(X, offset, matrix), _weights(X, None, n_rows)
+        offsets, weights = model.core.offsets(X, offset, matrix), _weights(X, None, n_rows)
         sample = matrix.take(rows), None if offsets is None else offsets[rows], weights[rows]
         _draw_partial(
             ax, own, values, column, mean_predictions(model, *sample, position, own, values)[:, output]
@@ -178,7 +178,7 @@ def actual_vs_expected(
         raise ParameterError("Name the feature to group the rows by: feature=...")
     position = find_column(feature, model.feature_names, "feature")
     outcomes = _Outcomes.of(model, X, y, output, weight, offset)
-    own, column = shown_column(model._schema, model._encode(X), position)
+    own, column = shown_column(model.core.schema, model.core.encode(X), position)
     groups, names = _groups(own, column[outcomes.kept], check_integer("bins", bins, 1))
     actual, expected, margin, exposure = outcomes.means(groups)
     ax, places = axes(ax, 7.2, 4.4), np.arange(len(names))
@@ -205,12 +205,14 @@ class _Outcomes:
 
     @classmethod
     def of(cls, model: Model, X: Any, y: Any, output: int, weight: Any, offset: Any) -> _Outcomes:
-        which, matrix, is_share = output_label(model, output), model._encode(X), _predicts_shares(model)
+        which, matrix, is_share = output_label(model, output), model.core.encode(X), _predicts_shares(model)
         n_rows = check_integer("The number of rows", matrix.shape[0], 1)
-        weights, offsets = _weights(X, weight, n_rows), model._offsets(X, offset, matrix)
+        weights, offsets = _weights(X, weight, n_rows), model.core.offsets(X, offset, matrix)
         kept, has_log_link = weights > 0, link_of(model.objective) == "exp"
         actual = _actual(model, _labels(X, y, n_rows)[kept], output)
-        expected = model.objective._transform_margins(model._margins(matrix, offsets, 1)).output[kept, output]
+        expected = model.objective.predictions_of_margins(model.core.margins(matrix, offsets, 1)).output[
+            kept, output
+        ]
         weights, exposure = weights[kept], 1.0
         titles = (
             ("share" if is_share else "mean outcome") + which,
@@ -233,8 +235,8 @@ class _Outcomes:
 
 
 def _predicts_shares(model: Model) -> bool:
-    kind = model._base_prediction().kind
-    is_mean = kind is PredictionKind.VALUE and model.objective._leaf_quantiles() is None
+    kind = model.core.base_prediction().kind
+    is_mean = kind is PredictionKind.VALUE and model.objective.leaf_quantiles() is None
     if not is_mean and kind is not PredictionKind.PROBABILITY:
         raise ParameterError(
             f"The objective {model.objective.name!r} predicts neither means nor probabilities, so they "
@@ -332,4 +334,4 @@ def _format_times(ax: Axes, feature: Feature) -> None:
 
 
 def _noun(model: Model) -> str:
-    return "probability" if model._base_prediction().kind is PredictionKind.PROBABILITY else "prediction"
+    return "probability" if model.core.base_prediction().kind is PredictionKind.PROBABILITY else "prediction"

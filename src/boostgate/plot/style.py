@@ -35,7 +35,7 @@ def output_label(model: Model, output: int) -> str:
     """Which class or output is meant, as an end to a label; nothing if there is no choice."""
     check_integer("output", output, 0, model.objective.n_outputs - 1)
     if model.objective.n_outputs > 1:
-        name = label(model._output_names()[output])
+        name = label(model.core.output_names()[output])
         return f" of {name}" if model.classes else f" for {name}"
     return f" of {label(model.classes[1])}" if model.classes and model.classes != (0, 1) else ""
 

@@ -21,7 +21,7 @@ def tree(model: Any, index: int = 0, max_depth: int = 4, ax: Axes | None = None)
     frame = model.trees_frame()
     check_integer("index", index, 0, frame["tree"].nunique() - 1)
     nodes = list(frame[frame["tree"] == index].itertuples())
-    times = {feature.name for feature in model._schema.features if feature.kind is FeatureKind.TIME}
+    times = {feature.name for feature in model.core.schema.features if feature.kind is FeatureKind.TIME}
     lines: dict[int, float] = {}
     n_lines = _place(nodes, 0, check_integer("max_depth", max_depth, 1, 8), 0, lines)
     n_levels = 1 + max(nodes[number].depth for number in lines)

@@ -93,7 +93,7 @@ class Estimator(Parameters):
         for name in ("feature_names_in_", "_set_names", "_given_names", "_default_offset"):
             self.__dict__.pop(name, None)
         self.n_features_in_ = len(model.feature_names)
-        if model._schema.named:
+        if model.core.schema.named:
             self.feature_names_in_ = np.array(model.feature_names, object)
         self._hold(model, History(best_round=model.n_rounds - 1 if model.n_rounds else None))
         return self
@@ -200,7 +200,7 @@ class Estimator(Parameters):
         fit = Fit(settings, keywords, start)
         model = fit.run(data, eval_sets, objective, classes)
         if isinstance(model.objective, FunctionObjective):
-            model = Model(**model._parts(objective=model.objective.without_code()))
+            model = Model(model.core.replace(objective=model.objective.without_code()))
         self._set_names, self._given_names = fit.set_names, names
         # LightGBM's predictions leave the init_score out, and its users add it themselves.
         self._default_offset = 0.0 if keywords.spelling("offset") == "init_score" else None
@@ -237,9 +237,9 @@ class Estimator(Parameters):
 
     def _linear_weights(self, attribute: str) -> Any:
         check_is_fitted(self)
-        if self.model_._ensemble.kind != "linear":
+        if self.model_.core.ensemble.kind != "linear":
             raise AttributeError(f"Only the linear booster has {attribute}.")
-        return self.model_._ensemble
+        return self.model_.core.ensemble
 
     def _features(self, X: Any, reset: bool = False) -> Any:
         """Frames stay as they are, so that categories survive and columns are matched by name."""

@@ -105,7 +105,7 @@ class BoostgateClassifier(ClassifierMixin, Estimator):
             self.classes_: np.ndarray = np.arange(max(2, model.objective.n_outputs))
         else:  # a warm start keeps its own classes, and their order
             seen = np.unique(() if y is None else y)
-            self.classes_ = seen if seen.tolist() == list(model.classes) else model._labels
+            self.classes_ = seen if seen.tolist() == list(model.classes) else model.core.labels
 
 
 def _for_each_class(probabilities: Predictions) -> np.ndarray:
@@ -132,7 +132,7 @@ class BoostgateRegressor(RegressorMixin, Estimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², or for survival the concordance."""
         predictions = self._output(None, {}).predictions(self._features(X))
-        if self.model_.objective._label_columns():
+        if self.model_.objective.label_column_roles():
             return metrics.get("concordance").compute(predictions, self._labels(y), sample_weight)
         return float(r2_score(y, predictions.values, sample_weight=sample_weight))
 
@@ -154,7 +154,7 @@ class BoostgateRegressor(RegressorMixin, Estimator):
         return (model.objective.name == "logistic" and model.classes is None) or super()._can_hold(model)
 
     def _hold(self, model: Model, history: History, y: np.ndarray | None = None) -> None:
-        super()._hold(model if model.classes is None else Model(**model._parts(classes=None)), history)
+        super()._hold(model if model.classes is None else Model(model.core.replace(classes=None)), history)
 
 
 @any_spelling

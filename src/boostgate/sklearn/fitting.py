@@ -261,7 +261,7 @@ class Fit:
             chosen.insert(0, chosen.pop())
         if not chosen or callable(own) or (own is None and lightgbm is None):  # the peers add theirs then
             chosen += reader.default(self._settings.get("objective"))
-        return list({each._spec + each.name: each for each in chosen}.values())
+        return list({each.full_name + each.name: each for each in chosen}.values())
 
     def _base_score(self, objective: Objective) -> Any:
         given = self._settings.get("base_score")
@@ -271,7 +271,7 @@ class Fit:
         if given is None or (
             np.ndim(given) == 0 and objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION
         ):
-            return objective._transform_row(np.zeros(objective.n_outputs))
+            return objective.prediction_of_row(np.zeros(objective.n_outputs))
         return given
 
     def _paced(self, booster: Booster, data: Dataset, objective: Objective) -> Booster:
@@ -280,8 +280,8 @@ class Fit:
         if not isinstance(booster, GBTree) or booster.learning_rate is not None or n_rounds is None:
             return booster
         n_rows = data.n_rows if data.weights is None else np.count_nonzero(data.weights)
-        shape = DataShape(int(n_rows), data.n_features, has_noisy_targets=objective._predicts_mean_by_log())
-        automatic: Any = booster._resolved(shape, objective)
-        distance = automatic.learning_rate * automatic._default_rounds(shape, objective, False)
+        shape = DataShape(int(n_rows), data.n_features, has_noisy_targets=objective.predicts_mean_by_log())
+        automatic: Any = booster.resolved(shape, objective)
+        distance = automatic.learning_rate * automatic.default_rounds(shape, objective, False)
         rate = min(distance / max(1, check_integer("n_estimators", n_rounds, 0)), _MAX_PACED_RATE)
         return dataclasses.replace(booster, learning_rate=rate) if rate > automatic.learning_rate else booster

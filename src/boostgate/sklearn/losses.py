@@ -144,12 +144,12 @@ class FunctionObjective(Objective):
         return self.like.base_score_to_margin(base_score)
 
     def compute_gradients(self, margins: np.ndarray, targets: np.ndarray, groups: Any = None) -> Any:
-        return tuple(part.T for part in self._derivatives(margins.T, Targets(targets, groups=groups)))
+        return tuple(part.T for part in self.checked_derivatives(margins.T, Targets(targets, groups=groups)))
 
-    def _sized(self, n_columns: int, n_classes: int | None) -> Self:
-        return dataclasses.replace(self, like=self.like._sized(n_columns, n_classes))
+    def sized_for_targets(self, n_columns: int, n_classes: int | None) -> Self:
+        return dataclasses.replace(self, like=self.like.sized_for_targets(n_columns, n_classes))
 
-    def _derivatives(self, margins: np.ndarray, targets: Targets) -> list[np.ndarray]:
+    def checked_derivatives(self, margins: np.ndarray, targets: Targets) -> list[np.ndarray]:
         function = UserFunction(self.function)
         pair = function(targets.values, margins.T, targets.weights, targets.groups)
         if (
@@ -164,8 +164,8 @@ class FunctionObjective(Objective):
 
     def without_code(self) -> Objective:
         """What the fitted model keeps, so that its file loads without the function."""
-        kind = self._transform_margins(np.zeros((self.n_outputs, 1))).kind
+        kind = self.predictions_of_margins(np.zeros((self.n_outputs, 1))).kind
         link = link_of(self.like) or "identity"
         metric = self.default_metric
-        spec = metric if isinstance(metric, str) else metric._spec
+        spec = metric if isinstance(metric, str) else metric.full_name
         return ImportedObjective(self.name, link, self.n_outputs, self.task_kind, kind, spec)

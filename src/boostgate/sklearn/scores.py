@@ -153,7 +153,7 @@ class MetricReader:
         """A function tells its names and directions by its results, so it is tried once before training."""
         n_rows, n_outputs = len(self.sample.values), self.objective.n_outputs
         margins = np.random.default_rng(0).uniform(0.5, 1.5, (n_outputs, n_rows))
-        like = self.objective._transform_margins(margins)
+        like = self.objective.predictions_of_margins(margins)
         scores = _FunctionScores(function, isinstance(self.objective, FunctionObjective), self.objective)
         with warnings.catch_warnings(action="ignore"):
             results = scores(like, self.sample.values, self.sample.weights, self.sample.groups)
@@ -232,10 +232,10 @@ class _Derived(Metric):
     def compute(
         self, predictions: Predictions, targets: Any, weights: Any = None, groups: Any = None
     ) -> float:
-        return self._bind(targets, weights, groups)(predictions, 1)
+        return self.bind_targets(targets, weights, groups)(predictions, 1)
 
-    def _bind(self, targets: Any, weights: Any = None, groups: Any = None) -> Scorer:
-        score = self._source._bind(targets, weights, groups)
+    def bind_targets(self, targets: Any, weights: Any = None, groups: Any = None) -> Scorer:
+        score = self._source.bind_targets(targets, weights, groups)
         return lambda predictions, n_threads: self._convert(score(predictions, n_threads))
 
 

@@ -116,7 +116,7 @@ class BaggedRows:
             out.view(np.int64)[copy, rows] = LEFT_OUT
 
     def round_sums(self) -> np.ndarray | None:
-        return self._objective._round_sums(self.margins[0], self._columns)
+        return self._objective.round_sums(self.margins[0], self._columns)
 
     def mean_margins(self, number: int, shift: float = 0.0) -> np.ndarray:
         """A new array with the margins of the bags' mean, for the training rows (0) or an eval set."""
@@ -148,15 +148,18 @@ class BaggedRows:
         trials = self.margins[0].reshape(len(held_out), self._bagging.n_bags, len(start), -1)
         added = np.hstack([own[..., rows].mean(axis=0) for own, rows in zip(trials, held_out, strict=True)])
         added -= start
-        transform = self._objective._transform_margins
+        transform = self._objective.predictions_of_margins
         return [
-            [metric._part(transform(np.ascontiguousarray(start + each * added)), *truth) for each in scales]
+            [
+                metric.shard_part(transform(np.ascontiguousarray(start + each * added)), *truth)
+                for each in scales
+            ]
         ]
 
     def totals(self) -> list[tuple[Fraction, Fraction]]:
         """The weighted sums of the training rows' targets and of their predictions."""
         margins = self.mean_margins(-1 if self._start.watches_training_rows else 0)
-        predicted = self._objective._transform_margins(margins).values
+        predicted = self._objective.predictions_of_margins(margins).values
         weights = self._targets.weights
         return [(self._observed, exact_sum(predicted if weights is None else predicted * weights))]
 
@@ -166,7 +169,7 @@ class BaggedRows:
 
     @functools.cached_property
     def _write(self) -> GradientWriter:
-        return self._objective._gradient_writer(self._targets, self._start.hessian_unit)
+        return self._objective.gradient_writer(self._targets, self._start.hessian_unit)
 
     @functools.cached_property
     def _columns(self) -> np.ndarray:

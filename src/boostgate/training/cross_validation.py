@@ -123,7 +123,7 @@ def cv(
     for number, (kept, held) in enumerate(splits):
         valid = EvalSet(data.take(held), "valid")
         try:
-            trainer = Trainer(data._subset(kept), task.objective, eval_sets=[valid], **settings)
+            trainer = Trainer(data.subset(kept), task.objective, eval_sets=[valid], **settings)
             fits.append(FoldFit(trainer, loop))
         except DataError as error:
             raise DataError(f"Fold {number}: {error}") from None

@@ -149,7 +149,7 @@ class Loop:
 
     def _automatic_rounds(self, trainer: Stepper) -> int:
         if self._has_eval_set:
-            return trainer._default_rounds(has_eval_set=True)
+            return trainer.default_rounds(has_eval_set=True)
         seconds = min((callback._before_trials() for callback in self._callbacks), default=math.inf)
         try:
             return choose_rounds(trainer, seconds)

@@ -21,6 +21,7 @@ from boostgate.data.streamed import add_by_batch
 from boostgate.errors import ParameterError
 from boostgate.learning import Booster, DataShape, Ensemble
 from boostgate.linear.booster import GBLinear
+from boostgate.model.core import ModelCore
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.objectives.targets import Targets, TargetSummary
@@ -68,7 +69,7 @@ class FitRequest:
     def schema_for(self, found: Schema, n_rows: int) -> Schema:
         """The model's schema, which has no values of free text."""
         if self.init_model is not None:
-            return self.init_model._schema.extended(found)
+            return self.init_model.core.schema.extended(found)
         derives = isinstance(self.booster, GBTree) and self.booster.derived_features is not False
         features = list(found.features)
         for at in np.flatnonzero(found.n_categories >= 0).tolist():
@@ -86,31 +87,31 @@ class FitRequest:
         self, task: Task, schema: Schema, n_rows: int, summary: TargetSummary, columns: Mapping[str, Any]
     ) -> FitPlan:
         """`summary` and `n_rows` leave out rows of weight 0, and the other weights have mean 1."""
-        objective = task.objective._tuned(summary)
+        objective = task.objective.tuned_to_targets(summary)
         shape = DataShape(
             n_rows,
             len(schema),
             typical_weight(summary),
             _minority_share(objective, summary),
-            objective._has_noisy_targets(summary),
+            objective.has_noisy_targets(summary),
         )
-        booster = self.booster._resolved(shape, objective)
-        base_margin = self._base_margin(objective, summary)
+        booster = self.booster.resolved(shape, objective)
+        base_margin = self.initial_margins(objective, summary)
         start = None if self.init_model is None else continued_ensemble(self.init_model, schema)
-        unit = objective._hessian_unit(summary, base_margin)
+        unit = objective.hessian_unit(summary, base_margin)
         task = Task(objective, task.classes)
         has_offset = summary.has_offsets
-        if self.init_model is not None and self.init_model._has_offset and not has_offset:
+        if self.init_model is not None and self.init_model.core.has_offset and not has_offset:
             warn("init_model was trained with an offset, and this data has none. Give the Dataset offset=.")
         return FitPlan(
             task, schema, shape, booster, base_margin, unit, start, self.seed, dict(columns), has_offset
         )
 
-    def _base_margin(self, objective: Objective, summary: TargetSummary) -> np.ndarray:
+    def initial_margins(self, objective: Objective, summary: TargetSummary) -> np.ndarray:
         if self.init_model is not None:
             return np.array(self.init_model.base_margin)
         if self.base_score is None:
-            return _per_output(objective._base_margin(summary), objective, "The computed base score")
+            return _per_output(objective.initial_margins(summary), objective, "The computed base score")
         given = _per_output(self.base_score, objective, "base_score")
         return _per_output(objective.base_score_to_margin(given), objective, "The margin of base_score")
 
@@ -160,7 +161,7 @@ class FitPlan:
     def watches_training_rows(self) -> bool:
         """To match their total, where they are trained on out-of-fold values and predicted from others."""
         parts = () if self.widening is None else self.widening.choice.parts
-        return self.objective._predicts_mean_by_log() and any(part.uses_target for part in parts)
+        return self.objective.predicts_mean_by_log() and any(part.uses_target for part in parts)
 
     def sample_of(self, rows: NumberedRows) -> NumberedRows:
         """Those of the rows that derived features are fitted to."""
@@ -206,7 +207,7 @@ class FitPlan:
     def model(self, ensemble: Ensemble) -> Model:
         if (ranked := self._ranked) and isinstance(ensemble, Forest):
             ensemble = ensemble.with_category_splits(ranked)
-        return Model(
+        core = ModelCore(
             ensemble=ensemble if self.widening is None else self.widening.finished(ensemble),
             objective=self.objective,
             base_margin=self.base_margin,
@@ -217,6 +218,7 @@ class FitPlan:
             columns=self.columns,
             has_offset=self.has_offset,
         )
+        return Model(core)
 
 
 def typical_weight(summary: TargetSummary) -> float:

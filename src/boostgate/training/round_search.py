@@ -49,7 +49,7 @@ def choose_rounds(trainer: Stepper, seconds: float = math.inf) -> int:
         best = _best_check(trainer, deadline)
         trainer._restart(trainer._bagging)
     if best is None:
-        return trainer._default_rounds(has_eval_set=False)
+        return trainer.default_rounds(has_eval_set=False)
     distance, rate = _STRETCH * best.distance, trainer.learning_rate
     if trainer._rate_is_automatic:
         rate = float(f"{min(max(rate, distance / _MOST_ROUNDS), distance / _FEWEST_ROUNDS):.3g}")
@@ -79,7 +79,7 @@ def _effective_rows(trainer: Stepper) -> float:
     """How many ordinary rows would tell as much as these, whose weights may be skewed or classes rare."""
     plan = trainer._plan
     n_rows = plan.shape.n_rows**2 / float(sum(trainer._gather(BaggedRows.squared_weights)))
-    base = plan.objective._transform_margins(plan.base_margin[:, None].copy())
+    base = plan.objective.predictions_of_margins(plan.base_margin[:, None].copy())
     if base.kind is not PredictionKind.PROBABILITY:
         return n_rows
     return n_rows * min(1.0, 10 * float((base.output * (1 - base.output)).sum()))
@@ -130,7 +130,7 @@ def _go_on(trainer: Stepper, distance: float) -> float:
 def _losses(trainer: Stepper, metric: Metric, scales: list[float]) -> list[float]:
     parts = zip(*trainer._gather(BaggedRows.trial_parts, metric, scales), strict=True)
     # Rounded, since the last digits depend on how the rows are divided.
-    values = [float(f"{metric._merge(own):.7g}") for own in parts]
+    values = [float(f"{metric.merge_shard_parts(own):.7g}") for own in parts]
     return [math.inf if math.isnan(v) else -v if metric.higher_is_better else v for v in values]
 
 

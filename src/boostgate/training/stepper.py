@@ -114,7 +114,7 @@ class Stepper(ABC):
 
     def _match_total(self) -> None:
         """Make the current model's predictions add up to the targets, if the link is a logarithm."""
-        if not (self._grows_trees and self.objective._predicts_mean_by_log()):
+        if not (self._grows_trees and self.objective.predicts_mean_by_log()):
             return
         try:
             observed, predicted = map(sum, zip(*self._gather(BaggedRows.totals), strict=True))
@@ -134,8 +134,8 @@ class Stepper(ABC):
         self._n_rounds += 1
         self._is_broken = False
 
-    def _default_rounds(self, has_eval_set: bool) -> int:
-        return self.booster._default_rounds(self._plan.shape, self.objective, has_eval_set)
+    def default_rounds(self, has_eval_set: bool) -> int:
+        return self.booster.default_rounds(self._plan.shape, self.objective, has_eval_set)
 
     def _has_converged(self) -> bool:
         return bool(getattr(self._learner, "converged", False))

@@ -71,7 +71,7 @@ class Task:
 
     def _check_columns(self, found: int) -> None:
         objective = self.objective
-        if meanings := objective._label_columns():
+        if meanings := objective.label_column_roles():
             if found != len(meanings):
                 raise DataError(
                     f"The {objective.name} objective takes {len(meanings)} target columns, "
@@ -176,13 +176,13 @@ def choose_task(
     if objective is None and chosen.name == "squared" and (doubt := _doubt_about_squared(data, labels)):
         warn(f"The objective 'squared' was inferred, but {doubt}, or 'squared' to end this warning.")
     if n_columns(labels) > 1:
-        chosen = chosen._sized(n_columns(labels), None)
+        chosen = chosen.sized_for_targets(n_columns(labels), None)
     elif classes is not None:
         labels = read_labels(as_list(classes), len(as_list(classes)))
     found = _find_classes(labels, chosen, positive_label)
     if classes is not None and found is None:
         raise ParameterError(f"The {chosen.name} objective has no classes here. Leave classes out.")
-    return Task(chosen if found is None else chosen._sized(1, len(found)), found)
+    return Task(chosen if found is None else chosen.sized_for_targets(1, len(found)), found)
 
 
 def _find_classes(labels: np.ndarray, objective: Objective, positive_label: Any) -> Classes | None:
@@ -196,10 +196,12 @@ def _find_classes(labels: np.ndarray, objective: Objective, positive_label: Any)
     if kind != TaskKind.MULTICLASS_CLASSIFICATION:
         return None
     found = find_classes(labels)
-    expected = objective._sized(1, max(2, len(found))).n_outputs
+    expected = objective.sized_for_targets(1, max(2, len(found))).n_outputs
     if len(found) == expected:
         return found
-    if objective._sized(1, expected + 1).n_outputs == expected and set(found) <= set(range(expected)):
+    if objective.sized_for_targets(1, expected + 1).n_outputs == expected and set(found) <= set(
+        range(expected)
+    ):
         return tuple(range(expected))  # the number of classes was given, and the labels are their indices
     raise DataError(
         f"The {objective.name} objective needs {expected} classes, but the target has {len(found)}. "
@@ -219,7 +221,7 @@ def _continued_task(
     recorded = start.objective
     chosen = recorded if objective is None or objective == recorded.name else objectives.get(objective)
     if chosen.n_outputs != recorded.n_outputs:
-        chosen = chosen._sized(n_columns(labels), recorded.n_outputs)
+        chosen = chosen.sized_for_targets(n_columns(labels), recorded.n_outputs)
     if chosen.n_outputs != recorded.n_outputs or not _have_one_link(chosen, recorded):
         raise ParameterError(
             f"The margins of init_model, whose objective is {recorded.name!r} with {recorded.n_outputs} "
@@ -235,5 +237,5 @@ def _continued_task(
 
 def _have_one_link(first: Objective, second: Objective) -> bool:
     margins = np.outer(np.linspace(1, 2, first.n_outputs), [-1.0, 0.5])
-    ours, theirs = first._transform_margins(margins.copy()), second._transform_margins(margins)
+    ours, theirs = first.predictions_of_margins(margins.copy()), second.predictions_of_margins(margins)
     return ours.kind is theirs.kind and np.allclose(ours.output, theirs.output)

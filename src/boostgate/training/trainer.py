@@ -81,16 +81,16 @@ class Trainer(Stepper):
         request = FitRequest.checked(booster, init_model, base_score, seed, n_bags)
         task = choose_task(data, objective, init_model, positive_label, classes)
         targets = task.targets(data)
-        kept = data._without_zero_weights()
+        kept = data.without_zero_weights()
         targets = _with_unit_weights(targets if kept is data else task.targets(kept))
-        schema = request.schema_for(kept._schema, kept.n_rows)
+        schema = request.schema_for(kept.schema, kept.n_rows)
         plan = request.plan(task, schema, kept.n_rows, targets, special_columns(data))
         matrix = schema.encode(kept)
         plan = plan.with_features(
             plan.chosen_features(_sample(plan, matrix, targets)) if plan.seeks_features else Choice()
         )
         self._watched = [self._watch(plan, eval_set) for eval_set in named_sets(eval_sets)]
-        if plan.objective._wants_calibration() and not self._watched:
+        if plan.objective.wants_calibration() and not self._watched:
             raise ParameterError("calibrate=True needs held-out rows. Pass eval_sets=[EvalSet(valid)].")
         train = self._rows(plan, matrix, targets, range(kept.n_rows))
         watched = [rows for rows, _ in self._watched]
@@ -115,11 +115,11 @@ class Trainer(Stepper):
             seed=plan.seed,
             n_threads=self._n_threads,
         )
-        super().__init__(request, plan, plan.learner_booster._learner(problem, plan.start))
+        super().__init__(request, plan, plan.learner_booster.new_learner(problem, plan.start))
 
     def predictions(self) -> list[tuple[Predictions, EvalSet]]:
         """Each eval set with its current predictions, as `Evaluator.evaluate` takes them."""
-        transform, shift = self.objective._transform_margins, self._latest.shift
+        transform, shift = self.objective.predictions_of_margins, self._latest.shift
         return [
             (transform(self._bagged.mean_margins(number, shift)), eval_set)
             for number, (_, eval_set) in enumerate(self._watched, 1)
@@ -128,13 +128,15 @@ class Trainer(Stepper):
     def model(self, checkpoint: object = None) -> Model:
         """The model at a checkpoint, by default the current one. Further rounds don't change it."""
         model = super().model(checkpoint)
-        if not self.objective._wants_calibration():
+        if not self.objective.wants_calibration():
             return model
         data = self._watched[0][1].dataset
         targets = self._plan.task.targets(data)
         margins = model.predict_raw(data, n_threads=self._n_threads).output
         shift = self.objective.compute_base_score(targets.values, targets.weights, margins)
-        return dataclasses.replace(self._plan, base_margin=model.base_margin + shift).model(model._ensemble)
+        return dataclasses.replace(self._plan, base_margin=model.base_margin + shift).model(
+            model.core.ensemble
+        )
 
     def _gather(self, method: Callable[..., list[T]], *arguments: Any) -> list[T]:
         return method(self._bagged, *arguments)
@@ -166,11 +168,11 @@ class Trainer(Stepper):
         ours, theirs = self._data, eval_set.dataset
         if ours is theirs:
             return True
-        if ours._matrix.shape != theirs._matrix.shape or not np.array_equal(ours.labels, theirs.labels):  # type: ignore[arg-type]
+        if ours.matrix.shape != theirs.matrix.shape or not np.array_equal(ours.labels, theirs.labels):  # type: ignore[arg-type]
             return False
-        if isinstance(ours._matrix, StreamedMatrix) or isinstance(theirs._matrix, StreamedMatrix):
+        if isinstance(ours.matrix, StreamedMatrix) or isinstance(theirs.matrix, StreamedMatrix):
             return True  # the same labels in the same order are reason enough
-        return np.array_equal(ours._matrix.values, theirs._matrix.values, equal_nan=True)
+        return np.array_equal(ours.matrix.values, theirs.matrix.values, equal_nan=True)
 
 
 def _sample(plan: FitPlan, matrix: Matrix, targets: Targets) -> NumberedRows:

@@ -20,7 +20,7 @@ _TELLING_TREES = 10
 
 def continued_booster(given: Any, start: Model) -> Any:
     """The given settings, where those left at None are the ones that the model recorded."""
-    kind: Any = {"trees": GBTree, "linear": GBLinear}[start._ensemble.kind]
+    kind: Any = {"trees": GBTree, "linear": GBLinear}[start.core.ensemble.kind]
     given = (start.booster or kind()) if given is None else given
     if not isinstance(given, kind):
         raise ParameterError(f"init_model is a {kind.__name__} model. Go on with that, or leave booster out.")
@@ -38,7 +38,7 @@ def continued_booster(given: Any, start: Model) -> Any:
 
 def _warn_if_monotone(start: Model) -> None:
     """XGBoost's files don't record constraints, but many trees that all keep to one betray it."""
-    directions = start._ensemble.monotone_directions(len(start.feature_names), _TELLING_TREES).tolist()
+    directions = start.core.ensemble.monotone_directions(len(start.feature_names), _TELLING_TREES).tolist()
     if found := {name: way for name, way in zip(start.feature_names, directions, strict=True) if way}:
         warn(
             "init_model records no constraints, yet its trees are monotone, which further ones won't be. "
@@ -48,5 +48,5 @@ def _warn_if_monotone(start: Model) -> None:
 
 def continued_ensemble(start: Model, schema: Schema) -> Ensemble:
     """The model's ensemble under a schema with more categories, which it still treats as missing."""
-    ensemble, before, after = start._ensemble, start._schema.n_categories, schema.n_categories
+    ensemble, before, after = start.core.ensemble, start.core.schema.n_categories, schema.n_categories
     return ensemble if np.array_equal(before, after) else ensemble.widened(before, after)

@@ -149,7 +149,7 @@ def _signal(objective: Objective, base_margin: np.ndarray, targets: Targets) -> 
     """What the first round would fit, and the rows' weights. So links, offsets and censoring are heeded."""
     weights = np.ones(len(targets.values)) if targets.weights is None else targets.weights
     if is_built_in(objective) and objective.task_kind != TaskKind.RANKING:
-        gradients, hessians = objective._derivatives(targets.margins(base_margin), targets)
+        gradients, hessians = objective.checked_derivatives(targets.margins(base_margin), targets)
         signal = -gradients * weights
         if targets.has_offsets and hessians.any():  # an exposure says how much a row tells
             weights = weights * np.abs(hessians).mean(axis=0)

@@ -82,15 +82,15 @@ class GBTree:
             )
             object.__setattr__(self, field.name, checked)
 
-    def _resolved(self, shape: DataShape, objective: Objective) -> GBTree:
+    def resolved(self, shape: DataShape, objective: Objective) -> GBTree:
         given = {name: value for name, value in vars(self).items() if value is not None}
         return GBTree(**defaults.choose({"derived_features": True} | given, shape, objective))
 
-    def _default_rounds(self, shape: DataShape, objective: Objective, has_eval_set: bool) -> int:
+    def default_rounds(self, shape: DataShape, objective: Objective, has_eval_set: bool) -> int:
         assert self.learning_rate is not None
         return defaults.default_rounds(self.learning_rate, shape, objective, has_eval_set)
 
-    def _learner(self, problem: Problem, start: Ensemble | None) -> Learner:
+    def new_learner(self, problem: Problem, start: Ensemble | None) -> Learner:
         if start is not None and not isinstance(start, Forest):
             raise ParameterError("init_model is a linear model, which GBTree can't continue. Use GBLinear.")
         features = problem.feature_names, problem.n_categories

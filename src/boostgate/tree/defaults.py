@@ -71,7 +71,7 @@ def _max_leaves(given: dict[str, Any], thousands: float, factor: float) -> int:
 
 def _min_samples_leaf(shape: DataShape, objective: Objective) -> int:
     n_rows = shape.n_rows
-    if (quantiles := objective._leaf_quantiles()) is not None:
+    if (quantiles := objective.leaf_quantiles()) is not None:
         # Smoothing doesn't reach a refitted leaf, so it needs some rows beyond its quantile.
         rows = min(10 / min(quantiles.min(), 1 - quantiles.max()), math.sqrt(n_rows))
     elif shape.has_noisy_targets:

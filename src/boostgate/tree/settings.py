@@ -76,7 +76,7 @@ def tree_settings(
     goss_share = values["subsample"] if is_goss else None
     # The few large gradients of a rare class are no outliers: they are the noise.
     n_outliers = math.isqrt(n_rows) // 2 if objective.task_kind == TaskKind.REGRESSION else 0
-    return TreeSettings(settings, constraints, goss_share, objective._leaf_quantiles(), seed, n_outliers)
+    return TreeSettings(settings, constraints, goss_share, objective.leaf_quantiles(), seed, n_outliers)
 
 
 def _position(feature: str | int, names: Sequence[str], setting: str) -> int:

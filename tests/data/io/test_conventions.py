@@ -31,7 +31,7 @@ def dataset(text, *arguments, **options):
 
 
 def stored(text, **options):
-    return Schema.from_json(dataset(text, "y", **options)._schema.to_json())
+    return Schema.from_json(dataset(text, "y", **options).schema.to_json())
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -57,22 +57,22 @@ def test_a_later_file_is_read_as_in_training_unless_it_proves_otherwise(training
     schema = stored(training, stream=stream)
     like = Schema(schema.features[:1], conventions=schema.conventions)
     with warnings.catch_warnings(action="error"):
-        assert dataset(later, like=like, stream=stream)._matrix.values[0, 0] == expected
+        assert dataset(later, like=like, stream=stream).matrix.values[0, 0] == expected
 
 
 def test_thousands_that_training_never_had_are_not_read_silently():
     with pytest.warns(UserWarning, match="read as thousands.*--decimal"):
-        assert dataset("x;id\n1.200;1\n", like=stored("x;y\n500;0,5\n"))._matrix.values[0, 0] == 1200
+        assert dataset("x;id\n1.200;1\n", like=stored("x;y\n500;0,5\n")).matrix.values[0, 0] == 1200
     like = stored("x,y\n0.5,1\n")
     with pytest.raises(bg.DataError, match="--decimal"):
         dataset("x;id\n1,200;1\n", like=like)
-    assert dataset("x;id\n1,200;1\n", like=like, decimal=",")._matrix.values[0, 0] == 1.2
+    assert dataset("x;id\n1,200;1\n", like=like, decimal=",").matrix.values[0, 0] == 1.2
 
 
 def test_options_are_remembered_too():
     like = stored("x,d,y\n-999,01/02/2024,1\n5,01/02/2024,0\n", date_order="mdy", missing=["-999"])
-    assert_array_equal(dataset("x,d\n-999,01/02/2024\n", like=like)._matrix.values, [[np.nan, JANUARY]])
-    assert np.isnan(dataset("x,d\n-999,ask\n", like=like, missing="ask", header=True)._matrix.values).all()
+    assert_array_equal(dataset("x,d\n-999,01/02/2024\n", like=like).matrix.values, [[np.nan, JANUARY]])
+    assert np.isnan(dataset("x,d\n-999,ask\n", like=like, missing="ask", header=True).matrix.values).all()
 
 
 @pytest.mark.parametrize("stream", [False, True])
@@ -99,25 +99,25 @@ def test_only_a_model_that_release_1_would_misread_needs_format_2():
 def test_a_month_is_a_date_but_not_for_a_model_that_learnt_it_as_a_category():
     text = "month,y\n2010-02,2011-11\n2010-04,2011-12\n"
     fresh, old = dataset(text, "y"), bg.load(FIXTURES / "release_1_months.bgm")
-    assert_array_equal(fresh._matrix.values, fresh._schema.encode({"month": ["2010-02", "Apr 2010"]}).values)
-    assert (fresh._schema.features[0].kind, fresh.labels.tolist()) == ("time", ["2011-11", "2011-12"])
+    assert_array_equal(fresh.matrix.values, fresh.schema.encode({"month": ["2010-02", "Apr 2010"]}).values)
+    assert (fresh.schema.features[0].kind, fresh.labels.tolist()) == ("time", ["2011-11", "2011-12"])
     for rows in (fresh, dataset(text, like=old), dataset(text, "y", stream=True)):
         assert_allclose(old.predict(rows).values, [5, 9], atol=0.1)
     assert read_table("rows.csv")["month"].to_pylist() == ["2010-02", "2010-04"]  # as the gate reads it
     with warnings.catch_warnings(action="error"):
         seasons = dataset("s,y\n" + "2011-12,1\n" * 30 + "2012-13,0\n")
-    assert seasons._schema.features[0].is_categorical
+    assert seasons.schema.features[0].is_categorical
 
 
 def test_release_1s_pickles_of_datasets_from_files_open():
     Path("rows.csv").write_text("code;x;y\n007;1,5;0\n7;2,5;1\n450;;1\n")
     pd.DataFrame({"x": [1.5, 2.5, None], "y": [0, 1, 1]}).to_parquet("rows.parquet")
     old = pickle.loads(pickle.dumps(pickle.loads((FIXTURES / "release_1_datasets.pkl").read_bytes())))
-    schema = bg.Dataset({"code": ["007", "450", "7"], "x": [0.0] * 3})._schema
+    schema = bg.Dataset({"code": ["007", "450", "7"], "x": [0.0] * 3}).schema
     expected = np.array([[0, 1.5], [2, 2.5], [1, np.nan]])
     assert_array_equal(schema.encode(old["csv"].take([2, 0])).values, expected[[2, 0]])
     assert_array_equal(schema.encode(old["streamed csv"]).values, expected[1:])
-    assert_array_equal(old["streamed parquet"]._matrix.values, expected[:, 1:])
+    assert_array_equal(old["streamed parquet"].matrix.values, expected[:, 1:])
     assert Schema.numeric(5).encode(old["libsvm"]).shape == (1, 5)
 
 

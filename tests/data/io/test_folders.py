@@ -87,7 +87,7 @@ def test_the_values_of_partitions_have_their_types(spelt, values):
 def test_a_partition_that_a_model_learnt_as_a_category_stays_one():
     write("t/day=2024-01-02/0.parquet", y=[1])
     training = bg.Dataset({"day": ["2024-01-01", "2024-01-02"]})
-    assert bg.Dataset.from_file("t", like=training)._matrix.values.tolist() == [[1]]
+    assert bg.Dataset.from_file("t", like=training).matrix.values.tolist() == [[1]]
 
 
 @pytest.mark.parametrize(
@@ -226,7 +226,7 @@ def test_an_object_store_is_read_like_a_disk_and_its_password_goes_nowhere(store
     pyarrow.fs.copy_files(str(tmp_path / "all"), "bucket", destination_filesystem=system, use_threads=False)
     for path in ("hive", "hive/k=*/*.parquet", "rows.csv.gz", "delta"):
         streamed = bg.Dataset.from_file(store(path), "y", stream=True)
-        assert streamed._matrix.values.tolist() == frame[["x", "k"]].to_numpy().tolist()
+        assert streamed.matrix.values.tolist() == frame[["x", "k"]].to_numpy().tolist()
         location = locate(store(path))
         rows = open_data(location, tmp_path, {}, None, Conventions())
         assert pa.Table.from_batches(rows.scan())["y"].to_pylist() == frame.y.tolist()

@@ -20,7 +20,7 @@ def test_it_reads_what_scikit_learn_writes(path, monkeypatch, block):
     X, y, queries = sp.random(40, 9, 0.2, "csr", random_state=0), np.arange(40) % 3 - 1, np.arange(40) // 8
     dump_svmlight_file(X, y, str(path), query_id=queries, comment="synthetic")
     dataset = Dataset.from_file(path)
-    assert_allclose(dataset._matrix.densified().values, X.toarray(), rtol=1e-15)
+    assert_allclose(dataset.matrix.densified().values, X.toarray(), rtol=1e-15)
     assert_array_equal(dataset.labels, y)
     assert_array_equal(dataset.groups, queries)
 
@@ -30,7 +30,7 @@ def test_queries_and_weights_come_from_the_files_beside_it(path):
     path.with_name("rank.train.query").write_text("1\n2\n")
     path.with_name("rank.train.weight").write_text("1\n2\n0.5\n")
     dataset = Dataset.from_file(path)
-    assert dataset._matrix.densified().values.tolist() == [[0, 2, 0, 1], [0, 0, 0, 0], [0, 0, -0.01, 0]]
+    assert dataset.matrix.densified().values.tolist() == [[0, 2, 0, 1], [0, 0, 0, 0], [0, 0, -0.01, 0]]
     assert (dataset.groups.tolist(), dataset.weights.tolist()) == ([0, 1, 1], [1, 2, 0.5])
     path.with_name("rank.train.query").write_text("1\n1\n")
     with pytest.raises(DataError, match="3 rows, but its query file counts 2"):
@@ -39,10 +39,10 @@ def test_queries_and_weights_come_from_the_files_beside_it(path):
 
 def test_a_file_fits_a_model_of_another_width(path):
     path.write_text("1 0:5 2:7\n")
-    assert Dataset(np.zeros((1, 5)))._schema.encode(Dataset.from_file(path)).shape == (1, 5)
+    assert Dataset(np.zeros((1, 5))).schema.encode(Dataset.from_file(path)).shape == (1, 5)
     with pytest.warns(DataWarning, match="beyond the model's last"):
         narrow = Dataset.from_file(path, like=Dataset(np.zeros((1, 2))))
-    assert narrow._matrix.densified().values.tolist() == [[5, 0]]
+    assert narrow.matrix.densified().values.tolist() == [[5, 0]]
 
 
 @pytest.mark.parametrize(

@@ -72,8 +72,8 @@ def test_a_file_gives_the_dataset_of_its_frame(frame, tmp_path, format):
         Dataset.from_file(path, "Y", "w", "query", **options),
         Dataset(frame, "y", "w", "query"),
     )
-    assert loaded._schema == expected._schema
-    assert_array_equal(loaded._matrix.values, expected._matrix.values)
+    assert loaded.schema == expected.schema
+    assert_array_equal(loaded.matrix.values, expected.matrix.values)
     for name in ("labels", "weights", "groups", "target_name"):
         assert_array_equal(getattr(loaded, name), getattr(expected, name))
 
@@ -84,9 +84,9 @@ def test_the_training_schema_decides_the_types_of_an_eval_file(write):
     expected = np.array([[1, 0, 10], [0, 1, 20], [2, 1, 30]])
     with pytest.warns(DataWarning, match="looks like a code"):
         valid = pickle.loads(pickle.dumps(Dataset.from_file(path, "y")))
-    assert_array_equal(training._schema.encode(valid).values, expected)
-    assert_array_equal(training._schema.encode(valid.take([2, 0])).values, expected[[2, 0]])
-    assert_array_equal(Dataset.from_file(path, "y", like=training)._matrix.values, expected)
+    assert_array_equal(training.schema.encode(valid).values, expected)
+    assert_array_equal(training.schema.encode(valid.take([2, 0])).values, expected[[2, 0]])
+    assert_array_equal(Dataset.from_file(path, "y", like=training).matrix.values, expected)
 
 
 def test_rows_without_a_label_are_dropped_only_on_request(write):
@@ -94,13 +94,13 @@ def test_rows_without_a_label_are_dropped_only_on_request(write):
     with pytest.raises(DataError, match=r"rows 1 and 3.*--drop-unlabelled"):
         Dataset.from_file(path, "y")
     with pytest.warns(DataWarning, match="Dropped 2 of 4 rows"):
-        assert Dataset.from_file(path, "y", drop_unlabelled=True)._matrix.values.tolist() == [[1], [3]]
+        assert Dataset.from_file(path, "y", drop_unlabelled=True).matrix.values.tolist() == [[1], [3]]
 
 
 def test_a_dropped_column_may_hold_anything(write):
     path = write("x,odd,y\n1,1,0\n2,2,1\n3,ask,0\n")
     assert Dataset.from_file(path, -1, drop="odd").feature_names == ("x",)
-    assert Dataset.from_file(path, "y", categorical="odd")._schema.features[1].categories == ("1", "2", "ask")
+    assert Dataset.from_file(path, "y", categorical="odd").schema.features[1].categories == ("1", "2", "ask")
 
 
 def test_wrong_names_and_paths_get_a_suggestion(write):
@@ -119,10 +119,10 @@ def test_a_batched_pass_agrees_with_memory(frame, tmp_path, batch_rows, stream, 
     frame[15:][frame.columns[::-1]].to_parquet(tmp_path / "1.parquet")
     roles, whole = Roles(target=["y"], weight=["w"], group=["query"]), Dataset(frame, "y", "w", "query")
     monkeypatch.setattr("boostgate.data.loading.BATCH_ROWS", batch_rows)
-    schema = Dataset.from_file(tmp_path, "y", "w", "query", stream=True)._schema
-    assert schema == whole._without_zero_weights()._schema
+    schema = Dataset.from_file(tmp_path, "y", "w", "query", stream=True).schema
+    assert schema == whole.without_zero_weights().schema
     parts = [batch.dataset for batch in stream(tmp_path, schema, roles, batch_rows)]
-    assert_array_equal(np.vstack([part._matrix.values for part in parts]), schema.encode(whole).values)
+    assert_array_equal(np.vstack([part.matrix.values for part in parts]), schema.encode(whole).values)
     assert_array_equal(np.concatenate([part.groups for part in parts]), pd.factorize(frame["query"])[0])
 
 
@@ -134,7 +134,7 @@ def test_files_that_disagree_on_a_type_are_refused(tmp_path):
 
 
 def test_an_error_in_a_late_batch_names_the_row_of_the_file(write, stream):
-    path, schema = write("x,y\n" + "1,0\n" * 9 + "1,\n"), Dataset({"x": [1]})._schema
+    path, schema = write("x,y\n" + "1,0\n" * 9 + "1,\n"), Dataset({"x": [1]}).schema
     with pytest.raises(DataError, match="in row 9"):
         stream(path, schema, Roles(target=["y"]), batch_rows=4)
 
@@ -142,13 +142,13 @@ def test_an_error_in_a_late_batch_names_the_row_of_the_file(write, stream):
 @pytest.mark.parametrize(("text", "columns"), [("a,b\n1,2\n,\n3,4\n", ["a", "b"]), ("a\n1\n\n3\n", ["a"])])
 def test_a_row_whose_features_are_all_missing_keeps_its_place(write, text, columns):
     dataset = Dataset.from_file(write(text), like=Dataset({name: [0] for name in columns}))
-    assert_array_equal(dataset._matrix.values[:, 0], [1, nan, 3])
+    assert_array_equal(dataset.matrix.values[:, 0], [1, nan, 3])
 
 
 def test_a_file_without_a_header_may_lack_the_target_at_prediction(write):
     training = Dataset.from_file(write("1,0,a\n2,1,b\n"), "2", header=False)
     for text in ("5,b\n", "5,1,b\n"):
-        assert Dataset.from_file(write(text), like=training, header=False)._matrix.values.tolist() == [[5, 1]]
+        assert Dataset.from_file(write(text), like=training, header=False).matrix.values.tolist() == [[5, 1]]
 
 
 @pytest.mark.parametrize("format", ["parquet", "arrow", "folder"])

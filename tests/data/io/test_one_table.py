@@ -87,14 +87,14 @@ def test_every_way_in_gives_the_dataset_of_the_frame(tmp_path_factory, name, row
     WRITERS[name](frame, path := folder / name)
 
     loaded, streamed = (bg.Dataset.from_file(path, "y", stream=stream) for stream in (False, True))
-    schema = loaded._schema
-    assert schema == streamed._schema == expected._schema
+    schema = loaded.schema
+    assert schema == streamed.schema == expected.schema
     model = SimpleNamespace(_schema=schema, feature_names=schema.names)
     (predicted, *others) = (
         batch.dataset for batch in batches_for(model, path, Roles(["y"]), ReadOptions(), 1)
     )
     gate = open_data(locate(path), folder, {"code": "text", "day": "time"}, None, schema.conventions)
-    replayed = bg.Dataset._encoded_by(schema, pa.Table.from_batches(gate.scan()), "y")
+    replayed = bg.Dataset.encoded_by(schema, pa.Table.from_batches(gate.scan()), "y")
     for parts in ([loaded], [streamed], [predicted, *others], [replayed]):
-        assert_array_equal(np.vstack([part._matrix.values for part in parts]), expected._matrix.values)
+        assert_array_equal(np.vstack([part.matrix.values for part in parts]), expected.matrix.values)
         assert_array_equal(np.concatenate([part.labels for part in parts]), expected.labels)

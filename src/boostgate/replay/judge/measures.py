@@ -128,7 +128,7 @@ class _LibraryMeasure(Measure):
         self.keeps_rows = not isinstance(metric, SummedMetric)
         self._caveat: str | None = None
         for role in record.roles:
-            self._check(metric, role)
+            self.check_scorable(metric, role)
 
     def source_column(self, role: str) -> str:
         return self._source(role)[0]
@@ -151,7 +151,7 @@ class _LibraryMeasure(Measure):
     def why_undefined(self) -> str:
         return self._caveat or f"it has no value when {self._metric._undefined_when}"
 
-    def _check(self, metric: BuiltinMetric, role: str) -> None:
+    def check_scorable(self, metric: BuiltinMetric, role: str) -> None:
         kind = self._source(role)[1]
         if (
             kind not in metric.accepted_kinds
@@ -166,7 +166,7 @@ class _LibraryMeasure(Measure):
             width_of(self.record.schema.field(name).type) for name in (self.source_column(role), "target")
         ]
         try:
-            metric._check(kind, widths[0], self._task.group is not None, widths[1])
+            metric.check_scorable(kind, widths[0], self._task.group is not None, widths[1])
         except ParameterError as error:
             cure = " To pick one of its columns, set `output`." if widths[0] > widths[1] else ""
             raise ParameterError(

@@ -159,13 +159,13 @@ class LibraryModel(LocalSource):
         return self.name
 
     def column_kinds(self) -> dict[str, str]:
-        return dict(self.model._metadata().get("feature_kinds", {}))
+        return dict(self.model.core.metadata().get("feature_kinds", {}))
 
     def conventions(self) -> Conventions:
-        return self.model._schema.conventions
+        return self.model.core.schema.conventions
 
     def info(self, schema: pa.Schema) -> ModelInfo:
-        metadata, columns = self.model._metadata(), None
+        metadata, columns = self.model.core.metadata(), None
         if "feature_kinds" in metadata:
             offsets = metadata["columns"].get("offset", ())
             offsets = [offsets] if isinstance(offsets, str) else offsets

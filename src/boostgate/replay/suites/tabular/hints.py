@@ -72,7 +72,7 @@ def gather_hints(setup: SuiteSetup) -> TaskHints:
         raise ParameterError(
             'Survival needs two target columns. Add target = ["time", "event"], in that order.'
         )
-    is_ranking = task == "ranking" or any(metric._needs_groups for metric in asked)
+    is_ranking = task == "ranking" or any(metric.needs_query_groups for metric in asked)
     usual = ("query_id", "qid", "query", "group", *as_names(config.cluster or ()))
     group = _column(setup, "group", usual) if is_ranking or config.group else ()
     if is_ranking and not group:
@@ -121,7 +121,7 @@ def _model_hints(info: ModelInfo, config: Config, role: str) -> ModelHints:
     kind = stated if is_stated else config.of_model(role, "prediction_kind")
     classes, columns = metadata.get("classes"), metadata.get("columns")
     try:
-        default_metric = metrics.get(metadata.get("default_metric", ""))._spec
+        default_metric = metrics.get(metadata.get("default_metric", "")).full_name
     except ParameterError:  # none, or a metric of the user's own
         default_metric = None
     return ModelHints(
@@ -157,7 +157,7 @@ def _quantile_metric(
         spec for model in models.values() if (spec := model.default_metric) and spec.startswith("pinball")
     }
     if config.quantiles is not None:
-        specs.add(metrics.Pinball(config.quantiles)._spec)
+        specs.add(metrics.Pinball(config.quantiles).full_name)
     if len(specs) > 1:
         raise ParameterError(
             f"The models and the settings differ in their quantiles: {' and '.join(sorted(specs))}."
@@ -191,7 +191,7 @@ def _task(
         return "survival", "criteria"
     if stated := _stated_task(setup):
         return stated, "model"
-    if any(metric._needs_groups for metric in asked) or kind == "rank_score":
+    if any(metric.needs_query_groups for metric in asked) or kind == "rank_score":
         if config.positive_label not in (None, 1):
             raise ParameterError('Ranking has no positive label. Remove it, or set task = "binary".')
         return "ranking", "criteria"

@@ -163,7 +163,7 @@ def _default_metric(task: str, hints: TaskHints, kinds: Mapping[str, PredictionK
     """The models' own only where they agree, so that a candidate never picks the metric that suits it."""
     if task not in CLASSIFICATION and task != "survival":
         own, *others = {model.default_metric for model in hints.models.values()}
-        suits = own and not others and metrics.get(own)._needs_groups == (task == "ranking")
+        suits = own and not others and metrics.get(own).needs_query_groups == (task == "ranking")
         return own if own and suits else _DEFAULT_METRICS[task]
     if task == "survival" or set(kinds.values()) == {PredictionKind.PROBABILITY}:
         return _DEFAULT_METRICS[task]

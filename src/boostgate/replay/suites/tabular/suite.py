@@ -207,7 +207,7 @@ def _row_losses(
     """The default metric's term, lower being better. Null where that metric doesn't apply."""
     try:
         truth = read_truth(metric.name, targets)
-        metric._check(kind, output.shape[1], False, truth.n_targets)
+        metric.check_scorable(kind, output.shape[1], False, truth.n_targets)
         if isinstance(metric, SummedMetric):
             metric._check_targets(truth)
             term = metric._terms(kind, output, truth, slice(None))[0]
@@ -244,7 +244,7 @@ def _query_losses(
     losses = {}
     for role, kind in reading.kinds.items():
         output = whole(f"{role}_prediction")
-        metric._check(kind, output.shape[1], True, truth.n_targets)
+        metric.check_scorable(kind, output.shape[1], True, truth.n_targets)
         losses[role] = 1 - metric._query_values(output, truth, 1)[order]
         del output
     return first_rows[order], losses

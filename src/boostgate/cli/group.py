@@ -15,6 +15,7 @@ from typing import Any
 import click
 
 from boostgate import __version__
+from boostgate.cli.repeats import refuse_repeats
 from boostgate.errors import BoostgateError
 from boostgate.support.parameters import ADVICE, OUR_NAME
 from boostgate.support.urls import without_password
@@ -46,6 +47,14 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return importlib.import_module(f"boostgate.cli.{cmd_name}").command if cmd_name in _COMMANDS else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, words = super().resolve_command(ctx, args)
+        if command is not None:
+            refuse_repeats(command, words, ctx)
+        return name, command, words
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

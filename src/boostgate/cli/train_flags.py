@@ -150,7 +150,10 @@ class Flags(SimpleNamespace):
             refuse_unknown([name], [*_BOOSTER_SETTINGS, *_OBJECTIVE_SETTINGS], "--param")
             if not equals:
                 raise ParameterError(f"--param {assignment} has no value. Write {name}=VALUE.")
-            values[name] = value
+            if not _is_on_command_line(name):
+                values[name] = value
+            elif _is_on_command_line("param") and values[name] != value:
+                raise ParameterError(f"{name} is set by --param and by its own flag. Keep one.")
         super().__init__(**values)
 
     def booster_for(self, start: Model | None) -> Any:
@@ -218,6 +221,10 @@ class Flags(SimpleNamespace):
 
     def _given(self, names: list[str]) -> dict[str, Any]:
         return {name: self.value(name) for name in names if getattr(self, name) is not None}
+
+
+def _is_on_command_line(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
 
 
 @dataclasses.dataclass(frozen=True)

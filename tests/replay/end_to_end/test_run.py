@@ -324,7 +324,8 @@ def test_a_folder_prefers_validation_rows_and_warns_of_training_rows(name, rows,
 )
 def test_bad_input_is_one_line_and_leaves_no_file(name, rows, capsys, change, message):
     capsys.readouterr()
-    assert command(["replay", *flags(name, 2, rows), "--target=y", change]) == 2
+    others = [flag for flag in flags(name, 2, rows) if flag.partition("=")[0] != change.partition("=")[0]]
+    assert command(["replay", *others, "--target=y", change]) == 2
     printed = capsys.readouterr()
     assert (printed.out, printed.err.count("\n"), message in printed.err) == ("", 1, True)
     assert os.listdir() == ["rows.parquet"]

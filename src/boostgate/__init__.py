@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from boostgate.evaluation.actions import Continue, EvalAction, NewBest, Skip, Stop
     from boostgate.evaluation.evaluator import EarlyStoppingConfig, EvalSet, Evaluator
     from boostgate.evaluation.results import EvalResult, RoundEvalResults
+    from boostgate.export.lightgbm import to_lightgbm
     from boostgate.importers.lightgbm import from_lightgbm
     from boostgate.importers.xgboost import from_xgboost
-    from boostgate.lightgbm_export import to_lightgbm
     from boostgate.linear.booster import GBLinear
     from boostgate.metrics.base import Metric
     from boostgate.model.model import Model, load
@@ -76,7 +76,7 @@ _NAMES_BY_MODULE = {
     "evaluation.results": ["EvalResult", "RoundEvalResults"],
     "importers.lightgbm": ["from_lightgbm"],
     "importers.xgboost": ["from_xgboost"],
-    "lightgbm_export": ["to_lightgbm"],
+    "export.lightgbm": ["to_lightgbm"],
     "linear.booster": ["GBLinear"],
     "metrics.base": ["Metric"],
     "model.model": ["Model", "load"],

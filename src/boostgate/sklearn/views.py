@@ -10,7 +10,7 @@ import numpy as np
 
 from boostgate.data.messages import warn
 from boostgate.errors import ParameterError, suggest
-from boostgate.lightgbm_export import lightgbm_text, to_lightgbm
+from boostgate.export.lightgbm import lightgbm_text, to_lightgbm
 from boostgate.model.model import Model
 from boostgate.sklearn.outputs import Output
 from boostgate.support.parameters import check_choice

@@ -14,13 +14,13 @@ from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.messages import listed, shown, warn
 from boostgate.data.schema import Schema
 from boostgate.errors import ParameterError, suggest
+from boostgate.export.onnx.derived import GivenColumn
+from boostgate.export.onnx.ensembles import OnnxExporter
+from boostgate.export.onnx.graph import ML_DOMAIN, Graph
 from boostgate.model.links import MIN_STEP, link_of
 from boostgate.model.model import Model, model_of
 from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
-from boostgate.onnx.derived import GivenColumn
-from boostgate.onnx.ensembles import OnnxExporter
-from boostgate.onnx.graph import ML_DOMAIN, Graph
 from boostgate.predictions import PredictionKind
 from boostgate.support.files import atomic_write
 

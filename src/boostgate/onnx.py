@@ -4,6 +4,6 @@ from boostgate.errors import import_extra
 
 import_extra("onnx", "onnx")
 
-from boostgate.onnx.exporter import export  # noqa: E402
+from boostgate.export.onnx.exporter import export  # noqa: E402
 
 __all__ = ["export"]

@@ -12,7 +12,7 @@ from boostgate.data.derived.base import Derivation, Derived
 from boostgate.data.derived.dates import DatePart
 from boostgate.data.derived.levels import PAIR_BASE, LevelTable, Presence
 from boostgate.data.derived.words import SEPARATORS, WordScores
-from boostgate.onnx.graph import ML_DOMAIN, Graph
+from boostgate.export.onnx.graph import ML_DOMAIN, Graph
 
 _FLAT, _COLUMN = np.array([-1], np.int64), np.array([-1, 1], np.int64)
 

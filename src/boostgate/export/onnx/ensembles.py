@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from boostgate.export.onnx.derived import GivenColumn, widen
+from boostgate.export.onnx.graph import ML_DOMAIN, Graph
 from boostgate.linear.weights import LinearWeights
-from boostgate.onnx.derived import GivenColumn, widen
-from boostgate.onnx.graph import ML_DOMAIN, Graph
 from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING
 from boostgate.tree.derived import DerivedForest
 from boostgate.tree.forest import Forest

@@ -14,12 +14,13 @@ import pyarrow.compute as pc
 import boostgate as bg
 from boostgate.data.columns import Numbers, from_arrow, is_text
 from boostgate.data.messages import DataWarning
+from boostgate.data.splits import deal, drawn
 from boostgate.replay.columns import decoded, type_at
 from boostgate.replay.sources.base import SEED
 from boostgate.replay.suites.base import RowSource
 
 N_FOLDS = 3
-_STOPPING_SHARE = 6  # one unit in so many tells when to stop
+_STOPPING_SHARE = 1 / 6  # of the units, which tell when to stop
 _MAX_ROUNDS, _MAX_LEAVES, _LEARNING_RATE, _PATIENCE = 100, 12, 0.2, 10
 _MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 50, 200_000, 1 << 24
 _MAX_LEVELS = 256  # text with more values is an id, a time or free text
@@ -88,12 +89,12 @@ class RewardModel:
     def __init__(self, sample: LoggedSample, n_categorical: int) -> None:
         self._predictors = [
             _fit(LoggedSample(*(part[others] for part in sample)), list(range(n_categorical)))
-            for others in (sample.lots % N_FOLDS != fold for fold in range(N_FOLDS))
+            for others in (deal(sample.lots, N_FOLDS, SEED) != fold for fold in range(N_FOLDS))
         ]
 
     def predict(self, features: Callable[[np.ndarray], np.ndarray], lots: np.ndarray) -> np.ndarray:
         """`features` gives those of the entries of `lots` that it is asked for."""
-        predictions, folds = np.empty(len(lots)), lots % N_FOLDS
+        predictions, folds = np.empty(len(lots)), deal(lots, N_FOLDS, SEED)
         for fold, predict in enumerate(self._predictors):
             if len(at := np.flatnonzero(folds == fold)):
                 with warnings.catch_warnings(action="ignore", category=DataWarning):
@@ -103,7 +104,7 @@ class RewardModel:
 
 def _fit(sample: LoggedSample, categorical: list[int]) -> Callable[[np.ndarray], np.ndarray | float]:
     features, rewards, propensities, lots = sample
-    stops = lots // N_FOLDS % _STOPPING_SHARE == 0
+    stops = drawn(lots, _STOPPING_SHARE, SEED)
     if (~stops).sum() < _MIN_ROWS or not stops.any() or np.ptp(rewards[~stops]) == 0:
         mean = float(rewards.mean()) if len(rewards) else 0.0
         return lambda _: mean

@@ -26,7 +26,7 @@ from boostgate.replay.judge.questions.choice import measure_of
 from boostgate.replay.judge.questions.improvement import check_improvement
 from boostgate.replay.judge.slices import judge_slices
 from boostgate.replay.outcome import Verdict
-from boostgate.replay.scores import Rubric, ScoresFile, TabularTask
+from boostgate.replay.scores import ScoresFile, SuiteDescription, TabularTask
 
 Columns = dict[str, np.ndarray]
 # Draws a standard normal for each item, of which a part is shared within its cluster.
@@ -123,15 +123,15 @@ def ranking(noise: Noise, rng: np.random.Generator) -> Columns:
     }
 
 
-def _tabular(task: str, metric: str, kind: str, **extra: str) -> Rubric:
+def _tabular(task: str, metric: str, kind: str, **extra: str) -> SuiteDescription:
     reading = TabularTask(
         task=task, default_metric=metric, kinds={"candidate": kind, "baseline": kind}, **extra
     )
-    return Rubric(suite="tabular", criteria={}, reading=reading)
+    return SuiteDescription(suite="tabular", criteria={}, reading=reading)
 
 
 SCENARIOS = {
-    "score": (mean_scores, Rubric(suite="mean", criteria={}, scores={"score": True})),
+    "score": (mean_scores, SuiteDescription(suite="mean", criteria={}, scores={"score": True})),
     "rmse": (regression, _tabular("regression", "rmse", "value")),
     "auc": (classification, _tabular("binary", "auc", "probability")),
     "ndcg@3": (ranking, _tabular("ranking", "ndcg@3", "rank_score", group="query")),
@@ -274,7 +274,7 @@ SIZES = {
 
 
 class Given(Sample):
-    def __init__(self, metric: str, rubric: Rubric, columns: Columns) -> None:
+    def __init__(self, metric: str, rubric: SuiteDescription, columns: Columns) -> None:
         self.rubric, self._batch = rubric, pa.record_batch(columns)
         self.schema, self.n_rows = self._batch.schema, len(self._batch)
         self.measure = measure_of(metric, self, Config())

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from boostgate.replay.config import load_config
-from boostgate.replay.judge.verdict import decide
+from boostgate.replay.deciding import decide
 from boostgate.replay.outcome import RunInfo
 from boostgate.replay.scores import ROLES, ScoresWriter
 from boostgate.replay.sources.base import ModelInfo, ModelOutputs
@@ -43,17 +43,17 @@ def judge(
     suite = prepare_suite(suite, config, source_of(table, str(folder)), *models)
     run = run if baseline is not None else dataclasses.replace(run, baseline_version=None)
     path = folder / "scores.parquet"
-    with ScoresWriter(path, suite._finish, config, run) as writer:
+    with ScoresWriter(path, suite.finish, config, run) as writer:
         for index, batch in enumerate(table.combine_chunks().to_batches(batch_size)):
             rows = slice(index * batch_size, (index + 1) * batch_size)
             given = [each if len(batch) == len(table) else each[rows] for each in outputs]
             scores = [
-                suite._scored(
+                suite.scored(
                     batch, each if isinstance(each, ModelOutputs) else ModelOutputs(each, each), info
                 )
                 for each, info in zip(given, models, strict=True)
             ]
-            writer.write(suite._saved_of_rows(config, batch, rows.start), *scores)
+            writer.write(suite.saved_of_rows(config, batch, rows.start), *scores)
     return decide(path)
 
 

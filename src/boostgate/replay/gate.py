@@ -204,8 +204,9 @@ def decide(
 
     `scores` is a file written by `run(scores=...)`, or the id of a run in the history, or the start of one.
     """
+    from boostgate.replay import deciding
     from boostgate.replay.config import load_config
-    from boostgate.replay.judge import verdict
+    from boostgate.replay.outcome import with_run
     from boostgate.replay.runner.request import OutputFiles
 
     with _no_stale_results([report, markdown, junit], [scores, config, db]):
@@ -215,9 +216,9 @@ def decide(
         criteria = None if config is None else load_config(config)
         with tempfile.TemporaryDirectory(prefix="boostgate-") as folder:
             is_run_id = not os.path.exists(given) and re.fullmatch(r"[0-9a-f-]+", given)
-            result = verdict.decide(_download(given, db, folder) if is_run_id else given, criteria)
-        result = dataclasses.replace(result, scores_path=given)._with_run(
-            action="None, as deciding again never tags"
+            result = deciding.decide(_download(given, db, folder) if is_run_id else given, criteria)
+        result = with_run(
+            dataclasses.replace(result, scores_path=given), action="None, as deciding again never tags"
         )
         outputs.write(result)
         return result

@@ -8,9 +8,10 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any, Literal, Self
+from typing import Any, Literal, TypeVar
 
 Interval = tuple[float, float]
+AnyOutcome = TypeVar("AnyOutcome", bound="Outcome")
 
 
 class Verdict(StrEnum):
@@ -51,7 +52,7 @@ class RunInfo:
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, str(value))
 
-    def _extended(
+    def extended(
         self,
         provenance: Mapping[str, Any] | None = None,
         warnings: Iterable[str] = (),
@@ -214,11 +215,6 @@ class Outcome:
         """So that `if run(...):` never takes a FAIL for success."""
         return self.passed
 
-    def _with_run(self, action: str | None = None, warnings: Iterable[str] = ()) -> Self:
-        """The same verdict, with what was done about it and more to know of the run."""
-        run = dataclasses.replace(self.run._extended(warnings=warnings), action=action or self.run.action)
-        return dataclasses.replace(self, run=run)
-
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON values: a number that is not finite is None."""
         fields = dataclasses.asdict(self)
@@ -237,6 +233,12 @@ class Outcome:
         values = ", ".join(f"{name} {value:.4g}" for name, value in self.metrics.items())
         model = self.run.model_name + (self.run.model_version and f" v{self.run.model_version}")
         return f"<{self.verdict}: {model} on {self.n_rows:,} rows; {values}>"
+
+
+def with_run(result: AnyOutcome, action: str | None = None, warnings: Iterable[str] = ()) -> AnyOutcome:
+    """The same verdict, with what was done about it and more to know of the run."""
+    run = dataclasses.replace(result.run.extended(warnings=warnings), action=action or result.run.action)
+    return dataclasses.replace(result, run=run)
 
 
 def _json_value(value: Any) -> Any:

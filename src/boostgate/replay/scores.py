@@ -90,7 +90,7 @@ class LoggedRewards(pydantic.BaseModel):
     high: float
 
 
-class Rubric(pydantic.BaseModel):
+class SuiteDescription(pydantic.BaseModel):
     """A suite as plain data. It has `scores` that are means over rows, or a `reading` for the metrics."""
 
     model_config = pydantic.ConfigDict(frozen=True)
@@ -113,8 +113,8 @@ class Rubric(pydantic.BaseModel):
 
 # Reads a run's rows from the start, as often as it is called.
 Rows = Callable[[], Iterator[pa.RecordBatch]]
-# A suite's last step, once all rows have been seen: see `Suite._finish`.
-Finish = Callable[[Rows, Mapping[str, Any]], tuple[Rubric, Iterator[pa.RecordBatch]]]
+# A suite's last step, once all rows have been seen: see `Scorer.finish`.
+Finish = Callable[[Rows, Mapping[str, Any]], tuple[SuiteDescription, Iterator[pa.RecordBatch]]]
 
 
 class ScoresWriter:
@@ -221,7 +221,7 @@ def is_scores_file(path: Path) -> bool:
 
 class _Header(pydantic.BaseModel):
     roles: tuple[Literal["candidate"]] | tuple[Literal["candidate"], Literal["baseline"]]
-    rubric: Rubric
+    rubric: SuiteDescription
     config: Config
     run: RunInfo
 

@@ -9,8 +9,9 @@ import pytest
 
 from boostgate.errors import DataError, ParameterError
 from boostgate.replay import scores
+from boostgate.replay.deciding import decide
 from boostgate.replay.judge import jackknife
-from boostgate.replay.judge.verdict import decide
+from boostgate.replay.outcome import with_run
 from boostgate.replay.suites.meal_plan.suite import SCORES
 from tests.replay.scoring import RUN, judge, judge_meals, meal_row, plan, regression
 
@@ -32,7 +33,7 @@ def meal_verdict(folder, candidate, baseline):
 
 def test_the_text_has_the_agreed_layout(tmp_path):
     result = meal_verdict(tmp_path, [0.872, 1, 0.921, 0.834, 0.756], [0.845, 1, 0.908, 0.841, 0.762])
-    assert result._with_run(action="Model marked as candidate").to_text().splitlines()[:14] == [
+    assert with_run(result, action="Model marked as candidate").to_text().splitlines()[:14] == [
         "Offline Evaluation Results",
         "==========================",
         "Model: planner_model v4",

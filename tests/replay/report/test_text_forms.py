@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from boostgate.replay.outcome import with_run
 from boostgate.replay.report.markdown import escape
 from boostgate.replay.report.wording import apart, number, printable
 from tests.replay.report.examples import HOSTILE, failing, inconclusive, passing
@@ -47,8 +48,8 @@ def test_a_name_cannot_forge_a_line_of_the_text(tmp_path):
 
 @pytest.mark.parametrize("example", [passing, failing, inconclusive])
 def test_every_form_carries_the_verdict_and_its_reasons(tmp_path, example):
-    result = example(tmp_path)._with_run(action="Nothing was tagged", warnings=["Mind"])
-    result = dataclasses.replace(result, run=result.run._extended({"run": "abc"}))
+    result = with_run(example(tmp_path), action="Nothing was tagged", warnings=["Mind"])
+    result = dataclasses.replace(result, run=result.run.extended({"run": "abc"}))
     document = json.loads(result.to_json(), parse_constant=pytest.fail)
     assert document == result.to_dict()
     assert (document["verdict"], document["metrics"]) == (result.verdict, result.metrics)

@@ -240,7 +240,7 @@ def test_models_get_the_fields_of_input_and_no_target(tmp_path):
     judge_meals(tmp_path, [meal_row()], [plan("congee")])
     table, info = pa.Table.from_pylist([meal_row()]), ModelInfo("m v1")
     suite = prepare_suite(None, Config(), source_of(table, str(tmp_path)), info)
-    assert suite._inputs(table.to_batches()[0], info).to_pylist() == [meal_row()["input"]]
+    assert suite.inputs(table.to_batches()[0], info).to_pylist() == [meal_row()["input"]]
 
 
 @pytest.mark.parametrize(

@@ -166,7 +166,7 @@ def prepare(log, info=None, **options):
 @pytest.mark.parametrize("name", ["action", "propensity", "reward"])
 def test_models_never_see_the_log(name):
     log = log_of()
-    assert prepare(log)._inputs(pa.record_batch(log), ModelInfo("m")).schema.names == ["x"]
+    assert prepare(log).inputs(pa.record_batch(log), ModelInfo("m")).schema.names == ["x"]
     for options in ({"info": ModelInfo("m v4", ["x", name.upper()])}, {"features": ["x", name]}):
         with pytest.raises(DataError, match="models never see"):
             prepare(log, **options)

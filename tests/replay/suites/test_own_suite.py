@@ -45,10 +45,10 @@ def test_the_target_is_hidden_and_a_prepared_suite_travels():
     suite = cloudpickle.loads(
         cloudpickle.dumps(prepare_suite(ExactMatch, Config(), source_of(TABLE), info, info))
     )
-    assert suite._inputs(batch, info).schema.names == ["question"]
+    assert suite.inputs(batch, info).schema.names == ["question"]
     assert not same_scores(
-        suite._score(batch, ModelOutputs(list("wxyz")), info),
-        suite._score(batch, ModelOutputs(list("wxyy")), info),
+        suite.score(batch, ModelOutputs(list("wxyz")), info),
+        suite.score(batch, ModelOutputs(list("wxyy")), info),
     )
 
 

@@ -205,7 +205,7 @@ def prepared(info, **settings):
 def test_a_model_gets_its_signature_or_all_but_the_target(columns, settings, given):
     info = ModelInfo("m v1", columns)
     suite, batch = prepared(info, **settings)
-    assert suite._inputs(batch, info).schema.names == given
+    assert suite.inputs(batch, info).schema.names == given
 
 
 @pytest.mark.parametrize(
@@ -220,4 +220,4 @@ def test_a_signature_that_cannot_be_met_is_refused(columns, message):
     ("metric", "wanted"), [("logloss", True), ("auc", True), ("f1", False), ("rmse", False)]
 )
 def test_probabilities_are_asked_for_only_when_needed(metric, wanted):
-    assert prepared(ModelInfo("m v1"), criteria={metric: {"worse_by": 0}})[0]._wants_probabilities is wanted
+    assert prepared(ModelInfo("m v1"), criteria={metric: {"worse_by": 0}})[0].wants_probabilities is wanted

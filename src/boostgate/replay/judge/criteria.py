@@ -21,10 +21,10 @@ from boostgate.replay.judge.intervals import (
 from boostgate.replay.judge.measures import Measure
 from boostgate.replay.outcome import Check, Interval, Verdict
 from boostgate.replay.report.wording import apart, plural, signed_range
-from boostgate.replay.scores import Rubric
+from boostgate.replay.scores import SuiteDescription
 
 
-def canonical_name(name: str, rubric: Rubric) -> str:
+def canonical_name(name: str, rubric: SuiteDescription) -> str:
     """The suite's own spelling of a metric. An unknown one is an error."""
     own = (*RUNNING_COSTS, *(() if rubric.scores else DECISION_METRICS))
     if name not in rubric.scores and (parts := gap_parts(name)):
@@ -45,7 +45,7 @@ def canonical_name(name: str, rubric: Rubric) -> str:
     return score
 
 
-def applied_criteria(rubric: Rubric, config: Config, has_baseline: bool) -> dict[str, Criterion]:
+def applied_criteria(rubric: SuiteDescription, config: Config, has_baseline: bool) -> dict[str, Criterion]:
     """The rules by metric. Listed ones replace a tabular or off-policy default, and others by name."""
     for name in (*config.metrics, *config.must_improve):
         canonical_name(name, rubric)

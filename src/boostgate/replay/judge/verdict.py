@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
-import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,9 +13,9 @@ import numpy as np
 from boostgate.data.messages import shown
 from boostgate.errors import ParameterError
 from boostgate.replay.columns import Codes
-from boostgate.replay.config import AUTO, Config, Criterion, load_config
+from boostgate.replay.config import AUTO, Config, Criterion
 from boostgate.replay.judge import findings, off_policy
-from boostgate.replay.judge.criteria import Rule, applied_criteria, canonical_name, check_rule, rules_of
+from boostgate.replay.judge.criteria import Rule, canonical_name, check_rule, rules_of
 from boostgate.replay.judge.guesses import doubted_guesses
 from boostgate.replay.judge.intervals import MIN_UNITS, Estimate, of_difference
 from boostgate.replay.judge.jackknife import Grouping
@@ -28,7 +27,7 @@ from boostgate.replay.judge.sufficiency import few_rows_decide, lacking_evidence
 from boostgate.replay.outcome import Check, Comparison, Slice, Verdict, Violations, worst
 from boostgate.replay.report.wording import apart, plural
 from boostgate.replay.result import Result
-from boostgate.replay.scores import BASELINE, CANDIDATE, CONTEXT, ScoresFile
+from boostgate.replay.scores import BASELINE, CANDIDATE, ScoresFile
 
 # Shown beside the criteria, where the outputs allow.
 _ALSO_SHOWN = {
@@ -40,52 +39,10 @@ _ALSO_SHOWN = {
 _OF_THE_POSITIVE_CLASS = ("precision", "recall", "f1", "average_precision", "cost", "positive_rate")
 _MOST_ROWS_HELD_UNASKED = 1 << 20
 _BEYOND_DOUBT = 0.999  # the confidence for objecting to what no rule asks about
-_FIXED_BY_THE_RUN = (
-    "weight",
-    "group",
-    "quantiles",
-    "task",
-    "positive_label",
-    "prediction_kind",
-    "baseline_prediction_kind",
-    "classes",
-    "baseline_classes",
-    "output",
-    "baseline_output",
-)
-
-
-def decide(scores_path: str | os.PathLike[str], config: Config | Mapping[str, Any] | None = None) -> Result:
-    """The verdict under `config`, or else under the criteria of the run that saved the scores."""
-    # What is not finite is dealt with by name.
-    with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
-        record = stack.enter_context(contextlib.closing(ScoresFile(scores_path)))
-        config = record.config if config is None else _compatible(load_config(config), record)
-        if record.rubric.evidence and "evidence" not in config.model_fields_set:
-            config = config.model_copy(update={"evidence": record.rubric.evidence})
-        criteria = applied_criteria(record.rubric, config, BASELINE in record.roles)
-        cluster, clusters = config.cluster or record.rubric.cluster, None
-        if cluster is not None:
-            column = record.context_column(cluster, "cluster")
-            cluster = column.removeprefix(CONTEXT)
-            clusters = stack.enter_context(contextlib.closing(record.codes(column)))
-        return _Judge(record, config, criteria, cluster, clusters).result()
-
-
-def _compatible(config: Config, record: ScoresFile) -> Config:
-    for key in _FIXED_BY_THE_RUN:
-        settled = None if key == "classes" else getattr(record.rubric.reading, key, None)
-        if getattr(config, key) not in (None, getattr(record.config, key), settled):
-            raise ParameterError(
-                f"{key!r} differs from the run's, and was applied before the scores were saved. "
-                "Replay again to change it."
-            )
-    # Forgetting the run's clusters would narrow every interval.
-    return config if config.cluster else config.model_copy(update={"cluster": record.config.cluster})
 
 
 @dataclasses.dataclass
-class _Judge:
+class Judge:
     record: ScoresFile
     config: Config
     criteria: dict[str, Criterion]

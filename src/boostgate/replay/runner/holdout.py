@@ -42,15 +42,15 @@ def check_holdout(
             continue
         if (names := _own_names(sketch, plan, model)) is None:
             warning = f"{model} was trained on other columns, so its training rows were not looked for."
-            run = run._extended(warnings=[warning])
+            run = run.extended(warnings=[warning])
             continue
         overlap, drift = sketch.compare(_frames(plan.data, names), plan.data.n_rows)
         if overlap.n_sampled < min(_FEWEST_SAMPLED, plan.data.n_rows) and not sketch.is_whole:
-            run = run._extended(warnings=[f"{model} has too many training rows to look for in so few."])
+            run = run.extended(warnings=[f"{model} has too many training rows to look for in so few."])
         elif is_leak(overlap):
             run = _with_leak(run, model, overlap, is_its_own)
         if model.role == CANDIDATE:
-            run = run._extended({"training_overlap": overlap._asdict()}, _drift_warnings(drift))
+            run = run.extended({"training_overlap": overlap._asdict()}, _drift_warnings(drift))
     return run
 
 
@@ -68,9 +68,9 @@ def _with_leak(run: RunInfo, model: PlannedModel, overlap: Overlap, is_its_own: 
     )
     if not is_its_own:
         warning = f"training.parquet holds {share}. Scores on rows that a model was trained on flatter it."
-        return run._extended(warnings=[warning])
+        return run.extended(warnings=[warning])
     finding = f"{model} was trained on {share}. That flatters it: judge on rows that it has not seen."
-    return run._extended(doubts=[finding]) if model.role == CANDIDATE else run._extended(warnings=[finding])
+    return run.extended(doubts=[finding]) if model.role == CANDIDATE else run.extended(warnings=[finding])
 
 
 def _drift_warnings(drift: dict[str, float]) -> list[str]:
@@ -98,7 +98,7 @@ def _features(plan: ReplayPlan, model: PlannedModel) -> list[str]:
     seen = plan.inputs(plan.sample(1), model).schema.names
     if model.source.logged_columns(schema):
         logged = {
-            *plan.suite._hidden,
+            *plan.suite.hidden,
             *(schema.names[at] for at in _found(model.info.withheld, schema.names)),
         }
         seen = [name for name in schema.names if name not in logged]

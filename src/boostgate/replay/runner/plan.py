@@ -18,7 +18,7 @@ from boostgate.replay.runner.inputs import categorical_columns, survey, with_fit
 from boostgate.replay.runner.request import ReplayRequest
 from boostgate.replay.scores import ROLES
 from boostgate.replay.sources.base import InputLayout, ModelInfo, ModelSource, ModelTraits
-from boostgate.replay.suites.base import RowSource, Suite
+from boostgate.replay.suites.base import RowSource, Scorer
 from boostgate.replay.suites.choice import prepare_suite
 
 DEFAULT_TIMEOUT = 600.0
@@ -43,7 +43,7 @@ class PlannedModel:
 @dataclass(frozen=True)
 class ReplayPlan:
     data: ReplayData
-    suite: Suite
+    suite: Scorer
     config: Config
     models: tuple[PlannedModel, ...]
 
@@ -60,7 +60,7 @@ class ReplayPlan:
         return max(1, min(_FLAT_BATCH_ROWS, _FLAT_BATCH_CELLS // len(self.data.schema)))
 
     def inputs(self, batch: pa.RecordBatch, model: PlannedModel) -> pa.RecordBatch:
-        return self.suite._inputs(batch, model.info)
+        return self.suite.inputs(batch, model.info)
 
     def sample(self, n_rows: int) -> pa.RecordBatch:
         return next(self.data.batches(self.data.parts[0], min(n_rows, self.batch_size)))
@@ -71,18 +71,18 @@ class ReplayPlan:
         return dataclasses.replace(self, models=tuple(models))
 
     def _informed(self, model: PlannedModel, traits: ModelTraits) -> PlannedModel:
-        probabilities = traits.has_probabilities and self.suite._wants_probabilities
+        probabilities = traits.has_probabilities and self.suite.wants_probabilities
         info = dataclasses.replace(model.info, probabilities=probabilities, classes=traits.classes)
         sample = self.sample(1)
         info = with_fitted_columns(
-            info, traits, self.config, lambda each: self.suite._inputs(sample, each).schema
+            info, traits, self.config, lambda each: self.suite.inputs(sample, each).schema
         )
-        offered = self.suite._inputs(sample, info).schema
+        offered = self.suite.inputs(sample, info).schema
 
         def scan(names: list[str]) -> Iterator[pa.RecordBatch]:
             if all(name in self.data.schema.names for name in names):
                 return self.data.scan(names)
-            return (self.suite._inputs(batch, info) for batch in self.data.scan())
+            return (self.suite.inputs(batch, info) for batch in self.data.scan())
 
         categorical = categorical_columns(
             info, offered, traits, self.config, self.data.schema, model.info.columns is not None
@@ -127,5 +127,5 @@ def make_plan(
     suite = prepare_suite(
         request.suite, request.config, RowSource(data.schema, data.scan, location.given), *infos
     )
-    request.outputs.spare(suite._files.values())
+    request.outputs.spare(suite.files.values())
     return ReplayPlan(data, suite, request.config, tuple(map(PlannedModel, ROLES, sources, infos, params)))

@@ -15,7 +15,7 @@ from typing import Any
 import mlflow
 
 from boostgate.errors import ParameterError
-from boostgate.replay.outcome import RunInfo
+from boostgate.replay.outcome import RunInfo, with_run
 from boostgate.replay.report import wording
 from boostgate.replay.result import Result
 from boostgate.replay.runner.dataset import locate
@@ -116,9 +116,9 @@ def _publish(
         {"verdict": str(result.verdict), "reasons": "\n".join(result.reasons), "suite": result.suite}
     )
     action, warnings = _act(result, model, tracked, may_tag)
-    result = result._with_run(action=action + joined, warnings=[*warnings, *notes])
+    result = with_run(result, action=action + joined, warnings=[*warnings, *notes])
     if joined:
-        result = result._with_run(warnings=record.update(verdict=str(result.verdict)))
+        result = with_run(result, warnings=record.update(verdict=str(result.verdict)))
     record.update(result=result.to_dict())
 
     outputs.write(result)

@@ -141,11 +141,11 @@ class Replayer:
 
     def _collect(self, sent: _InFlight) -> Scored:
         plan = self._plan
-        shared = plan.suite._saved_of_rows(plan.config, sent.batch, sent.first_row)
+        shared = plan.suite.saved_of_rows(plan.config, sent.batch, sent.first_row)
         scores = {}
         for model, outputs in self._failures_first(sent.outputs):
             try:
-                scores[model.role] = plan.suite._scored(sent.batch, outputs.result(), model.info)
+                scores[model.role] = plan.suite.scored(sent.batch, outputs.result(), model.info)
             except (ModelFailure, OutputError, CastError) as failure:
                 self.close()
                 raise self._explain(model, failure, sent) from None
@@ -179,7 +179,7 @@ class Replayer:
             batch = sent.batch[start - sent.first_row : stop - sent.first_row]
             try:
                 outputs = process.predict(self._plan.inputs(batch, model), start, SEED).result()
-                self._plan.suite._scored(batch, outputs, model.info)
+                self._plan.suite.scored(batch, outputs, model.info)
             except (ModelDied, ModelHung):
                 process.close()
                 process = None

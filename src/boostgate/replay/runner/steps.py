@@ -14,7 +14,7 @@ from typing import Any
 from boostgate import __version__
 from boostgate.data.io.opening import find_files
 from boostgate.errors import DataError
-from boostgate.replay.judge.verdict import decide
+from boostgate.replay.deciding import decide
 from boostgate.replay.outcome import RunInfo
 from boostgate.replay.result import Result
 from boostgate.replay.runner.cluster import ClusterReplayer
@@ -43,9 +43,9 @@ def replay_and_judge(
     plan = make_plan(request, sources, location, scratch)
     replayer = Replayer(plan) if request.scheduler is None else ClusterReplayer(plan, request.scheduler)
     with contextlib.closing(replayer):
-        run = describe(plan, _provenance(plan, location))._extended(warnings=location.warnings)
+        run = describe(plan, _provenance(plan, location)).extended(warnings=location.warnings)
         plan = plan.informed(replayer.traits())
-        run = run._extended(warnings=[warning for model in plan.models for warning in model.warnings])
+        run = run.extended(warnings=[warning for model in plan.models for warning in model.warnings])
         run = check_holdout(run, plan, request, location, scratch)
         _replay(replayer, plan, run, scratch / SCORES_FILE, request.progress)
     if location.fingerprint() != fingerprint:
@@ -62,7 +62,7 @@ def replay_and_judge(
 def _replay(
     replayer: Replayer | ClusterReplayer, plan: ReplayPlan, run: RunInfo, path: Path, progress: bool | None
 ) -> None:
-    with ScoresWriter(path, plan.suite._finish, plan.config, run) as writer:
+    with ScoresWriter(path, plan.suite.finish, plan.config, run) as writer:
         with progress_of(plan.data.n_rows, progress) as advance:
             for scored in replayer.replay(plan, plan.data.parts):
                 writer.write(*scored)
@@ -73,7 +73,7 @@ def _replay(
             for model in replayer.unrepeatable(plan)
         ]
         facts = {"deterministic": not warnings} | _running_costs(replayer, plan)
-        writer.run = run._extended(facts, warnings)
+        writer.run = run.extended(facts, warnings)
 
 
 def _running_costs(replayer: Replayer | ClusterReplayer, plan: ReplayPlan) -> dict[str, Any]:
@@ -87,7 +87,7 @@ def _running_costs(replayer: Replayer | ClusterReplayer, plan: ReplayPlan) -> di
 
 
 def _provenance(plan: ReplayPlan, location: DatasetLocation) -> dict[str, Any]:
-    files = {**plan.suite._files, "schema": location.description}
+    files = {**plan.suite.files, "schema": location.description}
     return {
         "dataset_sha256": content_hash(location.files),
         "config_sha256": plan.config.digest(),

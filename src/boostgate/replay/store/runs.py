@@ -87,7 +87,7 @@ class RunRecord:
             f"This holdout has already judged {n_others} other candidates. The more of them it sees, the "
             "likelier one passes by luck, or by having been tuned to it. Confirm on fresh rows."
         )
-        return run._extended({"run_id": self.id, **self._author}, [worn] * (n_others >= _MANY_CANDIDATES))
+        return run.extended({"run_id": self.id, **self._author}, [worn] * (n_others >= _MANY_CANDIDATES))
 
     def _other_candidates(self, run: RunInfo) -> int:
         """How many have had a verdict on this dataset's bytes. A file is told by its bytes too."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import pkgutil
 import runpy
 
@@ -18,9 +17,10 @@ from boostgate.replay.judge.criteria import applied_criteria
 from boostgate.replay.judge.slices import MAX_SLICES
 from boostgate.replay.scores import ROLES
 from boostgate.replay.sources.base import ModelInfo
-from boostgate.replay.suites.base import RowSource, Suite, SuiteSetup
+from boostgate.replay.suites.base import RowSource, Scorer, Suite, SuiteSetup
 from boostgate.replay.suites.meal_plan.suite import MealPlan
 from boostgate.replay.suites.off_policy.suite import OffPolicy
+from boostgate.replay.suites.own import OwnScorer
 from boostgate.replay.suites.tabular.suite import Tabular
 
 _MOST_SEGMENT_COLUMNS = 500
@@ -30,33 +30,35 @@ _BUILT_IN = {suite.name: suite for suite in (MealPlan, OffPolicy, Tabular)}
 
 def prepare_suite(
     suite: str | Suite | type[Suite] | None, config: Config, source: RowSource, *models: ModelInfo
-) -> Suite:
+) -> Scorer:
     """A suite that is ready to score the candidate, and the baseline if one follows."""
-    fitting = (each for each in _BUILT_IN.values() if each._is_for(source.schema))
+    fitting = (each for each in _BUILT_IN.values() if each.is_for(source.schema))
     implied = OffPolicy if config.action or config.propensity else next(fitting, Tabular)
     chosen = _instance(suite or config.suite or implied)
-    chosen._config = config
-    chosen._prepare(SuiteSetup(config, source, dict(zip(ROLES, models, strict=False))))
-    applied_criteria(chosen._rubric, config, len(models) > 1)
+    chosen.config = config
+    chosen.prepare(SuiteSetup(config, source, dict(zip(ROLES, models, strict=False))))
+    applied_criteria(chosen.description, config, len(models) > 1)
     is_automatic = AUTO in config.slices and find_path(source.schema, AUTO) is None
     slices = [name for name in config.slices if name != AUTO or not is_automatic]
-    gaps = (gap_parts(name) for name in config.metric_names if name not in chosen._rubric.scores)
+    gaps = (gap_parts(name) for name in config.metric_names if name not in chosen.description.scores)
     slices += [parts[1] for parts in gaps if parts]
-    _check_context(config, slices, chosen._rubric.cluster, source)
+    _check_context(config, slices, chosen.description.cluster, source)
     searched = _segment_columns(chosen, config, source, models[0]) if is_automatic else ()
-    saved = {"keep": (*slices, *chosen._rubric.keep, *searched), "segment_columns": searched}
-    chosen._rubric = chosen._rubric.model_copy(update=saved)
+    saved = {"keep": (*slices, *chosen.description.keep, *searched), "segment_columns": searched}
+    chosen.description = chosen.description.model_copy(update=saved)
     return chosen
 
 
-def _instance(choice: object) -> Suite:
+def _instance(choice: object) -> Scorer:
     if isinstance(choice, str):
         choice = _BUILT_IN.get(choice.strip().lower().replace("-", "_")) or _imported(choice)
-    if isinstance(choice, type) and issubclass(choice, Suite):
-        return choice()
+    if isinstance(choice, type) and issubclass(choice, Scorer | Suite):
+        choice = choice()
+    if isinstance(choice, Scorer):
+        return choice
     if not isinstance(choice, Suite):
         raise ParameterError(f"{choice!r} is not a suite. Subclass boostgate.replay.Suite.")
-    return copy.copy(choice)
+    return OwnScorer(choice)
 
 
 def _imported(reference: str) -> object:
@@ -73,11 +75,11 @@ def _imported(reference: str) -> object:
         ) from error
 
 
-def _segment_columns(suite: Suite, config: Config, source: RowSource, model: ModelInfo) -> tuple[str, ...]:
+def _segment_columns(suite: Scorer, config: Config, source: RowSource, model: ModelInfo) -> tuple[str, ...]:
     """What is known of a row before its outcome, without ids and free text."""
     schema, hints = source.schema, getattr(suite, "_hints", None)
-    roles = (config.cluster, suite._rubric.cluster, config.weight, getattr(hints, "weight", None))
-    taken = {find_path(schema, name) for name in (*suite._hidden, *model.withheld, *filter(None, roles))}
+    roles = (config.cluster, suite.description.cluster, config.weight, getattr(hints, "weight", None))
+    taken = {find_path(schema, name) for name in (*suite.hidden, *model.withheld, *filter(None, roles))}
     paths = [path for path in plain_paths(schema) if not {path, path[:1]} & taken]
     first = next(source.scan(list(dict.fromkeys(path[0] for path in paths)))) if paths else None
 

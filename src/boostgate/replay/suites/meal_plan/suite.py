@@ -12,9 +12,9 @@ from boostgate.data.messages import listed, shown
 from boostgate.errors import DataError, ParameterError
 from boostgate.replay.columns import find_path, require_path, type_at
 from boostgate.replay.config import Criterion
-from boostgate.replay.scores import VIOLATION, Rubric
+from boostgate.replay.scores import VIOLATION, SuiteDescription
 from boostgate.replay.sources.base import ModelInfo, ModelOutputs
-from boostgate.replay.suites.base import RowSource, Suite, SuiteSetup
+from boostgate.replay.suites.base import RowSource, Scorer, SuiteSetup
 from boostgate.replay.suites.meal_plan import scoring
 from boostgate.replay.suites.meal_plan.catalogue import Catalogue
 from boostgate.replay.suites.meal_plan.catalogue_file import read_catalogue
@@ -46,24 +46,24 @@ _CRITERIA = {
 _KEPT = ("metadata.event_id", "input.workflow_type", "input.mode")
 
 
-class MealPlan(Suite):
+class MealPlan(Scorer):
     name = "meal_plan"
 
     @classmethod
-    def _is_for(cls, schema: pa.Schema) -> bool:
+    def is_for(cls, schema: pa.Schema) -> bool:
         return bool(find_path(schema, "target.accepted_plan") and find_path(schema, "input"))
 
-    def _prepare(self, setup: SuiteSetup) -> None:
+    def prepare(self, setup: SuiteSetup) -> None:
         schema = setup.source.schema
         self._rows = MealRows(schema)
         self._input = require_path(schema, "input", "column")[0]
-        self._hidden = ()
+        self.hidden = ()
         for info in setup.models.values():
-            self._input_columns([field.name for field in schema.field(self._input).type], info)
-        self._files = {"catalogue": (path := _catalogue_path(setup))}
+            self.input_columns([field.name for field in schema.field(self._input).type], info)
+        self.files = {"catalogue": (path := _catalogue_path(setup))}
         self._catalogue = read_catalogue(path)
         exclusions, restrictions, has_limits, blind = self._survey(setup.source)
-        self._rubric = Rubric(
+        self.description = SuiteDescription(
             suite=self.name,
             scores=dict.fromkeys(SCORES, True),
             criteria=_CRITERIA,
@@ -96,17 +96,17 @@ class MealPlan(Suite):
             blind[LEFTOVERS] = "no pantry item matches any ingredient in the catalogue"
         return exclusions, restrictions, has_limits, blind
 
-    def _inputs(self, batch: pa.RecordBatch, info: ModelInfo) -> pa.RecordBatch:
+    def inputs(self, batch: pa.RecordBatch, info: ModelInfo) -> pa.RecordBatch:
         fields = batch.column(self._input)
-        return super()._inputs(pa.record_batch(fields.flatten(), [field.name for field in fields.type]), info)
+        return super().inputs(pa.record_batch(fields.flatten(), [field.name for field in fields.type]), info)
 
-    def _shared(self, batch: pa.RecordBatch, first_row: int) -> dict[str, pa.Array]:
+    def shared(self, batch: pa.RecordBatch, first_row: int) -> dict[str, pa.Array]:
         return {
             "accepted_plan": self._rows.accepted(batch, first_row).as_lists(len(batch)),
             "actual_edits": self._rows.edit_counts(batch),
         }
 
-    def _score(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
+    def score(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
         n_rows = len(batch)
         meals, malformed = read_plans(outputs.served, n_rows)
         sizes = np.bincount(meals.rows, minlength=n_rows)

@@ -13,9 +13,9 @@ from boostgate.data.names import match_columns
 from boostgate.errors import ParameterError
 from boostgate.replay.columns import decoded, from_matrix, require_path
 from boostgate.replay.config import Config, Criterion
-from boostgate.replay.scores import CONTEXT, Rows, Rubric
+from boostgate.replay.scores import CONTEXT, Rows, SuiteDescription
 from boostgate.replay.sources.base import ModelInfo, ModelOutputs
-from boostgate.replay.suites.base import Suite, SuiteSetup
+from boostgate.replay.suites.base import Scorer, SuiteSetup
 from boostgate.replay.suites.off_policy.estimators import estimated_rows
 from boostgate.replay.suites.off_policy.log import BanditLog, LogColumns
 from boostgate.replay.suites.off_policy.policies import PolicyReader
@@ -24,23 +24,23 @@ from boostgate.replay.suites.off_policy.rewards import ContextEncoder
 SCORES = ("doubly_robust", "snips", "ips")
 
 
-class OffPolicy(Suite):
+class OffPolicy(Scorer):
     name = "off_policy"
 
-    def _prepare(self, setup: SuiteSetup) -> None:
+    def prepare(self, setup: SuiteSetup) -> None:
         config, schema = setup.config, setup.source.schema
         columns = LogColumns.of(config, schema.names)
         _check_settings(config, columns)
-        self._hide(setup, columns.hidden)
+        self.hide(setup, columns.hidden)
         self._log = BanditLog(columns, setup.source)
         cluster = ".".join(require_path(schema, config.cluster, "cluster column")) if config.cluster else None
         self._unit = CONTEXT + cluster if cluster else "row"
         # A column that was logged after the action would bias the reward model.
         known_before = _declared_inputs(setup)
-        left_out = {*self._hidden, cluster, columns.position, *_logged_outputs(setup)}
+        left_out = {*self.hidden, cluster, columns.position, *_logged_outputs(setup)}
         names = [name for name in schema.names if name not in left_out and name in (known_before or [name])]
         self._context = ContextEncoder(names, setup.source)
-        self._rubric = Rubric(
+        self.description = SuiteDescription(
             suite=self.name,
             scores=dict.fromkeys(SCORES, True),
             criteria={"doubly_robust": Criterion(worse_by=0)},
@@ -50,7 +50,7 @@ class OffPolicy(Suite):
             notes=() if known_before or not self._context.names else (_context_note(self._context.names),),
         )
 
-    def _shared(self, batch: pa.RecordBatch, first_row: int) -> dict[str, pa.Array]:
+    def shared(self, batch: pa.RecordBatch, first_row: int) -> dict[str, pa.Array]:
         log, columns = self._log, self._log.columns
         context = np.column_stack([log.position_codes(batch).astype(np.float32), self._context.encode(batch)])
         return {
@@ -62,10 +62,10 @@ class OffPolicy(Suite):
             "context": from_matrix(context),
         }
 
-    def _score(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
+    def score(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
         log = self._log
-        kind = info.metadata.get("prediction_kind") or self._config.of_model(info.role, "prediction_kind")
-        classes = self._config.of_model(info.role, "classes") or info.classes or info.metadata.get("classes")
+        kind = info.metadata.get("prediction_kind") or self.config.of_model(info.role, "prediction_kind")
+        classes = self.config.of_model(info.role, "classes") or info.classes or info.metadata.get("classes")
         tried, untried = PolicyReader(log, log.position_codes(batch), kind, classes).read(outputs.served)
         logged = log.actions.codes(batch[log.columns.action])
         # Every row's every probability waits on disk for the reward model, so in the narrowest types.
@@ -80,9 +80,11 @@ class OffPolicy(Suite):
             }
         )
 
-    def _finish(self, rows: Rows, described: Mapping[str, Any]) -> tuple[Rubric, Iterator[pa.RecordBatch]]:
+    def finish(
+        self, rows: Rows, described: Mapping[str, Any]
+    ) -> tuple[SuiteDescription, Iterator[pa.RecordBatch]]:
         n_categorical = 1 + self._context.n_categorical  # the position comes first
-        return self._rubric, estimated_rows(rows, list(described), self._unit, self._log, n_categorical)
+        return self.description, estimated_rows(rows, list(described), self._unit, self._log, n_categorical)
 
 
 def _check_settings(config: Config, columns: LogColumns) -> None:

@@ -29,9 +29,9 @@ from boostgate.replay.columns import Codes, decoded, from_matrix, to_matrix, wid
 from boostgate.replay.config import Criterion
 from boostgate.replay.errors import OutputError
 from boostgate.replay.judge.concordance import pairs_of_rows
-from boostgate.replay.scores import CONTEXT, Rows, Rubric, TabularTask
+from boostgate.replay.scores import CONTEXT, Rows, SuiteDescription, TabularTask
 from boostgate.replay.sources.base import ModelInfo, ModelOutputs
-from boostgate.replay.suites.base import Suite, SuiteSetup
+from boostgate.replay.suites.base import Scorer, SuiteSetup
 from boostgate.replay.suites.outputs import as_frame, counted
 from boostgate.replay.suites.tabular.coders import Coder
 from boostgate.replay.suites.tabular.hints import TaskHints, gather_hints
@@ -41,20 +41,20 @@ from boostgate.replay.suites.tabular.reader import LoadedFacts
 Coders = Mapping[str, tuple[str, Coder]]
 
 
-class Tabular(Suite):
+class Tabular(Scorer):
     name = "tabular"
 
-    def _prepare(self, setup: SuiteSetup) -> None:
+    def prepare(self, setup: SuiteSetup) -> None:
         self._hints: TaskHints = gather_hints(setup)
-        self._hide(setup, self._hints.targets)
-        self._wants_probabilities = self._hints.wants_probabilities
+        self.hide(setup, self._hints.targets)
+        self.wants_probabilities = self._hints.wants_probabilities
         # The default metric is not known yet; any one lets the criteria be checked.
-        self._rubric = Rubric(
+        self.description = SuiteDescription(
             suite=self.name, criteria={"rmse": Criterion(worse_by=0)}, cluster=self._hints.group
         )
         first_row, has_weight = 0, self._hints.weight is None
         for batch in setup.source.scan(self._hints.columns):
-            shared = self._shared(batch, first_row)
+            shared = self.shared(batch, first_row)
             has_weight = has_weight or bool(shared["weight"].to_numpy().any())
             first_row += len(batch)
         if first_row and not has_weight:
@@ -62,7 +62,7 @@ class Tabular(Suite):
                 f"Every weight in {shown(self._hints.weight)} is 0, so there is nothing to judge."
             )
 
-    def _shared(self, batch: pa.RecordBatch, first_row: int) -> dict[str, pa.Array]:
+    def shared(self, batch: pa.RecordBatch, first_row: int) -> dict[str, pa.Array]:
         hints = self._hints
         labels = [_present(batch, name, "target", first_row) for name in hints.targets]
         if len(labels) == 1:
@@ -79,7 +79,7 @@ class Tabular(Suite):
             _present(batch, hints.group, "query id", first_row)
         return columns
 
-    def _score(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
+    def score(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
         served, names = outputs.served, None
         frame = as_frame(served)
         if frame is not None:
@@ -98,12 +98,14 @@ class Tabular(Suite):
         fields = [pa.field(name, values.type, metadata=named) for name, values in columns.items()]
         return pa.record_batch(list(columns.values()), schema=pa.schema(fields, {"facts": json.dumps(facts)}))
 
-    def _finish(self, rows: Rows, described: Mapping[str, Any]) -> tuple[Rubric, Iterator[pa.RecordBatch]]:
+    def finish(
+        self, rows: Rows, described: Mapping[str, Any]
+    ) -> tuple[SuiteDescription, Iterator[pa.RecordBatch]]:
         loaded = {role: LoadedFacts(*json.loads(metadata[b"facts"])) for role, metadata in described.items()}
         rows = functools.partial(_unsorted, rows, loaded)
         task, coders, notes, doubts = settle(self._hints, loaded, rows)
         found = {"criteria": {task.metric().name: Criterion(worse_by=0)}, "reading": task}
-        rubric = self._rubric.model_copy(update=found | {"notes": notes, "doubts": doubts})
+        rubric = self.description.model_copy(update=found | {"notes": notes, "doubts": doubts})
         return rubric, _finished_rows(rows, task, coders)
 
 

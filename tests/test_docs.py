@@ -15,8 +15,8 @@ from pathlib import Path
 
 import pytest
 
+from boostgate.peers import OUR_NAME
 from boostgate.sklearn import BoostgateClassifier
-from boostgate.support.parameters import OUR_NAME
 
 ROOT = Path(__file__).parent.parent
 MODULES = [

@@ -40,8 +40,9 @@ from mlflow.models import ModelSignature  # noqa: E402
 from mlflow.models.model import MLMODEL_FILE_NAME, ModelInfo  # noqa: E402
 from mlflow.models.utils import _save_example  # noqa: E402
 from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec  # noqa: E402
-from mlflow.utils import environment, validation  # noqa: E402
+from mlflow.utils.environment import _process_conda_env  # noqa: E402
 from mlflow.utils.model_utils import _validate_and_copy_code_paths  # noqa: E402
+from mlflow.utils.validation import _validate_metric_name  # noqa: E402
 
 __all__ = ["load_model", "log_model", "register", "save_model"]
 
@@ -159,7 +160,7 @@ def register(
 
 def _metric_name(name: str) -> str:
     try:
-        validation._validate_metric_name(name)
+        _validate_metric_name(name)
     except MlflowException:
         return legal_name(name)
     return name
@@ -238,9 +239,7 @@ def _environment(
             pip = [*_requirement_lines(given), *_requirement_lines(extra)]
             dependencies = [f"python={platform.python_version()}", "pip", {"pip": pip}]
             conda_env = {"name": "mlflow-env", "channels": ["conda-forge"], "dependencies": dependencies}
-        return environment._process_conda_env(
-            os.fspath(conda_env) if isinstance(conda_env, os.PathLike) else conda_env
-        )
+        return _process_conda_env(os.fspath(conda_env) if isinstance(conda_env, os.PathLike) else conda_env)
     except OSError as error:
         raise ParameterError(
             f"Can't read the requirements in {error.filename!r}: {error.strerror}. "

@@ -21,10 +21,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 import boostgate as bg
+from boostgate.peers import FIT_KEYWORDS
 from boostgate.sklearn import BoostgateClassifier, BoostgateRanker, BoostgateRegressor
-from boostgate.sklearn.fitting import FIT_KEYWORDS
+from boostgate.sklearn.lacking import LACKING
 from boostgate.sklearn.outputs import PREDICT_KEYWORDS
-from boostgate.sklearn.spellings import LACKING
 
 pytestmark = pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
 

@@ -17,7 +17,7 @@ import click
 from boostgate import __version__
 from boostgate.cli.repeats import refuse_repeats
 from boostgate.errors import BoostgateError
-from boostgate.support.parameters import ADVICE, OUR_NAME
+from boostgate.peers import ADVICE, OUR_NAME
 from boostgate.support.urls import without_password
 
 BAD_INPUT, BROKE, INTERRUPTED, PIPE_CLOSED = 2, 4, 130, 141

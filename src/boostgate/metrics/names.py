@@ -7,6 +7,7 @@ from collections.abc import Callable
 from boostgate.errors import ParameterError, suggest
 from boostgate.metrics import classification, curves, ranking, regression, survival
 from boostgate.metrics.base import Metric
+from boostgate.peers import OUR_METRIC
 from boostgate.predictions import PredictionKind
 
 _PLAIN: dict[str, Callable[[], Metric]] = {
@@ -49,27 +50,6 @@ _CONFIGURED: dict[str, tuple[Callable[[str], Metric], str]] = {
 
 NAMES = (*_PLAIN, "ndcg@10", "map@10")
 
-# What XGBoost, LightGBM, CatBoost and scikit-learn call them, or the nearest that we have.
-_ELSEWHERE = {
-    "rmse": "l2 mse l2_root mean_squared_error root_mean_squared_error",
-    "mae": "l1 mean_absolute_error",
-    "logloss": "binary_logloss log_loss cross_entropy",
-    "mlogloss": "multi_logloss multiclass",
-    "accuracy": "error binary_error",
-    "multiclass_accuracy": "merror multi_error",
-    "auc": "roc_auc auroc",
-    "average_precision": "aucpr pr_auc prauc",
-    "brier": "brier_score brier_score_loss brierscore",
-    "calibration_error": "ece",
-    "concordance": "c_index c-index cindex cox-nloglik aft-nloglik",
-    "pinball": "quantile",
-    "poisson_deviance": "poisson poisson-nloglik",
-    "gamma_deviance": "gamma gamma-nloglik",
-    "tweedie_deviance": "tweedie tweedie-nloglik",
-    "ndcg@10": "ndcg",
-    "map@10": "map",
-}
-
 
 def get(name: str | Metric, *, like: Metric | None = None) -> Metric:
     """The metric of this name, such as "auc", "ndcg@5" or "pinball@0.1,0.9". A Metric is returned as it is.
@@ -90,7 +70,7 @@ def get(name: str | Metric, *, like: Metric | None = None) -> Metric:
     family, _, setting = key.partition("@")
     if family in _CONFIGURED and setting:
         return _configured(key, family, setting)
-    ours = next((ours for ours, theirs in _ELSEWHERE.items() if key in theirs.split()), None)
+    ours = OUR_METRIC.get(key)
     hint = f"Did you mean {ours!r}?" if ours else suggest(name, NAMES, limit=len(NAMES))
     raise ParameterError(f"Unknown metric {name!r}. {hint}")
 

@@ -17,6 +17,7 @@ from boostgate.objectives.quantile import Absolute, Quantile
 from boostgate.objectives.ranking import LambdaRank
 from boostgate.objectives.regression import PseudoHuber, Squared
 from boostgate.objectives.survival import AFT, Cox
+from boostgate.peers import OUR_OBJECTIVE
 from boostgate.predictions import TargetSchema, TaskKind
 
 BUILT_IN: dict[str, Any] = {
@@ -35,25 +36,6 @@ BUILT_IN: dict[str, Any] = {
     "aft": AFT,
 }
 
-_ELSEWHERE = {
-    "squared": "regression regression_l2 l2 mse mean_squared_error l2_root rmse root_mean_squared_error "
-    "squared_error reg:squarederror reg:linear",
-    "absolute": "regression_l1 l1 mae mean_absolute_error absolute_error reg:absoluteerror",
-    "pseudo_huber": "huber reg:pseudohubererror",
-    "poisson": "count:poisson",
-    "gamma": "reg:gamma",
-    "tweedie": "reg:tweedie",
-    "quantile": "pinball reg:quantileerror",
-    "logistic": "binary logloss log_loss cross_entropy xentropy crossentropy binary:logistic reg:logistic",
-    "hinge": "binary:hinge",
-    "softmax": "multiclass multi:softprob multi:softmax",
-    "lambdarank": "rank:ndcg rank:pairwise rank:map rank_xendcg yetirank",
-    "cox": "survival:cox",
-    "aft": "survival:aft survivalaft",
-}
-# The nearest of ours to each name in XGBoost, LightGBM, CatBoost and scikit-learn.
-PEERS_NAMES = {name: ours for ours, theirs in _ELSEWHERE.items() for name in theirs.split()}
-
 
 def get(objective: str | Objective) -> Objective:
     """The objective of that name, with its default settings. An Objective is checked and returned."""
@@ -66,7 +48,7 @@ def get(objective: str | Objective) -> Objective:
             f"objective is {objective!r}. Give a name, or an instance of a subclass of Objective."
         )
     if objective not in BUILT_IN:
-        ours = PEERS_NAMES.get(objective.lower(), objective)
+        ours = OUR_OBJECTIVE.get(objective.lower(), objective)
         raise ParameterError(f"Unknown objective {objective!r}. {suggest(ours, BUILT_IN)}")
     return BUILT_IN[objective]()
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -21,9 +22,10 @@ from boostgate.evaluation.results import History
 from boostgate.importers import open_model
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
+from boostgate.peers import FIT_KEYWORDS
 from boostgate.predictions import TaskKind
 from boostgate.sklearn import views
-from boostgate.sklearn.fitting import FIT_KEYWORDS, Fit, Rows, eval_rows, read_keywords, start_model
+from boostgate.sklearn.fitting import Fit, Rows, eval_rows, read_keywords, start_model
 from boostgate.sklearn.losses import FunctionObjective, chosen_objective
 from boostgate.sklearn.outputs import BestRound, Output
 from boostgate.sklearn.parameters import Parameters, Settings
@@ -175,7 +177,7 @@ class Estimator(Parameters):
 
     def get_booster(self) -> views.XGBoostView:
         check_is_fitted(self)
-        return views.XGBoostView(self)
+        return views.XGBoostView(self, functools.partial(setattr, self, "_given_names"))
 
     def get_num_boosting_rounds(self) -> int | None:
         return self._settings().get("n_estimators", getattr(self, "n_estimators_", None))

@@ -10,8 +10,8 @@ from typing import Any
 from boostgate.data.messages import warn
 from boostgate.errors import ParameterError, suggest
 from boostgate.linear.booster import GBLinear
+from boostgate.sklearn.lacking import is_same, lacks
 from boostgate.sklearn.parameters import BOOSTER_SETTINGS, Settings
-from boostgate.sklearn.spellings import is_same, lacks
 from boostgate.support.parameters import check_number
 from boostgate.tree.booster import GBTree
 

@@ -23,8 +23,8 @@ from boostgate.objectives.base import Objective
 from boostgate.predictions import Predictions, TaskKind
 from boostgate.sklearn.base import Estimator
 from boostgate.sklearn.fitting import Rows
+from boostgate.sklearn.lacking import is_same
 from boostgate.sklearn.parameters import Settings, any_spelling
-from boostgate.sklearn.spellings import is_same
 
 
 def _gives_probabilities(classifier: BoostgateClassifier) -> bool:

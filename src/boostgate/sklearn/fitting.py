@@ -23,6 +23,7 @@ from boostgate.learning import Booster, DataShape
 from boostgate.metrics.base import Metric
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
+from boostgate.peers import FIT_KEYWORDS
 from boostgate.predictions import TaskKind
 from boostgate.sklearn import peer_callbacks
 from boostgate.sklearn.boosters import chosen_booster
@@ -33,30 +34,6 @@ from boostgate.training.folds import holdout
 from boostgate.training.loop import train
 from boostgate.training.task import Task, choose_task
 from boostgate.tree.booster import GBTree
-
-_KEYWORDS = {
-    "offset": "base_margin init_score",
-    "group": "qid group_id",
-    "init_model": "xgb_model",
-    "eval_set": "",
-    "X_val": "eval_X",
-    "y_val": "eval_y",
-    "sample_weight_val": "",
-    "eval_sample_weight": "sample_weight_eval_set",
-    "eval_offset": "base_margin_eval_set eval_init_score",
-    "eval_group": "eval_qid",
-    "eval_class_weight": "",
-    "eval_names": "",
-    "eval_metric": "",
-    "eval_at": "",
-    "early_stopping_rounds": "",
-    "callbacks": "",
-    "categorical_features": "categorical_feature cat_features",
-    "feature_name": "",
-    "feature_weights": "",
-    "verbose": "",
-}
-FIT_KEYWORDS = {name: ours for ours, theirs in _KEYWORDS.items() for name in (ours, *theirs.split())}
 
 _MAX_PACED_RATE = 0.3
 _PATIENCE = 10  # of scikit-learn's early_stopping=True

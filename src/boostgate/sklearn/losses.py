@@ -17,11 +17,11 @@ from boostgate.model.imported_objective import ImportedObjective
 from boostgate.model.links import link_of
 from boostgate.objectives.base import Objective
 from boostgate.objectives.compiled import BuiltIn
-from boostgate.objectives.registry import PEERS_NAMES
 from boostgate.objectives.targets import Targets
+from boostgate.peers import OUR_OBJECTIVE
 from boostgate.predictions import Predictions, TargetSchema, TaskKind
+from boostgate.sklearn.lacking import lacks
 from boostgate.sklearn.parameters import Settings
-from boostgate.sklearn.spellings import lacks
 
 _LACKING = {
     "fair": "Use 'huber'.",
@@ -67,7 +67,7 @@ def _named(name: str) -> Objective:
         raise lacks("objective", name, _LACKING[key])
     if key == "rank:pairwise":
         return objectives.LambdaRank(pairs="equal")
-    objective = objectives.get(PEERS_NAMES.get(key, key))
+    objective = objectives.get(OUR_OBJECTIVE.get(key, key))
     return objectives.PseudoHuber(1.0) if key == "reg:pseudohubererror" else objective
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from boostgate.data.messages import warn
 from boostgate.errors import ParameterError, suggest
 from boostgate.model.model import Model
+from boostgate.peers import MEANING, NO_EFFECT
 from boostgate.predictions import PredictionKind, Predictions
 from boostgate.sklearn.parameters import Settings, n_threads
-from boostgate.sklearn.spellings import MEANING, NO_EFFECT
 from boostgate.support.parameters import check_integer
 
 PREDICT_KEYWORDS = {

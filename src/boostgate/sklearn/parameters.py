@@ -17,8 +17,9 @@ from boostgate.data.values import TRUTH
 from boostgate.errors import ParameterError, suggest
 from boostgate.linear.booster import GBLinear
 from boostgate.objectives.base import Objective
+from boostgate.peers import MEANING, NO_EFFECT
 from boostgate.runtime.threads import available_cores
-from boostgate.sklearn.spellings import LACKING, MEANING, NO_EFFECT, is_same, refuse_lacking
+from boostgate.sklearn.lacking import LACKING, is_same, refuse_lacking
 from boostgate.tree.booster import GBTree
 
 BOOSTER_SETTINGS = {field.name for kind in (GBTree, GBLinear) for field in dataclasses.fields(kind)}
@@ -143,12 +144,12 @@ def _with_setting(name: str, owner: Any, setting: str, value: Any) -> Any:
 
 
 def _refuse_unknown(names: Iterable[str], estimator: Any) -> None:
-    own = estimator._get_param_names()
+    own = sorted(field.name for field in dataclasses.fields(estimator))
     for name in names:
         if name not in own and name not in _FURTHER_NAMES:
-            is_near = (cure := suggest(name, _FURTHER_NAMES.union(own))).startswith("Did you mean")
-            cure = cure if is_near else suggest(name, own, limit=len(own))
-            raise ParameterError(f"{type(estimator).__name__} has no parameter {name!r}. {cure}")
+            is_near = (hint := suggest(name, _FURTHER_NAMES.union(own))).startswith("Did you mean")
+            hint = hint if is_near else suggest(name, own, limit=len(own))
+            raise ParameterError(f"{type(estimator).__name__} has no parameter {name!r}. {hint}")
 
 
 def any_spelling(estimator_class: _Class) -> _Class:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from boostgate.callbacks import LearningRateSchedule
 from boostgate.errors import ParameterError
-from boostgate.sklearn.spellings import MEANING
+from boostgate.peers import MEANING
 from boostgate.training.callback import AnyCallback, Callback, Progress
 
 
@@ -38,9 +38,8 @@ def translated(given: Sequence[Any]) -> tuple[list[AnyCallback], Stopping | None
             stopping = _lightgbm_stopping(callback)
         elif hasattr(callback, "rounds") and hasattr(callback, "save_best"):
             metric = callback.metric_name or -1
-            stopping = Stopping(
-                callback.rounds, callback._min_delta, True, metric, callback.data, callback.maximize
-            )
+            min_delta = callback._min_delta  # XGBoost has no public name for it
+            stopping = Stopping(callback.rounds, min_delta, True, metric, callback.data, callback.maximize)
         elif is_lightgbm(callback) and hasattr(callback, "kwargs"):
             callbacks += [_schedule(name, values) for name, values in callback.kwargs.items()]
         elif hasattr(callback, "after_iteration"):

@@ -18,34 +18,10 @@ from boostgate.metrics.base import Metric, Scorer
 from boostgate.metrics.names import NAMES
 from boostgate.objectives.base import Objective
 from boostgate.objectives.targets import Targets, as_columns
+from boostgate.peers import METRIC_SYNONYMS
 from boostgate.predictions import PredictionKind, Predictions, TaskKind
 from boostgate.sklearn.losses import FunctionObjective, UserFunction
 
-# Names for one and the same number. The first is the one that LightGBM reports.
-_SYNONYMS = [
-    names.split()
-    for names in (
-        "l2 mse mean_squared_error regression regression_l2",
-        "rmse l2_root root_mean_squared_error",
-        "l1 mae mean_absolute_error regression_l1",
-        "binary_logloss logloss binary log_loss",
-        "cross_entropy xentropy",
-        "multi_logloss mlogloss multiclass softmax",
-        "binary_error error",
-        "multi_error merror",
-        "auc roc_auc",
-        "average_precision aucpr prauc",
-        "quantile pinball",
-        "gamma gamma-nloglik",
-        "gamma_deviance gamma-deviance",
-        "tweedie tweedie-nloglik",
-        "mape mean_absolute_percentage_error",
-        "ndcg lambdarank",
-        "map mean_average_precision",
-        "brier brierscore",
-    )
-]
-_SAME_AS = {name: names for names in _SYNONYMS for name in names}
 _LIGHTGBM_DEFAULTS = {"squared": "l2", "pseudo_huber": "huber", "lambdarank": "ndcg"} | {
     name: name for name in ("poisson", "gamma", "tweedie")
 }
@@ -92,13 +68,13 @@ class MetricReader:
         if not self.as_lightgbm:
             return [own]
         name = _LIGHTGBM_DEFAULTS.get(getattr(self.objective, "like", self.objective).name)
-        return self._named(name) if name else [_renamed(own, _SAME_AS.get(own.name, [own.name])[0])]
+        return self._named(name) if name else [_renamed(own, METRIC_SYNONYMS.get(own.name, [own.name])[0])]
 
     def _named(self, name: str) -> list[Metric]:
         if name in _NO_METRIC:
             return []
         family, at, setting = name.partition("@")
-        key = self._for_task(_SAME_AS.get(family, [family])[0])
+        key = self._for_task(METRIC_SYNONYMS.get(family, [family])[0])
         if key in ("ndcg", "map") and not at and self.as_lightgbm:
             return [metrics.get(f"{key}@{k}") for k in self.eval_at or range(1, 6)]
         try:
@@ -145,7 +121,7 @@ class MetricReader:
                 return _Derived(metrics.get("accuracy"), lambda accuracy: 1 - accuracy)
             case "ndcg" | "map" if "@" not in name:
                 return metrics.get(f"{key}@{_EVERY_ROW}")
-        ours = next((each for each in _SAME_AS.get(key, ()) if each in NAMES), name)
+        ours = next((each for each in METRIC_SYNONYMS.get(key, ()) if each in NAMES), name)
         ours = "logloss" if key == "cross_entropy" else name if "@" in name else ours
         return metrics.get(ours, like=metrics.get(self.objective.default_metric))
 
@@ -313,7 +289,7 @@ def results_by_set(
 
 
 def _by_metric(curves: Mapping[str, np.ndarray], pick: Callable[[np.ndarray], Any]) -> dict[str, Any]:
-    unlisted = {alias: values for name, values in curves.items() for alias in _SAME_AS.get(name, ())}
+    unlisted = {alias: values for name, values in curves.items() for alias in METRIC_SYNONYMS.get(name, ())}
     if "rmse" in unlisted:
         unlisted = {"l2": np.square(unlisted["rmse"])} | unlisted
     elif "l2" in unlisted:

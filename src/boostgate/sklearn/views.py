@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -110,6 +110,11 @@ class LightGBMView(_View):
 
 
 class XGBoostView(_View):
+    def __init__(self, estimator: Estimator, rename: Callable[[list[str]], None]) -> None:
+        """`rename` gives the estimator new names for its features."""
+        super().__init__(estimator)
+        self._rename = rename
+
     @property
     def best_iteration(self) -> int | None:
         return self._best_round
@@ -122,7 +127,8 @@ class XGBoostView(_View):
     def feature_names(self, names: Sequence[str]) -> None:
         if len(names) != len(self._names):
             raise ParameterError(f"feature_names has {len(names)} names, for {len(self._names)} features.")
-        self._names = self._estimator._given_names = list(names)
+        self._names = list(names)
+        self._rename(self._names)
 
     def num_boosted_rounds(self) -> int:
         return self.model_.n_rounds

@@ -8,11 +8,12 @@ import operator
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from boostgate.data.columns import Mapped, Numbers, exact_in_float32
+from boostgate.data.conventions import Conventions
 from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.frames import Frame, as_frame, take_in
 from boostgate.data.limits import MAX_FEATURES
@@ -24,68 +25,10 @@ from boostgate.data.values import plain
 from boostgate.errors import DataError, ModelFileError
 from boostgate.runtime.threads import available_cores, run_tasks
 
-__all__ = ["Feature", "FeatureKind", "Schema"]
+__all__ = ["Conventions", "Feature", "FeatureKind", "Schema"]
 
 _ROWS_FOR_THREADS = 200_000
 _FLOAT_LIKE = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32})
-
-
-@dataclass(frozen=True, eq=False)
-class Conventions:
-    """How the text file of training was written. Later files are read so, unless they prove otherwise."""
-
-    # By decimal mark or order of dates, and whether a mark for thousands was seen.
-    STYLES: ClassVar[dict[tuple[str, bool], str]] = {
-        (".", False): "1.5",
-        (".", True): "1,234.5",
-        (",", False): "1,5",
-        (",", True): "1.234,5",
-        ("dmy", False): "dmy",
-        ("mdy", False): "mdy",
-    }
-    DISPUTED: ClassVar[str] = "?"  # the style of a column on which two models differ
-
-    notations: Mapping[str, str] = field(default_factory=dict)  # a style for each column's name
-    missing: tuple[str, ...] | None = None  # the cells that the user called missing
-
-    @classmethod
-    def meaning(cls, style: str | None) -> tuple[str | None, bool]:
-        return _MEANINGS.get(style or "", (None, False))
-
-    @property
-    def change_values(self) -> bool:
-        """Whether a reader that ignored them could get other numbers, without a word."""
-        return bool(self.missing) or any(self.meaning(style)[0] == "," for style in self.notations.values())
-
-    def updated(self, later: Conventions) -> Conventions:
-        return Conventions({**self.notations, **later.notations}, later.missing or self.missing)
-
-    @classmethod
-    def shared(cls, several: Iterable[Conventions]) -> Conventions:
-        """What several models can all be given."""
-        notations: dict[str, str] = {}
-        missing: tuple[str, ...] = ()
-        for own in several:
-            missing += own.missing or ()
-            for name, style in own.notations.items():
-                agree = cls.meaning(notations.get(name, style))[0] == cls.meaning(style)[0]
-                notations[name] = max(notations.get(name, ""), style, key=len) if agree else cls.DISPUTED
-        return cls(notations, missing or None)
-
-    def to_json(self) -> dict[str, Any]:
-        document = {"notations": dict(self.notations), "missing": self.missing and list(self.missing)}
-        return {key: value for key, value in document.items() if value}
-
-    @classmethod
-    def from_json(cls, document: Any) -> Conventions:
-        match {"notations": {}, "missing": []} | document if isinstance(document, dict) else None:
-            case {"notations": dict(notations), "missing": list(missing)}:
-                if all(isinstance(text, str) for text in (*notations.values(), *missing)):
-                    return cls(notations, tuple(missing) or None)
-        raise ModelFileError("The model's record of how its training file was written is damaged.")
-
-
-_MEANINGS = {style: meaning for meaning, style in Conventions.STYLES.items()}
 
 
 @dataclass(frozen=True)

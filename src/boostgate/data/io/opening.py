@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from boostgate.data.conventions import Conventions
 from boostgate.data.io.columnar import ColumnarTable, delta_parts
 from boostgate.data.io.delimited import DelimitedFile
 from boostgate.data.io.files import DataFile, find_parts, locate
@@ -20,7 +21,6 @@ from boostgate.data.io.table import Table
 from boostgate.data.io.text_table import TextTable
 from boostgate.data.io.workbook import Sheet
 from boostgate.data.messages import about_file
-from boostgate.data.schema import Conventions
 from boostgate.errors import DataError
 
 PathLike = str | os.PathLike[str]

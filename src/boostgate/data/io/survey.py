@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from boostgate.data.conventions import Conventions
 from boostgate.data.io import notations as written
 from boostgate.data.io.cells import TEXT_MARKERS, Cells, ColumnType, PlainValues, joined
 from boostgate.data.io.notations import ISO_DATE, MONTH, POINT, TIME, WHOLE, WHOLE_POINT, Notation, matches
 from boostgate.data.io.options import ReadOptions
 from boostgate.data.messages import shown, warn
-from boostgate.data.schema import Conventions
 from boostgate.errors import DataError
 
 TOTAL = re.compile(r"(?i)(grand |sub-? ?)?(total[es]?|sum|summe|gesamt|gesamtergebnis|totaal)( \w+)?\W*")

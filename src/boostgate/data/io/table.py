@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from boostgate.data.conventions import Conventions
 from boostgate.data.messages import about_file
 from boostgate.data.names import check_unique, find_columns, match_columns
-from boostgate.data.schema import Conventions
 from boostgate.runtime.threads import available_cores, run_tasks
 
 BATCH_ROWS = 65_536

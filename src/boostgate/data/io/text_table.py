@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from boostgate.data.conventions import Conventions
 from boostgate.data.io import files as io_files
 from boostgate.data.io.cells import Cells, ColumnType, plain_together, starts_with
 from boostgate.data.io.options import ReadOptions
@@ -18,7 +19,6 @@ from boostgate.data.io.survey import TOTAL, ColumnSurvey
 from boostgate.data.io.table import PADDING, ColumnRequest, Table, on_threads
 from boostgate.data.messages import about_column, about_file, warn
 from boostgate.data.names import match_columns, only_count
-from boostgate.data.schema import Conventions
 from boostgate.errors import DataError
 
 _GROUP_COLUMNS, _GROUP_CELLS = 250, 50_000

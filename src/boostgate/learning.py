@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -19,10 +19,12 @@ if TYPE_CHECKING:
 
     from boostgate.data.schema import Schema
     from boostgate.linear.weights import LinearWeights
-    from boostgate.tree.derived import DerivedForest
     from boostgate.tree.forest import Forest
 
 T = TypeVar("T", covariant=True)
+
+# For each feature, the one that SHAP credits in its place. Those that share one are known or unknown as one.
+Players = tuple[int, ...] | None
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,8 @@ class Ensemble(Protocol):
     def check(self, n_categories: np.ndarray, n_outputs: int) -> None:
         """Raise a ModelFileError unless it fits these features and outputs, and is safe for its kernels."""
 
-    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """What a model file holds of it: entries of the header, which need version 2, and arrays."""
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What a model file holds of it."""
 
     def export(self, exporter: Exporter[T]) -> T: ...
 
@@ -87,10 +89,14 @@ class Ensemble(Protocol):
     def add_row_margins(self, row: np.ndarray, margins: np.ndarray) -> None:
         """The same for one encoded float64 row, and margins of shape (outputs,)."""
 
-    def add_shap_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
+    def add_shap_values(
+        self, matrix: Matrix, shap: np.ndarray, n_threads: int, players: Players = None
+    ) -> None:
         """Add to `shap` (rows, outputs, features + 1), whose last entry gets the mean in training."""
 
-    def add_interaction_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
+    def add_interaction_values(
+        self, matrix: Matrix, shap: np.ndarray, n_threads: int, players: Players = None
+    ) -> None:
         """The same for `shap` of shape (rows, outputs, features + 1, features + 1)."""
 
     def importances(self, kind: str, n_features: int) -> np.ndarray: ...
@@ -107,16 +113,20 @@ class Ensemble(Protocol):
     def monotone_directions(self, n_features: int, min_trees: int) -> np.ndarray:
         """1 or -1 for each feature that so many trees split on, and only ever in that direction; else 0."""
 
-    def widened(self, before: np.ndarray, after: np.ndarray) -> Self:
-        """Itself for features whose numbers of categories have grown. The new ones count as missing."""
+    def used_features(self) -> np.ndarray:
+        """The positions of the features that can change a prediction, rising."""
+
+    def renumbered(self, positions: np.ndarray) -> Self:
+        """Itself for rows in which each feature that it uses stands at its entry of `positions`."""
+
+    def with_category_counts(self, before: np.ndarray, after: np.ndarray) -> Self:
+        """Itself for features with more categories, which count as missing, or unused ones with none."""
 
 
 class Exporter(Protocol[T]):
     """Another format, which has a way to write each kind of ensemble or refuses it."""
 
     def trees(self, forest: Forest) -> T: ...
-
-    def derived(self, forest: DerivedForest) -> T: ...
 
     def linear(self, weights: LinearWeights) -> T: ...
 

@@ -17,7 +17,7 @@ def later():
 @pytest.fixture(scope="session")
 def model(orders):
     fitted = bg.train(bg.Dataset(orders, "y"), n_rounds=40, booster=bg.GBTree(learning_rate=0.25))
-    kinds = {(part.kind, len(part.columns)) for part in fitted.core.ensemble.derivation.parts}
+    kinds = {(part.kind, len(part.columns)) for part in fitted.core.derived}
     assert kinds == {
         ("date part", 1),
         ("level table", 1),

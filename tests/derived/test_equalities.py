@@ -8,7 +8,7 @@ import pytest
 import boostgate as bg
 from boostgate.data import loading
 from boostgate.data.derived import sample
-from boostgate.training import widening
+from boostgate.training import derived_features
 from tests.derived.orders import make_orders
 
 BOOSTER = bg.GBTree(learning_rate=0.25)
@@ -52,7 +52,7 @@ def test_streaming_and_blocks_change_nothing_when_rows_are_sampled(orders, text,
     monkeypatch.setattr(sample, "_MAX_ROWS", 2000)
     expected = fit(bg.Dataset(orders, "y", text=text))
     monkeypatch.setattr(loading, "_BATCH_VALUES", 1)
-    monkeypatch.setattr(widening, "_BLOCK_VALUES", 20_000)
+    monkeypatch.setattr(derived_features, "BLOCK_VALUES", 20_000)
     orders.to_parquet(tmp_path / "orders.parquet")
     for stream in (False, True):
         data = bg.Dataset.from_file(tmp_path / "orders.parquet", "y", text=text, stream=stream)

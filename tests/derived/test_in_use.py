@@ -131,7 +131,7 @@ def test_lightgbm_gets_statistics_as_sets_of_categories_and_is_refused_the_rest(
     names = ["size", "customer"]
     known = orders.dropna(subset="customer")
     fitted = bg.train(bg.Dataset(known[names], known["y"]), n_rounds=20)
-    assert fitted.core.ensemble.derivation.parts
+    assert fitted.core.derived
     bg.to_lightgbm(fitted, tmp_path / "model.txt")
     theirs = lightgbm.Booster(model_file=tmp_path / "model.txt").predict(
         later[names].astype({"customer": "category"})

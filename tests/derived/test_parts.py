@@ -24,7 +24,7 @@ def rmse(model, frame):
 
 
 def parts_of(model):
-    return model.core.ensemble.derivation.parts if hasattr(model.core.ensemble, "derivation") else ()
+    return model.core.derived
 
 
 def sample_of(frame, signal, weights):
@@ -61,7 +61,7 @@ def test_a_row_gets_the_weighted_mean_of_its_level_in_the_other_folds(columns, m
     np.testing.assert_allclose(own[:, 0], np.maximum(same.sum(axis=1) - 1, 0))
     np.testing.assert_allclose(own[:, 1], others @ signal / (others @ weights + 4), atol=1e-12)
     whole = np.column_stack([same.sum(axis=1), same @ signal / (same @ weights + 4)])
-    np.testing.assert_allclose(table.of_rows(sample.matrix, sample.schema), whole, 1e-6)
+    np.testing.assert_allclose(np.transpose(table.of_rows(sample.matrix, sample.schema)), whole, 1e-6)
 
 
 def test_the_ridge_is_that_of_scikit_learn():
@@ -80,7 +80,7 @@ def test_they_pay(orders, later, model):
 
 
 def derived_parts(trainer):
-    return trainer._plan.widening.choice.parts if trainer._plan.widening else []
+    return trainer._plan.features.choice.parts if trainer._plan.features else []
 
 
 @pytest.mark.parametrize("noise", ["unique ids", "repeated ids", "text", "times"])
@@ -104,7 +104,7 @@ def test_a_weak_effect_is_found_beside_a_strong_number():
     rng, n = np.random.default_rng(0), 4000
     x, times = rng.normal(size=n), pd.to_datetime(rng.integers(1e8, size=n), unit="s")
     data = bg.Dataset(pd.DataFrame({"x": x, "at": times}), 30 * x + (times.hour > 11))
-    assert "hour" in [part.part for part in bg.Trainer(data)._plan.widening.derivation.parts]
+    assert "hour" in [part.part for part in bg.Trainer(data)._plan.features.derivation.parts]
 
 
 def test_an_exposure_is_not_taken_for_an_effect():
@@ -113,7 +113,7 @@ def test_an_exposure_is_not_taken_for_an_effect():
     exposure = np.exp(rng.normal(size=500))[level]
     frame, y = pd.DataFrame({"fleet": pd.Categorical(level)}), rng.poisson(3 * exposure)
     assert derived_parts(bg.Trainer(bg.Dataset(frame, y, offset=np.log(exposure)), "poisson")) == []
-    assert bg.Trainer(bg.Dataset(frame, y), "poisson")._plan.widening is not None
+    assert bg.Trainer(bg.Dataset(frame, y), "poisson")._plan.features is not None
 
 
 @pytest.mark.parametrize(

@@ -60,10 +60,8 @@ def assert_same_model(ours, theirs):
     assert (ours.objective, ours.classes, ours.booster) == (theirs.objective, theirs.classes, theirs.booster)
     assert ours.core.schema == theirs.core.schema
     assert ours.base_margin.tobytes() == theirs.base_margin.tobytes()
-    assert getattr(ours.core.ensemble, "derivation", None) == getattr(
-        theirs.core.ensemble, "derivation", None
-    )
-    first, second = (getattr(model.core.ensemble, "forest", model.core.ensemble) for model in (ours, theirs))
+    assert ours.core.derived == theirs.core.derived
+    first, second = ours.core.ensemble, theirs.core.ensemble
     for name in ARRAY_TYPES:
         np.testing.assert_array_equal(getattr(first, name), getattr(second, name), name)
 

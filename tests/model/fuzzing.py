@@ -24,7 +24,6 @@ from boostgate.errors import ModelFileError
 from boostgate.importers import lightgbm, xgboost
 from boostgate.model import storage
 from boostgate.model.model import _from_bytes
-from boostgate.tree.derived import DerivedForest
 from boostgate.tree.forest import Forest
 from tests.model.samples import awkward_rows
 
@@ -129,20 +128,18 @@ SEEDS = sorted(path for path in FIXTURES.iterdir() if path.suffix in READERS and
 def exercise(model):
     """The vector predictor and the plain walk read the trees separately, so they check each other."""
     rows = awkward_rows(0, 16, len(model.feature_names))
-    if isinstance(
-        model.core.ensemble, DerivedForest
-    ):  # its tables are read by codes, which encoding keeps valid
+    if model.core.derived:  # their tables are read by codes, which encoding keeps valid
         sizes = model.core.schema.n_categories
         rows = np.where((sizes < 0) | (np.isin(rows, [0, 1, 2, 40]) & (rows < sizes)), rows, np.nan)
     margins = model.core.margins(DenseMatrix(rows), None, 1)
     one = model.base_margin.copy()
-    model.core.ensemble.add_row_margins(rows[0], one)
+    model.core.add_row_margins(rows[0], one)
     np.testing.assert_array_equal(one, margins[:, 0])
     assert np.array_equal(model.core.margins(DenseMatrix(rows[:4]), None, 1), margins[:, :4], equal_nan=True)
     assert len(model.objective.predictions_of_margins(margins)) == 16
     assert model.core.shap_values(DenseMatrix(rows[:2]), None, 1).shape == (2, len(one), rows.shape[1] + 1)
     if isinstance(model.core.ensemble, Forest):
-        assert model.core.ensemble.leaf_indices(DenseMatrix(rows[:2]), 1).min(initial=0) >= 0
+        assert model.core.leaf_indices(DenseMatrix(rows[:2]), 1).min(initial=0) >= 0
     assert pickle.loads(pickle.dumps(model)).n_rounds == model.n_rounds
 
 

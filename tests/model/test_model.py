@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import boostgate as bg
-from boostgate.tree.derived import DerivedForest
 from tests.model.samples import Doubled, awkward_rows, goes_left, mixed_frame, random_model
 
 X, SIGNAL = mixed_frame()
@@ -48,7 +47,7 @@ def test_shap_values_sum_to_the_margin_and_average_to_the_bias(model):
     shap = model.shap_values(X)
     np.testing.assert_allclose(shap.sum(axis=2), model.predict_raw(X).output, atol=1e-10)
     # With target statistics, the margins in training were those of out-of-fold values.
-    tolerance = 0.01 if isinstance(model.core.ensemble, DerivedForest) else 1e-6
+    tolerance = 0.01 if model.core.derived else 1e-6
     np.testing.assert_allclose(shap[0, :, -1], model.predict_raw(X).output.mean(axis=0), atol=tolerance)
 
 

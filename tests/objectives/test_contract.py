@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import boostgate as bg
+from boostgate.objectives.links import LINKS
 from boostgate.objectives.registry import BUILT_IN, is_built_in, objective_from_json, objective_to_json
 from boostgate.objectives.targets import Targets
 from tests.objectives.cases import CASES
@@ -44,6 +45,22 @@ def moved_losses(case, margins, targets, step):
 def test_every_registered_objective_has_a_case():
     assert {type(case.objective) for case in CASES.values()} >= set(BUILT_IN.values())
     assert all(bg.objectives.get(name).name == name for name in BUILT_IN)
+
+
+@every_case
+def test_the_declared_link_is_what_the_objective_does(case):
+    objective, margins = case.objective, 3 * random_margins(case, 30)
+    predicted = objective.predictions_of_margins(margins.T.copy()).output
+    fitting = [name for name, link in LINKS.items() if np.allclose(link(margins), predicted, 1e-11, 0)]
+    assert objective.declared_link() == (fitting[0] if fitting and is_built_in(objective) else None)
+
+
+def test_a_subclass_with_its_own_transform_declares_no_link():
+    class Doubled(bg.objectives.Poisson):
+        def transform_prediction(self, raw):
+            return bg.Predictions(bg.PredictionKind.VALUE, 2 * np.exp(raw.output))
+
+    assert (bg.objectives.Poisson().declared_link(), Doubled().declared_link()) == ("exp", None)
 
 
 @cases_with_loss

@@ -16,9 +16,9 @@ from boostgate.linear.booster import GBLinear
 from boostgate.replay import compare
 from boostgate.runtime.hashing import mark_sample
 from boostgate.training.bags import Bagging
+from boostgate.training.derived_features import NumberedRows
 from boostgate.training.loop import train
 from boostgate.training.trainer import Trainer
-from boostgate.training.widening import NumberedRows
 from boostgate.tree.booster import GBTree
 from boostgate.tree.forest import Forest
 from boostgate.tree.grow.nodes import sample_features

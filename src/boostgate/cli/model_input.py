@@ -16,7 +16,6 @@ from boostgate.data.labels import label_values
 from boostgate.data.loading import Roles, read_rows
 from boostgate.data.messages import about_file, counting_from, warn
 from boostgate.errors import ParameterError
-from boostgate.model.links import link_of
 from boostgate.model.model import Model
 from boostgate.model.offsets import Exposure, from_exposure
 from boostgate.objectives.base import Objective
@@ -49,7 +48,7 @@ def recorded_roles(model: Model, wanted: Sequence[str], **given: Any) -> Roles:
 
 
 def require_log_link(objective: Objective) -> None:
-    if link_of(objective) != "exp":
+    if objective.declared_link() != "exp":
         raise ParameterError(
             f"An exposure multiplies the prediction, which the objective {objective.name!r} doesn't allow. "
             "It is for poisson, tweedie and gamma; --offset adds to any margin."

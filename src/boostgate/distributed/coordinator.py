@@ -15,8 +15,8 @@ from boostgate.distributed.transport.calls import Merge, Shards, add
 from boostgate.distributed.transport.wire import HistogramSum
 from boostgate.runtime.jit import read_only
 from boostgate.training.bags import Bagging
+from boostgate.training.derived_features import NumberedRows
 from boostgate.training.plan import FitPlan
-from boostgate.training.widening import NumberedRows
 from boostgate.tree.assemble import GrownTree
 from boostgate.tree.binning.columns import lay_out_features
 from boostgate.tree.binning.cuts import Binning, find_bins, merge_counts

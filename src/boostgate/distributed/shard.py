@@ -16,8 +16,8 @@ from boostgate.metrics.base import Metric
 from boostgate.objectives.targets import WEIGHT_STEPS, Targets, Terms
 from boostgate.runtime.board import helpers_at, new_board
 from boostgate.training.bags import BaggedRows, Bagging, StartingRows
+from boostgate.training.derived_features import NumberedRows
 from boostgate.training.plan import FitPlan
-from boostgate.training.widening import NumberedRows
 from boostgate.tree.binning.columns import bin_matrix
 from boostgate.tree.binning.cuts import Binning, ValueCounts, count_values, merge_counts, sample_rows
 from boostgate.tree.forest import Forest

@@ -15,14 +15,15 @@ from boostgate.data.messages import listed, shown, warn
 from boostgate.data.schema import Feature, FeatureKind, Schema
 from boostgate.errors import ParameterError
 from boostgate.importers.lightgbm import DEFAULT_LEFT, IS_CATEGORICAL, NAN_MISSING, ZERO_MISSING
+from boostgate.learning import Ensemble
 from boostgate.linear.weights import LinearWeights
-from boostgate.model.links import link_of
+from boostgate.model.core import ModelCore
+from boostgate.model.derived import folded
 from boostgate.model.model import Model, model_of
 from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
 from boostgate.support.files import atomic_write
 from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING
-from boostgate.tree.derived import DerivedForest
 from boostgate.tree.forest import Forest
 
 _VERSION = "v3"  # v4 only adds linear leaves, and some scorers stop at v3
@@ -81,11 +82,24 @@ def lightgbm_text(model: Model, raw: bool = False, offset: float | None = None) 
         objective,
         _parameters(model.objective, objective),
     )
-    return model.core.ensemble.export(exporter)
+    return _on_own_columns(model.core).export(exporter)
+
+
+def _on_own_columns(core: ModelCore) -> Ensemble:
+    """The ensemble without derived features, if its splits on them can be written as sets of categories."""
+    ensemble, derivation = folded(core.ensemble, core.derivation)
+    if derivation.parts:
+        names = dict.fromkeys(core.schema.names[at] for part in derivation.parts for at in part.columns)
+        raise ParameterError(
+            "LightGBM's format can't hold the features that this model derives from "
+            f"{', '.join(map(shown, names))}. Train it with derived_features=False, a setting of GBTree and "
+            "of the estimators, or use boostgate.onnx.export."
+        )
+    return ensemble
 
 
 def _objective_line(objective: Objective, raw: bool) -> str:
-    link = "identity" if raw else None if needs_its_code(objective) else link_of(objective)
+    link = "identity" if raw else None if needs_its_code(objective) else objective.declared_link()
     lines = _BY_LINK if objective.n_outputs == 1 else _BY_LINK_OF_SEVERAL
     if link not in lines:
         raise ParameterError(
@@ -119,19 +133,6 @@ class _LightGBMExporter:
         raise ParameterError(
             "LightGBM's format holds trees, and this model is linear. Use boostgate.onnx.export, or take "
             "model.coefficients()."
-        )
-
-    def derived(self, forest: DerivedForest) -> str:
-        folded = forest.folded()
-        if isinstance(folded, Forest):
-            return self.trees(folded)
-        names = dict.fromkeys(
-            self.schema.names[at] for part in folded.derivation.parts for at in part.columns
-        )
-        raise ParameterError(
-            "LightGBM's format can't hold the features that this model derives from "
-            f"{', '.join(map(shown, names))}. Train it with derived_features=False, a setting of GBTree and "
-            "of the estimators, or use boostgate.onnx.export."
         )
 
     def trees(self, forest: Forest) -> str:

@@ -16,7 +16,6 @@ from boostgate.errors import ModelFileError, ParameterError
 from boostgate.importers import parts
 from boostgate.importers.parts import ImportedTree, assemble, floats, integers
 from boostgate.model.imported_objective import ImportedObjective
-from boostgate.model.links import link_of
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.objectives.compiled import MAX_OUTPUTS
@@ -69,7 +68,7 @@ def parse(
         objective, scale = _objective(header.get("objective", "custom"), parameters, n_outputs)
         if "average_output" in header:  # a random forest
             scale /= max(1, n_rounds)
-            if header.get("version", "v2") == "v2" and link_of(objective) != "identity":
+            if header.get("version", "v2") == "v2" and objective.declared_link() != "identity":
                 objective = _early_forest_objective(objective, trees, footer)
         converted = [_read_tree(fields, index % n_outputs, scale) for index, fields in enumerate(trees)]
         forest = assemble(converted, np.arange(n_rounds + 1) * n_outputs)

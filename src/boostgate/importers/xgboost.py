@@ -22,10 +22,10 @@ from boostgate.importers.ubjson import parse_ubjson
 from boostgate.learning import Ensemble
 from boostgate.linear.weights import LinearWeights
 from boostgate.model.imported_objective import ImportedObjective
-from boostgate.model.links import MIN_STEP
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.objectives.compiled import MAX_OUTPUTS
+from boostgate.objectives.links import MIN_STEP
 from boostgate.predictions import PredictionKind, TaskKind
 from boostgate.support.model_files import read_file, refusing, require, require_at_most
 from boostgate.tree.arrays import ABSENT_IS_MISSING, CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING

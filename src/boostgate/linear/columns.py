@@ -147,7 +147,7 @@ def _visit(
         visit, source = _visit_dense, matrix.flat()
     else:
         visit, source = _visit_sparse, (matrix.row_starts, matrix.features, matrix.values)  # type: ignore[assignment]
-    rest = model._arrays, weights, statistics, tuple(columns), ends
+    rest = model.kernel_arrays, weights, statistics, tuple(columns), ends
     block = max(1, _BLOCK_CELLS * len(weights) // max(1, matrix.values.size))
     run_blocks(lambda *rows: visit(*source, *rows, *rest), len(weights), block, 1)
 

@@ -11,7 +11,7 @@ import numpy as np
 from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.schema import Schema
 from boostgate.errors import ParameterError
-from boostgate.learning import Exporter
+from boostgate.learning import Exporter, Players
 from boostgate.runtime.jit import bare_kernel, inline, inner, kernel, read_only
 from boostgate.runtime.threads import run_blocks
 from boostgate.support.model_files import require
@@ -209,14 +209,14 @@ class LinearWeights:
     def describe(self, brief: bool) -> str:
         return "linear=True" if brief else "linear"
 
-    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        return {}, {name: getattr(self, name) for name in self.array_types}
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in self.array_types}
 
     def export(self, exporter: Exporter[T]) -> T:
         return exporter.linear(self)
 
     @property
-    def _arrays(self) -> tuple[np.ndarray, ...]:
+    def kernel_arrays(self) -> tuple[np.ndarray, ...]:
         return self.coefficients, self.bias, self.column_starts, self.categorical, self.fills, self.extremes
 
     def add_margins(self, matrix: Matrix, margins: np.ndarray, n_threads: int) -> None:
@@ -228,14 +228,16 @@ class LinearWeights:
             add, source = _add_sparse, (matrix.row_starts, matrix.features, matrix.values)  # type: ignore[assignment]
         n_rows = matrix.shape[0]
         block = _TILE_ROWS * max(1, _BLOCK_CELLS * n_rows // (_TILE_ROWS * max(1, matrix.values.size)))
-        run_blocks(lambda *rows: add(*source, *rows, self._arrays, margins), n_rows, block, n_threads)
+        run_blocks(lambda *rows: add(*source, *rows, self.kernel_arrays, margins), n_rows, block, n_threads)
 
     def add_row_margins(self, row: np.ndarray, margins: np.ndarray) -> None:
         row = row.view()
         row.flags.writeable = False
-        _add_dense(row, 0, 1, 0, 1, self._arrays, margins.reshape(-1, 1))
+        _add_dense(row, 0, 1, 0, 1, self.kernel_arrays, margins.reshape(-1, 1))
 
-    def add_shap_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
+    def add_shap_values(
+        self, matrix: Matrix, shap: np.ndarray, n_threads: int, players: Players = None
+    ) -> None:
         """A feature's value is what it adds beyond its training mean."""
         values = (matrix if isinstance(matrix, DenseMatrix) else matrix.densified()).values
         expected = self.coefficients * self.means
@@ -251,7 +253,9 @@ class LinearWeights:
                 shap[:, :, feature] += np.outer(column - self.means[start], self.coefficients[:, start])
         shap[:, :, -1] += self.bias + expected.sum(axis=1)
 
-    def add_interaction_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
+    def add_interaction_values(
+        self, matrix: Matrix, shap: np.ndarray, n_threads: int, players: Players = None
+    ) -> None:
         self.add_shap_values(matrix, np.einsum("...ii->...i", shap), n_threads)  # a view of the diagonal
 
     def importances(self, kind: str, n_features: int) -> np.ndarray:
@@ -270,14 +274,17 @@ class LinearWeights:
     def _needs_trees(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ParameterError("This needs a model of trees, and this one is linear.")
 
-    leaf_indices = trees_frame = first_rounds = monotone_directions = _needs_trees
+    leaf_indices = trees_frame = first_rounds = monotone_directions = renumbered = _needs_trees
 
-    def widened(self, before: np.ndarray, after: np.ndarray) -> LinearWeights:
-        starts = column_starts_of(after)
-        moves = np.repeat(starts[:-1] - self.column_starts[:-1], np.diff(self.column_starts))
-        old = np.arange(len(self.means)) + moves
+    def used_features(self) -> np.ndarray:
+        return np.flatnonzero(self.importances("weight", len(self.fills)))
+
+    def with_category_counts(self, before: np.ndarray, after: np.ndarray) -> LinearWeights:
+        starts, widths = column_starts_of(after), np.diff(self.column_starts)
+        places = np.arange(len(self.means)) + np.repeat(starts[:-1] - self.column_starts[:-1], widths)
+        kept = places < np.repeat(starts[1:], widths)
         coefficients, means = np.zeros((len(self.bias), starts[-1])), np.zeros(starts[-1])
-        coefficients[:, old], means[old] = self.coefficients, self.means
+        coefficients[:, places[kept]], means[places[kept]] = self.coefficients[:, kept], self.means[kept]
         return dataclasses.replace(self, coefficients=coefficients, means=means, column_starts=starts)
 
 

@@ -14,17 +14,16 @@ from boostgate.metrics import losses
 from boostgate.metrics.summed import SummedMetric, Sums, mean_loss
 from boostgate.metrics.truth import Truth
 from boostgate.predictions import PredictionKind
-from boostgate.runtime.jit import Compiled
 
 
 class _RowLoss(SummedMetric):
     higher_is_better = False
     expected_prediction_kind = PredictionKind.VALUE
-    _loss: Compiled
+    _loss: Any  # a kernel of `losses`
     _settings: tuple[float, ...] = (0.0,)
 
     def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
-        return mean_loss(type(self)._loss, self._settings, output[rows], truth.columns[:, rows])
+        return mean_loss(self._loss, self._settings, output[rows], truth.columns[:, rows])
 
 
 class RMSE(_RowLoss):
@@ -32,7 +31,7 @@ class RMSE(_RowLoss):
 
     name = "rmse"
     _other_kinds = (PredictionKind.PROBABILITY,)
-    _loss = losses.squared_error
+    _loss = staticmethod(losses.squared_error)
 
     def _from_means(self, means: np.ndarray) -> Any:
         return np.sqrt(means[0])
@@ -43,14 +42,14 @@ class MAE(_RowLoss):
 
     name = "mae"
     _other_kinds = (PredictionKind.PROBABILITY,)
-    _loss = losses.absolute_error
+    _loss = staticmethod(losses.absolute_error)
 
 
 class MAPE(_RowLoss):
     """The mean absolute error relative to the target, in percent."""
 
     name = "mape"
-    _loss = losses.percentage_error
+    _loss = staticmethod(losses.percentage_error)
 
     def _caveat(self, truth: Truth) -> str | None:
         return None if truth.columns.all() else "some targets are 0, and it divides by them"
@@ -60,7 +59,7 @@ class Pinball(_RowLoss):
     """The quantile loss, with one output for each quantile."""
 
     name = "pinball"
-    _loss = losses.pinball_loss
+    _loss = staticmethod(losses.pinball_loss)
 
     def __init__(self, quantiles: float | Sequence[float] = 0.5) -> None:
         values = list(np.atleast_1d(np.asarray(quantiles, dtype=object)))
@@ -88,7 +87,7 @@ class TweedieDeviance(_RowLoss):
     """The mean deviance of a Tweedie distribution: power 1 is Poisson's, and 2 is gamma's."""
 
     name = "tweedie_deviance"
-    _loss = losses.tweedie_deviance
+    _loss = staticmethod(losses.tweedie_deviance)
     _undefined_when = "a prediction is negative or not finite"
 
     def __init__(self, power: float = 1.5) -> None:

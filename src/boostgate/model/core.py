@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from boostgate.data.derived.base import Derivation, Derived
 from boostgate.data.matrix import Matrix
 from boostgate.data.schema import Schema
 from boostgate.data.streamed import add_by_batch
 from boostgate.errors import DataError
 from boostgate.learning import Booster, Ensemble
+from boostgate.model import derived as by_column
 from boostgate.model import offsets as offset_rules
 from boostgate.model.metadata import metadata_of
 from boostgate.objectives.base import Objective
@@ -29,13 +31,15 @@ _MAX_INTERACTION_BYTES = 2**33  # more would exhaust a laptop's memory before an
 class ModelCore:
     """The parts of a model, and the steps from a user's rows to margins. It is never changed once made.
 
-    A `matrix` holds the user's columns as the schema encodes them.
+    The `schema` encodes the user's columns as a `matrix`. The `derived` features extend its rows, the
+    `ensemble` turns those into margins, and the `objective`'s link turns margins into predictions.
     """
 
     ensemble: Ensemble
     objective: Objective
     base_margin: np.ndarray
     schema: Schema
+    derived: tuple[Derived, ...] = ()
     classes: Any = None
     booster: Booster | None = None
     seed: int = 0
@@ -62,6 +66,15 @@ class ModelCore:
     def metadata(self) -> dict[str, Any]:
         return metadata_of(self)
 
+    @functools.cached_property
+    def derivation(self) -> Derivation:
+        return Derivation(self.schema, self.derived)
+
+    def trimmed(self) -> ModelCore:
+        """The same model, without the derived features that its ensemble never reads."""
+        ensemble, derivation = by_column.without_unused(self.ensemble, self.derivation)
+        return self.replace(ensemble=ensemble, derived=derivation.parts)
+
     def base_prediction(self) -> Predictions:
         """One row's worth, which shows the kind and shape of what `predict` gives."""
         return self.objective.predictions_of_margins(self.base_margin[:, None].copy())
@@ -86,6 +99,13 @@ class ModelCore:
             return offset_rules.Exposure(self.columns["exposure"])
         return self.columns.get("offset", () if self.has_offset else None)
 
+    def ensemble_for(self, schema: Schema) -> Ensemble:
+        """The ensemble under a schema with more categories, which it still treats as missing."""
+        before = self.derivation.extended_schema.n_categories
+        after = np.append(schema.n_categories, before[len(schema) :])
+        is_same = np.array_equal(before, after)
+        return self.ensemble if is_same else self.ensemble.with_category_counts(before, after)
+
     def encode(self, X: Any) -> Matrix:
         return self.schema.encode(X)
 
@@ -96,13 +116,43 @@ class ModelCore:
     def margins(self, matrix: Matrix, offsets: np.ndarray | None, n_threads: int) -> np.ndarray:
         """(outputs, rows), for offsets of shape (rows,) or (rows, outputs)."""
         margins = self._first_margins(matrix, offsets)
-        add_by_batch(self.ensemble.add_margins, matrix, margins, n_threads)
+        if not self.derived:
+            add_by_batch(self.ensemble.add_margins, matrix, margins, n_threads)
+            return margins
+        for rows, block in self.derivation.blocks(matrix):
+            own = np.ascontiguousarray(margins[:, rows])
+            self.ensemble.add_margins(block, own, n_threads)
+            margins[:, rows] = own
         return margins
+
+    def add_row_margins(self, row: np.ndarray, margins: np.ndarray) -> None:
+        """For one encoded row, and margins of shape (outputs,)."""
+        self.ensemble.add_row_margins(self.derivation.extend_row(row) if self.derived else row, margins)
+
+    def leaf_indices(self, matrix: Matrix, n_threads: int) -> np.ndarray:
+        if not self.derived:
+            return self.ensemble.leaf_indices(matrix, n_threads)
+        blocks = self.derivation.blocks(matrix)
+        return np.concatenate([self.ensemble.leaf_indices(block, n_threads) for _, block in blocks])
+
+    def importances(self, kind: str) -> np.ndarray:
+        return self.derivation.credited(self.ensemble.importances(kind, self.derivation.width))
+
+    def monotone_directions(self, min_trees: int) -> np.ndarray:
+        """1 or -1 for each column that so many trees split on, and only ever in that direction; else 0."""
+        directions = self.ensemble.monotone_directions(self.derivation.width, min_trees)[: len(self.schema)]
+        directions[[at for part in self.derived for at in part.columns]] = 0
+        return directions
 
     def shap_values(self, matrix: Matrix, offsets: np.ndarray | None, n_threads: int | None) -> np.ndarray:
         shap = np.zeros((matrix.shape[0], len(self.base_margin), matrix.shape[1] + 1))
         shap[:, :, -1] = self._first_margins(matrix, offsets).T
-        self.ensemble.add_shap_values(matrix, shap, resolve_threads(n_threads))
+        if self.derived:
+            by_column.add_shap_values(
+                self.ensemble, self.derivation, matrix, shap, resolve_threads(n_threads)
+            )
+        else:
+            self.ensemble.add_shap_values(matrix, shap, resolve_threads(n_threads))
         return shap
 
     def interaction_values(
@@ -118,7 +168,11 @@ class ModelCore:
             )
         shap = np.zeros(shape)
         shap[:, :, -1, -1] = self._first_margins(matrix, offsets).T
-        self.ensemble.add_interaction_values(matrix, shap, resolve_threads(n_threads))
+        n_threads = resolve_threads(n_threads)
+        if self.derived:
+            by_column.add_interaction_values(self.ensemble, self.derivation, matrix, shap, n_threads)
+        else:
+            self.ensemble.add_interaction_values(matrix, shap, n_threads)
         return shap
 
     def _first_margins(self, matrix: Matrix, offsets: np.ndarray | None) -> np.ndarray:

@@ -8,15 +8,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from boostgate.errors import ModelFileError, ParameterError
-from boostgate.model.links import LINKS
 from boostgate.objectives.base import Objective
+from boostgate.objectives.links import LINKS, Link
 from boostgate.predictions import PredictionKind, Predictions, TargetSchema, TaskKind
 
 
 @dataclass(frozen=True)
 class ImportedObjective(Objective):
     source_name: str
-    link: str = "identity"
+    link: Link = "identity"
     n_outputs: int = 1
     task_kind: TaskKind = TaskKind.REGRESSION
     output_kind: PredictionKind = PredictionKind.VALUE
@@ -42,6 +42,9 @@ class ImportedObjective(Objective):
     @property
     def target_schema(self) -> TargetSchema:
         return TargetSchema.PER_ROW_OR_PER_OUTPUT_PER_ROW
+
+    def declared_link(self) -> Link:
+        return self.link
 
     def transform_prediction(self, raw: Predictions) -> Predictions:
         with np.errstate(over="ignore"):

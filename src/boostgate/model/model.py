@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from boostgate.errors import ParameterError, suggest
-from boostgate.model import dependence, storage, summary
+from boostgate.model import dependence, derived, storage, summary
 from boostgate.model import offsets as offset_rules
 from boostgate.model.core import ModelCore
 from boostgate.objectives.base import Objective
@@ -90,7 +90,7 @@ class Model:
         margins = self.base_margin.copy()
         if offset is not None or self.core.has_offset:
             margins += offset_rules.for_row(row, offset, self.core.offset_columns, len(margins))
-        self.core.ensemble.add_row_margins(self.core.schema.encode_row(row), margins)
+        self.core.add_row_margins(self.core.schema.encode_row(row), margins)
         return self.objective.prediction_of_row(margins)
 
     def shap_values(self, X: Any, offset: Any = None, n_threads: int | None = None) -> np.ndarray:
@@ -142,7 +142,7 @@ class Model:
             raise ParameterError(
                 f"This model ({self.core.ensemble.kind}) has no importance {kind!r}. {suggest(kind, kinds)}"
             )
-        values = self.core.ensemble.importances(kind or kinds[0], len(self.core.schema)).astype(np.float64)
+        values = self.core.importances(kind or kinds[0])
         return dict(zip(self.feature_names, values.tolist(), strict=True))
 
     def coefficients(self) -> pd.DataFrame:
@@ -151,17 +151,17 @@ class Model:
 
     def leaf_indices(self, X: Any, n_threads: int | None = None) -> np.ndarray:
         """(rows, trees): the `node` of `trees_frame` at which each row ends."""
-        return self.core.ensemble.leaf_indices(self.core.encode(X), resolve_threads(n_threads))
+        return self.core.leaf_indices(self.core.encode(X), resolve_threads(n_threads))
 
     def trees_frame(self) -> pd.DataFrame:
         """A pandas frame with one row for each node of each tree."""
-        return self.core.ensemble.trees_frame(self.core.schema)
+        return derived.trees_frame(self.core.ensemble, self.core.derivation)
 
     def first_rounds(self, n_rounds: int) -> Model:
         """The model as it was after that many rounds."""
         if not isinstance(n_rounds, int | np.integer) or not 0 <= n_rounds <= self.n_rounds:
             raise ParameterError(f"n_rounds is {n_rounds!r}. Give an integer from 0 to {self.n_rounds}.")
-        return Model(self.core.replace(ensemble=self.core.ensemble.first_rounds(n_rounds)))
+        return Model(self.core.replace(ensemble=self.core.ensemble.first_rounds(n_rounds)).trimmed())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. It replaces an older one only once it is complete."""

@@ -9,12 +9,13 @@ import json
 import math
 import struct
 from collections.abc import Mapping
-from typing import Any, cast
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 import boostgate
-from boostgate.data.derived.stored import from_records
+from boostgate.data.derived.base import Derivation, Derived
+from boostgate.data.derived.stored import from_records, to_records
 from boostgate.data.schema import Schema
 from boostgate.errors import ModelFileError
 from boostgate.learning import Ensemble
@@ -26,11 +27,11 @@ from boostgate.objectives.compiled import MAX_OUTPUTS
 from boostgate.objectives.registry import is_built_in, objective_from_json, objective_to_json
 from boostgate.predictions import TaskKind
 from boostgate.support.model_files import MAX_FILE_BYTES, require, require_at_most
-from boostgate.tree.derived import DerivedForest
+from boostgate.tree.arrays import MISSING_LEFT
 from boostgate.tree.forest import Forest
 
 MAGIC = b"\x89BGM\r\n\x1a\n"  # like PNG's, it shows a transfer in text mode
-VERSION = 2  # the newest; a file has the oldest that holds all of its model
+VERSION = 3  # the newest; a file has the oldest that holds all of its model
 
 _PREAMBLE = struct.Struct("<8sIIQ")  # magic, version, bytes of the header, bytes of the file
 _CHECKSUM_BYTES = 32
@@ -41,6 +42,21 @@ _TYPES = {
 }
 _BOOSTER_MODULES = {"GBTree": "boostgate.tree.booster", "GBLinear": "boostgate.linear.booster"}
 _ENSEMBLES: dict[str, type[Forest | LinearWeights]] = {Forest.kind: Forest, LinearWeights.kind: LinearWeights}
+
+
+class OptionalPart(Protocol):
+    """Something that a model may carry beside what it needs to compute margins. It needs version 3."""
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """A record of plain JSON, and arrays of at most two dimensions and of the `_TYPES`."""
+
+    @classmethod
+    def from_stored(cls, record: Any, arrays: Mapping[str, np.ndarray]) -> Self:
+        """The reverse. Anyone may have written the file, so it raises ModelFileError for what is unsound."""
+
+
+# Each key is a field of `ModelCore` that may be None, a key of the header, and the prefix of its arrays.
+_OPTIONAL_PARTS: dict[str, type[OptionalPart]] = {}
 
 
 def needs_its_code(objective: Objective) -> bool:
@@ -63,9 +79,28 @@ def to_bytes(core: ModelCore) -> bytes:
     }
     if core.has_offset:
         header["has_offset"] = True
-    entries, arrays = ensemble.stored()
-    version = 2 if entries or "exposure" in core.columns else schema.format_version
-    return pack(header | entries, {"base_margin": core.base_margin} | arrays, version)
+    arrays = {"base_margin": core.base_margin} | ensemble.arrays()
+    if core.derived:
+        header["derived"], tables = to_records(core.derived)
+        arrays |= tables
+    for name, part in _optional_parts(core).items():
+        header[name], own = part.stored()
+        arrays |= {f"{name}.{key}": array for key, array in own.items()}
+    return pack(header, arrays, _oldest_version(core))
+
+
+def _optional_parts(core: ModelCore) -> dict[str, OptionalPart]:
+    return {name: getattr(core, name) for name in _OPTIONAL_PARTS if getattr(core, name) is not None}
+
+
+def _oldest_version(core: ModelCore) -> int:
+    """The oldest version whose readers would neither misread nor ignore anything of this model."""
+    return max(
+        core.schema.format_version,
+        2 if "exposure" in core.columns else 1,
+        3 if _optional_parts(core) else 1,
+        *(part.file_version for part in core.derived),
+    )
 
 
 def from_bytes(content: bytes, given_objective: Objective | None) -> ModelCore:
@@ -78,21 +113,32 @@ def from_bytes(content: bytes, given_objective: Objective | None) -> ModelCore:
         objective = objective_from_json(record, given_objective)
     schema = Schema.from_json(header["schema"])
     parts = {
-        "ensemble": _ensemble(header, arrays, schema),
+        "ensemble": _ensemble(header, arrays),
         "objective": objective,
         "base_margin": _typed(arrays, "base_margin", np.float64),
         "schema": schema,
+        "derived": from_records(header["derived"], arrays, schema) if "derived" in header else (),
         "classes": header["classes"],
     }
     check_parts(**parts)
     require(type(header["seed"]) is int, "the seed is not an integer")
     booster = None if header["booster"] is None else _booster(**header["booster"])
     parts |= {"booster": booster, "seed": header["seed"], "columns": _columns(header["columns"])}
+    for name, kind in _OPTIONAL_PARTS.items():
+        if name in header:
+            own = {key.partition(".")[2]: a for key, a in arrays.items() if key.startswith(f"{name}.")}
+            parts[name] = kind.from_stored(header[name], own)
     return ModelCore(**parts, has_offset=header.get("has_offset") is True)
 
 
 def check_parts(
-    *, ensemble: Ensemble, objective: Objective, base_margin: np.ndarray, schema: Schema, classes: Any
+    *,
+    ensemble: Ensemble,
+    objective: Objective,
+    base_margin: np.ndarray,
+    schema: Schema,
+    classes: Any,
+    derived: tuple[Derived, ...] = (),
 ) -> None:
     """Refuse parts from a file, ours or another library's, unless they fit each other and the kernels."""
     n_outputs = objective.n_outputs
@@ -108,20 +154,21 @@ def check_parts(
         require(
             are_plain and len(classes) == len(set(classes)) == n_classes, "the classes don't fit the outputs"
         )
-    ensemble.check(schema.n_categories, n_outputs)
+    ensemble.check(Derivation(schema, derived).extended_schema.n_categories, n_outputs)
+    if derived:
+        if not isinstance(ensemble, Forest):
+            raise ModelFileError("it has derived features, but no trees")
+        flags = ensemble.flags[ensemble.features >= len(schema)]
+        require(flags <= MISSING_LEFT, "a split on a derived feature is not numeric")
 
 
-def _ensemble(header: dict[str, Any], arrays: dict[str, np.ndarray], schema: Schema) -> Ensemble:
+def _ensemble(header: dict[str, Any], arrays: dict[str, np.ndarray]) -> Ensemble:
     kind, n_rounds = header["ensemble"], header["n_rounds"]
     if kind not in _ENSEMBLES:
         raise ModelFileError(f"it holds an unknown kind of model, {str(kind)[:40]!r}")
     fields = {name: _typed(arrays, name, dtype) for name, dtype in _ENSEMBLES[kind].array_types.items()}
     require(type(n_rounds) is int and 0 <= n_rounds < 2**31, "the number of rounds is not valid")
-    ensemble = _ENSEMBLES[kind].from_arrays(fields, n_rounds)
-    if "derived" not in header:
-        return ensemble
-    require(kind == Forest.kind, "it has derived features, but no trees")
-    return DerivedForest(cast(Forest, ensemble), from_records(header["derived"], arrays, schema))
+    return _ENSEMBLES[kind].from_arrays(fields, n_rounds)
 
 
 def _typed(arrays: dict[str, np.ndarray], name: str, dtype: type) -> np.ndarray:

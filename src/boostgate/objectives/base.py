@@ -11,6 +11,7 @@ import numpy as np
 
 from boostgate.errors import ParameterError
 from boostgate.objectives.intercept import invert, minimise
+from boostgate.objectives.links import Link
 from boostgate.objectives.targets import Targets, TargetSummary, as_columns
 from boostgate.predictions import PredictionKind, Predictions, TargetSchema, TaskKind
 from boostgate.runtime.jit import read_only
@@ -36,6 +37,7 @@ _SHORTCUTS = {
     "transform_prediction": (
         "predictions_of_margins",
         "prediction_of_row",
+        "declared_link",
         "base_score_to_margin",
         "predicts_mean_by_log",
     ),
@@ -215,6 +217,10 @@ class Objective(ABC):
 
     def has_smooth_loss(self) -> bool:
         return True
+
+    def declared_link(self) -> Link | None:
+        """The name of what `transform_prediction` does, by which exports write it. None if it has none."""
+        return None
 
     def predictions_of_margins(self, margins: np.ndarray) -> Predictions:
         """The transform of C-contiguous margins of shape (outputs, rows), which it may overwrite."""

@@ -68,6 +68,7 @@ class Logistic(OnePerColumn):
     name = "logistic"
     target_schema = TargetSchema.PER_ROW_OR_PER_OUTPUT_PER_ROW
     _output_kind = PredictionKind.PROBABILITY
+    _link = "sigmoid"
     _target_type = np.float32
 
     @property

@@ -10,6 +10,7 @@ import numpy as np
 
 from boostgate.errors import ParameterError
 from boostgate.objectives.base import GradientWriter, Objective
+from boostgate.objectives.links import Link
 from boostgate.objectives.targets import Targets, as_columns
 from boostgate.predictions import PredictionKind, Predictions
 from boostgate.runtime.jit import Compiled, inline, read_only
@@ -53,6 +54,10 @@ class BuiltIn(Objective):
     """A frozen dataclass of plain settings, which is all that a model file records of it."""
 
     _output_kind: PredictionKind
+    _link: ClassVar[Link] = "identity"  # the name of what `_link_inverse` does
+
+    def declared_link(self) -> Link | None:
+        return self._link
 
     def _link_inverse(self, margins: np.ndarray) -> None:
         """Transform C-contiguous margins of shape (outputs, rows) in place."""

@@ -114,6 +114,7 @@ class Softmax(BuiltIn):
     task_kind = TaskKind.MULTICLASS_CLASSIFICATION
     target_schema = TargetSchema.PER_ROW
     _output_kind = PredictionKind.PROBABILITY
+    _link = "softmax"
 
     def __post_init__(self) -> None:
         if self.n_classes is not None:

@@ -66,6 +66,7 @@ class _LogLink(Elementwise):
     task_kind = TaskKind.REGRESSION
     target_schema = TargetSchema.PER_ROW
     _output_kind = PredictionKind.VALUE
+    _link = "exp"
 
     @property
     @abstractmethod

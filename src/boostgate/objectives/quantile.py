@@ -18,6 +18,7 @@ from boostgate import metrics
 from boostgate.errors import ParameterError
 from boostgate.metrics.base import Metric
 from boostgate.objectives.compiled import MAX_OUTPUTS, Elementwise, KernelCall, OnePerColumn, store
+from boostgate.objectives.links import Link
 from boostgate.objectives.targets import Targets, TargetSummary
 from boostgate.predictions import PredictionKind, TargetSchema, TaskKind
 from boostgate.runtime.jit import bare_kernel
@@ -152,6 +153,9 @@ class Quantile(_Kinked):
 
     def leaf_quantiles(self) -> np.ndarray:
         return np.array(self.quantiles)
+
+    def declared_link(self) -> Link | None:
+        return None if self.sort and self.n_outputs > 1 else "identity"
 
     def _link_inverse(self, margins: np.ndarray) -> None:
         if self.sort:

@@ -124,6 +124,7 @@ def _aft_gradients(
 class _Survival(BuiltIn):
     n_outputs = 1
     task_kind = TaskKind.REGRESSION
+    _link = "exp"
     target_schema = TargetSchema.PER_ROW
 
     @property

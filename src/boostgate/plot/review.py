@@ -16,7 +16,6 @@ from boostgate.data.names import find_column
 from boostgate.data.schema import Feature, FeatureKind
 from boostgate.errors import DataError, ParameterError
 from boostgate.model.dependence import mean_predictions, readable, shown_column, typical_values
-from boostgate.model.links import link_of
 from boostgate.model.model import Model, model_of
 from boostgate.plot.style import BLUE, GREY, PALE, RED, axes, label, output_label, value_label
 from boostgate.predictions import PredictionKind
@@ -208,7 +207,7 @@ class _Outcomes:
         which, matrix, is_share = output_label(model, output), model.core.encode(X), _predicts_shares(model)
         n_rows = check_integer("The number of rows", matrix.shape[0], 1)
         weights, offsets = _weights(X, weight, n_rows), model.core.offsets(X, offset, matrix)
-        kept, has_log_link = weights > 0, link_of(model.objective) == "exp"
+        kept, has_log_link = weights > 0, model.objective.declared_link() == "exp"
         actual = _actual(model, _labels(X, y, n_rows)[kept], output)
         expected = model.objective.predictions_of_margins(model.core.margins(matrix, offsets, 1)).output[
             kept, output

@@ -14,7 +14,6 @@ from boostgate import objectives
 from boostgate.errors import DataError, ParameterError
 from boostgate.metrics.base import Metric
 from boostgate.model.imported_objective import ImportedObjective
-from boostgate.model.links import link_of
 from boostgate.objectives.base import Objective
 from boostgate.objectives.compiled import BuiltIn
 from boostgate.objectives.targets import Targets
@@ -165,7 +164,7 @@ class FunctionObjective(Objective):
     def without_code(self) -> Objective:
         """What the fitted model keeps, so that its file loads without the function."""
         kind = self.predictions_of_margins(np.zeros((self.n_outputs, 1))).kind
-        link = link_of(self.like) or "identity"
+        link = self.like.declared_link() or "identity"
         metric = self.default_metric
         spec = metric if isinstance(metric, str) else metric.full_name
         return ImportedObjective(self.name, link, self.n_outputs, self.task_kind, kind, spec)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from boostgate.data.dataset import Dataset
+from boostgate.data.derived.base import Derived
 from boostgate.data.derived.choice import Choice, has_candidates
 from boostgate.data.derived.sample import sampled
 from boostgate.data.derived.words import is_free_text
@@ -27,11 +28,10 @@ from boostgate.objectives.base import Objective
 from boostgate.objectives.targets import Targets, TargetSummary
 from boostgate.predictions import TaskKind
 from boostgate.support.parameters import check_integer
+from boostgate.training.derived_features import FitFeatures, NumberedRows, RowNumbers, choose_derived
 from boostgate.training.task import Task
-from boostgate.training.warm_start import continued_booster, continued_ensemble
-from boostgate.training.widening import NumberedRows, RowNumbers, Widening, choose_derived
+from boostgate.training.warm_start import continued_booster
 from boostgate.tree.booster import GBTree
-from boostgate.tree.derived import DerivedForest
 from boostgate.tree.forest import Forest
 from boostgate.tree.settings import TreeSettings, monotone_directions, tree_settings
 
@@ -97,14 +97,25 @@ class FitRequest:
         )
         booster = self.booster.resolved(shape, objective)
         base_margin = self.initial_margins(objective, summary)
-        start = None if self.init_model is None else continued_ensemble(self.init_model, schema)
+        start = None if self.init_model is None else self.init_model.core.ensemble_for(schema)
         unit = objective.hessian_unit(summary, base_margin)
         task = Task(objective, task.classes)
         has_offset = summary.has_offsets
+        earlier = () if self.init_model is None else self.init_model.core.derived
         if self.init_model is not None and self.init_model.core.has_offset and not has_offset:
             warn("init_model was trained with an offset, and this data has none. Give the Dataset offset=.")
         return FitPlan(
-            task, schema, shape, booster, base_margin, unit, start, self.seed, dict(columns), has_offset
+            task,
+            schema,
+            shape,
+            booster,
+            base_margin,
+            unit,
+            start,
+            self.seed,
+            dict(columns),
+            has_offset,
+            earlier,
         )
 
     def initial_margins(self, objective: Objective, summary: TargetSummary) -> np.ndarray:
@@ -128,7 +139,8 @@ class FitPlan:
     seed: int
     columns: dict[str, Any]
     has_offset: bool
-    widening: Widening | None = None  # with it, `start` and the learner's trees read wide rows
+    earlier_features: tuple[Derived, ...] = ()  # those of a warm start's model
+    features: FitFeatures | None = None  # with it, `start` and the learner's trees read extended rows
 
     @property
     def objective(self) -> Objective:
@@ -136,7 +148,7 @@ class FitPlan:
 
     @property
     def learner_schema(self) -> Schema:
-        schema = self.schema if self.widening is None else self.widening.derivation.wide_schema
+        schema = self.schema if self.features is None else self.features.derivation.extended_schema
         if not (ranked := self._ranked):
             return schema
         features = (Feature(f.name) if at in ranked else f for at, f in enumerate(schema.features))
@@ -151,7 +163,7 @@ class FitPlan:
 
     @property
     def learner_booster(self) -> Booster:
-        return self.booster if self.widening is None else self.widening.booster
+        return self.booster if self.features is None else self.features.booster
 
     @property
     def seeks_features(self) -> bool:
@@ -160,7 +172,7 @@ class FitPlan:
     @property
     def watches_training_rows(self) -> bool:
         """To match their total, where they are trained on out-of-fold values and predicted from others."""
-        parts = () if self.widening is None else self.widening.choice.parts
+        parts = () if self.features is None else self.features.choice.parts
         return self.objective.predicts_mean_by_log() and any(part.uses_target for part in parts)
 
     def sample_of(self, rows: NumberedRows) -> NumberedRows:
@@ -179,22 +191,24 @@ class FitPlan:
         )
 
     def with_features(self, choice: Choice) -> FitPlan:
-        if not (choice.parts or choice.replaced) and not isinstance(self.start, DerivedForest):
+        if not (choice.parts or choice.replaced) and not self.earlier_features:
             return self
         assert isinstance(self.booster, GBTree)
-        widening = Widening.of(
-            self.schema, choice, self.start, self.booster, self.tree_settings().constraints
+        features = FitFeatures.of(
+            self.schema, choice, self.earlier_features, self.booster, self.tree_settings().constraints
         )
-        return dataclasses.replace(self, widening=widening, start=widening.continued(self.start))
+        return dataclasses.replace(
+            self, features=features, start=features.continued(self.start, self.earlier_features)
+        )
 
     def learner_rows(self, matrix: Matrix, row_numbers: RowNumbers = None) -> Matrix:
         """Encoded rows as the learner is to see them. Training rows come with their numbers."""
-        return matrix if self.widening is None else self.widening.rows(matrix, row_numbers, to_learn=True)
+        return matrix if self.features is None else self.features.rows(matrix, row_numbers, to_learn=True)
 
     def add_start(self, matrix: Matrix, row_numbers: RowNumbers, margins: np.ndarray, n_threads: int) -> None:
         if self.start is not None:
             wide = (
-                matrix if self.widening is None else self.widening.rows(matrix, row_numbers, to_learn=False)
+                matrix if self.features is None else self.features.rows(matrix, row_numbers, to_learn=False)
             )
             add_by_batch(self.start.add_margins, wide, margins, n_threads)
 
@@ -208,7 +222,8 @@ class FitPlan:
         if (ranked := self._ranked) and isinstance(ensemble, Forest):
             ensemble = ensemble.with_category_splits(ranked)
         core = ModelCore(
-            ensemble=ensemble if self.widening is None else self.widening.finished(ensemble),
+            ensemble=ensemble,
+            derived=() if self.features is None else self.features.derivation.parts,
             objective=self.objective,
             base_margin=self.base_margin,
             schema=self.schema,
@@ -218,7 +233,7 @@ class FitPlan:
             columns=self.columns,
             has_offset=self.has_offset,
         )
-        return Model(core)
+        return Model(core.trimmed())
 
 
 def typical_weight(summary: TargetSummary) -> float:

@@ -26,10 +26,10 @@ from boostgate.runtime.sums import exact_mean
 from boostgate.runtime.threads import resolve_threads
 from boostgate.support.parameters import checked_keywords
 from boostgate.training.bags import BaggedRows, Bagging, StartingRows
+from boostgate.training.derived_features import NumberedRows
 from boostgate.training.plan import FitPlan, FitRequest, special_columns
 from boostgate.training.stepper import Stepper, T
 from boostgate.training.task import choose_task
-from boostgate.training.widening import NumberedRows
 from boostgate.tree.learner import TreeLearner
 
 
@@ -134,9 +134,7 @@ class Trainer(Stepper):
         targets = self._plan.task.targets(data)
         margins = model.predict_raw(data, n_threads=self._n_threads).output
         shift = self.objective.compute_base_score(targets.values, targets.weights, margins)
-        return dataclasses.replace(self._plan, base_margin=model.base_margin + shift).model(
-            model.core.ensemble
-        )
+        return Model(model.core.replace(base_margin=model.base_margin + shift))
 
     def _gather(self, method: Callable[..., list[T]], *arguments: Any) -> list[T]:
         return method(self._bagged, *arguments)

@@ -5,12 +5,8 @@ from __future__ import annotations
 import dataclasses
 from typing import Any
 
-import numpy as np
-
 from boostgate.data.messages import warn
-from boostgate.data.schema import Schema
 from boostgate.errors import ParameterError
-from boostgate.learning import Ensemble
 from boostgate.linear.booster import GBLinear
 from boostgate.model.model import Model
 from boostgate.tree.booster import GBTree
@@ -38,15 +34,9 @@ def continued_booster(given: Any, start: Model) -> Any:
 
 def _warn_if_monotone(start: Model) -> None:
     """XGBoost's files don't record constraints, but many trees that all keep to one betray it."""
-    directions = start.core.ensemble.monotone_directions(len(start.feature_names), _TELLING_TREES).tolist()
+    directions = start.core.monotone_directions(_TELLING_TREES).tolist()
     if found := {name: way for name, way in zip(start.feature_names, directions, strict=True) if way}:
         warn(
             "init_model records no constraints, yet its trees are monotone, which further ones won't be. "
             f"To keep it so, pass booster=GBTree(monotone={found}); otherwise monotone={{}}."
         )
-
-
-def continued_ensemble(start: Model, schema: Schema) -> Ensemble:
-    """The model's ensemble under a schema with more categories, which it still treats as missing."""
-    ensemble, before, after = start.core.ensemble, start.core.schema.n_categories, schema.n_categories
-    return ensemble if np.array_equal(before, after) else ensemble.widened(before, after)

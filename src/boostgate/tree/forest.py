@@ -12,7 +12,7 @@ import numpy as np
 from boostgate.data.matrix import Matrix, SparseMatrix
 from boostgate.data.schema import Schema
 from boostgate.errors import DataError, ParameterError
-from boostgate.learning import Exporter
+from boostgate.learning import Exporter, Players
 from boostgate.support.model_files import require
 from boostgate.tree.arrays import (
     ABSENT_IS_MISSING,
@@ -54,8 +54,8 @@ class Forest(TreeArrays):
         n_leaves = (self.features < 0).sum()
         return f"trees={self.n_trees}" if brief else f"{self.n_trees:,} trees with {n_leaves:,} leaves"
 
-    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        return {}, {name: getattr(self, name) for name in self.array_types}
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in self.array_types}
 
     def export(self, exporter: Exporter[T]) -> T:
         return exporter.trees(self)
@@ -71,13 +71,17 @@ class Forest(TreeArrays):
         forest, matrix = self._reading(matrix)
         return forest._predictor.leaf_indices(matrix, n_threads)
 
-    def add_shap_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
+    def add_shap_values(
+        self, matrix: Matrix, shap: np.ndarray, n_threads: int, players: Players = None
+    ) -> None:
         forest, matrix = self._reading(matrix)
-        forest._shap.add_values(matrix, shap, n_threads)
+        forest._shap(players).add_values(matrix, shap, n_threads)
 
-    def add_interaction_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
+    def add_interaction_values(
+        self, matrix: Matrix, shap: np.ndarray, n_threads: int, players: Players = None
+    ) -> None:
         forest, matrix = self._reading(matrix)
-        forest._shap.add_interaction_values(matrix, shap, n_threads)
+        forest._shap(players).add_interaction_values(matrix, shap, n_threads)
 
     def importances(self, kind: str, n_features: int) -> np.ndarray:
         splits = self.features >= 0
@@ -159,7 +163,13 @@ class Forest(TreeArrays):
             category_words=np.concatenate(words),
         )
 
-    def widened(self, before: np.ndarray, after: np.ndarray) -> Forest:
+    def used_features(self) -> np.ndarray:
+        return np.unique(self.features[self.features >= 0])
+
+    def renumbered(self, positions: np.ndarray) -> Forest:
+        return dataclasses.replace(self, features=np.append(positions, -1)[self.features])
+
+    def with_category_counts(self, before: np.ndarray, after: np.ndarray) -> Forest:
         """A code without a bit goes right, so only the nodes that send missing values left need new bits."""
         flags, features = self.flags, self.features
         needs_bits = (flags & CATEGORICAL > 0) & (flags & MISSING_LEFT > 0) & (after > before)[features]
@@ -178,9 +188,14 @@ class Forest(TreeArrays):
     def _predictor(self) -> Predictor:
         return Predictor(self)
 
+    def _shap(self, players: Players) -> TreeShap:
+        if players not in self._shaps:
+            self._shaps[players] = TreeShap(self, None if players is None else np.array(players))
+        return self._shaps[players]
+
     @functools.cached_property
-    def _shap(self) -> TreeShap:
-        return TreeShap(self)
+    def _shaps(self) -> dict[Players, TreeShap]:
+        return {}
 
     def _reading(self, matrix: Matrix) -> tuple[Forest, Matrix]:
         """What the kernels are to get: these two themselves, unless XGBoost's trees meet sparse input.

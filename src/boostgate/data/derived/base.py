@@ -1,27 +1,35 @@
-"""What every kind of derived feature does, and the list of them that one model has."""
+"""What every kind of derived feature declares, and the list of them that one model has.
+
+Rows pass from the schema, through the derived features, to the ensemble. *Extended* rows are what the
+ensemble reads: the user's columns, and then the derived numbers.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
-from boostgate.data.matrix import DenseMatrix
+from boostgate.data.derived.operations import BatchOperations, Operations, RowOperations, Value
+from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.schema import Feature, Schema
+
+BLOCK_VALUES = 1 << 23  # extended rows are made 64 MB at a time, however many rows there are
 
 
 @dataclass(frozen=True, eq=False)
 class Derived(ABC):
-    """Numbers computed from one or two columns. They are rounded to float32, so all ways to them agree."""
+    """Numbers computed from some columns. They are rounded to float32, so all back ends agree on them."""
 
     kind: ClassVar[str]  # its name in a model file
     array_types: ClassVar[dict[str, type]] = {}  # the fields that are arrays
     uses_target: ClassVar[bool] = False
+    file_version: ClassVar[int] = 2  # the oldest version of the model file that knows the kind
 
     columns: tuple[int, ...]
 
@@ -31,16 +39,17 @@ class Derived(ABC):
         """What each of its numbers is."""
 
     @abstractmethod
-    def of_rows(self, matrix: DenseMatrix, schema: Schema) -> np.ndarray:
-        """(rows, numbers), for rows that `schema` has encoded."""
-
-    @abstractmethod
-    def of_row(self, row: list[float], unseen: dict[int, str], schema: Schema) -> list[float]:
-        """The same for one row, with the text of its values that have no code."""
+    def compute(self, operations: Operations) -> list[Value]:
+        """Its numbers, one for each title."""
 
     @abstractmethod
     def is_sound(self, schema: Schema) -> bool:
         """Whether what a file says of it fits together, and fits the schema."""
+
+    def of_rows(self, matrix: DenseMatrix, schema: Schema) -> list[np.ndarray]:
+        """Its numbers as columns, for rows that `schema` has encoded."""
+        with np.errstate(all="ignore"):
+            return self.compute(BatchOperations(matrix, schema))
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(
@@ -54,25 +63,31 @@ class Derived(ABC):
 
 @dataclass(frozen=True)
 class Derivation:
-    """Widens encoded rows: the user's columns come first, then the numbers of each part."""
+    """Extends encoded rows: the user's columns come first, then the numbers of each part."""
 
     schema: Schema
-    parts: tuple[Derived, ...]
+    parts: tuple[Derived, ...] = ()
 
     @cached_property
     def starts(self) -> list[int]:
         """Each part's first column, and then the width."""
         return np.cumsum([len(self.schema), *(len(part.titles) for part in self.parts)]).tolist()
 
+    @property
+    def width(self) -> int:
+        return self.starts[-1]
+
     @cached_property
-    def wide_schema(self) -> Schema:
+    def extended_schema(self) -> Schema:
         """A derived number goes by the name of its first column."""
+        if not self.parts:
+            return self.schema
         derived = (Feature(self.schema.names[own[0]]) for own in self.owners[len(self.schema) :])
         return Schema((*self.schema.features, *derived))
 
     @cached_property
     def owners(self) -> list[tuple[int, ...]]:
-        """For each column, the user's columns that it comes from."""
+        """For each extended column, the user's columns that it comes from."""
         derived = [part.columns for part in self.parts for _ in part.titles]
         return [(at,) for at in range(len(self.schema))] + derived
 
@@ -80,17 +95,51 @@ class Derivation:
         """Each part with its columns."""
         return list(zip(self.parts, map(slice, self.starts, self.starts[1:]), strict=True))
 
-    def widen(self, matrix: DenseMatrix, skipped: Container[int] = ()) -> np.ndarray:
+    def extend(self, matrix: DenseMatrix, skipped: Container[int] = ()) -> np.ndarray:
         """The columns of the parts with the `skipped` numbers are left for the caller to fill."""
-        values = np.empty((matrix.shape[0], self.starts[-1]), matrix.values.dtype, order="F")
+        values = np.empty((matrix.shape[0], self.width), matrix.values.dtype, order="F")
         values[:, : len(self.schema)] = matrix.values
-        for number, (part, columns) in enumerate(self.places()):
+        for number, part in enumerate(self.parts):
             if number not in skipped:
-                values[:, columns] = part.of_rows(matrix, self.schema).astype(np.float32, copy=False)
+                for column, numbers in enumerate(part.of_rows(matrix, self.schema), self.starts[number]):
+                    values[:, column] = numbers.astype(np.float32)
         return values
 
-    def widen_row(self, row: np.ndarray) -> np.ndarray:
-        given, unseen, numbers = row.tolist(), getattr(row, "unseen", {}), []
+    def extend_row(self, row: np.ndarray) -> np.ndarray:
+        operations = RowOperations(row.tolist(), getattr(row, "unseen", {}), self.schema)
+        numbers: list[float] = []
         for part in self.parts:
-            numbers += part.of_row(given, unseen, self.schema)
+            numbers += part.compute(operations)
         return np.concatenate((row, np.array(numbers, np.float32)))
+
+    def blocks(self, matrix: Matrix, floats_per_value: int = 1) -> Iterator[tuple[slice, DenseMatrix]]:
+        """Extended rows in runs, each with its place. The caller may need so many floats for each value."""
+        assert isinstance(matrix, DenseMatrix)  # categories and times always make one
+        for rows, block in matrix.blocks(max(1, BLOCK_VALUES // (floats_per_value * self.width))):
+            yield rows, DenseMatrix(self.extend(block))
+
+    def only_used(self, used_columns: np.ndarray) -> Derivation:
+        """Without the parts that have none of these extended columns."""
+        used = set(np.searchsorted(self.starts, used_columns, "right").tolist())
+        return Derivation(self.schema, tuple(p for number, p in enumerate(self.parts, 1) if number in used))
+
+    def positions_in(self, other: Derivation) -> np.ndarray:
+        """Where each extended column stands in the rows of `other`. Meaningless for a part that it lacks."""
+        positions = np.arange(self.width)
+        for part, columns in self.places():
+            if part in other.parts:
+                positions[columns] += other.starts[other.parts.index(part)] - columns.start
+        return positions
+
+    def credited(self, amounts: np.ndarray) -> np.ndarray:
+        """Amounts by extended column, on the last axis, as amounts by the user's columns.
+
+        A part's amount is shared equally among its columns. What follows the last part, such as SHAP's bias,
+        stays last.
+        """
+        own, rest = amounts[..., : len(self.schema)], amounts[..., self.width :]
+        totals = np.concatenate([own, rest], axis=-1, dtype=float)
+        for part, columns in self.places():
+            owners = list(part.columns)
+            totals[..., owners] += amounts[..., columns].sum(-1, keepdims=True) / len(owners)
+        return totals

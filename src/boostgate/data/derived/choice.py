@@ -75,7 +75,7 @@ def _describe_values(choice: Choice, sample: Sample, column: int) -> None:
     n_alone = np.count_nonzero(np.bincount(sample.codes(column) + 1)[1:] == 1)
     if expects_new := feature.is_text or n_alone > _NEW_LEVELS * len(sample):
         presence = levels.Presence((column,))
-        if tells(presence.of_rows(sample.matrix, sample.schema)[:, 0], sample.signal):
+        if tells(presence.of_rows(sample.matrix, sample.schema)[0], sample.signal):
             choice.add(presence)
     # Sets of levels say nothing of a new one, and trees that have them never learn to do without. And thin
     # levels that tell nothing, such as ids, would only let them learn rows by heart.

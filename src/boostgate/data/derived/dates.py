@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from boostgate.data.derived.base import Derived
+from boostgate.data.derived.operations import Operations, Value
 from boostgate.data.derived.sample import MIN_Z, Sample, means_of_others, z_score
 from boostgate.data.feature import FeatureKind
-from boostgate.data.matrix import DenseMatrix
 from boostgate.data.schema import Schema
 
 _DAY = 86_400
@@ -29,12 +29,8 @@ class DatePart(Derived):
     def titles(self) -> tuple[str]:
         return (self.part,)
 
-    def of_rows(self, matrix: DenseMatrix, schema: Schema) -> np.ndarray:
-        with np.errstate(invalid="ignore"):
-            return self.of_seconds(matrix.values[:, list(self.columns)].astype(np.float64))
-
-    def of_row(self, row: list[float], unseen: dict[int, str], schema: Schema) -> list[float]:
-        return [self.of_seconds(row[self.columns[0]])]
+    def compute(self, operations: Operations) -> list[Value]:
+        return [self.of_seconds(operations.number(self.columns[0]))]
 
     def is_sound(self, schema: Schema) -> bool:
         return self.part in _PERIODS and [schema.features[at].kind for at in self.columns] == [

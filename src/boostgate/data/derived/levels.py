@@ -11,11 +11,11 @@ from typing import ClassVar
 import numpy as np
 
 from boostgate.data.derived.base import Derived
+from boostgate.data.derived.operations import Operations, Table, Value
 from boostgate.data.derived.sample import (
     MIN_Z,
     N_FOLDS,
     Sample,
-    codes_of,
     means_of_others,
     sums,
     tells,
@@ -23,7 +23,6 @@ from boostgate.data.derived.sample import (
 )
 from boostgate.data.feature import MANY_LEVELS
 from boostgate.data.limits import MAX_CATEGORIES
-from boostgate.data.matrix import DenseMatrix
 from boostgate.data.schema import Schema
 
 PAIR_BASE = MAX_CATEGORIES  # a pair's key is first code * this + second code
@@ -53,20 +52,15 @@ class LevelTable(Derived):
     def titles(self) -> list[str]:
         return ["count"] + ["target mean"] * (self.values.shape[1] - 1)
 
-    def of_rows(self, matrix: DenseMatrix, schema: Schema) -> np.ndarray:
-        return self.of_keys(_keys([codes_of(matrix.values[:, at]) for at in self.columns]))
+    @functools.cached_property
+    def table(self) -> Table:
+        return Table(self.keys, self.values)
 
-    def of_keys(self, keys: np.ndarray) -> np.ndarray:
-        if len(self.columns) == 1:
-            return self._by_code.take(np.minimum(keys, len(self._by_code) - 1), axis=0)
-        places = np.searchsorted(self.keys[:-1], keys)
-        return self.padded.take(np.where(self.keys[places] == keys, places, -1), axis=0)
-
-    def of_row(self, row: list[float], unseen: dict[int, str], schema: Schema) -> list[float]:
-        key = row[self.columns[0]]
+    def compute(self, operations: Operations) -> list[Value]:
+        key = operations.number(self.columns[0])
         if len(self.columns) == 2:
-            key = key * PAIR_BASE + row[self.columns[1]]
-        return self.padded[self._places.get(key, -1)].tolist()
+            key = key * PAIR_BASE + operations.number(self.columns[1])
+        return operations.look_up(self.table, key)
 
     def is_sound(self, schema: Schema) -> bool:
         keys, values = self.keys, self.values
@@ -79,21 +73,6 @@ class LevelTable(Derived):
             and keys[-1] < PAIR_BASE ** len(self.columns)
         )
 
-    @functools.cached_property
-    def padded(self) -> np.ndarray:
-        """The values, and a last row of zeros."""
-        return np.pad(self.values, ((0, 1), (0, 0)))
-
-    @functools.cached_property
-    def _by_code(self) -> np.ndarray:
-        table = np.zeros((self.keys[-1] + 2, self.values.shape[1]), np.float32)
-        table[self.keys] = self.values
-        return table
-
-    @functools.cached_property
-    def _places(self) -> dict[float, int]:
-        return {key: place for place, key in enumerate(self.keys.tolist())}
-
 
 @dataclass(frozen=True, eq=False)
 class Presence(Derived):
@@ -102,15 +81,8 @@ class Presence(Derived):
     kind: ClassVar[str] = "presence"
     titles: ClassVar[tuple[str]] = ("present",)
 
-    def of_rows(self, matrix: DenseMatrix, schema: Schema) -> np.ndarray:
-        present = ~np.isnan(matrix.values[:, self.columns[0]])
-        if (unseen := matrix.unseen.get(self.columns[0])) is not None:
-            present |= unseen.codes >= 0
-        return present[:, None]
-
-    def of_row(self, row: list[float], unseen: dict[int, str], schema: Schema) -> list[float]:
-        code = row[self.columns[0]]
-        return [code == code or self.columns[0] in unseen]
+    def compute(self, operations: Operations) -> list[Value]:
+        return [operations.is_present(self.columns[0])]
 
     def is_sound(self, schema: Schema) -> bool:
         return len(self.columns) == 1 and schema.features[self.columns[0]].keeps_unseen

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from boostgate.data.derived.base import Derivation, Derived
+from boostgate.data.derived.base import Derived
 from boostgate.data.derived.dates import DatePart
 from boostgate.data.derived.levels import LevelTable, Presence
 from boostgate.data.derived.words import WordScores
@@ -17,17 +17,17 @@ from boostgate.support.model_files import require
 _KINDS: dict[str, type[Derived]] = {kind.kind: kind for kind in (DatePart, LevelTable, Presence, WordScores)}
 
 
-def to_records(derivation: Derivation) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
+def to_records(parts: Sequence[Derived]) -> tuple[list[dict[str, Any]], dict[str, np.ndarray]]:
     records = []
     arrays: dict[str, np.ndarray] = {}
-    for number, part in enumerate(derivation.parts):
+    for number, part in enumerate(parts):
         fields = part.fields()
         arrays |= {f"derived_{number}_{name}": fields.pop(name) for name in part.array_types}
         records.append({"kind": part.kind} | fields)
     return records, arrays
 
 
-def from_records(records: Any, arrays: Mapping[str, np.ndarray], schema: Schema) -> Derivation:
+def from_records(records: Any, arrays: Mapping[str, np.ndarray], schema: Schema) -> tuple[Derived, ...]:
     parts = []
     for number, record in enumerate(records):
         fields: Any = {
@@ -44,4 +44,4 @@ def from_records(records: Any, arrays: Mapping[str, np.ndarray], schema: Schema)
         )
         parts.append(part)
     require(len(parts) > 0, "its list of derived features is empty")
-    return Derivation(schema, tuple(parts))
+    return tuple(parts)

@@ -12,17 +12,14 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from boostgate.data.derived.base import Derived
+from boostgate.data.derived.operations import Operations, Value
 from boostgate.data.derived.sample import MIN_Z, N_FOLDS, Sample, sums, tells, z_score
+from boostgate.data.derived.vocabulary import Vocabulary, distinct_texts, lowered, split_texts
 from boostgate.data.feature import MANY_LEVELS, Feature
-from boostgate.data.matrix import DenseMatrix
 from boostgate.data.schema import Schema
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-
-# ONNX can split at given characters and look strings up, and no more. So that is all that happens to a text.
-SEPARATORS = ' \t\n\r\xa0,.;:!?()[]"/|_-\u3001\u3002\uff0c'
-_TO_SPACES = str.maketrans(dict.fromkeys(SEPARATORS, " "))
 
 _MIN_WORD_ROWS = 3
 _MAX_WORDS = 20_000
@@ -55,23 +52,13 @@ class WordScores(Derived):
         ]
 
     @cached_property
-    def spellings(self) -> dict[str, int]:
-        """The place of each word, as it is, Capitalised and in CAPITALS."""
-        forms = ((form, at) for at, w in enumerate(self.words) for form in (w, w.capitalize(), w.upper()))
-        return {form: at for form, at in forms if _lowered(form) == self.words[at]}
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.words)
 
-    def of_rows(self, matrix: DenseMatrix, schema: Schema) -> np.ndarray:
-        places, texts = _texts(matrix, schema, self.columns[0])
-        lengths, counts = self.count(*_split(texts))
-        return np.column_stack([lengths, counts @ self.weights.astype(np.int64) / _roots(counts)])[places]
-
-    def of_row(self, row: list[float], unseen: dict[int, str], schema: Schema) -> list[float]:
-        at = self.columns[0]
-        text = str(schema.features[at].categories[int(row[at])]) if row[at] == row[at] else unseen.get(at, "")
-        words = list(filter(None, text.translate(_TO_SPACES).split(" ")))
-        known = [place for place in map(self.spellings.get, words) if place is not None]
-        totals = self.weights.take(known, axis=0).sum(axis=0)
-        return [len(words), *(totals / math.sqrt(len(known) or 1)).tolist()]
+    def compute(self, operations: Operations) -> list[Value]:
+        n_words, n_known, *totals = operations.word_sums(self.columns[0], self.vocabulary, self.weights)
+        root = operations.sqrt(operations.clip(n_known, 1, math.inf))
+        return [n_words, *(total / root for total in totals)]
 
     def is_sound(self, schema: Schema) -> bool:
         return (
@@ -82,55 +69,9 @@ class WordScores(Derived):
             and len(self.weights) == len(self.words) > 0
         )
 
-    def count(self, spellings: Sequence[str], counts: csr_array) -> tuple[np.ndarray, csr_array]:
-        """From what `_split` gives: each text's number of words, and how often it has each known one."""
-        from scipy.sparse import csr_array
-
-        places = np.array([self.spellings.get(spelling, -1) for spelling in spellings], np.int64)
-        known = np.flatnonzero(places >= 0)
-        is_word = csr_array((np.ones_like(known), (known, places[known])), (len(places), len(self.words)))
-        return counts.sum(axis=1), counts @ is_word
-
-
-def _split(texts: Sequence[str]) -> tuple[list[str], csr_array]:
-    """The words as they are spelled, and how often each text has each."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
-    from scipy.sparse import csr_array
-
-    # As bytes, since Arrow's strings refuse the half characters that Python's may hold.
-    encoded = [text.translate(_TO_SPACES).encode(errors="surrogatepass") for text in texts]
-    pieces = pc.split_pattern(pa.array(encoded, pa.large_binary()), " ")
-    words = pieces.values.dictionary_encode()
-    spellings = [word.decode(errors="surrogatepass") for word in words.dictionary.to_pylist()]
-    is_word = np.sign(pc.binary_length(pieces.values).to_numpy())  # a piece may be empty
-    entries = is_word, words.indices.to_numpy(), pieces.offsets.to_numpy()
-    counts = csr_array(entries, (len(texts), len(spellings)), np.int64, copy=True)
-    counts.sum_duplicates()
-    counts.eliminate_zeros()
-    return spellings, counts
-
-
-def _lowered(word: str) -> str:
-    lower = word.lower()
-    return lower if word in (lower.capitalize(), lower.upper()) else word
-
 
 def _roots(counts: csr_array) -> np.ndarray:
     return np.sqrt(np.maximum(counts.sum(axis=1), 1))[:, None]
-
-
-def _texts(matrix: DenseMatrix, schema: Schema, column: int) -> tuple[np.ndarray, list[str]]:
-    """Each row's place in a list of the texts that these rows have. A missing one is empty.
-
-    The texts are in the order of their first rows, so sums over them don't depend on how the rows were read.
-    """
-    values = schema.features[column].decode(matrix.values[:, column], matrix.unseen.get(column))
-    used, first_rows, places = np.unique(values.codes, return_index=True, return_inverse=True)
-    order, ranks = np.argsort(first_rows), dict[str, int]()
-    texts = ("" if code < 0 else str(values.levels[code]) for code in used[order].tolist())
-    used[order] = [ranks.setdefault(text, len(ranks)) for text in texts]
-    return used[places], list(ranks)
 
 
 def mean_words(feature: Feature) -> float:
@@ -151,14 +92,12 @@ def is_free_text(feature: Feature, n_rows: int) -> bool:
 
 def fit_scores(sample: Sample, column: int) -> tuple[WordScores, np.ndarray] | None:
     """The scores, and the sample's own values, which leave out each row's fold. None if they tell nothing."""
-    places, texts = _texts(sample.matrix, sample.schema, column)
-    spellings, counts = _split(texts)
+    places, texts = distinct_texts(sample.matrix, sample.schema, column)
+    spellings, counts = split_texts(texts)
     words = _vocabulary(spellings, counts.sign().T @ np.bincount(places))
     if not words:
         return None
-    lengths, counts = WordScores((column,), words, np.zeros((len(words), 0), np.int32)).count(
-        spellings, counts
-    )
+    lengths, counts = Vocabulary(words).count(spellings, counts)
     counts.sort_indices()
     design = counts.multiply(1 / _roots(counts)).tocsr()
     slopes, own = _cross_fitted(design, places, sample)
@@ -175,7 +114,7 @@ def fit_scores(sample: Sample, column: int) -> tuple[WordScores, np.ndarray] | N
 def _vocabulary(spellings: Sequence[str], n_rows: np.ndarray) -> tuple[str, ...]:
     rows: Counter[str] = Counter()
     for word, count in zip(spellings, n_rows.tolist(), strict=True):
-        rows[_lowered(word)] += count
+        rows[lowered(word)] += count
     common = [word for word, count in rows.items() if count >= _MIN_WORD_ROWS and len(word) <= _MAX_LETTERS]
     return tuple(sorted(sorted(common, key=lambda word: (-rows[word], word))[:_MAX_WORDS]))
 

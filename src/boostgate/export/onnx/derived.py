@@ -1,20 +1,20 @@
-"""Derived features as ONNX operators."""
+"""The operations of derived features, as ONNX nodes. The features' own formulas do the rest."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from boostgate.data.derived.base import Derivation, Derived
-from boostgate.data.derived.dates import DatePart
-from boostgate.data.derived.levels import PAIR_BASE, LevelTable, Presence
-from boostgate.data.derived.words import SEPARATORS, WordScores
+from boostgate.data.derived.base import Derived
+from boostgate.data.derived.operations import Table
+from boostgate.data.derived.vocabulary import SEPARATORS, Vocabulary
+from boostgate.data.schema import Schema
 from boostgate.export.onnx.graph import ML_DOMAIN, Graph
 
-_FLAT, _COLUMN = np.array([-1], np.int64), np.array([-1, 1], np.int64)
+_FLAT = np.array([-1], np.int64)
 
 
 @dataclass(frozen=True)
@@ -25,67 +25,95 @@ class GivenColumn:
     is_text: bool
 
 
-def widen(graph: Graph, features: str, given: Mapping[int, GivenColumn], derivation: Derivation) -> str:
-    """The float64 matrix `features`, and then the derived columns."""
-    parts = (_numbers(graph, features, given, derivation, part) for part in derivation.parts)
-    return graph.add(
-        "Concat", features, *(graph.cast(graph.cast(p, np.float32), np.float64) for p in parts), axis=1
-    )
+@dataclass(frozen=True)
+class GraphOperations:
+    """`Operations` on the float64 matrix `features`, which holds the encoded columns."""
+
+    graph: Graph
+    features: str
+    given: Mapping[int, GivenColumn]
+    schema: Schema
+
+    def extended(self, parts: Sequence[Derived]) -> str:
+        """The matrix that the ensemble reads."""
+        if not parts:
+            return self.features
+        graph = self.graph
+        numbers = graph.add("Concat", *(value.name for part in parts for value in part.compute(self)), axis=1)
+        return graph.add(
+            "Concat", self.features, graph.cast(graph.cast(numbers, np.float32), np.float64), axis=1
+        )
+
+    def number(self, column: int) -> _Number:
+        return _Number(self.graph, self.graph.columns(self.features, [column]))
+
+    def is_present(self, column: int) -> _Number:
+        graph, given = self.graph, self.given[column]
+        if given.is_text:
+            present = graph.add("RegexFullMatch", given.name, pattern=r"(?s).*[^\s\pZ].*")
+        else:
+            present = graph.add("Not", graph.add("IsNaN", given.name))
+        return _Number(graph, graph.cast(present, np.float64))
+
+    def word_sums(self, column: int, vocabulary: Vocabulary, weights: np.ndarray) -> list[_Number]:
+        graph, texts, spellings = self.graph, self._texts(column), vocabulary.spellings
+        n_rows = graph.add("Shape", texts)
+        words, rows = _split(graph, texts, n_rows)
+        places = _places(graph, words, np.array(list(spellings), object), np.array(list(spellings.values())))
+        # For each word: 1, whether it is known, and its weights. The last row is for an unknown word.
+        table = np.pad(np.pad(weights, ((0, 0), (1, 0)), constant_values=1), ((0, 1), (0, 0)))
+        table = np.pad(table, ((0, 0), (1, 0)), constant_values=1).astype(np.int64)
+        zeros = graph.add(
+            "Expand", np.int64(0), graph.add("Concat", n_rows, np.array(table.shape[1:]), axis=0)
+        )
+        terms = graph.add("Gather", table, places, axis=0)
+        rows = graph.add("Expand", graph.add("Unsqueeze", rows, _FLAT), graph.add("Shape", terms))
+        return self._columns(
+            graph.add("ScatterElements", zeros, rows, terms, reduction="add"), table.shape[1]
+        )
+
+    def look_up(self, table: Table, key: _Number) -> list[_Number]:
+        places = _places(self.graph, self._whole(key), table.keys, np.arange(len(table.keys)))
+        return self._columns(self.graph.add("Gather", table.padded, places, axis=0), table.values.shape[1])
+
+    def clip(self, value: _Number, low: float, high: float) -> _Number:
+        # Clip, Min and Max leave it open what becomes of NaN.
+        graph = self.graph
+        raised = graph.add("Where", graph.add("Less", value.name, float(low)), float(low), value.name)
+        return _Number(
+            graph, graph.add("Where", graph.add("Greater", raised, float(high)), float(high), raised)
+        )
+
+    def sqrt(self, value: _Number) -> _Number:
+        return _Number(self.graph, self.graph.add("Sqrt", value.name))
+
+    def _columns(self, matrix: str, width: int) -> list[_Number]:
+        numbers = self.graph.cast(matrix, np.float64)
+        return [_Number(self.graph, self.graph.columns(numbers, [at])) for at in range(width)]
+
+    def _whole(self, value: _Number) -> str:
+        """Flat int64, with -1 for NaN."""
+        graph = self.graph
+        filled = graph.add("Where", graph.add("IsNaN", value.name), -1.0, value.name)
+        return graph.add("Reshape", graph.cast(filled, np.int64), _FLAT)
+
+    def _texts(self, column: int) -> str:
+        """Flat strings, also of a column that is given as positions among its categories."""
+        if self.given[column].is_text:
+            return self.graph.add("Reshape", self.given[column].name, _FLAT)
+        texts = np.array([*map(str, self.schema.features[column].categories), ""], object)
+        return self.graph.add("Gather", texts, self._whole(self.number(column)), axis=0)
 
 
-def _numbers(
-    graph: Graph, features: str, given: Mapping[int, GivenColumn], derivation: Derivation, part: Derived
-) -> str:
-    first, *others = (_Number(graph, graph.columns(features, [at])) for at in part.columns)
-    if isinstance(part, DatePart):
-        return part.of_seconds(first).name
-    if isinstance(part, LevelTable):
-        keys = (first * PAIR_BASE + others[0] if others else first).name
-        keys = graph.cast(graph.add("Where", graph.add("IsNaN", keys), -1.0, keys), np.int64)
-        places = _places(graph, graph.add("Reshape", keys, _FLAT), part.keys, np.arange(len(part.keys)))
-        return graph.add("Gather", part.padded, places, axis=0)
-    column = given[part.columns[0]]
-    if isinstance(part, Presence):
-        if column.is_text:
-            return graph.add("RegexFullMatch", column.name, pattern=r"(?s).*[^\s\pZ].*")
-        return graph.add("Not", graph.add("IsNaN", column.name))
-    assert isinstance(part, WordScores)
-    texts = (
-        graph.add("Reshape", column.name, _FLAT)
-        if column.is_text
-        else _spelled(graph, first.name, derivation, part)
-    )
-    return _word_scores(graph, texts, part)
-
-
-def _spelled(graph: Graph, codes: str, derivation: Derivation, part: WordScores) -> str:
-    """The texts of a column that is given as positions among its categories."""
-    texts = np.array([*map(str, derivation.schema.features[part.columns[0]].categories), ""], object)
-    codes = graph.cast(graph.add("Where", graph.add("IsNaN", codes), -1.0, codes), np.int64)
-    return graph.add("Gather", texts, graph.add("Reshape", codes, _FLAT), axis=0)
-
-
-def _word_scores(graph: Graph, texts: str, part: WordScores) -> str:
-    n_rows = graph.add("Shape", texts)
+def _split(graph: Graph, texts: str, n_rows: str) -> tuple[str, str]:
+    """All the words of all the texts, and the row of each."""
     words, rows = texts, graph.add("Range", np.int64(0), graph.add("Squeeze", n_rows), np.int64(1))
     for separator in SEPARATORS:
         pieces = graph.add("StringSplit", words, delimiter=separator)
         rows = graph.add("Expand", graph.add("Unsqueeze", rows, _FLAT), graph.add("Shape", pieces))
         kept = graph.add("Reshape", graph.add("Not", graph.add("Equal", pieces, np.array("", object))), _FLAT)
         words, rows = graph.add("Compress", pieces, kept), graph.add("Compress", rows, kept)
-    places = _places(
-        graph, words, np.array(list(part.spellings), object), np.array(list(part.spellings.values()))
-    )
-    # For each word: 1, whether it is known, and its weights. The last row is for an unknown word.
-    table = np.pad(np.pad(part.weights, ((0, 0), (1, 0)), constant_values=1), ((0, 1), (0, 0)))
-    table = np.pad(table, ((0, 0), (1, 0)), constant_values=1).astype(np.int64)
-    zeros = graph.add("Expand", np.int64(0), graph.add("Concat", n_rows, np.array(table.shape[1:]), axis=0))
-    terms = graph.add("Gather", table, places, axis=0)
-    rows = graph.add("Expand", graph.add("Unsqueeze", rows, _FLAT), graph.add("Shape", terms))
-    totals = graph.cast(graph.add("ScatterElements", zeros, rows, terms, reduction="add"), np.float64)
-    roots = graph.add("Sqrt", graph.add("Max", graph.columns(totals, [1]), 1.0))
-    scores = graph.add("Div", graph.columns(totals, np.arange(2, table.shape[1])), roots)
-    return graph.add("Concat", graph.columns(totals, [0]), scores, axis=1)
+    return words, rows
 
 
 def _places(graph: Graph, values: str, keys: np.ndarray, places: np.ndarray) -> str:
@@ -96,7 +124,7 @@ def _places(graph: Graph, values: str, keys: np.ndarray, places: np.ndarray) -> 
 
 @dataclass(frozen=True)
 class _Number:
-    """A float64 value of a graph, with Python's arithmetic. A divisor is a positive constant."""
+    """A float64 value of shape (rows, 1), with Python's arithmetic. // and % take a positive constant."""
 
     graph: Graph
     name: str
@@ -114,7 +142,7 @@ class _Number:
     def __mul__(self, other: Any) -> _Number:
         return self._with("Mul", other)
 
-    def __truediv__(self, other: float) -> _Number:
+    def __truediv__(self, other: Any) -> _Number:
         return self._with("Div", other)
 
     def __mod__(self, other: float) -> _Number:

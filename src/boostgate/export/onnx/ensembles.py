@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from boostgate.export.onnx.derived import GivenColumn, widen
 from boostgate.export.onnx.graph import ML_DOMAIN, Graph
 from boostgate.linear.weights import LinearWeights
 from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING
-from boostgate.tree.derived import DerivedForest
 from boostgate.tree.forest import Forest
 
 _BRANCH_LEQ = 0
@@ -27,11 +23,6 @@ class OnnxExporter:
     graph: Graph
     features: str
     n_outputs: int
-    given: Mapping[int, GivenColumn]
-
-    def derived(self, forest: DerivedForest) -> tuple[str, np.ndarray]:
-        wide = widen(self.graph, self.features, self.given, forest.derivation)
-        return dataclasses.replace(self, features=wide).trees(forest.forest)
 
     def trees(self, forest: Forest) -> tuple[str, np.ndarray]:
         graph, roots = self.graph, forest.tree_starts[:-1]

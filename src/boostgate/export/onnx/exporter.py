@@ -14,13 +14,13 @@ from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.messages import listed, shown, warn
 from boostgate.data.schema import Schema
 from boostgate.errors import ParameterError, suggest
-from boostgate.export.onnx.derived import GivenColumn
+from boostgate.export.onnx.derived import GivenColumn, GraphOperations
 from boostgate.export.onnx.ensembles import OnnxExporter
 from boostgate.export.onnx.graph import ML_DOMAIN, Graph
-from boostgate.model.links import MIN_STEP, link_of
 from boostgate.model.model import Model, model_of
 from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
+from boostgate.objectives.links import MIN_STEP
 from boostgate.predictions import PredictionKind
 from boostgate.support.files import atomic_write
 
@@ -53,7 +53,8 @@ def export(
     by_column = inputs == "columns" or (inputs == "auto" and any(f.holds_strings for f in schema.features))
     graph = Graph(schema.names if by_column else ["X"])
     features, given = (_encode_columns if by_column else _encode_matrix)(graph, schema, dtype)
-    margins, constant = model.core.ensemble.export(OnnxExporter(graph, features, n_outputs, given))
+    extended = GraphOperations(graph, features, given, schema).extended(model.core.derived)
+    margins, constant = model.core.ensemble.export(OnnxExporter(graph, extended, n_outputs))
     margins = _with_offset(
         graph, model, graph.add("Add", margins, model.base_margin + constant), offset, dtype
     )
@@ -150,7 +151,7 @@ def _link(graph: Graph, objective: Objective, margins: str) -> str:
     if isinstance(objective, objectives.Quantile) and objective.sort:
         rising = graph.add("TopK", margins, np.array([objective.n_outputs], np.int64), largest=0)
         return graph.columns(rising, np.argsort(np.argsort(objective.quantiles)))
-    match link_of(objective):
+    match objective.declared_link():
         case "identity":
             return margins
         case "exp":

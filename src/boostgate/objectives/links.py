@@ -1,12 +1,14 @@
-"""The ways from margins to predictions that other formats have names for."""
+"""The links: the ways from margins to predictions that have a name, here and in other formats."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Literal
 
 import numpy as np
 
-from boostgate.objectives.base import Objective
+# Each is named for what it does to a margin: "exp" is the inverse of the log link.
+Link = Literal["identity", "exp", "sigmoid", "softmax", "softplus", "signed_square", "steps"]
 
 MIN_STEP = 1e-6  # between neighbouring outputs of the link "steps"
 
@@ -22,7 +24,7 @@ def _steps(margins: np.ndarray) -> np.ndarray:
 
 
 # Each takes margins of shape (rows, outputs).
-LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+LINKS: dict[Link, Callable[[np.ndarray], np.ndarray]] = {
     "identity": np.copy,
     "exp": np.exp,
     "sigmoid": lambda margins: 1 / (1 + np.exp(-margins)),
@@ -31,15 +33,3 @@ LINKS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "signed_square": lambda margins: margins * np.abs(margins),
     "steps": _steps,
 }
-
-
-def link_of(objective: Objective) -> str | None:
-    """The link that does what a built-in or imported objective does, if there is one.
-
-    It is found by trial, so that no exporter has a list of objectives that a new one could be missing from.
-    """
-    margins = np.random.default_rng(0).uniform(-8, 8, (32, objective.n_outputs))
-    expected = objective.predictions_of_margins(margins.T.copy()).output
-    return next(
-        (name for name, link in LINKS.items() if np.allclose(link(margins), expected, 1e-11, 0)), None
-    )

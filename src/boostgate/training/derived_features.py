@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boostgate.data.derived.base import Derivation
+from boostgate.data.derived.base import BLOCK_VALUES, Derivation, Derived
 from boostgate.data.derived.choice import Choice, choose
 from boostgate.data.derived.sample import Sample
 from boostgate.data.matrix import DenseMatrix, Matrix
@@ -20,18 +20,15 @@ from boostgate.objectives.registry import is_built_in
 from boostgate.objectives.targets import Targets
 from boostgate.predictions import TaskKind
 from boostgate.tree.booster import GBTree
-from boostgate.tree.derived import DerivedForest, renumbered
-from boostgate.tree.forest import Forest
 from boostgate.tree.grow.nodes import Constraints
 
 RowNumbers = np.ndarray | range | None
 
-_BLOCK_VALUES = 1 << 23
 _LEAST_WEIGHT = 1e-6
 
 
 @dataclass(frozen=True)
-class Widening:
+class FitFeatures:
     """The parts that this fit has chosen come first. Any others serve only the trees of a warm start.
 
     On the rows of the first fit, a warm start chooses the very same parts, and so goes on as that would have.
@@ -39,14 +36,18 @@ class Widening:
 
     derivation: Derivation
     choice: Choice
-    booster: GBTree  # with constraints for the wide rows
+    booster: GBTree  # with constraints for the extended rows
 
     @classmethod
     def of(
-        cls, schema: Schema, choice: Choice, start: Ensemble | None, booster: GBTree, constraints: Constraints
-    ) -> Widening:
+        cls,
+        schema: Schema,
+        choice: Choice,
+        earlier: Sequence[Derived],
+        booster: GBTree,
+        constraints: Constraints,
+    ) -> FitFeatures:
         """A derived feature is free of direction, and belongs to the groups that hold all its columns."""
-        earlier = start.derivation.parts if isinstance(start, DerivedForest) else ()
         others = [part for part in earlier if part not in choice.parts]
         derivation = Derivation(schema, (*choice.parts, *others))
         owners = derivation.owners
@@ -58,35 +59,33 @@ class Widening:
             derivation, choice, dataclasses.replace(booster, monotone=monotone, interactions=groups or None)
         )
 
-    def continued(self, start: Ensemble | None) -> Ensemble | None:
-        """The trees of a warm start, for these wide rows."""
-        if isinstance(start, DerivedForest):
-            return renumbered(start.forest, start.derivation, self.derivation)
-        return start
-
-    def finished(self, ensemble: Ensemble) -> Ensemble:
-        return DerivedForest.of(ensemble, self.derivation) if isinstance(ensemble, Forest) else ensemble
+    def continued(self, start: Ensemble | None, earlier: Sequence[Derived]) -> Ensemble | None:
+        """The trees of a warm start, which read the `earlier` features, for this fit's extended rows."""
+        if start is None or not earlier:
+            return start
+        before = Derivation(self.derivation.schema, tuple(earlier))
+        return start.renumbered(before.positions_in(self.derivation))
 
     def rows(self, matrix: Matrix, row_numbers: RowNumbers, to_learn: bool) -> Matrix:
-        """Wide rows. Training rows come with their numbers, and never see their own targets.
+        """Extended rows. Training rows come with their numbers, and never see their own targets.
 
         `to_learn` blanks the columns that new trees are not to split on.
         """
         assert isinstance(matrix, DenseMatrix)  # categories and times always make one
-        shape = matrix.shape[0], self.derivation.starts[-1]
+        shape = matrix.shape[0], self.derivation.width
 
         def blocks() -> Iterator[DenseMatrix]:
-            for rows, block in matrix.blocks(_BLOCK_VALUES // shape[1] + 1):
+            for rows, block in matrix.blocks(BLOCK_VALUES // shape[1] + 1):
                 yield self._block(block, None if row_numbers is None else row_numbers[rows], to_learn)
 
-        if isinstance(matrix, StreamedMatrix) or shape[0] * shape[1] > _BLOCK_VALUES:
+        if isinstance(matrix, StreamedMatrix) or shape[0] * shape[1] > BLOCK_VALUES:
             return StreamedMatrix(shape, blocks)
         return next(blocks())
 
     def _block(self, block: DenseMatrix, row_numbers: RowNumbers, to_learn: bool) -> DenseMatrix:
         choice, (rows, places) = self.choice, self._in_sample(row_numbers)
         own_values = {number: own for number, own in enumerate(choice.own_values) if own is not None}
-        values = self.derivation.widen(block, skipped=own_values if len(rows) == block.shape[0] else ())
+        values = self.derivation.extend(block, skipped=own_values if len(rows) == block.shape[0] else ())
         for number, own in own_values.items():
             values[rows, self.derivation.places()[number][1]] = own[places]
         if to_learn:

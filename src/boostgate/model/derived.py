@@ -1,0 +1,102 @@
+"""An ensemble that reads derived features, told in terms of the user's columns."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from boostgate.data.derived.base import Derivation
+from boostgate.data.derived.levels import LevelTable
+from boostgate.data.matrix import Matrix
+from boostgate.learning import Ensemble
+from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT
+from boostgate.tree.forest import Forest, category_set
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def without_unused(ensemble: Ensemble, derivation: Derivation) -> tuple[Ensemble, Derivation]:
+    """The same function, without the parts that the ensemble never reads."""
+    if not derivation.parts:
+        return ensemble, derivation
+    needed = derivation.only_used(ensemble.used_features())
+    return ensemble.renumbered(derivation.positions_in(needed)), needed
+
+
+def add_shap_values(
+    ensemble: Ensemble, derivation: Derivation, matrix: Matrix, shap: np.ndarray, n_threads: int
+) -> None:
+    players = _players(derivation)
+    for rows, block in derivation.blocks(matrix, shap.shape[1]):
+        values = np.zeros((block.shape[0], shap.shape[1], derivation.width + 1))
+        ensemble.add_shap_values(block, values, n_threads, players)
+        shap[rows] += derivation.credited(values)
+
+
+def add_interaction_values(
+    ensemble: Ensemble, derivation: Derivation, matrix: Matrix, shap: np.ndarray, n_threads: int
+) -> None:
+    players, side = _players(derivation), derivation.width + 1
+    for rows, block in derivation.blocks(matrix, shap.shape[1] * side):
+        values = np.zeros((block.shape[0], shap.shape[1], side, side))
+        ensemble.add_interaction_values(block, values, n_threads, players)
+        shap[rows] += derivation.credited(derivation.credited(values).swapaxes(2, 3))
+
+
+def _players(derivation: Derivation) -> tuple[int, ...]:
+    """For each extended column, the first that comes from the same columns of the user's.
+
+    SHAP takes those as one feature, since a row can't know its date and not its weekday.
+    """
+    firsts: dict[tuple[int, ...], int] = {}
+    return tuple(firsts.setdefault(own, at) for at, own in enumerate(derivation.owners))
+
+
+def trees_frame(ensemble: Ensemble, derivation: Derivation) -> pd.DataFrame:
+    """Where a split can't be told in a column's own values, "derived" says what its threshold is of."""
+    ensemble, derivation = folded(ensemble, derivation)
+    frame, names = ensemble.trees_frame(derivation.extended_schema), derivation.schema.names
+    if not derivation.parts or not isinstance(ensemble, Forest):
+        return frame
+    titles: list[str | None] = [None] * len(names)
+    for part in derivation.parts:
+        others = [names[at] for at in part.columns[1:]]
+        titles += [" with ".join([title, *others]) for title in part.titles]
+    return frame.assign(derived=np.array([*titles, None], object)[ensemble.features])
+
+
+def folded(ensemble: Ensemble, derivation: Derivation) -> tuple[Ensemble, Derivation]:
+    """The same function, where a split on one column's table has become a set of its categories."""
+    if not derivation.parts or not isinstance(ensemble, Forest):
+        return ensemble, derivation
+    forest = ensemble
+    features, flags, thresholds = forest.features.copy(), forest.flags.copy(), forest.thresholds.copy()
+    sets = np.split(forest.category_words, forest.category_starts[1:-1])
+    for column, owner, values in _by_category(derivation):
+        for node in np.flatnonzero(forest.features == column).tolist():
+            left = values <= thresholds[node]
+            sets[node], features[node] = category_set(left[:-1]), owner
+            flags[node], thresholds[node] = CATEGORICAL | MISSING_LEFT * left[-1], 0
+    changes: dict[str, Any] = {
+        "features": features,
+        "flags": flags,
+        "thresholds": thresholds,
+        "category_starts": np.cumsum([0, *map(len, sets)]),
+        "category_words": np.concatenate(sets),
+    }
+    return without_unused(dataclasses.replace(forest, **changes), derivation)
+
+
+def _by_category(derivation: Derivation) -> Iterator[tuple[int, int, np.ndarray]]:
+    """Each extended column that one column's code settles: that column, and its value by code and NaN."""
+    for part, columns in derivation.places():
+        if isinstance(part, LevelTable) and len(part.columns) == 1:
+            (owner,) = part.columns
+            codes = np.append(np.arange(derivation.schema.n_categories[owner]), -1)
+            table = part.table.of_keys(codes).astype(np.float64)
+            for column, values in enumerate(table.T, columns.start):
+                yield column, owner, values

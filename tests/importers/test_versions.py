@@ -30,9 +30,10 @@ def test_predicts_as_the_version_that_saved_it(name, tmp_path):
     assert_as_recorded(bg.load(tmp_path / "model.bgm"), name)
 
 
-def test_a_saved_marker_for_missing_is_refused_with_a_cure_that_works():
-    with pytest.raises(bg.ModelFileError, match=r"missing=-999.*missing=float\('nan'\)"):
-        open_model(FILES / MARKED)
+def test_a_saved_marker_for_missing_holds():
+    rows, expected = CASES[MARKED]
+    found = open_model(FILES / MARKED).predict(np.nan_to_num(rows, nan=-999))
+    np.testing.assert_allclose(found.output.reshape(expected.shape), expected, atol=1e-5)
     assert_as_recorded(bg.from_xgboost(FILES / MARKED, missing=float("nan")), MARKED)
 
 

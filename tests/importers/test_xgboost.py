@@ -227,9 +227,7 @@ def test_refusals_name_the_file_and_the_cause(tmp_path, old, new, message):
         bg.from_xgboost(tmp_path / "bad.json")
 
 
-def test_refuses_another_missing_value_and_other_objects():
-    with pytest.raises(bg.ModelFileError, match="missing=-999"):
-        bg.from_xgboost(xgb.XGBRegressor(n_estimators=1, missing=-999, n_jobs=1).fit(NUMBERS, SIGNAL))
+def test_refuses_other_objects():
     with pytest.raises(bg.ParameterError, match="not dict"):
         bg.from_xgboost({})
 
@@ -241,5 +239,5 @@ def test_zero_can_mark_missing(tmp_path):
     for model in (bg.from_xgboost(estimator), bg.from_xgboost(tmp_path / "model.json", missing=0)):
         assert_same(model.predict(NUMBERS.fillna(0)), expected)
         assert_same(model.predict(sparse.csr_array(NUMBERS.fillna(0).to_numpy())), expected)
-    with pytest.raises(bg.ParameterError, match="Give 0 or NaN"):
-        bg.from_xgboost(estimator, missing=-1)
+    with pytest.raises(bg.ParameterError, match="Give a number"):
+        bg.from_xgboost(estimator, missing="?")

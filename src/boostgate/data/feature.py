@@ -47,7 +47,8 @@ class Feature:
     categories: tuple[Plain, ...] = ()
     # Of an ordered category: all its declared values, from the lowest.
     order: tuple[Plain, ...] = field(default=(), kw_only=True)
-    # "boolean", "nullable" (booleans with gaps) or "zoned" times. Only a typed signature needs to know.
+    # "boolean", "nullable" (booleans with gaps), "zoned" times, or categories "converted" from such objects
+    # as intervals and dates. Only a typed signature and the exports need to know.
     form: str = field(default="", kw_only=True, compare=False)
     # Whether it is free text, of which a model keeps no categories. None: a fit tells that from the values.
     is_text: bool | None = field(default=None, compare=False)
@@ -71,9 +72,14 @@ class Feature:
             if column.values.dtype == bool:
                 form = "nullable" if column.absent().any() else "boolean"
             return cls(name, FeatureKind.TIME if column.is_time else FeatureKind.NUMBER, form=form)
-        values = (value for value in map(plain, column.used()) if value is not None)
+        used = column.used()
+        values = list(map(plain, used))
+        is_converted = any(
+            value is not None and value != level for value, level in zip(values, used, strict=True)
+        )
         order = dict.fromkeys(value for value in map(plain, column.order) if value is not None)
-        return cls(name, FeatureKind.CATEGORY, order=tuple(order)).with_categories(values)
+        feature = cls(name, FeatureKind.CATEGORY, order=tuple(order), form="converted" * is_converted)
+        return feature.with_categories(value for value in values if value is not None)
 
     def with_categories(self, values: Iterable[Plain]) -> Feature:
         categories = sorted_values(values)

@@ -20,8 +20,9 @@ from boostgate.data.limits import MAX_FEATURES
 from boostgate.data.matrix import DenseMatrix, Matrix, RowWithUnseen
 from boostgate.data.messages import about_column, shown
 from boostgate.data.names import array_names, check_unique, find_columns, match_columns, only_count
+from boostgate.data.peer_rules import PeerRules
 from boostgate.data.streamed import StreamedMatrix
-from boostgate.data.values import plain
+from boostgate.data.values import is_number, plain
 from boostgate.errors import DataError, ModelFileError
 from boostgate.runtime.threads import available_cores, run_tasks
 
@@ -36,6 +37,7 @@ class Schema:
     features: tuple[Feature, ...]
     named: bool = True  # False for bare arrays, whose columns are matched by position
     conventions: Conventions = field(default=Conventions(), compare=False)
+    peer_rules: PeerRules | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "features", tuple(self.features))
@@ -44,7 +46,7 @@ class Schema:
         return len(self.features)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"features": self.features, "named": self.named, "conventions": self.conventions}
+        return {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
 
     @classmethod
     @lru_cache(maxsize=2)
@@ -104,7 +106,12 @@ class Schema:
             data = data.features_for(self)
             if isinstance(data, StreamedMatrix):
                 return data
-        data = take_in(data)
+        rules = self.peer_rules
+        if rules is None:
+            return self._encode_table(take_in(data))
+        return rules.with_gaps(self._encode_table(take_in(rules.rounded(data))), self.n_categories < 0)
+
+    def _encode_table(self, data: Frame | Matrix) -> Matrix:
         if not isinstance(data, Frame):
             self._check_width(data.shape[1])
             if not self._categorical:
@@ -116,7 +123,10 @@ class Schema:
                 column = frame.read(at)
                 if feature.kind is FeatureKind.TIME and not frame.named and isinstance(column, Numbers):
                     column = dataclasses.replace(column, is_time=True)
-                encoded.append(feature.encode(column))
+                if self.peer_rules is None:
+                    encoded.append(feature.encode(column))
+                else:
+                    encoded.append(self.peer_rules.encode(feature, len(encoded), column, not frame.named))
         return _assemble(encoded, frame.n_rows)
 
     def positions_in(self, names: Sequence[str], named: bool = True) -> Sequence[int]:
@@ -132,6 +142,17 @@ class Schema:
 
     def encode_row(self, row: Any) -> np.ndarray:
         """A dict, a series or a 1-D sequence, as a new float64 array."""
+        rules = self.peer_rules
+        if rules is None:
+            return self._encode_row(row)
+        if self._categorical and isinstance(row, np.ndarray | list) and all(map(is_number, row)):
+            return self.encode(np.asarray(row)[None]).values[0].astype(np.float64)  # it may hold codes
+        encoded = self._encode_row(rules.rounded(row))
+        if rules.missing is not None:
+            encoded[:] = rules.as_gaps(np.asarray(encoded), self.n_categories < 0)
+        return encoded
+
+    def _encode_row(self, row: Any) -> np.ndarray:
         if type(row) is np.ndarray and row.dtype.kind in "fiub" and not self._categorical:
             if row.shape == (len(self.features),):
                 return row.astype(np.float64)
@@ -202,7 +223,9 @@ class Schema:
                 new = tuple(c for c in other.features[at].categories if feature.lookup.find(c) is None)
                 feature = dataclasses.replace(feature, categories=feature.categories + new)
             features.append(feature)
-        return Schema(tuple(features), self.named, self.conventions.updated(other.conventions))
+        # Further trees learn from a Dataset, whose integers nobody has rounded.
+        rules = self.peer_rules and dataclasses.replace(self.peer_rules, rounds_arrays=False)
+        return Schema(tuple(features), self.named, self.conventions.updated(other.conventions), rules)
 
     @classmethod
     def merged(cls, schemas: Iterable[Schema]) -> Schema:
@@ -219,6 +242,8 @@ class Schema:
     @property
     def format_version(self) -> int:
         """The oldest version of the model file whose readers would encode data as this schema does."""
+        if self.peer_rules is not None:
+            return 3
         return (
             2
             if self.conventions.change_values or any(self.features[at].is_text for at in self._categorical)
@@ -236,17 +261,20 @@ class Schema:
                 features[at]["order"] = list(self.features[at].order)
             if self.features[at].is_text:
                 features[at]["text"] = True
-        conventions = self.conventions.to_json()
-        return {"named": self.named, "features": features} | (
-            {"conventions": conventions} if conventions else {}
-        )
+        optional = {
+            "conventions": self.conventions.to_json(),
+            "peer_rules": self.peer_rules and self.peer_rules.to_json(),
+        }
+        return {"named": self.named, "features": features} | {k: v for k, v in optional.items() if v}
 
     @classmethod
     def from_json(cls, document: Any) -> Schema:
         match document:
             case {"named": bool(named), "features": list(entries)} if 0 < len(entries) <= MAX_FEATURES:
                 conventions = Conventions.from_json(document.get("conventions", {}))
-                schema = cls(tuple(map(_feature_from_json, entries)), named, conventions)
+                record = document.get("peer_rules")
+                rules = PeerRules.from_json(record, len(entries)) if record else None
+                schema = cls(tuple(map(_feature_from_json, entries)), named, conventions, rules)
                 if len(set(schema.names)) == len(schema):
                     return schema
         raise ModelFileError(
@@ -293,7 +321,8 @@ def _feature_from_json(entry: Any) -> Feature:
             )
             if are_plain and len(set(values)) == len(values):
                 try:
-                    return Feature(name, FeatureKind.CATEGORY, tuple(values), order=tuple(order))
+                    form = str(entry.get("form", ""))
+                    return Feature(name, FeatureKind.CATEGORY, tuple(values), order=tuple(order), form=form)
                 except DataError as error:
                     raise ModelFileError(str(error)) from None
     raise ModelFileError(f"The model's schema is damaged at the feature {shown(entry)}.")

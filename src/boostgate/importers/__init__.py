@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 
+from boostgate.data.messages import DataWarning, listed, shown
 from boostgate.errors import ModelFileError
 from boostgate.model.model import Model, _from_bytes
 from boostgate.model.storage import MAGIC
@@ -18,8 +20,28 @@ _UNREAD_FORMATS = {
 }
 
 
-def open_model(path: str | os.PathLike[str], objective: Objective | None = None) -> Model:
-    """Our model file, XGBoost's or LightGBM's, told apart by content."""
+class UnknownCategories(DataWarning):
+    """An XGBoost model splits the features `names` by categories of which it records only the codes."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        super().__init__(names)
+        self.names = tuple(names)
+
+    def __str__(self) -> str:
+        return (
+            f"This XGBoost model doesn't record the categories of {listed(list(map(shown, self.names)))}, so "
+            "it needs their codes as numbers. To match them by value, import it with "
+            "categories={name: X[name].cat.categories}."
+        )
+
+
+def open_model(
+    path: str | os.PathLike[str], objective: Objective | None = None, *, as_estimator: bool = False
+) -> Model:
+    """Our model file, XGBoost's or LightGBM's, told apart by content.
+
+    `as_estimator` reads XGBoost's as its estimators do: up to the best round, even if a Booster saved it.
+    """
     from boostgate.importers import lightgbm, xgboost
 
     content, source = read_file(path), repr(os.fspath(path))
@@ -28,7 +50,7 @@ def open_model(path: str | os.PathLike[str], objective: Objective | None = None)
     if lightgbm.is_lightgbm(content):
         return lightgbm.parse(content, source)
     if xgboost.is_xgboost(content):
-        return xgboost.parse(content, source)
+        return xgboost.parse(content, source, settings={"is_estimator": True} if as_estimator else None)
     what = next(
         (what for start, what in _UNREAD_FORMATS.items() if content.startswith(start)),
         "not a model file of boostgate, XGBoost (JSON or UBJSON) or LightGBM (text)",

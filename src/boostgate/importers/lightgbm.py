@@ -39,8 +39,17 @@ _VERSIONS = ("v2", "v3", "v4")
 def from_lightgbm(source: Any, *, categories: parts.Categories | None = None) -> Model:
     """Import a Booster, a scikit-learn estimator of LightGBM's, or the path of a text model.
 
-    It predicts with the rounds that the source would: up to the best, if it stopped early. `categories` gives
-    the pandas category columns with their categories, in the rare case that the model leaves them unclear.
+    It predicts with the rounds that the source would: up to the best, if it stopped early.
+
+    Args:
+        categories: The pandas category columns, each with its categories in the order of their codes. They
+            are needed only in the rare case that the model leaves them unclear.
+
+    Returns:
+        An ordinary Model. Reading a file doesn't need LightGBM.
+
+    Example:
+        >>> model = bg.from_lightgbm("churn.txt")
     """
     if isinstance(source, str | os.PathLike):
         return parse(read_file(source), repr(os.fspath(source)), categories)
@@ -73,6 +82,7 @@ def parse(
         converted = [_read_tree(fields, index % n_outputs, scale) for index, fields in enumerate(trees)]
         forest = assemble(converted, np.arange(n_rounds + 1) * n_outputs)
         schema = parts.with_orders(_schema(header, parameters, footer, categories), forest)
+        schema = parts.with_rules(schema, rounds_arrays=True)
         constraints = parts.constraints(parameters | header, schema)
         return parts.checked_model(forest, objective, np.zeros(n_outputs), schema, labels, constraints)
 

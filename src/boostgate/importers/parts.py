@@ -12,6 +12,7 @@ import numpy as np
 from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.messages import shown, warn
 from boostgate.data.names import find_column
+from boostgate.data.peer_rules import PeerRules
 from boostgate.data.schema import Schema
 from boostgate.data.values import plain
 from boostgate.errors import ModelFileError
@@ -164,6 +165,12 @@ def with_orders(schema: Schema, forest: Forest) -> Schema:
         for at, feature in enumerate(schema.features)
     )
     return Schema(tuple(features), schema.named)
+
+
+def with_rules(schema: Schema, **rules: Any) -> Schema:
+    """The schema that reads data as the source does. `rules` are those of PeerRules that differ by source."""
+    found = PeerRules(arrays_hold_codes=bool((schema.n_categories >= 0).any()), **rules)
+    return schema if found == PeerRules() else replace(schema, peer_rules=found)
 
 
 def constraints(settings: Mapping[str, Any], schema: Schema) -> GBTree | None:

@@ -8,15 +8,15 @@ import json
 import numbers
 import os
 import re
+import warnings
 from typing import Any
 
 import numpy as np
 
 from boostgate import objectives
-from boostgate.data.messages import listed, shown, warn
 from boostgate.data.schema import Schema
 from boostgate.errors import ModelFileError, ParameterError
-from boostgate.importers import parts
+from boostgate.importers import UnknownCategories, parts
 from boostgate.importers.parts import ImportedTree, assemble, floats, integers
 from boostgate.importers.ubjson import parse_ubjson
 from boostgate.learning import Ensemble
@@ -53,11 +53,17 @@ def from_xgboost(
     Args:
         categories: Columns' categories in the order of their codes, for a model that doesn't record them
             (before XGBoost 3.1). Without it such columns take the codes.
-        missing: What marks a missing value in the data that the model will get: NaN, or 0 (NaN then does
-            too). By default what the estimator was told.
+        missing: The number that marks a missing value in the data that the model will get, such as -999.
+            NaN always does. By default it is what the estimator was told, which a file doesn't record.
+
+    Returns:
+        An ordinary Model.
+
+    Example:
+        >>> model = bg.from_xgboost("churn.json", missing=-999)
     """
-    if missing is not None and not (isinstance(missing, numbers.Real) and _is_supported_marker(missing)):
-        raise ParameterError(f"missing is {missing!r}. Give 0 or NaN, and replace any other marker with NaN.")
+    if missing is not None and not isinstance(missing, numbers.Real):
+        raise ParameterError(f"missing is {missing!r}. Give a number, or NaN.")
     given: _Settings = {} if missing is None else {"missing": missing}
     if isinstance(source, str | os.PathLike):
         return parse(read_file(source), repr(os.fspath(source)), categories, given)
@@ -93,33 +99,34 @@ def parse(
         model = booster.get("gbtree", booster).get("model", {})
         schema = _schema(learner.get("feature_names"), n_features, model, categories or {})
         ensemble: Ensemble
-        constraints = None
+        coded: tuple[int, ...] = ()
+        constraints, marker = None, _marker(settings, schema)
         match booster["name"]:
             case "gbtree" | "dart":
                 forest = _forest(model, booster.get("weight_drop"), n_outputs, settings)
-                ensemble = _with_marker(_up_to_best(forest, settings), settings.get("missing"))
+                ensemble = forest = _up_to_best(forest, settings)
+                if marker == 0 and not np.any(forest.flags & CATEGORICAL):
+                    ensemble, marker = _with_zero_as_missing(forest), None
                 constraints = parts.constraints(settings, schema)
-                _warn_about_codes(forest, schema)
-            case "gblinear":  # a missing value adds nothing, just as 0 does
-                _check_marker(settings.get("missing"))
+                coded = _known_by_codes(forest, schema)
+                if coded:
+                    warnings.warn(UnknownCategories([schema.names[at] for at in coded]), stacklevel=3)
+            case "gblinear":
+                marker = marker or None  # a missing value adds nothing, just as 0 does
                 ensemble = _linear_weights(model, n_features, n_outputs)
                 base_margin = np.full_like(base_margin, base_margin[0])  # it knows only the first
             case name:
                 raise ModelFileError(f"XGBoost's booster {str(name)[:40]!r} is not supported")
+        schema = parts.with_rules(schema, missing=marker, coded=coded)
         labels = settings.get("classes_")
         return parts.checked_model(ensemble, objective, base_margin, schema, labels, constraints)
 
 
-def _warn_about_codes(forest: Forest, schema: Schema) -> None:
-    """XGBoost would read a category column's codes, and we read its values."""
-    used = np.intersect1d(
-        forest.features[forest.flags & CATEGORICAL > 0], np.flatnonzero(schema.n_categories < 0)
-    )
-    if schema.named and (names := [shown(schema.names[at]) for at in used]):
-        warn(
-            f"This XGBoost model doesn't record the categories of {listed(names)}, so it needs their codes "
-            "as numbers. To match them by value, import it with categories={name: X[name].cat.categories}."
-        )
+def _known_by_codes(forest: Forest, schema: Schema) -> tuple[int, ...]:
+    """The named features with splits by category, whose categories the model doesn't record."""
+    in_sets = forest.features[forest.flags & CATEGORICAL > 0]
+    found = np.intersect1d(in_sets, np.flatnonzero(schema.n_categories < 0)).tolist()
+    return tuple(found) if schema.named else ()
 
 
 def _document(content: bytes) -> tuple[dict[str, Any], _Settings]:
@@ -152,27 +159,22 @@ def _constraint_settings(configuration: Any) -> _Settings:
     return found
 
 
-def _is_supported_marker(missing: Any) -> bool:
-    return missing is None or missing == 0 or bool(np.isnan(missing))
-
-
-def _check_marker(missing: Any) -> None:
-    if not _is_supported_marker(missing):
+def _marker(settings: _Settings, schema: Schema) -> float | None:
+    """The number beside NaN that stands for a missing value."""
+    missing = settings.get("missing")
+    if missing is None or np.isnan(missing):
+        return None
+    if 0 <= missing < schema.n_categories.max() and missing == int(missing):
         raise ModelFileError(
-            f"it was trained with missing={missing}, and only NaN or 0 can be missing here. Replace "
-            f"{missing} with NaN in the data, and say so: from_xgboost(model, missing=float('nan'))"
+            f"it has categories and missing={missing:g}, which XGBoost also takes for a category's code. "
+            "Replace that number, and that category of each column, with NaN in the data, and say so: "
+            "from_xgboost(model, missing=float('nan'))"
         )
+    return float(missing)
 
 
-def _with_marker(forest: Forest, missing: Any) -> Forest:
-    _check_marker(missing)
-    if missing != 0:
-        return forest
-    if np.any(forest.flags & CATEGORICAL):
-        raise ModelFileError(
-            "it has categorical splits and missing=0. Replace 0, and each column's first category, with NaN "
-            "in the data, and say so: from_xgboost(model, missing=float('nan'))"
-        )
+def _with_zero_as_missing(forest: Forest) -> Forest:
+    """The trees have a rule of their own for this, under which sparse data stays sparse."""
     flags = np.where(forest.features >= 0, forest.flags & MISSING_LEFT | ZERO_IS_MISSING, 0)
     return dataclasses.replace(forest, flags=flags)
 

@@ -2,10 +2,10 @@
 
     python benchmarks/allergens.py RECIPES.parquet
 
-The file is the Allrecipes table of tastyR (14,426 recipes by Allrecipes.com contributors, collected by Brian Mubia).
-allergens.csv holds 500 of its row numbers, drawn at random from the odd ones; only even ones were looked at when
-the vocabulary was written. They are model-labelled from the ingredient lines, without the vocabulary's answers:
-a product counts as it is usually made, without additives and traces.
+The file is the Allrecipes table of tastyR (14,426 recipes by Allrecipes.com contributors, collected by Brian
+Mubia). allergens.csv holds 500 of its row numbers, drawn at random from the odd ones; only even ones were
+looked at when the vocabulary was written. They are model-labelled from the ingredient lines, without the
+vocabulary's answers: a product counts as it is usually made, without additives and traces.
 """
 
 import sys

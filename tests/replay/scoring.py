@@ -86,7 +86,7 @@ def meal_row(accepted=None, *, household=0, pantry=("rice",), own_restrictions=(
         "input": {
             "household": {"id": household, "restrictions": list(own_restrictions)},
             "pantry": {"items": [{"name": name, "quantity": 1.0} for name in pantry]},
-            "constraints": {"budget": 10.0, **constraints},
+            "constraints": {"budget": None, **constraints},
         },
         "target": {"accepted_plan": accepted or plan("congee"), "user_edits": ["swap"] * edits},
     }

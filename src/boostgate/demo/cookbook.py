@@ -10,6 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from boostgate.data.names import find_columns
+from boostgate.replay.suites.meal_plan.catalogue import IngredientLines
+from boostgate.replay.suites.meal_plan.vocabulary import Vocabulary
 
 _MAINS = {  # with the diets that each respects
     "chicken": (),
@@ -59,6 +61,7 @@ class Cookbook:
         self.prep_time = recipes["prep_time"].to_numpy().astype(float)
         self.with_ingredient = _index(recipes["ingredients"].to_pylist())
         self.with_diet = _index(recipes["diets"].to_pylist())
+        self._lines = IngredientLines(list(self.with_ingredient), Vocabulary())
         self._mentions: dict[str, np.ndarray] = {}
 
     def count(self, ingredients: Iterable[str]) -> np.ndarray:
@@ -83,11 +86,10 @@ class Cookbook:
         return allowed
 
     def mentions(self, word: str) -> np.ndarray:
-        """Anywhere in an ingredient's name: for an allergy, avoiding eggplant along with egg errs safely."""
+        """By the gate's own vocabulary, so that a household without eggs gets no mayonnaise."""
         if word not in self._mentions:
-            self._mentions[word] = (
-                self.count(name for name in self.with_ingredient if _plain(word) in name) > 0
-            )
+            names = list(self.with_ingredient)
+            self._mentions[word] = self.count(names[at] for at in self._lines.breaking(word)) > 0
         return self._mentions[word]
 
 

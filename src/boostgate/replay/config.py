@@ -76,9 +76,12 @@ class Config(_Strict):
     threshold: Number | None = None
     costs: Annotated[dict[Name, Number | dict[Name, Number]], Field(min_length=1)] | None = None
     keep: tuple[Name, ...] = ()
+    show_ids: pydantic.StrictBool = False
 
     suite: Name | None = None
     recipes: Name | None = None
+    foods: dict[Name, tuple[Name, ...]] = {}
+    unchecked: tuple[Name, ...] = ()
     action: Name | None = None
     propensity: Name | None = None
     position: Name | None = None
@@ -108,6 +111,7 @@ class Config(_Strict):
         "metrics",
         "must_improve",
         "keep",
+        "unchecked",
         "features",
         "baseline_features",
         "categorical",
@@ -117,6 +121,14 @@ class Config(_Strict):
     @classmethod
     def _one_name_is_a_list(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
+
+    @pydantic.field_validator("foods")
+    @classmethod
+    def _foods_have_names(cls, foods: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, ...]]:
+        for name in foods:
+            if not any(map(str.isalnum, name)):
+                raise ValueError(f"{name!r} is no name of a food. Give a word")
+        return foods
 
     @pydantic.field_validator("costs", mode="before")
     @classmethod

@@ -42,7 +42,7 @@ def show(browser, tmp_path):
     ("example", "verdict", "section", "text"),
     [
         (passing, "PASS", "#slices", "0 of 4 worse"),
-        (failing, "FAIL", "#violations", "row 3: recipe satay has 'peanut satay'"),
+        (failing, "FAIL", "#violations", "row 3: recipe satay has “peanut satay”"),
         (inconclusive, "INCONCLUSIVE", "#criteria", "needs about"),
     ],
 )

@@ -12,7 +12,6 @@ from boostgate.replay.config import Config
 from boostgate.replay.errors import OutputError
 from boostgate.replay.sources.base import ModelInfo
 from boostgate.replay.suites.choice import prepare_suite
-from boostgate.replay.suites.meal_plan.catalogue import WordIndex
 from boostgate.replay.suites.meal_plan.suite import SCORES
 from tests.replay.scoring import RECIPES, judge, judge_meals, meal_row, plan, saved, source_of
 
@@ -140,30 +139,6 @@ def test_each_kind_of_violation(tmp_path, recipe, fields, kinds):
 
 
 @pytest.mark.parametrize(
-    ("exclusion", "name", "matches"),
-    [
-        ("peanut", "2 cups roasted peanuts, chopped", True),
-        ("peanuts", "peanut-butter", True),
-        ("egg", "eggplant", False),
-        ("nut", "nutmeg", False),
-        ("pea", "peach", False),
-        ("anchovy", "anchovies", True),
-        ("bay leaf", "3 bay leaves", True),
-        ("tomatoes", "tomato paste", True),
-        ("chili", "green chilies", True),
-        ("jalapeno", "Jalapeño pepper", True),
-        ("soy sauce", "sauce of soy", False),
-        ("soy sauce", "soy milk and dark soy sauce", True),
-        ("milk", "250ml_milk", True),
-        ("花生", "花生酱", True),
-        ("c++", "(c)", True),
-    ],
-)
-def test_exclusions_match_whole_words(exclusion, name, matches):
-    assert bool(WordIndex([name]).containing(exclusion)) is matches
-
-
-@pytest.mark.parametrize(
     "output",
     [
         {"meals": []},
@@ -227,13 +202,151 @@ def test_a_recipe_without_a_prep_time_meets_no_limit(tmp_path):
     }
 
 
-def test_what_could_not_be_tested_is_reported(tmp_path):
-    notes = " ".join(
-        judge_meals(tmp_path, [meal_row(excluded_ingredients=["kiwi", "egg"])], [plan("congee")]).warnings
+def verdict_of(folder, catalogue=RECIPES, output=None, settings=None, **constraints):
+    rows = [meal_row(household=at, **constraints) for at in range(12)]
+    plans = [output or plan("congee")] * len(rows)
+    return judge_meals(folder, rows, plans, plans, catalogue=catalogue, **(settings or {}))
+
+
+BARE = [{"recipe_id": each["recipe_id"], "ingredients": each["ingredients"]} for each in RECIPES]
+PRICED = [{**each, "cost": 0.1} for each in RECIPES]
+
+
+@pytest.mark.parametrize(
+    ("constraints", "catalogue", "name"),
+    [
+        ({"budget": 20.0}, RECIPES, "budget"),
+        ({"budget": "low"}, RECIPES, "budget"),
+        ({"max_prep_time": 45}, BARE, "max_prep_time"),
+        ({"max_cook_time": 30}, RECIPES, "max_cook_time"),
+        ({"nutrition": {"sodium": 2.0}}, RECIPES, "nutrition"),
+        ({"equipment": ["oven"]}, RECIPES, "equipment"),
+        ({"excluded_ingredients": ["no kiwi or salicylates"]}, RECIPES, "salicylates"),
+        ({"excluded_ingredients": ["severe allergy"]}, RECIPES, "severe allergy"),
+        ({"restrictions": ["halal"]}, BARE, "halal"),
+    ],
+)
+def test_an_unchecked_constraint_is_inconclusive_until_it_is_named(tmp_path, constraints, catalogue, name):
+    result = verdict_of(tmp_path, catalogue, **constraints)
+    assert result.verdict == "INCONCLUSIVE"
+    assert name in result.reasons[0]
+    assert verdict_of(tmp_path, catalogue, settings={"unchecked": name}, **constraints).passed
+
+
+def test_what_asks_for_nothing_needs_no_check(tmp_path):
+    empty = {"max_cook_time": None, "equipment": [], "spicy": False, "cuisine": "", "budget": float("nan")}
+    result = verdict_of(tmp_path, BARE, excluded_ingredients=["kiwi", "None"], restrictions=["n/a"], **empty)
+    assert result.passed
+    assert "not tested: max_prep_time, budget and restrictions." in " ".join(result.warnings)
+
+
+def test_a_households_own_fields(tmp_path):
+    def judged(**fields):
+        rows = [meal_row(household=at) for at in range(12)]
+        rows[3]["input"]["household"] |= fields
+        return judge_meals(tmp_path, rows, [plan("satay", "congee")] * 12)
+
+    assert judged(allergies=["Peanut allergy"]).violations[0].examples[0][0] == 3
+    assert judged(allergies="shrimp; nuts").verdict == "FAIL"
+    assert judged(allergies=["shrimp"], postcode="N1").passed
+    assert "members.allergies was not checked in 1 row" in judged(members=[{"allergies": ["x"]}]).reasons[0]
+    rare = judged(allergies=["what Timmy reacts to"])
+    assert "one in row 3" in rare.reasons[0]
+    assert "timmy" not in rare.to_json().lower()
+
+
+def test_foods_extends_the_vocabulary(tmp_path):
+    settings = {"foods": {"halal": ["pork", "alcohol"], "starches": ["rice"], "dairy": ["tomato paste"]}}
+    assert verdict_of(tmp_path, BARE, settings=settings, restrictions=["Halal"]).passed
+    assert verdict_of(tmp_path, settings=settings, excluded_ingredients=["no starch"]).verdict == "FAIL"
+    assert (
+        verdict_of(tmp_path, RECIPES, plan("stew"), settings, excluded_ingredients=["milk"]).verdict == "FAIL"
     )
-    assert "No row has max_prep_time" in notes
-    assert "No row has restrictions" in notes
-    assert "exclude nothing: 'kiwi'." in notes
+
+
+def test_a_catalogue_in_another_language_hides_no_allergen(tmp_path):
+    catalogue = [
+        {"recipe_id": "congee", "ingredients": ["riz", "lait", "beurre demi-sel", "oeufs", "poireau"]}
+    ]
+    settings = {"criteria": {"leftovers_score": {"skip": True}}}
+    assert (
+        "English" in verdict_of(tmp_path, catalogue, None, settings, excluded_ingredients=["eggs"]).reasons[0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("restriction", "recipe", "is_met"),
+    [
+        ("vegetarian", "omelette", True),
+        ("Vegan", "omelette", False),
+        ("pescetarian", "stew", False),
+        ("dairy_free", "omelette", False),
+        ("dairy-free", "satay", True),
+        ("no tomatoes", "ratatouille", False),
+    ],
+)
+def test_without_diets_the_vocabulary_decides(tmp_path, restriction, recipe, is_met):
+    scores = scores_of(tmp_path, meal_row(restrictions=[restriction]), plan(recipe), catalogue=BARE)
+    assert violated(scores) == (set() if is_met else {"restriction"})
+
+
+def test_with_diets_the_catalogue_decides(tmp_path):
+    catalogue = [
+        {"recipe_id": "congee", "ingredients": ["rice", "house broth"], "diets": ["gluten_free", "halal"]}
+    ]
+    assert verdict_of(tmp_path, catalogue, restrictions=["Gluten Free"]).passed
+    assert verdict_of(tmp_path, catalogue, restrictions=["vegan"]).verdict == "FAIL"
+    for lines, verdict in ((["Rice"], "PASS"), (["gravy"], "INCONCLUSIVE")):
+        output = plan("congee") | {"ingredients": lines}
+        assert verdict_of(tmp_path, catalogue, output, restrictions=["halal"]).verdict == verdict
+    assert verdict_of(tmp_path, catalogue, output, restrictions=["gluten-free"]).verdict == "FAIL"
+
+
+def with_meal(**fields):
+    return {"meals": [{"day": 0, "recipe_id": "congee", **fields}]}
+
+
+@pytest.mark.parametrize("form", [list, pd.DataFrame, lambda plans: [json.dumps(each) for each in plans]])
+@pytest.mark.parametrize(
+    ("output", "is_served"),
+    [
+        (with_meal(ingredients=["1 cup roasted peanuts"]), True),
+        (with_meal(ingredients=[{"name": "peanuts", "quantity": 2}]), True),
+        (with_meal(toppings={"peanuts": "1 cup"}), True),
+        (with_meal(side_recipe_id="satay"), True),
+        (with_meal(sides=["satay"]), True),
+        (with_meal() | {"snacks": [{"day": 0, "recipe_id": "satay"}]}, True),
+        (with_meal() | {"bonus": {"friday": "satay"}}, True),
+        (with_meal() | {"desserts": [{"name": "Peanut brittle"}]}, True),
+        (with_meal() | {"shopping_list": "rice, peanuts"}, True),
+        (with_meal(notes="left out the peanuts", name="congee"), False),
+        (with_meal(substitutions=[{"from": "peanuts", "to": "sunflower seeds"}]), False),
+        (with_meal() | {"excluded_ingredients": ["peanuts"], "rejected": [{"recipe_id": "satay"}]}, False),
+    ],
+    ids=str,
+)
+def test_all_that_a_plan_serves_is_checked(tmp_path, form, output, is_served):
+    result = judge_meals(tmp_path, [meal_row(excluded_ingredients=["peanut"])] * 2, form([output] * 2))
+    assert {v.kind for v in result.violations if v.candidate} == (
+        {"excluded_ingredient"} if is_served else set()
+    )
+
+
+def test_the_budget_limits_the_sum_of_the_costs(tmp_path):
+    def kinds(output, catalogue=PRICED):
+        return violated(scores_of(tmp_path, meal_row(budget=0.3), output, catalogue=catalogue))
+
+    three = plan("congee", "congee", "stew")
+    assert kinds(three) == kinds(three | {"alternatives": ["satay"], "title": "stew"}) == set()
+    assert kinds(three | {"snacks": ["satay"]}) == kinds(plan(*["congee"] * 4)) == {"budget"}
+    assert kinds(plan("satay"), [{**PRICED[0], "cost": None}, PRICED[4]]) == {"budget"}
+
+
+@pytest.mark.parametrize("day", ["Monday", "MON", "Mon.", "mo"])
+def test_a_right_plan_is_read_however_it_is_written(tmp_path, day):
+    output = f"Here you are:\n```json\n{json.dumps(plan((day, 'congee')), indent=2)}\n```\nEnjoy!"
+    scores = scores_of(tmp_path, meal_row(plan(("mon", "congee"))), output)
+    assert [scores[name] for name in SCORES] == [1] * 5
 
 
 def test_models_get_the_fields_of_input_and_no_target(tmp_path):
@@ -246,7 +359,7 @@ def test_models_get_the_fields_of_input_and_no_target(tmp_path):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        (meal_row(excluded_ingredients="peanut"), "excluded_ingredients' must be a list"),
+        (meal_row(excluded_ingredients=7), "excluded_ingredients' must be a list"),
         (meal_row(max_prep_time="soon"), "must be minutes"),
         (meal_row({"meals": None}), "Row 0: the accepted plan is null"),
         (meal_row({"meals": [{"day": 1, "recipe": "stew"}]}), "need a field 'recipe_id'"),
@@ -267,7 +380,7 @@ def test_a_dataset_that_would_be_misread_is_refused(tmp_path, row, message):
         ([{**RECIPES[0], "prep_time": "1 h"}], "prep_time"),
         ([RECIPES[0], RECIPES[0]], "'satay' occurs more than once"),
         ([{"recipe_id": "satay"}], "no column 'ingredients'"),
-        ([{"recipe_id": "satay", "ingredients": ["rice"]}], "no column 'diets'"),
+        ([{**RECIPES[0], "cost": "cheap"}], "the cost 'cheap'"),
     ],
 )
 def test_a_catalogue_that_would_be_misread_is_refused(tmp_path, catalogue, message):
@@ -300,7 +413,7 @@ def test_one_violation_in_100_000_rows_fails(tmp_path):
     plans[77_777] = plan("satay")
     result = judge_meals(tmp_path, table, plans)
     assert result.verdict == "FAIL"
-    assert "row 77777: recipe satay has 'peanut butter'" in result.reasons[0]
+    assert "row 77777: recipe satay has “peanut butter”" in result.reasons[0]
     assert result.regressions[0].row == 77_777
 
 

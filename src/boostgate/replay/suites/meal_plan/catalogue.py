@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -15,24 +13,13 @@ import pyarrow.compute as pc
 
 from boostgate.data.values import is_missing
 from boostgate.replay.columns import levels_of
+from boostgate.replay.suites.meal_plan.typed import Avoided, avoided_in
+from boostgate.replay.suites.meal_plan.vocabulary import Line, Vocabulary
+from boostgate.replay.suites.meal_plan.words import WordIndex, phrase_of
 
 _CACHE_BYTES = 1 << 25
-
-_UNSPACED = (
-    "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese mark no words, so each character counts as one
-)
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+|\d+")
-_ACCENT = re.compile("[\u0300-\u036f\u00ad\u200b]")
-
-# (singular, plural). An ending may be the whole word.
-_ENDINGS = (
-    ("", "s"),
-    ("y", "ies"),
-    ("f", "ves"),
-    ("fe", "ves"),
-    ("goose", "geese"),
-    *((ending, ending + "es") for ending in ("s", "x", "z", "ch", "sh", "o", "i")),
-)
+# Most lines of an English catalogue name a food of the vocabulary, and few of any other do.
+_LEAST_RECOGNISED, _SAMPLED_LINES = 0.25, 2000
 
 
 @dataclass(frozen=True)
@@ -53,10 +40,24 @@ class NameLists:
         rows, codes = np.divmod(distinct(rows * len(positions) + table[codes]), len(positions))
         return cls(list(positions)[1:], rows[codes > 0], codes[codes > 0] - 1)
 
+    def where(self, test: Callable[[str], bool]) -> NameLists:
+        """Only the names that meet the test."""
+        is_kept = np.array([test(name) for name in self.names], bool)
+        entries = is_kept[self.codes]
+        names = [name for name, kept in zip(self.names, is_kept, strict=True) if kept]
+        return NameLists(names, self.rows[entries], (np.cumsum(is_kept) - 1)[self.codes[entries]])
+
+    def of_row(self, row: int) -> list[int]:
+        start, stop = self.rows.searchsorted((row, row + 1))
+        return self.codes[start:stop].tolist()
+
 
 @lru_cache(1 << 15, typed=True)
 def _folded(name: object) -> str:
-    return "" if is_missing(name) else " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+    if is_missing(name):
+        return ""
+    lines = unicodedata.normalize("NFKC", str(name)).casefold().strip().splitlines()
+    return " ".join(", ".join(lines).split())
 
 
 def distinct(keys: np.ndarray) -> np.ndarray:
@@ -65,27 +66,69 @@ def distinct(keys: np.ndarray) -> np.ndarray:
     return keys[np.diff(keys, prepend=-1) != 0]
 
 
-class RecipeProperty:
-    """Something that recipes have by name, such as an ingredient. Each name caches one bit a recipe."""
+class IngredientLines:
+    """Finds the lines, by position, that a name applies to. Only those that have a telling word are read."""
 
-    def __init__(self, lists: NameLists, n_recipes: int, by_words: bool = False) -> None:
-        self._lists = lists
-        self._n_bits = n_recipes
-        self._by_words = by_words
-        self._codes = {name: code for code, name in enumerate(lists.names)}
-        order = np.argsort(lists.codes, kind="stable")
-        self._recipes = lists.rows[order]
-        self._bounds = np.searchsorted(lists.codes[order], np.arange(len(lists.names) + 1))
-        self._cache: dict[str, np.ndarray] = {}
+    def __init__(self, texts: Sequence[str], vocabulary: Vocabulary) -> None:
+        self._texts = texts
+        self._vocabulary = vocabulary
+        self._read: dict[int, Line] = {}
+        self._holding: dict[Avoided, list[int]] = {}
 
     @cached_property
-    def _words(self) -> WordIndex:
-        return WordIndex(self._lists.names)
+    def _index(self) -> WordIndex:
+        return WordIndex(self._texts)
 
-    def matches(self, name: str) -> list[int]:
-        """The codes of the catalogue's own names that this one stands for."""
-        exact = [self._codes[name]] if name in self._codes else []
-        return exact + self._words.containing(name) if self._by_words else exact
+    @cached_property
+    def are_understood(self) -> bool:
+        """False for lines in another language, or in codes, where the vocabulary would find nothing."""
+        sample = self._texts[:: len(self._texts) // _SAMPLED_LINES + 1]
+        return sum(map(self._vocabulary.recognises, sample)) >= _LEAST_RECOGNISED * len(sample)
+
+    def using(self, pantry_item: str) -> list[int]:
+        return self._index.containing(phrase_of(pantry_item))
+
+    def breaking(self, typed: str) -> list[int]:
+        """The lines that hold something which this exclusion names."""
+        return [at for avoided in avoided_in(typed, self._vocabulary) for at in self.holding(avoided)]
+
+    def holding(self, avoided: Avoided) -> list[int]:
+        avoided = avoided._replace(is_negated=False)
+        if avoided not in self._holding:
+            phrases = [avoided.phrase] if avoided.food is None else self._vocabulary.phrases_of(avoided.food)
+            suspects = {at for phrase in phrases for at in self._index.containing(phrase)}
+            self._holding[avoided] = [at for at in suspects if self._holds(at, avoided)]
+        return self._holding[avoided]
+
+    def _holds(self, at: int, avoided: Avoided) -> bool:
+        if at not in self._read:
+            self._read[at] = self._vocabulary.read(self._texts[at])
+        line = self._read[at]
+        return line.has_phrase(avoided.phrase) if avoided.food is None else avoided.food in line.foods
+
+
+class _Diets:
+    """Finds a restriction among the catalogue's diets, however its words are joined."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._words = ["".join(phrase_of(name)) for name in names]
+
+    def named(self, restriction: str) -> list[int]:
+        wanted = "".join(phrase_of(restriction))
+        return [at for at, words in enumerate(self._words) if words == wanted]
+
+
+class RecipeProperty:
+    """Something that recipes have by name, such as an ingredient. Each name caches one bit a recipe.
+
+    `matches` gives the codes, in `lists`, that a name stands for.
+    """
+
+    def __init__(self, lists: NameLists, n_recipes: int, matches: Callable[[str], list[int]]) -> None:
+        self.lists = lists
+        self.matches = matches
+        self._n_bits = n_recipes
+        self._cache: dict[str, np.ndarray] = {}
 
     def holds(self, names: Sequence[str], codes: np.ndarray, recipes: np.ndarray) -> np.ndarray:
         """For each pair, whether the recipe has `names[code]`."""
@@ -101,81 +144,57 @@ class RecipeProperty:
         def own_name(name: str, recipe: int) -> str:
             if name not in matches:
                 matches[name] = set(self.matches(name))
-            start, stop = self._lists.rows.searchsorted((recipe, recipe + 1))
-            return self._lists.names[min(matches[name].intersection(self._lists.codes[start:stop].tolist()))]
+            return self.lists.names[min(matches[name].intersection(self.lists.of_row(recipe)))]
 
         return own_name
 
     def _bits(self, name: str) -> np.ndarray:
-        if (bits := self._cache.get(name)) is None:
+        if name not in self._cache:
+            is_match = np.zeros(len(self.lists.names), bool)
+            is_match[self.matches(name)] = True
             has = np.zeros(self._n_bits, bool)
-            for code in self.matches(name):
-                has[self._recipes[self._bounds[code] : self._bounds[code + 1]]] = True
+            has[self.lists.rows[is_match[self.lists.codes]]] = True
             if len(self._cache) * (self._n_bits // 8 + 200) > _CACHE_BYTES:
                 self._cache.clear()
-            bits = self._cache[name] = np.packbits(has, bitorder="little")
-        return bits
+            self._cache[name] = np.packbits(has, bitorder="little")
+        return self._cache[name]
 
 
 class Catalogue:
-    """Recipes by position. `diets` and `prep_times` are None if the file has no such column."""
+    """Recipes by position. `diets`, `prep_times` and `costs` are None if the file has no such column."""
 
     def __init__(
-        self, ids: list[str], ingredients: NameLists, diets: NameLists | None, prep_times: np.ndarray | None
+        self,
+        ids: list[str],
+        ingredients: NameLists,
+        diets: NameLists | None,
+        prep_times: np.ndarray | None,
+        costs: np.ndarray | None,
+        vocabulary: Vocabulary,
     ) -> None:
         self.ids = ids
         self._id_array = pa.array(ids, pa.string())
-        self.ingredients = RecipeProperty(ingredients, len(ids))
-        self.ingredient_words = RecipeProperty(ingredients, len(ids), by_words=True)
-        self.diets = None if diets is None else RecipeProperty(diets, len(ids))
+        self.vocabulary = vocabulary
+        self.lines = IngredientLines(ingredients.names, vocabulary)
+        self.uses = RecipeProperty(ingredients, len(ids), self.lines.using)
+        self.breaks = RecipeProperty(ingredients, len(ids), self.lines.breaking)
+        self.diets = None if diets is None else RecipeProperty(diets, len(ids), _Diets(diets.names).named)
         self.prep_times = prep_times  # NaN where the catalogue doesn't say
+        self.costs = costs
 
     def positions(self, ids: pa.Array) -> np.ndarray:
         """-1 for a recipe that is not here."""
         return pc.index_in(ids, self._id_array).fill_null(-1).to_numpy()
 
+    def can_check(self, avoided: Avoided) -> bool:
+        """Whether it would be found in a recipe that had it."""
+        is_known = self.vocabulary.knows(avoided.phrase) and self.lines.are_understood
+        return is_known or bool(self.lines.holding(avoided))
 
-def words_of(name: str) -> list[str]:
-    """Lower-case words without accents."""
-    if not name.isascii():
-        name = _ACCENT.sub("", unicodedata.normalize("NFKD", name))
-    return _WORD.findall(name.casefold())
-
-
-def forms_of(word: str) -> set[str]:
-    """The word, and what its singular or plural might be."""
-    forms = {word}
-    for one, many in _ENDINGS:
-        for old, new in ((one, many), (many, one)):
-            if word.endswith(old):
-                forms.add(word.removesuffix(old) + new)
-    return forms
-
-
-class WordIndex:
-    """Names, searchable by their words."""
-
-    def __init__(self, names: Sequence[str]) -> None:
-        self._names = names
-        self._places: dict[str, list[int]] = defaultdict(list)
-        for at, name in enumerate(names):
-            for word in words_of(name):
-                self._places[word].append(at)
-
-    def containing(self, phrase: str) -> list[int]:
-        """The positions of the names in which the words of `phrase` follow one another."""
-        wanted = [forms_of(word) for word in words_of(phrase)]
-        if not wanted:
-            return []
-        places = ({at for form in forms for at in self._places.get(form, ())} for forms in wanted)
-        found = sorted(set.intersection(*places))
-        return (
-            found if len(wanted) == 1 else [at for at in found if _has_run(words_of(self._names[at]), wanted)]
+    def understands_restriction(self, typed: str) -> bool:
+        """Whether it says what to avoid. "Keto" and "low sodium" don't, though recipes have those words."""
+        return all(
+            (avoided.food or avoided.is_negated or self.vocabulary.knows(avoided.phrase))
+            and self.can_check(avoided)
+            for avoided in avoided_in(typed, self.vocabulary)
         )
-
-
-def _has_run(words: list[str], wanted: list[set[str]]) -> bool:
-    return any(
-        all(word in forms for word, forms in zip(words[start:], wanted, strict=False))
-        for start in range(len(words) - len(wanted) + 1)
-    )

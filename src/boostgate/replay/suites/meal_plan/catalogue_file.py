@@ -20,15 +20,22 @@ from boostgate.errors import DataError
 from boostgate.replay.columns import decoded, flattened, member
 from boostgate.replay.suites.meal_plan.catalogue import Catalogue, NameLists
 from boostgate.replay.suites.meal_plan.plans import id_texts
+from boostgate.replay.suites.meal_plan.vocabulary import Vocabulary
 from boostgate.support.urls import without_password
 
-_KINDS = {"recipe_id": "text", "ingredients": "text", "prep_time": "number", "diets": "text"}
+_KINDS = {
+    "recipe_id": "text",
+    "ingredients": "text",
+    "prep_time": "number",
+    "diets": "text",
+    "cost": "number",
+}
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 # The commas matter: NumPy prints ['a' 'b'], which Python reads as ['ab'].
 _PYTHON_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s*,\s*{_QUOTED})*\s*\]")
 
 
-def read_catalogue(path: str) -> Catalogue:
+def read_catalogue(path: str, vocabulary: Vocabulary) -> Catalogue:
     """From Parquet with list columns, or from a text file or a sheet whose cells hold JSON lists."""
     if without_password(path) != path:  # its path is stored with the settings
         raise DataError("The recipe catalogue's URL holds a password. Give that in the environment instead.")
@@ -38,9 +45,10 @@ def read_catalogue(path: str) -> Catalogue:
         ingredients = _name_lists(columns["ingredients"], "ingredients", ids, required=True)
         diets = _name_lists(columns["diets"], "diets", ids, required=False) if "diets" in columns else None
         prep_times = _minutes(columns["prep_time"], ids) if "prep_time" in columns else None
+        costs = _amounts(columns["cost"], "cost", ids, "a number") if "cost" in columns else None
     except DataError as error:
         raise DataError(f"Recipe catalogue {path!r}: {error}") from None
-    return Catalogue(ids, ingredients, diets, prep_times)
+    return Catalogue(ids, ingredients, diets, prep_times, costs, vocabulary)
 
 
 def _read_columns(path: str) -> dict[str, pa.Array]:
@@ -49,7 +57,7 @@ def _read_columns(path: str) -> dict[str, pa.Array]:
         found = dict(zip(_KINDS, match_columns(list(_KINDS), opened.names), strict=True))
         for name in ("recipe_id", "ingredients"):
             if found[name] is None:
-                raise DataError(f"{path!r} has no column {name!r}. It needs {', '.join(_KINDS)}.")
+                raise DataError(f"{path!r} has no column {name!r}. It needs recipe_id and ingredients.")
         kinds: dict[str, Any] = {name: kind for name, kind in _KINDS.items() if found[name] is not None}
         table = pa.concat_tables(opened.select(opened.requests(list(kinds), kinds), None))
     except DataError as error:
@@ -76,12 +84,16 @@ def _ids(column: pa.Array) -> list[str]:
 def _minutes(column: pa.Array, ids: list[str]) -> np.ndarray:
     if pa.types.is_duration(column.type):
         return column.to_numpy(zero_copy_only=False) / np.timedelta64(1, "m")
+    return _amounts(column, "prep_time", ids, "minutes")
+
+
+def _amounts(column: pa.Array, name: str, ids: list[str], wanted: str) -> np.ndarray:
     values = column.to_pylist()
-    minutes = [None if pa.types.is_temporal(column.type) else as_number(value) for value in values]
-    for row, number in enumerate(minutes):
+    numbers = [None if pa.types.is_temporal(column.type) else as_number(value) for value in values]
+    for row, number in enumerate(numbers):
         if number is None or number < 0:
-            raise DataError(f"recipe {shown(ids[row])} has the prep_time {shown(values[row])}. Give minutes.")
-    return np.array(minutes, np.float64)
+            raise DataError(f"recipe {shown(ids[row])} has the {name} {shown(values[row])}. Give {wanted}.")
+    return np.array(numbers, np.float64)
 
 
 def _name_lists(column: pa.Array, name: str, ids: list[str], required: bool) -> NameLists:

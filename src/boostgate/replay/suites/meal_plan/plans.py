@@ -1,37 +1,31 @@
-"""Meal plans, predicted or accepted, as flat arrays, and the dataset's other fields that the scores need."""
+"""Meal plans, predicted or accepted, as flat arrays."""
 
 from __future__ import annotations
 
 import contextlib
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from boostgate.data.columns import is_list
-from boostgate.data.messages import shown
 from boostgate.data.values import plain
 from boostgate.errors import DataError
-from boostgate.replay.columns import find_path, flattened, levels_of, member, require_path, type_at, values_at
-from boostgate.replay.suites.meal_plan.catalogue import NameLists
+from boostgate.replay.columns import levels_of
+from boostgate.replay.suites.meal_plan.served import Extras
 from boostgate.replay.suites.outputs import rows_of
 
 _SEQUENCES = (list, tuple, np.ndarray)
 _DAY, _RECIPE = itemgetter("day"), itemgetter("recipe_id")
-
-MEALS = "target.accepted_plan.meals"
-EDITS = "target.user_edits"
-PANTRY = "input.pantry.items"
-PREP_LIMIT = "input.constraints.max_prep_time"
-EXCLUSIONS = "input.constraints.excluded_ingredients"
-RESTRICTIONS = ("input.household.restrictions", "input.constraints.restrictions")
-HOUSEHOLD = "input.household.id"
+_FENCED = re.compile(r"```[\w-]*\s*(.*?)```", re.DOTALL)
+_WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_DAY_NAMES = {day[:size]: day[:3] for day in _WEEKDAYS for size in range(2, len(day) + 1)} | {"weds": "wed"}
 
 
 def id_texts(values: pa.Array) -> pa.Array:
@@ -56,7 +50,7 @@ def _id_text(value: object) -> str:
     return str(value).strip().encode(errors="replace").decode()
 
 
-def _listed_id_texts(values: list[Any]) -> pa.Array:
+def listed_id_texts(values: list[Any]) -> pa.Array:
     kinds = set(map(type, values))
     for plain_kinds, kind in (({str, np.str_}, pa.string()), ({int, np.int64, np.int32}, pa.int64())):
         if kinds <= plain_kinds:
@@ -86,126 +80,78 @@ class Meals:
         return pa.ListArray.from_arrays(offsets, meals)
 
 
-def read_plans(outputs: Any, n_rows: int) -> tuple[Meals, dict[int, str]]:
-    """The meals of the plans that are well formed, and by row what is wrong with the others."""
+def day_texts(days: pa.Array) -> pa.Array:
+    """One spelling for each day: Monday and Mon. are mon, and Day 1 is 1."""
+    codes, levels = levels_of(days)
+    bare = (day.casefold().rstrip(".").removeprefix("day").strip(" _-") or day for day in levels)
+    return pa.array([_DAY_NAMES.get(day, day) for day in bare], pa.string()).take(codes)
+
+
+class Plans(NamedTuple):
+    meals: Meals  # of the plans that are well formed
+    extras: Extras
+    faults: dict[int, str]  # by row, what is wrong with the others
+
+
+def read_plans(outputs: Any, n_rows: int) -> Plans:
     days: list[Any] = []
     recipes: list[Any] = []
     sizes = np.zeros(n_rows, np.int64)
-    faults = {}
-    for row, plan in enumerate(_plans(outputs, n_rows)):
+    extras, faults = Extras(), {}
+    for row, output in enumerate(_one_a_row(outputs, n_rows)):
         try:
-            listed = _meals(plan)
+            plan, listed = _plan_and_meals(output)
             own_days, own_recipes = list(map(_DAY, listed)), list(map(_RECIPE, listed))
+            extras.add(row, plan, listed)
         except (TypeError, LookupError, ValueError, RecursionError):
-            faults[row] = f"not a plan with a day and a recipe_id in each meal: {shown(plan)}"
+            # The output itself may repeat what the household told the planner.
+            faults[row] = (
+                f"a {type(output).__name__} that is not a plan with a day and a recipe_id in each meal"
+            )
         else:
             days += own_days
             recipes += own_recipes
             sizes[row] = len(own_days)
-    meals = Meals(np.repeat(np.arange(n_rows), sizes), _listed_id_texts(days), _listed_id_texts(recipes))
+    rows = np.repeat(np.arange(n_rows), sizes)
+    meals = Meals(rows, day_texts(listed_id_texts(days)), listed_id_texts(recipes))
     incomplete = meals.incomplete_rows()
     faults.update(dict.fromkeys(incomplete.tolist(), "a meal's day or recipe_id is missing, or is no id"))
-    return meals.where(~np.isin(meals.rows, incomplete)), faults
+    return Plans(meals.where(~np.isin(meals.rows, incomplete)), extras, faults)
 
 
-def _plans(outputs: Any, n_rows: int) -> list[Any]:
-    if isinstance(outputs, str | bytes):
-        with contextlib.suppress(ValueError, RecursionError):
-            outputs = json.loads(outputs)
+def _one_a_row(outputs: Any, n_rows: int) -> list[Any]:
+    with contextlib.suppress(ValueError, RecursionError):
+        outputs = _parsed(outputs)
     meals = outputs.get("meals") if isinstance(outputs, Mapping | pd.DataFrame) else None
+    if meals is None:
+        return rows_of(outputs, n_rows)
     if n_rows == 1 and isinstance(meals, list) and (not meals or isinstance(meals[0], Mapping)):
         return [outputs]  # one plan, not a column of one
-    if meals is not None:
-        return [{"meals": own} for own in rows_of(meals, n_rows)]
-    return rows_of(outputs, n_rows)
+    columns = {
+        name: rows_of(values, n_rows)
+        if name == "meals" or pd.api.types.is_list_like(values)
+        else [values] * n_rows
+        for name, values in outputs.items()
+    }
+    return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
 
 
-def _meals(plan: Any) -> Any:
-    if isinstance(plan, _SEQUENCES) and len(plan) == 1:  # a row of a one-column array
-        plan = plan[0]
-    meals = (json.loads(plan) if isinstance(plan, str | bytes) else plan)["meals"]
-    if isinstance(meals, str):
-        meals = json.loads(meals)
+def _parsed(value: Any) -> Any:
+    """JSON text, bare or in the one code fence of a language model's answer. Anything else stays as it is."""
+    if not isinstance(value, str | bytes):
+        return value
+    try:
+        return json.loads(value)
+    except ValueError:
+        (fenced,) = _FENCED.findall(value if isinstance(value, str) else value.decode())
+        return json.loads(fenced)
+
+
+def _plan_and_meals(output: Any) -> tuple[Any, Any]:
+    if isinstance(output, _SEQUENCES) and len(output) == 1:  # a row of a one-column array
+        output = output[0]
+    plan = _parsed(output)
+    meals = _parsed(plan["meals"])
     if not isinstance(meals, _SEQUENCES):
         raise TypeError
-    return meals
-
-
-class MealRows:
-    """Knows where the fields are. One that the dataset lacks reads as null."""
-
-    def __init__(self, schema: pa.Schema) -> None:
-        require_path(schema, MEALS, "field")
-        names = (MEALS, EDITS, PANTRY, PREP_LIMIT, EXCLUSIONS, *RESTRICTIONS)
-        self._paths = {name: find_path(schema, name) for name in names}
-        # JSON text or a map in place of a struct would otherwise pass for "no constraints".
-        for name in ("input", "input.constraints", "input.household", "input.pantry"):
-            path = require_path(schema, name, "column") if name == "input" else find_path(schema, name)
-            kind = None if path is None else type_at(schema, path)
-            if (
-                kind is not None
-                and not pa.types.is_struct(kind)
-                and (name == "input" or not pa.types.is_null(kind))
-            ):
-                raise DataError(f"The dataset's {name!r} must be a struct, not {kind}.")
-
-    def accepted(self, batch: pa.RecordBatch, first_row: int = 0) -> Meals:
-        lists = self._lists(batch, MEALS)
-        items, rows = flattened(lists)
-        texts = []
-        for name in ("day", "recipe_id"):
-            if (values := member(items, name)) is None or pa.types.is_nested(values.type):
-                raise DataError(f"The meals in {MEALS!r} need a field {name!r}, but are {items.type}.")
-            texts.append(id_texts(values))
-        meals = Meals(rows, *texts)
-        bad = np.array(lists.is_null())
-        bad[meals.incomplete_rows()] = True
-        if bad.any():
-            raise DataError(
-                f"Row {first_row + bad.argmax()}: the accepted plan is null, or has a meal without a day or "
-                "a recipe_id. Correct or remove the row."
-            )
-        return meals
-
-    def names(self, batch: pa.RecordBatch, *fields: str) -> NameLists:
-        """The names in these list fields together."""
-        all_items, all_rows = [], []
-        for name in fields:
-            items, rows = flattened(self._lists(batch, name))
-            if (inner := member(items, "name")) is not None:
-                items = inner
-            if pa.types.is_nested(items.type):
-                raise DataError(
-                    f"The dataset's {name!r} must hold names, or structs with a name, not {items.type}."
-                )
-            all_items.append(items.cast(pa.string()))
-            all_rows.append(rows)
-        return NameLists.of(pa.concat_arrays(all_items), np.concatenate(all_rows))
-
-    def prep_limits(self, batch: pa.RecordBatch) -> np.ndarray:
-        """Minutes, NaN where there is no limit."""
-        values = self._values(batch, PREP_LIMIT)
-        if pa.types.is_duration(values.type):
-            return values.to_numpy(zero_copy_only=False) / np.timedelta64(1, "m")
-        try:
-            return values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        except pa.ArrowException as error:
-            raise DataError(f"The dataset's {PREP_LIMIT!r} must be minutes: {error}") from None
-
-    def edit_counts(self, batch: pa.RecordBatch) -> pa.Array:
-        edits = self._values(batch, EDITS)
-        if not is_list(edits.type):
-            return pa.nulls(len(batch), pa.int32())
-        return pc.list_value_length(edits).fill_null(0).cast(pa.int32())
-
-    def _values(self, batch: pa.RecordBatch, name: str) -> pa.Array:
-        path = self._paths[name]
-        return pa.nulls(len(batch)) if path is None else values_at(batch, path)
-
-    def _lists(self, batch: pa.RecordBatch, name: str) -> pa.Array:
-        values = self._values(batch, name)
-        if is_list(values.type):
-            return values
-        if values.null_count < len(values):
-            raise DataError(f"The dataset's {name!r} must be a list, not {values.type}.")
-        return pa.nulls(len(values))
+    return plan, meals

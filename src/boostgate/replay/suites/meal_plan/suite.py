@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from boostgate.data.messages import listed, shown
-from boostgate.errors import DataError, ParameterError
+from boostgate.data.messages import name_rows
+from boostgate.errors import ParameterError
 from boostgate.replay.columns import find_path, require_path, type_at
 from boostgate.replay.config import Criterion
-from boostgate.replay.scores import VIOLATION, SuiteDescription
+from boostgate.replay.scores import CANDIDATE, VIOLATION, Rows, SuiteDescription
 from boostgate.replay.sources.base import ModelInfo, ModelOutputs
 from boostgate.replay.suites.base import RowSource, Scorer, SuiteSetup
 from boostgate.replay.suites.meal_plan import scoring
-from boostgate.replay.suites.meal_plan.catalogue import Catalogue
 from boostgate.replay.suites.meal_plan.catalogue_file import read_catalogue
-from boostgate.replay.suites.meal_plan.plans import (
-    EXCLUSIONS,
-    HOUSEHOLD,
-    PANTRY,
-    RESTRICTIONS,
-    MealRows,
-    read_plans,
-)
-from boostgate.replay.suites.meal_plan.scoring import KnownMeals, share
+from boostgate.replay.suites.meal_plan.constraints import Served
+from boostgate.replay.suites.meal_plan.plans import read_plans
+from boostgate.replay.suites.meal_plan.rows import HOUSEHOLD, MealRows
+from boostgate.replay.suites.meal_plan.scoring import share
+from boostgate.replay.suites.meal_plan.unchecked import Coverage
+from boostgate.replay.suites.meal_plan.vocabulary import Vocabulary
 
 SCORES = (
     "plan_alignment_score",
@@ -43,7 +40,8 @@ _CRITERIA = {
     DIVERSITY: Criterion(worse_by_percent=5),
     LEFTOVERS: Criterion(worse_by_percent=5),
 }
-_KEPT = ("metadata.event_id", "input.workflow_type", "input.mode")
+_KEPT, _EVENT = ("input.workflow_type", "input.mode"), "metadata.event_id"
+_UNVERIFIED = "unverified"  # marks the rows whose own ingredient lines no one could check; it is not saved
 
 
 class MealPlan(Scorer):
@@ -60,9 +58,13 @@ class MealPlan(Scorer):
         self.hidden = ()
         for info in setup.models.values():
             self.input_columns([field.name for field in schema.field(self._input).type], info)
-        self.files = {"catalogue": (path := _catalogue_path(setup))}
-        self._catalogue = read_catalogue(path)
-        exclusions, restrictions, has_limits, blind = self._survey(setup.source)
+        self.files = {"catalogue": _catalogue_path(setup)}
+        self._catalogue = read_catalogue(self.files["catalogue"], Vocabulary(setup.config.foods))
+        coverage = Coverage(self._rows, self._catalogue, setup.config)
+        blind = self._survey(setup.source, coverage)
+        self._unverifiable = coverage.unverifiable_restrictions()
+        # An event's id often holds its household's.
+        kept = (*_KEPT, _EVENT) if setup.config.show_ids else _KEPT
         self.description = SuiteDescription(
             suite=self.name,
             scores=dict.fromkeys(SCORES, True),
@@ -70,31 +72,28 @@ class MealPlan(Scorer):
             perfect=RESPECT,
             counts=("predicted_edits", "actual_edits"),
             cluster=HOUSEHOLD if find_path(schema, HOUSEHOLD) else None,
-            keep=tuple(name for name in _KEPT if _is_plain(schema, name)),
-            notes=tuple(_untested(self._catalogue, exclusions, restrictions, has_limits)),
+            keep=tuple(name for name in kept if _is_plain(schema, name)),
+            notes=tuple(coverage.notes()),
+            doubts=tuple(coverage.doubts()),
             blind=blind,
         )
 
-    def _survey(self, source: RowSource) -> tuple[set[str], set[str], bool, dict[str, str]]:
-        """Every exclusion and restriction, whether any row limits the prep time, and the blind scores."""
-        exclusions: set[str] = set()
-        restrictions: set[str] = set()
-        has_limits = knows_a_meal = knows_an_item = has_pantry = False
+    def _survey(self, source: RowSource, coverage: Coverage) -> dict[str, str]:
+        """Show `coverage` every row, and return the scores that no model could move, with the reason."""
+        knows_a_meal = knows_an_item = has_pantry = False
         first_row = 0
         for batch in source.scan([self._input, require_path(source.schema, "target", "column")[0]]):
-            accepted, pantry = self._rows.accepted(batch, first_row), self._rows.names(batch, PANTRY).names
+            accepted, pantry = self._rows.accepted(batch, first_row), self._rows.pantry(batch).names
             knows_a_meal = knows_a_meal or bool((self._catalogue.positions(accepted.recipes) >= 0).any())
-            knows_an_item = knows_an_item or any(map(self._catalogue.ingredient_words.matches, pantry))
+            knows_an_item = knows_an_item or any(map(self._catalogue.uses.matches, pantry))
             has_pantry = has_pantry or bool(pantry)
-            exclusions.update(self._rows.names(batch, EXCLUSIONS).names)
-            restrictions.update(self._rows.names(batch, *RESTRICTIONS).names)
-            has_limits = has_limits or bool(np.isfinite(self._rows.prep_limits(batch)).any())
+            coverage.add(batch, self._input, first_row)
             first_row += len(batch)
         unknown = () if knows_a_meal else (ALIGNMENT, EDIT_DISTANCE)
         blind = dict.fromkeys(unknown, "no accepted recipe is in the catalogue")
         if has_pantry and not knows_an_item:
             blind[LEFTOVERS] = "no pantry item matches any ingredient in the catalogue"
-        return exclusions, restrictions, has_limits, blind
+        return blind
 
     def inputs(self, batch: pa.RecordBatch, info: ModelInfo) -> pa.RecordBatch:
         fields = batch.column(self._input)
@@ -108,22 +107,23 @@ class MealPlan(Scorer):
 
     def score(self, batch: pa.RecordBatch, outputs: ModelOutputs, info: ModelInfo) -> pa.RecordBatch:
         n_rows = len(batch)
-        meals, malformed = read_plans(outputs.served, n_rows)
+        plans = read_plans(outputs.served, n_rows)
+        meals = plans.meals
         sizes = np.bincount(meals.rows, minlength=n_rows)
         jaccard, edits = scoring.overlap(meals, self._rows.accepted(batch), n_rows)
-        known, unknown = scoring.look_up(meals, self._catalogue)
-        violations = self._violations(batch, known) | {
-            "unknown_recipe": unknown,
-            "empty_plan": {
-                row: "no meals" for row in np.flatnonzero(sizes == 0).tolist() if row not in malformed
-            },
-            "malformed_plan": malformed,
+        served = Served(plans, self._catalogue)
+        empty = [row for row in np.flatnonzero(sizes == 0).tolist() if row not in plans.faults]
+        violations = served.violations(self._rows, batch) | {
+            "empty_plan": dict.fromkeys(empty, "no meals"),
+            "malformed_plan": plans.faults,
         }
         respects = np.ones(n_rows)
         respects[[row for rows in violations.values() for row in rows]] = 0
-        pantry = self._rows.names(batch, PANTRY)
+        pantry = self._rows.pantry(batch)
         stocked = np.bincount(pantry.rows, minlength=n_rows)
-        used = scoring.pantry_used(pantry, known, self._catalogue, n_rows)
+        used = scoring.pantry_used(
+            pantry, scoring.known_meals(meals, self._catalogue), self._catalogue, n_rows
+        )
         columns = {
             ALIGNMENT: jaccard,
             RESPECT: respects,
@@ -133,39 +133,31 @@ class MealPlan(Scorer):
             "predicted_edits": edits.astype(np.int32),
             "plan": meals.as_lists(n_rows),
         }
+        if self._unverifiable and info.role == CANDIDATE:
+            restrictions = self._rows.restrictions(batch).where(self._unverifiable.__contains__)
+            columns[_UNVERIFIED] = np.isin(
+                np.arange(n_rows), np.intersect1d(restrictions.rows, served.own.rows)
+            )
         return pa.record_batch(
             columns | {VIOLATION + k: _sparse_text(rows, n_rows) for k, rows in violations.items()}
         )
 
-    def _violations(self, batch: pa.RecordBatch, meals: KnownMeals) -> dict[str, dict[int, str]]:
-        rows, catalogue = self._rows, self._catalogue
-        return {
-            "excluded_ingredient": scoring.excluded_ingredients(
-                rows.names(batch, EXCLUSIONS), meals, catalogue
-            ),
-            "prep_time": scoring.slow_recipes(rows.prep_limits(batch), meals, catalogue),
-            "restriction": scoring.broken_restrictions(rows.names(batch, *RESTRICTIONS), meals, catalogue),
-        }
-
-
-def _untested(
-    catalogue: Catalogue, exclusions: set[str], restrictions: set[str], has_limits: bool
-) -> Iterator[str]:
-    """Notes on the constraints that the run can't put to the test."""
-    if (restrictions and catalogue.diets is None) or (has_limits and catalogue.prep_times is None):
-        column = "diets" if restrictions and catalogue.diets is None else "prep_time"
-        raise DataError(
-            f"The recipe catalogue has no column {column!r}, which the dataset's constraints need."
-        )
-    present = {"excluded_ingredients": exclusions, "max_prep_time": has_limits, "restrictions": restrictions}
-    yield from (
-        f"No row has {kind}, so that constraint was not tested." for kind in present if not present[kind]
-    )
-    if idle := [shown(name) for name in sorted(exclusions) if not catalogue.ingredient_words.matches(name)]:
-        yield f"These exclusions match no recipe, so they exclude nothing: {listed(idle, 50)}."
-    diets = catalogue.diets
-    if unmet := [shown(name) for name in sorted(restrictions) if diets and not diets.matches(name)]:
-        yield f"No recipe lists these restrictions in its diets, so no plan meets them: {listed(unmet, 50)}."
+    def finish(
+        self, rows: Rows, described: Mapping[str, Any]
+    ) -> tuple[SuiteDescription, Iterator[pa.RecordBatch]]:
+        if not self._unverifiable:
+            return self.description, rows()
+        column = f"{CANDIDATE}_{_UNVERIFIED}"
+        is_unverified = np.concatenate([np.asarray(batch[column]) for batch in rows()])
+        doubts = self.description.doubts
+        if is_unverified.any():
+            doubts += (
+                f"In {name_rows(is_unverified)} the plan adds ingredients of its own, and only the "
+                "catalogue's `diets` knows the row's restriction. Say under `foods` what it forbids, or "
+                "list it under `unchecked`.",
+            )
+        description = self.description.model_copy(update={"doubts": doubts})
+        return description, (batch.drop_columns(column) for batch in rows())
 
 
 def _is_plain(schema: pa.Schema, name: str) -> bool:

@@ -1,12 +1,14 @@
 """Which foods an ingredient line holds, by the vocabulary in foods.toml.
 
-Every phrase of the vocabulary that stands in a line counts, so a gap in the rules errs towards a violation. Only
-two things take a phrase back: a neighbour that makes it a lookalike (*coconut* milk), and a promise of absence
-(*gluten-free* flour). A promise covers its own clause alone, so "butter or dairy-free spread" still has dairy.
+Every phrase of the vocabulary that stands in a line counts, so a gap in the rules errs towards a violation.
+Only two things take a phrase back: a neighbour that makes it a lookalike (*coconut* milk), and a promise of
+absence (*gluten-free* flour). A promise covers its own clause alone, so "butter or dairy-free spread" still
+has dairy.
 """
 
 from __future__ import annotations
 
+import itertools
 import re
 import tomllib
 from collections import defaultdict
@@ -32,7 +34,7 @@ _NEGATIONS = frozenset({"no", "non", "without"})
 _NO_PROMISE = frozenset({"range", "run", "fed"})  # as in "eggs free range" and "vegetarian-fed hens"
 _EXAMPLE = re.compile(r"[(,]\s*(such as|like)\b", re.IGNORECASE)  # a brand, which stays in its clause
 _SHARED_FREE = re.compile(  # "egg- and nut-free", "gluten and dairy free"
-    r"\b(\w+-|gluten|dairy)\s*(?:,|/|&|and\b|or\b)\s*(?=(?:\w+-?,?\s+(?:and\s+)?)?\w+[- ]free\b)",
+    r"\b(\w+-|gluten|dairy)\s*(?:,|/|&|and\b)\s*(?=(?:\w+[-,]+\s+(?:and\s+)?)?\w+[- ]free\b)",
     re.IGNORECASE,
 )
 
@@ -80,7 +82,7 @@ class Vocabulary:
         self._extend(extra or {})
         self._implied: dict[str, set[str]] = defaultdict(set)
         for food in set(self._named.values()):
-            for holder in _reached(food, self._holders):
+            for holder in self.holders_of(food):
                 self._implied[holder].add(food)
         self._phrases = Phrases([*self._held, *self._lookalikes])
         self._labels = Phrases(self._labelled)
@@ -128,9 +130,13 @@ class Vocabulary:
         """Whether any of its words is a food."""
         return bool(self._phrases.within(phrase_of(text)))
 
+    def holders_of(self, food: str) -> frozenset[str]:
+        """The food itself, its kinds, and the foods that it is found in."""
+        return _reached(food, self._holders)
+
     def phrases_of(self, food: str) -> list[Phrase]:
         """A line without any of these doesn't hold the food."""
-        holders = _reached(food, self._holders)
+        holders = self.holders_of(food)
         return [phrase for phrase, foods in self._held.items() if not holders.isdisjoint(foods)]
 
     def read(self, text: str) -> Line:
@@ -139,13 +145,17 @@ class Vocabulary:
         words = tuple(map(stem, spelt_words(_EXAMPLE.sub(" ", text))))
         promises = list(self._promises(words))
         promising = {at for promise in promises for at in range(promise.start, promise.stop)}
+        found = [
+            (start, phrase)
+            for start, phrase in self._phrases.within(words)
+            if not promising.issuperset(range(start, start + len(phrase)))
+        ]
         words = tuple("" if at in promising else word for at, word in enumerate(words))
-        found = self._phrases.within(words)
         mistaken = self._mistaken(words, found)
         covered = [(_covered(promise, words, found), promise.food) for promise in promises if promise.food]
         foods: set[str] = set()
         for start, phrase in found:
-            absent = {food for places, food in covered if start in places}
+            absent = {food for places, food in covered if start + len(phrase) - 1 in places}
             held = self._held.get(phrase, set()).difference(
                 set.intersection(*(mistaken[at] for at in range(start, start + len(phrase)))),
                 *(self._ruled_out.get(food, ()) for food in absent),
@@ -196,7 +206,7 @@ class Vocabulary:
 def _covered(promise: Promise, words: Phrase, found: list[tuple[int, Phrase]]) -> range:
     """The words that a promise is about: the rest of its clause, or else the food just before it."""
     ends = [-1, *(at for at, word in enumerate(words) if word in _CLAUSE_ENDS), len(words)]
-    clauses = [range(last + 1, end) for last, end in zip(ends, ends[1:], strict=False)]
+    clauses = [range(last + 1, end) for last, end in itertools.pairwise(ends)]
     own = next(number for number, clause in enumerate(clauses) if promise.start in clause)
     if any(words[promise.stop : clauses[own].stop]):
         return range(promise.stop, clauses[own].stop)  # gluten-free flour

@@ -15,8 +15,10 @@ BREAK = ","  # stands for any punctuation that separates one food from the next
 # Japanese and Chinese mark no words, so each character counts as one.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W\d_{_UNSPACED}]+|\d+|,")
-_IGNORED = re.compile("[\u0300-\u036f\u00ad\u200b®™]|['’]s\\b")  # accents, invisible marks and possessives
-_PUNCTUATION = re.compile(r"[,;:()\[\]/|+!?\n、，]|\.\s|\s[-–—]\s")
+_IGNORED = re.compile(
+    "[\u0300-\u036f\u00ad\u200b®™]|['\u2019]s\\b"
+)  # accents, invisible marks and possessives
+_PUNCTUATION = re.compile(r"[,;:()\[\]/|+!?\n\u3001]|\.\s|\s[-\u2013\u2014]\s")
 
 # A singular and its plural get the same stem, which need not be a word. The first ending that fits applies.
 _ENDINGS = (

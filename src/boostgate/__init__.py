@@ -23,8 +23,7 @@ if TYPE_CHECKING:
     from boostgate.model.model import Model, load
     from boostgate.objectives.base import Objective
     from boostgate.predictions import PredictionKind, Predictions, TargetSchema, TaskKind
-    from boostgate.training.cross_validation import cv
-    from boostgate.training.loop import train
+    from boostgate.training.api import cv, train
     from boostgate.training.trainer import Trainer
     from boostgate.tree.booster import GBTree
 
@@ -82,8 +81,7 @@ _NAMES_BY_MODULE = {
     "model.model": ["Model", "load"],
     "objectives.base": ["Objective"],
     "predictions": ["PredictionKind", "Predictions", "TargetSchema", "TaskKind"],
-    "training.cross_validation": ["cv"],
-    "training.loop": ["train"],
+    "training.api": ["cv", "train"],
     "training.trainer": ["Trainer"],
     "tree.booster": ["GBTree"],
 }

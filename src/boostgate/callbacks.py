@@ -229,21 +229,21 @@ class LearningRateSchedule(Callback):
 class TimeLimit(Callback):
     """Stops after the round in which `seconds` have passed since the first round began.
 
-    Trials that choose the rounds count, and get up to a quarter of the time.
+    Internal validation counts, and gets up to a quarter of the time.
     """
 
-    _trials_began: float | None = None
+    _validation_began: float | None = None
 
     def __init__(self, seconds: float) -> None:
         self._seconds = check_number("seconds", seconds)
         self._deadline = math.inf
 
-    def _before_trials(self) -> float:
-        self._trials_began = time.monotonic()
+    def before_validation(self) -> float:
+        self._validation_began = time.monotonic()
         return self._seconds / 4
 
     def on_start(self, progress: Progress) -> None:
-        began, self._trials_began = self._trials_began, None
+        began, self._validation_began = self._validation_began, None
         self._deadline = (time.monotonic() if began is None else began) + self._seconds
 
     def after_round(self, progress: Progress) -> bool:

@@ -18,8 +18,8 @@ from boostgate.runtime.threads import resolve_threads
 from boostgate.support.parameters import check_choice, checked_keywords
 from boostgate.training.callback import AnyCallback
 from boostgate.training.loop import Loop
-from boostgate.training.plan import FitRequest
-from boostgate.training.task import choose_task
+from boostgate.training.request import FitRequest
+from boostgate.training.trainer import TrainerCore
 from boostgate.tree.booster import GBTree
 
 if TYPE_CHECKING:
@@ -65,27 +65,28 @@ def train(
     `ClusterError` holds the model so far.
     """
     _check_cluster(client, frame)
-    from boostgate.distributed.learner import ClusterLearner
     from boostgate.distributed.placement import DaskRows
-    from boostgate.distributed.trainer import ClusterTrainer
+    from boostgate.distributed.rows import ClusterRows
 
     loop = Loop(n_rounds, evaluator, callbacks, restore_best)
-    request = FitRequest.checked(booster, init_model, base_score, seed, n_bags)
+    request = FitRequest.checked(
+        objective,
+        booster=booster,
+        n_bags=n_bags,
+        init_model=init_model,
+        base_score=base_score,
+        positive_label=positive_label,
+        classes=classes,
+        seed=seed,
+    )
     if not isinstance(request.booster, GBTree):
         raise ParameterError("GBLinear can't be distributed. Use GBTree, or boostgate.train.")
     source = DaskRows.checked(
         frame, (target, weight, group, offset), categorical=categorical, drop=drop, text=text
     )
-    watched = named_sets(eval_sets)
-    learner = ClusterLearner(
-        client,
-        [source, *map(source.for_eval_set, watched)],
-        request,
-        lambda labelled: choose_task(labelled, objective, init_model, positive_label, classes),
-        None if n_threads in (None, -1) else resolve_threads(n_threads),
-    )
-    with contextlib.closing(learner):
-        trainer = ClusterTrainer(request, learner, frame, watched)
+    n_threads = None if n_threads in (None, -1) else resolve_threads(n_threads)
+    with contextlib.closing(ClusterRows(client, source, named_sets(eval_sets), n_threads)) as rows:
+        trainer = TrainerCore(rows.prepared(request))
         try:
             return loop.run(trainer)
         except ClusterError as error:

@@ -5,7 +5,7 @@ Margins are float64 arrays of shape (outputs, rows), C-contiguous, throughout.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Protocol, Self, TypeVar
 
@@ -113,6 +113,12 @@ class Ensemble(Protocol):
     def monotone_directions(self, n_features: int, min_trees: int) -> np.ndarray:
         """1 or -1 for each feature that so many trees split on, and only ever in that direction; else 0."""
 
+    def rescaled(self, first_round: int, factor: float, shift: float) -> Ensemble:
+        """Itself with the rounds from `first_round` on multiplied by a factor, and a constant added."""
+
+    def with_category_splits(self, n_categories: Mapping[int, int]) -> Ensemble:
+        """Itself for rows in which these features, which it took for numbers, are codes of categories."""
+
     def used_features(self) -> np.ndarray:
         """The positions of the features that can change a prediction, rising."""
 
@@ -146,6 +152,10 @@ class Learner(Protocol):
 
 class Booster(Protocol):
     """A frozen dataclass of settings, where None asks for a value that suits the data."""
+
+    kind: ClassVar[str]  # that of its ensemble
+    # Whether more rounds can do harm. Its learner can then `restart` with bags, for internal validation too.
+    can_overfit: ClassVar[bool]
 
     @property
     def learning_rate(self) -> float | None: ...

@@ -80,7 +80,7 @@ def test_they_pay(orders, later, model):
 
 
 def derived_parts(trainer):
-    return trainer._plan.features.choice.parts if trainer._plan.features else []
+    return trainer.core.plan.features.choice.parts if trainer.core.plan.features else []
 
 
 @pytest.mark.parametrize("noise", ["unique ids", "repeated ids", "text", "times"])
@@ -104,7 +104,7 @@ def test_a_weak_effect_is_found_beside_a_strong_number():
     rng, n = np.random.default_rng(0), 4000
     x, times = rng.normal(size=n), pd.to_datetime(rng.integers(1e8, size=n), unit="s")
     data = bg.Dataset(pd.DataFrame({"x": x, "at": times}), 30 * x + (times.hour > 11))
-    assert "hour" in [part.part for part in bg.Trainer(data)._plan.features.derivation.parts]
+    assert "hour" in [part.part for part in bg.Trainer(data).core.plan.features.derivation.parts]
 
 
 def test_an_exposure_is_not_taken_for_an_effect():
@@ -113,7 +113,7 @@ def test_an_exposure_is_not_taken_for_an_effect():
     exposure = np.exp(rng.normal(size=500))[level]
     frame, y = pd.DataFrame({"fleet": pd.Categorical(level)}), rng.poisson(3 * exposure)
     assert derived_parts(bg.Trainer(bg.Dataset(frame, y, offset=np.log(exposure)), "poisson")) == []
-    assert bg.Trainer(bg.Dataset(frame, y), "poisson")._plan.features is not None
+    assert bg.Trainer(bg.Dataset(frame, y), "poisson").core.plan.features is not None
 
 
 @pytest.mark.parametrize(

@@ -51,4 +51,4 @@ def spread(client, frame, cuts=(0.3, 0.5, 0.9), n_workers=3, how="computed"):
 
 def workers_of(progress):
     """The addresses that hold a shard of a running fit, the coordinator's first."""
-    return list(progress.trainer._learner._team._relays)
+    return list(progress.trainer.core.rows._team._relays)

@@ -15,9 +15,9 @@ from boostgate.evaluation.evaluator import Evaluator
 from boostgate.linear.booster import GBLinear
 from boostgate.replay import compare
 from boostgate.runtime.hashing import mark_sample
+from boostgate.training.api import train
 from boostgate.training.bags import Bagging
-from boostgate.training.derived_features import NumberedRows
-from boostgate.training.loop import train
+from boostgate.training.rows import NumberedRows
 from boostgate.training.trainer import Trainer
 from boostgate.tree.booster import GBTree
 from boostgate.tree.forest import Forest
@@ -84,7 +84,7 @@ def _fit_on_a_shard():
     """As Dask's workers would, in this process."""
     X = np.random.default_rng(0).normal(size=(_ROWS, 2))
     data, booster = Dataset(X, X.sum(axis=1)), GBTree(sampling="goss")
-    plan = Trainer(data, "absolute", booster=booster)._plan
+    plan = Trainer(data, "absolute", booster=booster).core.plan
     rows = NumberedRows(DenseMatrix(X), plan.task.targets(data), np.arange(_ROWS))
     coordinator = Coordinator(Branch(Shard([[rows], [rows]], 1), links=[], check=lambda: None), 1)
     binning = coordinator.choose_bins(plan, booster.max_bins)

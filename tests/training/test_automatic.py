@@ -2,12 +2,11 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import boostgate as bg
-from boostgate.training import round_search
-from boostgate.training.bags import Bagging, deal
+from boostgate.training import auto_rounds
+from boostgate.training.finish import Findings
+from boostgate.training.validation import ValidationPlan
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(600, 3))
@@ -61,9 +60,9 @@ def test_rows_that_can_not_be_held_out_or_scored_get_the_rule_of_thumb():
     assert distance(bg.train(bg.Dataset(X, NOISE), Unscored())) == pytest.approx(8, abs=0.1)
 
 
-def test_a_time_limit_covers_the_trials(monkeypatch):
-    checks, losses = [], round_search._losses
-    monkeypatch.setattr(round_search, "_losses", lambda *given: checks.append(given) or losses(*given))
+def test_a_time_limit_covers_internal_validation(monkeypatch):
+    checks, losses = [], auto_rounds._losses
+    monkeypatch.setattr(auto_rounds, "_losses", lambda *given: checks.append(given) or losses(*given))
     model = bg.train(bg.Dataset(X, SIGNAL), callbacks=[bg.callbacks.TimeLimit(0)])
     assert (len(checks), model.n_rounds) == (2, 1)
 
@@ -71,7 +70,7 @@ def test_a_time_limit_covers_the_trials(monkeypatch):
 def test_a_temperature_scales_the_new_trees_only():
     data = bg.Dataset(X, SIGNAL > 0)
     trainer = bg.Trainer(data, init_model=(start := bg.train(data, n_rounds=3)))
-    trainer._settle(trainer.learning_rate, 0.5)
+    trainer.core.settle(trainer.learning_rate, Findings(temperature=0.5))
     trainer.step()
     before, plain = start.predict_raw(X).values, bg.train(data, n_rounds=4).predict_raw(X).values
     np.testing.assert_allclose(trainer.model().predict_raw(X).values, (before + plain) / 2)
@@ -124,17 +123,10 @@ def test_a_bag_never_learns_from_the_rows_that_it_leaves_out():
         model = bg.train(bg.Dataset(X, y), "squared", booster=booster, n_bags=4, n_rounds=3, base_score=0)
         return model.trees_frame().query("tree % 4 == 0")[["threshold", "value"]]
 
-    changed, left_out = SIGNAL.copy(), Bagging(4, n_units=600).left_out(np.arange(600))[0]
+    changed, left_out = SIGNAL.copy(), ValidationPlan(600).left_out_of_bags(np.arange(600), 4, 0)[0]
     changed[left_out] *= -1
     assert len(left_out) == 30
     np.testing.assert_allclose(first_bag(changed), first_bag(SIGNAL), atol=1e-9)
-
-
-@given(st.integers(1, 200), st.integers(2, 5), st.integers(0, 2**63 - 1))
-def test_units_are_dealt_evenly_wherever_they_are_held(n_units, n_folds, key):
-    folds = deal(np.arange(n_units), n_folds, key)
-    assert np.ptp(np.bincount(folds, minlength=n_folds)) <= 1
-    np.testing.assert_array_equal(deal(np.arange(n_units)[::-3], n_folds, key), folds[::-3])
 
 
 @pytest.mark.parametrize(

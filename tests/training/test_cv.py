@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn import linear_model, metrics, model_selection
 
 import boostgate as bg
-from boostgate.training.folds import holdout, make_folds
+from boostgate.training.validation import holdout, make_folds
 from tests.objectives.cases import CASES
 
 SQUARED, SOFTMAX = bg.objectives.Squared(), bg.objectives.Softmax()

@@ -36,7 +36,7 @@ from boostgate.model.model import Model
 from boostgate.support import tracking
 from boostgate.support.parameters import check_integer
 from boostgate.support.urls import without_password
-from boostgate.training.cross_validation import cv
+from boostgate.training.api import cv
 from boostgate.training.loop import Loop, TrainingInterrupted
 from boostgate.training.task import Task, choose_task, counted_labels
 from boostgate.training.trainer import Trainer
@@ -118,7 +118,7 @@ def _fit(
     rows, eval_sets, write_held_out = validation_sets(flags, data, task, arguments["init_model"])
     for eval_set in eval_sets if flags.valid else ():
         weigh_classes(eval_set.dataset, task, factors)
-    trainer = Trainer(rows, task.objective, eval_sets=eval_sets, **arguments)
+    trainer = Trainer(rows, task.objective, eval_sets=eval_sets, **arguments).core
     evaluator = flags.evaluator(bool(eval_sets))
     before = Evaluator(evaluator.metric).evaluate(0, trainer.predictions()).results
     say(describe_task(flags, data, task, rows.n_rows))

@@ -32,8 +32,8 @@ from boostgate.model.offsets import Exposure, from_exposure
 from boostgate.support.files import atomic_write
 from boostgate.support.parameters import check_number
 from boostgate.support.urls import without_password
-from boostgate.training.folds import Split, holdout
 from boostgate.training.task import Task, are_soft, labels_of
+from boostgate.training.validation import Split, holdout
 
 _VALID_FRACTION = 0.2
 _FEWEST_ROWS_TO_SPLIT = 20

@@ -19,7 +19,7 @@ from boostgate.demo.cookbook import Cookbook
 from boostgate.demo.households import DAYS, best_plan
 from boostgate.evaluation.evaluator import EarlyStoppingConfig, EvalSet, Evaluator
 from boostgate.model.model import Model, load
-from boostgate.training.loop import train
+from boostgate.training.api import train
 
 _RIVALS = 40  # recipes that were not chosen, sampled for each plan
 

@@ -21,7 +21,7 @@ from boostgate.errors import import_extra
 from boostgate.evaluation.evaluator import EarlyStoppingConfig, EvalSet, Evaluator
 from boostgate.mlflow import register
 from boostgate.support.files import atomic_write
-from boostgate.training.loop import train
+from boostgate.training.api import train
 
 Narrator = Callable[[str], None]
 

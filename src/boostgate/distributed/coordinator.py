@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from boostgate.data.derived.choice import Choice
 from boostgate.data.matrix import DenseMatrix
 from boostgate.distributed.speculation import ROOT_EXPANSION, SpeculativeTree
 from boostgate.distributed.transport.calls import Merge, Shards, add
 from boostgate.distributed.transport.wire import HistogramSum
 from boostgate.runtime.jit import read_only
 from boostgate.training.bags import Bagging
-from boostgate.training.derived_features import NumberedRows
 from boostgate.training.plan import FitPlan
+from boostgate.training.rows import Blocks, T
 from boostgate.tree.assemble import GrownTree
 from boostgate.tree.binning.columns import lay_out_features
 from boostgate.tree.binning.cuts import Binning, find_bins, merge_counts
@@ -36,8 +35,8 @@ class Coordinator:
     def __init__(self, shards: Shards, n_threads: int) -> None:
         self._shards, self._n_threads = shards, n_threads
 
-    def choose_features(self, plan: FitPlan) -> Choice:
-        return plan.chosen_features(NumberedRows.joined(self._shards.ask("sample", plan, merge=add)))
+    def study(self, function: Callable[[Blocks], T], of_set: int, n_rows: int) -> T:
+        return function(Blocks(n_rows, functools.partial(self._shards.ask, "visit", of_set, merge=add)))
 
     def choose_bins(self, plan: FitPlan, max_bins: int) -> Binning:
         n_rows = plan.shape.n_rows

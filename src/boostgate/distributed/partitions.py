@@ -18,9 +18,8 @@ from boostgate.data.matrix import DenseMatrix
 from boostgate.data.schema import Schema
 from boostgate.errors import DataError
 from boostgate.runtime.sums import exact_sum
-from boostgate.training.derived_features import NumberedRows
-from boostgate.training.plan import special_columns
-from boostgate.training.task import Task, counted_labels, n_columns
+from boostgate.training.rows import NumberedRows
+from boostgate.training.task import Task, counted_labels, n_columns, special_columns
 
 _STAND_IN_ROWS = 100  # no rule for choosing an objective or classes tells larger data apart
 

@@ -47,8 +47,8 @@ class DaskRows:
             raise ParameterError("Name the column of labels: target=.")
         roles = [_checked_role(role, given) for role, given in zip(ROLES, roles, strict=True)]
         if hasattr(rows, "columns"):  # refuse a wrong name before any partition is computed
-            no_rows = [role._meta if dask.is_dask_collection(role) else role for role in roles]
-            Dataset(rows._meta, *no_rows, **options)
+            no_rows = [no_rows_of(role) if dask.is_dask_collection(role) else role for role in roles]
+            Dataset(no_rows_of(rows), *no_rows, **options)
         return cls("The data", rows, roles, options)
 
     def for_eval_set(self, eval_set: EvalSet) -> DaskRows:
@@ -74,6 +74,11 @@ class DaskRows:
         return client.compute(
             [read(number, *pieces) for number, pieces in enumerate(zip(*columns, strict=True))]
         )
+
+
+def no_rows_of(collection: Any) -> Any:
+    """An empty frame, series or array with the types of a Dask collection."""
+    return collection._meta
 
 
 def _pieces(collection: Any) -> list[Any]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from distributed import Client
 
+from boostgate.distributed.placement import no_rows_of
 from boostgate.model.model import Model
 
 
@@ -37,7 +38,7 @@ def predict_lazily(client: Client, model: Model, rows: Any, method: str, n_threa
     parcel = _Parcel(model, method, n_threads)
     is_array = hasattr(rows, "chunks")
     # Predicting no rows gives the result's type, and refuses missing columns before anything is computed.
-    like = parcel.values(np.zeros((0, rows.shape[1]))) if is_array else parcel.labelled(rows._meta)
+    like = parcel.values(np.zeros((0, rows.shape[1]))) if is_array else parcel.labelled(no_rows_of(rows))
     # A task, unlike scattered data, is made again when its worker is lost.
     shipped = dask.delayed(client.submit(parcel, key=f"boostgate-model-{uuid.uuid4().hex}"))
     if not is_array:

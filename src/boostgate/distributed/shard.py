@@ -16,8 +16,8 @@ from boostgate.metrics.base import Metric
 from boostgate.objectives.targets import WEIGHT_STEPS, Targets, Terms
 from boostgate.runtime.board import helpers_at, new_board
 from boostgate.training.bags import BaggedRows, Bagging, StartingRows
-from boostgate.training.derived_features import NumberedRows
 from boostgate.training.plan import FitPlan
+from boostgate.training.rows import NumberedRows
 from boostgate.tree.binning.columns import bin_matrix
 from boostgate.tree.binning.cuts import Binning, ValueCounts, count_values, merge_counts, sample_rows
 from boostgate.tree.forest import Forest
@@ -59,8 +59,8 @@ class Shard:
     def tally_terms(self, brackets: np.ndarray, n_buckets: int) -> np.ndarray:
         return refit.tally(new_board(1), self._terms, brackets, n_buckets)
 
-    def sample(self, plan: FitPlan) -> list[NumberedRows]:
-        return [plan.sample_of(block) for block in self._blocks[0]]
+    def visit(self, of_set: int, function: Callable[[NumberedRows], Any]) -> list[Any]:
+        return [function(block) for block in self._blocks[of_set] if len(block.row_numbers)]
 
     def sketch(self, plan: FitPlan) -> list[np.ndarray]:
         """Each feature's values in the sample that bins are chosen from. Sorting them leaves no row whole."""
@@ -91,10 +91,7 @@ class Shard:
         for at, matrix in enumerate(matrices):
             plan.add_start(matrix, numbers[at], margins[at], self.n_threads)
             matrices[at] = plan.learner_rows(matrix, numbers[at])
-        units = self._row_numbers if targets.groups is None else targets.groups
-        self._start = StartingRows(
-            plan.objective, plan.hessian_unit, targets, margins, units, plan.watches_training_rows
-        )
+        self._start = StartingRows(plan, targets, margins, self._row_numbers)
         self.restart(bagging)
         if grown.n_rounds:
             for matrix, own in zip(matrices, self._bagged.margins, strict=True):
@@ -134,9 +131,7 @@ class Shard:
         parts = []
         for number, targets in enumerate(self._watched_targets):
             if len(values := targets.values):
-                predictions = self._start.objective.predictions_of_margins(
-                    self._bagged.mean_margins(number + 1, shift)
-                )
+                predictions = self._bagged.predictions(number + 1, shift)
                 truth = values[:, 0] if values.shape[1] == 1 else values, targets.weights, targets.groups
                 parts.append((number, [metric.shard_part(predictions, *truth) for metric in wanted[number]]))
         return parts

@@ -11,7 +11,7 @@ from boostgate import metrics as all_metrics
 from boostgate.errors import ParameterError, suggest
 from boostgate.evaluation.actions import Continue, EvalAction, NewBest, Skip, Stop
 from boostgate.evaluation.results import EvalResult, History, RoundEvalResults
-from boostgate.evaluation.sets import EvalSet, distinct_names
+from boostgate.evaluation.sets import EvalSet, default_metric, distinct_names, scorer_of
 from boostgate.metrics.base import Metric
 from boostgate.predictions import Predictions
 from boostgate.support.parameters import check_choice, check_integer, check_number, checked_keywords
@@ -98,7 +98,7 @@ class Evaluator:
         self._metric_names: list[str] = []
         self._plateaus: list[_Plateau] = []
         self._best: RoundEvalResults | None = None
-        self._release()
+        self.release_data()
 
     @property
     def best_round(self) -> int | None:
@@ -125,7 +125,7 @@ class Evaluator:
     ) -> EvalAction:
         """Score each eval set's predictions after a round, counted from 0. `force` overrides the period."""
         check_integer("round", round, 0)
-        if not force and not self._is_due(round):
+        if not force and not self.is_due(round):
             return Skip()
         pairs = _checked_pairs(predictions)
         names = distinct_names([eval_set for _, eval_set in pairs])
@@ -136,7 +136,7 @@ class Evaluator:
             self._choose_metrics(*pairs[watched])
         scores = [self._score(name, *pair) for name, pair in zip(names, pairs, strict=True)]
         results = RoundEvalResults(round, tuple(result for of_set in scores for result in of_set))
-        return self._decide(results, scores[watched])
+        return self.decide(results, scores[watched])
 
     def __repr__(self) -> str:
         return f"Evaluator({self.metric!r}, {self.eval_period}, {self.early_stopping})"
@@ -144,7 +144,13 @@ class Evaluator:
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_scorers": {}}
 
-    def _decide(self, results: RoundEvalResults, watched: Sequence[EvalResult]) -> EvalAction:
+    # The next six members are for the training loop.
+
+    @property
+    def has_stopping_rule(self) -> bool:
+        return self._stopping_was_given
+
+    def decide(self, results: RoundEvalResults, watched: Sequence[EvalResult]) -> EvalAction:
         config = self.early_stopping
         self.history.append(results)
         improved = [p.improves(r, config.min_delta) for p, r in zip(self._plateaus, watched, strict=True)]
@@ -155,6 +161,29 @@ class Evaluator:
         if config.enabled and {"first": spent[0], "any": any(spent), "all": all(spent)}[config.mode]:
             return Stop(results)
         return Continue(results)
+
+    def forget_scores(self) -> None:
+        """`reset`, but for the metrics that were chosen."""
+        self.history, self._best = History(), None
+        self._plateaus = [_Plateau() for _ in self._metrics]
+
+    def release_data(self) -> None:
+        """Let go of the eval sets' data."""
+        self._scorers: dict[EvalSet, list[Callable[[Predictions], float]]] = {}
+
+    def start_run(self, pairs: Sequence[tuple[Predictions, EvalSet]]) -> EvalSet | None:
+        """Start a run: refuse now whatever `evaluate` would refuse. Returns the watched set."""
+        self.reset()
+        watched = self._watched(distinct_names([eval_set for _, eval_set in pairs]))
+        if not pairs:
+            return None
+        self._choose_metrics(*pairs[watched])
+        for predictions, eval_set in pairs:
+            self._scorers_of(eval_set, predictions)
+        return pairs[watched][1]
+
+    def is_due(self, round: int) -> bool:
+        return round % self.eval_period == 0
 
     def _score(self, name: str, predictions: Predictions, eval_set: EvalSet) -> list[EvalResult]:
         return [
@@ -168,32 +197,9 @@ class Evaluator:
         """Labels are encoded and checked once for each set, not once a round."""
         if eval_set not in self._scorers:
             if len(self._scorers) > 100:  # the caller makes new sets every round
-                self._release()
-            self._scorers[eval_set] = [eval_set._scorer(metric, like) for metric in self._metrics]
+                self.release_data()
+            self._scorers[eval_set] = [scorer_of(eval_set, metric, like) for metric in self._metrics]
         return self._scorers[eval_set]
-
-    def _forget_scores(self) -> None:
-        """`reset`, but for the metrics that were chosen."""
-        self.history, self._best = History(), None
-        self._plateaus = [_Plateau() for _ in self._metrics]
-
-    def _release(self) -> None:
-        """Let go of the eval sets' data."""
-        self._scorers: dict[EvalSet, list[Callable[[Predictions], float]]] = {}
-
-    def _prepare(self, pairs: Sequence[tuple[Predictions, EvalSet]]) -> EvalSet | None:
-        """Start a run: refuse now whatever `evaluate` would refuse. Returns the watched set."""
-        self.reset()
-        watched = self._watched(distinct_names([eval_set for _, eval_set in pairs]))
-        if not pairs:
-            return None
-        self._choose_metrics(*pairs[watched])
-        for predictions, eval_set in pairs:
-            self._scorers_of(eval_set, predictions)
-        return pairs[watched][1]
-
-    def _is_due(self, round: int) -> bool:
-        return round % self.eval_period == 0
 
     def _requested(self) -> list[str | Metric]:
         if self.metric is None:
@@ -205,7 +211,7 @@ class Evaluator:
         return list(self.metric)
 
     def _choose_metrics(self, like: Predictions, eval_set: EvalSet) -> None:
-        default = eval_set._default_metric(like)
+        default = default_metric(eval_set, like)
         self._metrics = tuple(all_metrics.get(each, like=default) for each in self._requested())
         if not self._metrics:
             if default is None:

@@ -43,54 +43,73 @@ class EvalSet:
         if isinstance(self.dataset, Dataset) and self.dataset.labels is None:
             raise DataError("An eval set needs labels. Pass y to its Dataset.")
 
-    def _local_dataset(self) -> Dataset:
-        if not isinstance(self.dataset, Dataset):
-            raise ParameterError("An eval set of a Dask frame is for boostgate.dask.train. Give a Dataset.")
-        return self.dataset
 
-    def _default_metric(self, like: Predictions) -> Metric | None:
-        match like.kind:
-            case PredictionKind.VALUE:
-                return metrics.get("rmse")
-            case PredictionKind.RANK_SCORE:
-                return metrics.get("ndcg@10")
-            case PredictionKind.PROBABILITY:
-                return metrics.get("mlogloss" if self._n_classes(like) > 2 else "logloss")
-            case PredictionKind.MARGIN | PredictionKind.CLASS_INDEX:
-                return None
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class PreparedSet(EvalSet):
+    """An eval set as a trainer hands it out. The fit has encoded its labels, and knows how to score it."""
 
-    def _scorer(self, metric: Metric, like: Predictions) -> Scorer:
-        """A function that scores predictions of these rows. A wrong kind or shape is refused at once."""
-        metric.check_scorable(like.kind, like.output.shape[1], self._local_dataset().groups is not None)
-        return bound_scorer(metric, like, self._encoded_labels(metric, like), self.dataset, 1)
+    metric: Metric  # the objective's default
+    bind: Callable[[Metric, Predictions], Scorer]
 
-    def _labels(self) -> np.ndarray:
-        labels = self._local_dataset().labels
-        assert labels is not None
-        return labels
 
-    def _n_classes(self, like: Predictions) -> int:
-        return 2 if self._labels().ndim == 2 else max(2, like.output.shape[1])
+def default_metric(eval_set: EvalSet, like: Predictions) -> Metric | None:
+    if isinstance(eval_set, PreparedSet):
+        return eval_set.metric
+    match like.kind:
+        case PredictionKind.VALUE:
+            return metrics.get("rmse")
+        case PredictionKind.RANK_SCORE:
+            return metrics.get("ndcg@10")
+        case PredictionKind.PROBABILITY:
+            return metrics.get("mlogloss" if _n_classes(_labels(eval_set), like) > 2 else "logloss")
+        case PredictionKind.MARGIN | PredictionKind.CLASS_INDEX:
+            return None
 
-    def _encoded_labels(self, metric: Metric, like: Predictions) -> np.ndarray:
-        labels = self._labels()
-        if self.classes is not None:
-            return encode_labels(labels, list(self.classes))
-        if metric.expected_prediction_kind in (PredictionKind.VALUE, PredictionKind.RANK_SCORE):
-            return numeric_labels(labels)
-        present, n_classes = distinct_labels(labels), self._n_classes(like)
-        if like.kind is PredictionKind.CLASS_INDEX:
-            n_classes = max(len(present), int(like.output.max(initial=1)) + 1)
-        if labels.dtype.kind in "biuf" and labels.size and 0 <= labels.min() <= labels.max() <= n_classes - 1:
-            return numeric_labels(labels)
-        if len(present) == n_classes:
-            return encode_labels(labels, present)
-        if labels.dtype.kind in "biuf" and like.kind is PredictionKind.MARGIN:
-            return numeric_labels(labels)
-        raise DataError(
-            f"The eval set has {len(present)} distinct labels, and the predictions have {n_classes} classes. "
-            "Say which they are: EvalSet(dataset, classes=model.classes)."
-        )
+
+def scorer_of(eval_set: EvalSet, metric: Metric, like: Predictions) -> Scorer:
+    """A function that scores predictions of these rows. A wrong kind or shape is refused at once."""
+    if isinstance(eval_set, PreparedSet):
+        return eval_set.bind(metric, like)
+    metric.check_scorable(like.kind, like.output.shape[1], local_dataset(eval_set).groups is not None)
+    return bound_scorer(metric, like, _encoded_labels(eval_set, metric, like), eval_set.dataset, 1)
+
+
+def local_dataset(eval_set: EvalSet) -> Dataset:
+    if not isinstance(eval_set.dataset, Dataset):
+        raise ParameterError("An eval set of a Dask frame is for boostgate.dask.train. Give a Dataset.")
+    return eval_set.dataset
+
+
+def _labels(eval_set: EvalSet) -> np.ndarray:
+    labels = local_dataset(eval_set).labels
+    assert labels is not None
+    return labels
+
+
+def _n_classes(labels: np.ndarray, like: Predictions) -> int:
+    return 2 if labels.ndim == 2 else max(2, like.output.shape[1])
+
+
+def _encoded_labels(eval_set: EvalSet, metric: Metric, like: Predictions) -> np.ndarray:
+    """For predictions of any library, where no fit says what the classes are."""
+    labels = _labels(eval_set)
+    if eval_set.classes is not None:
+        return encode_labels(labels, list(eval_set.classes))
+    if metric.expected_prediction_kind in (PredictionKind.VALUE, PredictionKind.RANK_SCORE):
+        return numeric_labels(labels)
+    present, n_classes = distinct_labels(labels), _n_classes(labels, like)
+    if like.kind is PredictionKind.CLASS_INDEX:
+        n_classes = max(len(present), int(like.output.max(initial=1)) + 1)
+    if labels.dtype.kind in "biuf" and labels.size and 0 <= labels.min() <= labels.max() <= n_classes - 1:
+        return numeric_labels(labels)
+    if len(present) == n_classes:
+        return encode_labels(labels, present)
+    if labels.dtype.kind in "biuf" and like.kind is PredictionKind.MARGIN:
+        return numeric_labels(labels)
+    raise DataError(
+        f"The eval set has {len(present)} distinct labels, and the predictions have {n_classes} classes. "
+        "Say which they are: EvalSet(dataset, classes=model.classes)."
+    )
 
 
 def bound_scorer(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from boostgate.data.streamed import StreamedMatrix
 from boostgate.errors import ParameterError
@@ -30,6 +30,9 @@ class GBLinear:
     A setting left at None takes that of `init_model`, or else: rate 1, no penalty, sequential and cyclic.
     `top_k` is how many coefficients the greedy and thrifty selectors update in a round.
     """
+
+    kind: ClassVar[str] = "linear"
+    can_overfit: ClassVar[bool] = False  # its rounds only approach the optimum that the penalties set
 
     learning_rate: float | None = None
     l1: float | None = None

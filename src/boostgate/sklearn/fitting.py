@@ -30,9 +30,9 @@ from boostgate.sklearn.boosters import chosen_booster
 from boostgate.sklearn.parameters import Settings, n_threads
 from boostgate.sklearn.scores import MetricReader, is_ours
 from boostgate.support.parameters import check_integer, check_number
-from boostgate.training.folds import holdout
-from boostgate.training.loop import train
+from boostgate.training.api import train
 from boostgate.training.task import Task, choose_task
+from boostgate.training.validation import holdout
 from boostgate.tree.booster import GBTree
 
 _MAX_PACED_RATE = 0.3

@@ -12,7 +12,7 @@ from boostgate.evaluation.evaluator import Evaluator
 
 if TYPE_CHECKING:
     from boostgate.model.model import Model
-    from boostgate.training.stepper import Stepper
+    from boostgate.training.trainer import Trainer
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Progress:
     """Where a fit stands. Rounds count from 0, and a warm start goes on from its model's.
 
     Attributes:
-        trainer: It runs the rounds, and has the members of a `Trainer`.
+        trainer: It runs the rounds.
         evaluator: It holds the scores so far.
         first_round: The number of the fit's first round.
         end_round: One past its last round, unless training stops early.
@@ -28,7 +28,7 @@ class Progress:
         action: What the evaluator made of this round.
     """
 
-    trainer: Stepper
+    trainer: Trainer
     evaluator: Evaluator
     first_round: int
     end_round: int
@@ -57,8 +57,8 @@ class Callback:
     def on_end(self, progress: Progress) -> None:
         """Called however the fit ends, with the last finished round."""
 
-    def _before_trials(self) -> float:
-        """Called before `on_start` if trials are to choose the rounds. Returns the seconds they may take."""
+    def before_validation(self) -> float:
+        """Called first if internal validation is to choose the rounds. Returns the seconds it may take."""
         return math.inf
 
 

@@ -1,29 +1,24 @@
-"""Cross-validation."""
+"""A fit for each fold, and what they give together."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from boostgate.data.dataset import Dataset
-from boostgate.errors import DataError, ParameterError
-from boostgate.evaluation.evaluator import Evaluator
+from boostgate.errors import DataError
 from boostgate.evaluation.results import History, RoundEvalResults
 from boostgate.evaluation.sets import EvalSet
-from boostgate.learning import Booster
 from boostgate.model.model import Model
-from boostgate.objectives.base import Objective
 from boostgate.predictions import Predictions
-from boostgate.support.parameters import check_integer, checked_keywords
-from boostgate.training.callback import AnyCallback
 from boostgate.training.fold_fits import FoldFit, common_rounds
-from boostgate.training.folds import Splitter, make_folds
 from boostgate.training.loop import Loop
-from boostgate.training.task import choose_task
-from boostgate.training.trainer import Trainer
+from boostgate.training.request import FitRequest
+from boostgate.training.trainer import TrainerCore
+from boostgate.training.validation import Split
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,52 +79,19 @@ class CVResult:
         return f"CVResult({score}, n_folds={len(self.models)}, n_rounds={self.n_rounds})"
 
 
-@checked_keywords
-def cv(
-    data: Dataset,
-    objective: str | Objective | None = None,
-    *,
-    n_folds: int = 5,
-    folds: str | Iterable[tuple[Any, Any]] | Splitter = "auto",
-    groups: Any = None,
-    booster: Booster | None = None,
-    n_rounds: int | None = None,
-    n_bags: int = 1,
-    evaluator: Evaluator | None = None,
-    callbacks: Sequence[AnyCallback] | None = (),
-    restore_best: bool = True,
-    base_score: float | Sequence[float] | None = None,
-    positive_label: Any = None,
-    n_threads: int | None = None,
-    seed: int = 0,
+def cross_validate(
+    data: Dataset, splits: Sequence[Split], request: FitRequest, loop: Loop, n_threads: int | None
 ) -> CVResult:
-    """Run `train` once for each fold, with the held-out rows as the eval set "valid".
-
-    All the models have the same rounds, chosen by the folds' mean score, so their predictions can be pooled.
-
-    `folds` is "random", "stratified", "grouped", "time" (each fold trains on all earlier rows), a list of
-    (training rows, held-out rows), or a scikit-learn splitter. "auto" is grouped if there are groups, else
-    stratified for classes. `groups` takes the place of the dataset's own in forming folds.
-    """
-    loop = Loop(n_rounds, evaluator, callbacks, restore_best)
-    if n_rounds == 0:
-        raise ParameterError("n_rounds is 0, so there is nothing to score. Give at least 1.")
-    task = choose_task(data, objective, None, positive_label)
-    task.targets(data)  # so that an error names the user's own rows
-    splits = make_folds(data, task.objective, folds, n_folds, check_integer("seed", seed, 0), groups)
-    settings: dict[str, Any] = {"booster": booster, "base_score": base_score, "classes": task.classes}
-    settings |= {"positive_label": positive_label, "n_bags": n_bags, "n_threads": n_threads, "seed": seed}
     fits = []
     for number, (kept, held) in enumerate(splits):
         valid = EvalSet(data.take(held), "valid")
         try:
-            trainer = Trainer(data.subset(kept), task.objective, eval_sets=[valid], **settings)
-            fits.append(FoldFit(trainer, loop))
+            fits.append(FoldFit(TrainerCore.local(request, data.subset(kept), [valid], n_threads), loop))
         except DataError as error:
             raise DataError(f"Fold {number}: {error}") from None
     best, last = common_rounds(fits, loop)
-    chosen, held_out = best if restore_best and best is not None else last, tuple(held for _, held in splits)
-    models = tuple(fit.model(chosen) for fit in fits)
+    chosen = best if loop.restore_best and best is not None else last
+    models, held_out = tuple(fit.model(chosen) for fit in fits), tuple(held for _, held in splits)
     parts = [
         m.predict(data.take(held), n_threads=n_threads) for m, held in zip(models, held_out, strict=True)
     ]

@@ -19,6 +19,7 @@ from boostgate.objectives.base import Objective
 from boostgate.objectives.registry import is_built_in
 from boostgate.objectives.targets import Targets
 from boostgate.predictions import TaskKind
+from boostgate.training.rows import NumberedRows
 from boostgate.tree.booster import GBTree
 from boostgate.tree.grow.nodes import Constraints
 
@@ -105,30 +106,6 @@ class FitFeatures:
         places = np.searchsorted(sample[:-1], row_numbers)
         rows = np.flatnonzero(sample[places] == row_numbers)
         return rows, places[rows]
-
-
-@dataclass(frozen=True)
-class NumberedRows:
-    """Encoded training rows of positive weight."""
-
-    matrix: DenseMatrix
-    targets: Targets
-    row_numbers: np.ndarray  # in the whole data, rising
-
-    def take(self, rows: np.ndarray) -> NumberedRows:
-        return NumberedRows(self.matrix.take(rows), self.targets.take(rows), self.row_numbers[rows])
-
-    def __sizeof__(self) -> int:
-        """Dask reads this to weigh moving and spilling."""
-        return self.matrix.values.nbytes + self.targets.values.nbytes + self.row_numbers.nbytes
-
-    @classmethod
-    def joined(cls, parts: Sequence[NumberedRows]) -> NumberedRows:
-        numbers = np.concatenate([part.row_numbers for part in parts])
-        matrix = DenseMatrix.stacked([part.matrix for part in parts])
-        return cls(matrix, Targets.joined([part.targets for part in parts]), numbers).take(
-            np.argsort(numbers)
-        )
 
 
 def choose_derived(

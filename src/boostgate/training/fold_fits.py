@@ -1,6 +1,6 @@
 """Brings the fits of a cross-validation to one number of rounds.
 
-Models that stop at different rounds differ in how sure they are, so their predictions can't be pooled.
+The predictions of models that stop at different rounds are on different scales, and can't be pooled.
 """
 
 from __future__ import annotations
@@ -16,13 +16,13 @@ from boostgate.evaluation.results import History, RoundEvalResults
 from boostgate.model.model import Model
 from boostgate.training.callback import Progress
 from boostgate.training.loop import Loop
-from boostgate.training.stepper import Stepper
+from boostgate.training.trainer import TrainerCore
 
 
 class FoldFit:
     """One fold, run through the loop. It remembers each scored round, and can go on past its own stop."""
 
-    def __init__(self, trainer: Stepper, loop: Loop) -> None:
+    def __init__(self, trainer: TrainerCore, loop: Loop) -> None:
         self._trainer, self._loop = trainer, loop
         self._scored: dict[int, tuple[RoundEvalResults, object]] = {}
         self.rates: dict[int, float] = {}
@@ -49,10 +49,10 @@ class FoldFit:
         if round >= trainer.n_rounds:
             while round >= trainer.n_rounds:
                 trainer.learning_rate = rates[trainer.n_rounds]
-                trainer._advance()
+                trainer.advance()
             results = self._evaluator.evaluate(round, self._loop.predictions(trainer)).results
             assert results is not None
-            self._scored[round] = results, trainer.checkpoint()
+            self._scored[round] = results, trainer.checkpoint
         return round in self._scored
 
     def _record(self, progress: Progress) -> None:
@@ -69,12 +69,12 @@ def common_rounds(fits: Sequence[FoldFit], loop: Loop) -> tuple[int | None, int]
     cut_short = [fit for fit in fits if fit.was_cut_short]
     leader = (min if cut_short else max)(cut_short or fits, key=lambda fit: len(fit.rates))
     evaluator, last = loop.evaluator, 0
-    evaluator._forget_scores()
+    evaluator.forget_scores()
     for round in leader.scored_rounds:
         if not all(fit.reach(round, leader.rates) for fit in fits):
             continue
         last, mean = round, _mean([fit.results(round) for fit in fits])
-        action = evaluator._decide(mean, mean.results)
+        action = evaluator.decide(mean, mean.results)
         if isinstance(action, Stop) or (isinstance(action, Continue) and loop.has_stalled(round)):
             break
     return evaluator.best_round, last

@@ -239,3 +239,9 @@ def _have_one_link(first: Objective, second: Objective) -> bool:
     margins = np.outer(np.linspace(1, 2, first.n_outputs), [-1.0, 0.5])
     ours, theirs = first.predictions_of_margins(margins.copy()), second.predictions_of_margins(margins)
     return ours.kind is theirs.kind and np.allclose(ours.output, theirs.output)
+
+
+def special_columns(data: Dataset) -> dict[str, Any]:
+    """The names of the target and of the other special columns, as a model records them."""
+    names = {role: getattr(data, f"{role}_name") for role in ("target", "weight", "group", "offset")}
+    return {role: list(name) if isinstance(name, tuple) else name for role, name in names.items() if name}

@@ -1,64 +1,138 @@
-"""Training on rows that are in memory, one round at a time."""
+"""The one trainer, which runs a prepared fit round by round. It need not hold the rows."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
-
-from boostgate import metrics
 from boostgate.data.dataset import Dataset
-from boostgate.data.derived.choice import Choice
-from boostgate.data.matrix import DenseMatrix, Matrix
-from boostgate.data.streamed import StreamedMatrix
-from boostgate.errors import DataError, ParameterError
-from boostgate.evaluation.sets import EvalSet, Scorer, bound_scorer, named_sets
-from boostgate.learning import Booster, Problem, Rows
-from boostgate.metrics.base import Metric
+from boostgate.errors import ParameterError
+from boostgate.evaluation.sets import EvalSet
+from boostgate.learning import Booster, Learner
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
-from boostgate.objectives.targets import Targets
 from boostgate.predictions import Predictions
-from boostgate.runtime.sums import exact_mean
-from boostgate.runtime.threads import resolve_threads
-from boostgate.support.parameters import checked_keywords
-from boostgate.training.bags import BaggedRows, Bagging, StartingRows
-from boostgate.training.derived_features import NumberedRows
-from boostgate.training.plan import FitPlan, FitRequest, special_columns
-from boostgate.training.stepper import Stepper, T
-from boostgate.training.task import choose_task
-from boostgate.tree.learner import TreeLearner
+from boostgate.support.parameters import check_number, checked_keywords
+from boostgate.training.bags import BaggedRows, Bagging
+from boostgate.training.finish import Findings, finish
+from boostgate.training.local import LocalRows
+from boostgate.training.prepare import PreparedFit, prepare
+from boostgate.training.request import FitRequest
+from boostgate.training.rows import T
 
 
-@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
-class _WatchedSet(EvalSet):
-    """An eval set with its labels encoded for one fit."""
+@dataclass(frozen=True, eq=False)
+class _Checkpoint:
+    learner: Learner
+    state: object
+    shift: float = 0.0  # what is added to its margins, so that it matches the training total
 
-    targets: np.ndarray
-    objective: Objective
-    n_threads: int
 
-    def _default_metric(self, like: Predictions) -> Metric:
-        return metrics.get(self.objective.default_metric)
+class TrainerCore:
+    """The trainer as the loop and internal validation see it. Users hold a `Trainer`, which wraps it."""
 
-    def _scorer(self, metric: Metric, like: Predictions) -> Scorer:
-        return bound_scorer(metric, like, self.targets, self.dataset, self.n_threads)
+    def __init__(self, fit: PreparedFit) -> None:
+        self.plan, self.rows, self.eval_sets = fit.plan, fit.rows, fit.eval_sets
+        self.n_rounds = 0 if fit.plan.start is None else fit.plan.start.n_rounds
+        self.learning_rate = float(fit.plan.booster.learning_rate or 0)
+        self._learner = fit.rows.learner
+        self._findings = Findings(eval_sample=fit.eval_sample)
+        self._is_broken = False
+        if fit.plan.n_bags > 1:
+            self.rows.restart(Bagging(fit.plan.n_bags))
+        self.checkpoint = _Checkpoint(self._learner, self._learner.checkpoint())
+
+    @classmethod
+    def local(cls, request: FitRequest, data: Dataset, eval_sets: Any, n_threads: int | None) -> TrainerCore:
+        return cls(prepare(request, LocalRows(data, eval_sets, n_threads)))
+
+    def advance(self) -> None:
+        """Run one round."""
+        if self._is_broken:
+            raise ParameterError(
+                "The last round was interrupted. Go on in a new Trainer, with init_model=trainer.model()."
+            )
+        self._is_broken = True  # a round that ends early may leave the margins half updated
+        self._learner.step(self.learning_rate)
+        self.checkpoint = _Checkpoint(self._learner, self._learner.checkpoint())
+        self.n_rounds += 1
+        self._is_broken = False
+
+    def predictions(self) -> list[tuple[Predictions, EvalSet]]:
+        return list(zip(self.rows.eval_predictions(self.checkpoint.shift), self.eval_sets, strict=True))
+
+    def model(self, checkpoint: object = None) -> Model:
+        checkpoint = self.checkpoint if checkpoint is None else checkpoint
+        if not isinstance(checkpoint, _Checkpoint) or checkpoint.learner is not self._learner:
+            raise ParameterError("That checkpoint is not from this trainer's checkpoint().")
+        ensemble = self._learner.ensemble(checkpoint.state)
+        return finish(self.plan, ensemble, self._findings, checkpoint.shift, self.rows.n_threads)
+
+    def default_rounds(self, has_eval_set: bool) -> int:
+        return self.plan.booster.default_rounds(self.plan.shape, self.plan.objective, has_eval_set)
+
+    def has_converged(self) -> bool:
+        return bool(getattr(self._learner, "converged", False))
+
+    def match_training_total(self) -> None:
+        """Make the present model's predictions add up to the targets, if the link is a logarithm.
+
+        A fit that stops early falls short of the total. One that runs to its optimum needs no help.
+        """
+        if not (self.plan.booster.can_overfit and self.plan.objective.predicts_mean_by_log()):
+            return
+        try:
+            observed, predicted = map(sum, zip(*self.gather(BaggedRows.totals), strict=True))
+        except OverflowError:
+            return
+        if observed > 0 and predicted > 0:
+            self.checkpoint = dataclasses.replace(self.checkpoint, shift=math.log(observed / predicted))
+
+    # What internal validation needs. It runs before the first round.
+
+    def gather(self, method: Callable[..., list[T]], *arguments: Any) -> list[T]:
+        """Call a method of `BaggedRows` wherever there are rows, and join the results."""
+        return self.rows.gather(method, *arguments)
+
+    @contextlib.contextmanager
+    def validating(self, bagging: Bagging) -> Iterator[None]:
+        """Within it the learner leaves folds out. Afterwards it is back at its start, with all the rows."""
+        self.rows.restart(bagging)
+        yield
+        self.rows.restart(Bagging(self.plan.n_bags))
+
+    def boost_for_validation(self, n_rounds: int, learning_rate: float) -> None:
+        for _ in range(n_rounds):
+            self._learner.step(learning_rate)
+
+    def settle(self, learning_rate: float, findings: Findings) -> None:
+        """Take on what internal validation has chosen."""
+        booster: Any = self.plan.booster
+        self.plan = dataclasses.replace(
+            self.plan, booster=dataclasses.replace(booster, learning_rate=learning_rate)
+        )
+        self.learning_rate, self._findings = learning_rate, findings
 
 
 @checked_keywords
-class Trainer(Stepper):
-    """The steps of `train`, for a loop of your own. The arguments are those of `train`.
+class Trainer:
+    """The steps of `train`, for a loop of your own.
 
-    ```python
-    for round in range(100):
-        action = evaluator.evaluate(round, trainer.step())
-        if action.is_new_best:
-            best = trainer.checkpoint()
-    model = trainer.model(best)
-    ```
+    The arguments are those of `train`, less those that steer the rounds.
+
+    Example:
+        ```python
+        trainer, evaluator = Trainer(data, eval_sets=[valid]), Evaluator()
+        for round in range(100):
+            action = evaluator.evaluate(round, trainer.step())
+            if action.is_new_best:
+                best = trainer.checkpoint()
+        model = trainer.model(best)
+        ```
     """
 
     def __init__(
@@ -76,110 +150,62 @@ class Trainer(Stepper):
         n_threads: int | None = None,
         seed: int | None = None,
     ) -> None:
-        self._data = data
-        self._n_threads = resolve_threads(n_threads)
-        request = FitRequest.checked(booster, init_model, base_score, seed, n_bags)
-        task = choose_task(data, objective, init_model, positive_label, classes)
-        targets = task.targets(data)
-        kept = data.without_zero_weights()
-        targets = _with_unit_weights(targets if kept is data else task.targets(kept))
-        schema = request.schema_for(kept.schema, kept.n_rows)
-        plan = request.plan(task, schema, kept.n_rows, targets, special_columns(data))
-        matrix = schema.encode(kept)
-        plan = plan.with_features(
-            plan.chosen_features(_sample(plan, matrix, targets)) if plan.seeks_features else Choice()
+        request = FitRequest.checked(
+            objective,
+            booster=booster,
+            n_bags=n_bags,
+            init_model=init_model,
+            base_score=base_score,
+            positive_label=positive_label,
+            classes=classes,
+            seed=seed,
         )
-        self._watched = [self._watch(plan, eval_set) for eval_set in named_sets(eval_sets)]
-        if plan.objective.wants_calibration() and not self._watched:
-            raise ParameterError("calibrate=True needs held-out rows. Pass eval_sets=[EvalSet(valid)].")
-        train = self._rows(plan, matrix, targets, range(kept.n_rows))
-        watched = [rows for rows, _ in self._watched]
-        if plan.watches_training_rows:
-            watched.append(self._rows(plan, matrix, targets))
-        margins = [rows.margins for rows in (train, *watched)]
-        units = None if targets.groups is None else np.unique(targets.groups, return_inverse=True)[1]
-        self._start = StartingRows(
-            plan.objective, plan.hessian_unit, targets, margins, units, plan.watches_training_rows
-        )
-        self._bagged = BaggedRows(self._start, Bagging())
-        problem = Problem(
-            train=train,
-            n_categories=plan.learner_schema.n_categories,
-            feature_names=plan.learner_schema.names,
-            targets=targets.values,
-            weights=targets.weights,
-            groups=targets.groups,
-            objective=plan.objective,
-            write_gradients=self._bagged.write_gradients,
-            watched=watched,
-            seed=plan.seed,
-            n_threads=self._n_threads,
-        )
-        super().__init__(request, plan, plan.learner_booster.new_learner(problem, plan.start))
+        self.core = TrainerCore.local(request, data, eval_sets, n_threads)
+
+    @property
+    def n_rounds(self) -> int:
+        """The rounds so far, a warm start's included: the number of the next round."""
+        return self.core.n_rounds
+
+    @property
+    def objective(self) -> Objective:
+        """The loss and its link."""
+        return self.core.plan.objective
+
+    @property
+    def booster(self) -> Booster:
+        """The settings in use, with every automatic one chosen."""
+        return self.core.plan.booster
+
+    @property
+    def learning_rate(self) -> float:
+        """The rate of the next round. It may be changed between rounds."""
+        return self.core.learning_rate
+
+    @learning_rate.setter
+    def learning_rate(self, rate: float) -> None:
+        self.core.learning_rate = check_number("learning_rate", rate)
+
+    def step(self) -> list[tuple[Predictions, EvalSet]]:
+        """Run one round, and return `predictions()`."""
+        self.core.advance()
+        return self.core.predictions()
 
     def predictions(self) -> list[tuple[Predictions, EvalSet]]:
         """Each eval set with its current predictions, as `Evaluator.evaluate` takes them."""
-        transform, shift = self.objective.predictions_of_margins, self._latest.shift
-        return [
-            (transform(self._bagged.mean_margins(number, shift)), eval_set)
-            for number, (_, eval_set) in enumerate(self._watched, 1)
-        ]
+        return self.core.predictions()
+
+    def checkpoint(self) -> object:
+        """A cheap token from which `model` can later build the model as it is now."""
+        return self.core.checkpoint
 
     def model(self, checkpoint: object = None) -> Model:
         """The model at a checkpoint, by default the current one. Further rounds don't change it."""
-        model = super().model(checkpoint)
-        if not self.objective.wants_calibration():
-            return model
-        data = self._watched[0][1].dataset
-        targets = self._plan.task.targets(data)
-        margins = model.predict_raw(data, n_threads=self._n_threads).output
-        shift = self.objective.compute_base_score(targets.values, targets.weights, margins)
-        return Model(model.core.replace(base_margin=model.base_margin + shift))
-
-    def _gather(self, method: Callable[..., list[T]], *arguments: Any) -> list[T]:
-        return method(self._bagged, *arguments)
-
-    def _restart(self, bagging: Bagging) -> None:
-        self._bagged = rows = BaggedRows(self._start, bagging)
-        cast(TreeLearner, self._learner).restart(rows.margins, rows.write_gradients, bagging.n_sampled_copies)
-
-    def _rows(self, plan: FitPlan, matrix: Matrix, targets: Targets, numbers: range | None = None) -> Rows:
-        margins = targets.margins(plan.base_margin)
-        origin = None if plan.start is None else margins.copy()
-        plan.add_start(matrix, numbers, margins, self._n_threads)
-        return Rows(plan.learner_rows(matrix, numbers), margins, origin)
-
-    def _watch(self, plan: FitPlan, eval_set: EvalSet) -> tuple[Rows, EvalSet]:
-        data = eval_set._local_dataset()
-        try:
-            if data.offsets is None and self._data.offsets is not None:
-                raise DataError("The training data has an offset, and this has none. Give it its own.")
-            targets = plan.task.targets(data)
-            rows = self._rows(plan, plan.schema.encode(data), targets)
-        except DataError as error:
-            raise DataError(f"Eval set {eval_set.name!r}: {error}") from None
-        return rows, _WatchedSet(
-            data, eval_set.name, targets=targets.values, objective=plan.objective, n_threads=self._n_threads
-        )
-
-    def _is_training_data(self, eval_set: EvalSet) -> bool:
-        ours, theirs = self._data, eval_set.dataset
-        if ours is theirs:
-            return True
-        if ours.matrix.shape != theirs.matrix.shape or not np.array_equal(ours.labels, theirs.labels):  # type: ignore[arg-type]
-            return False
-        if isinstance(ours.matrix, StreamedMatrix) or isinstance(theirs.matrix, StreamedMatrix):
-            return True  # the same labels in the same order are reason enough
-        return np.array_equal(ours.matrix.values, theirs.matrix.values, equal_nan=True)
+        return self.core.model(checkpoint)
 
 
-def _sample(plan: FitPlan, matrix: Matrix, targets: Targets) -> NumberedRows:
-    assert isinstance(matrix, DenseMatrix)  # categories and times always make one
-    return plan.sample_of(NumberedRows(matrix, targets, np.arange(matrix.shape[0])))
-
-
-def _with_unit_weights(targets: Targets) -> Targets:
-    weights = targets.weights
-    if weights is None or weights.min() == weights.max():
-        return dataclasses.replace(targets, weights=None)
-    return dataclasses.replace(targets, weights=weights / exact_mean(weights))
+def as_trainer(core: TrainerCore) -> Trainer:
+    """What callbacks see of a fit."""
+    trainer = Trainer.__new__(Trainer)
+    trainer.core = core
+    return trainer

@@ -11,21 +11,22 @@ from boostgate.linear.booster import GBLinear
 from boostgate.model.model import Model
 from boostgate.tree.booster import GBTree
 
-_TELLING_TREES = 10
+_BOOSTERS: dict[str, Any] = {each.kind: each for each in (GBTree, GBLinear)}
+_TELLING_TREES = 10  # so many hardly agree on a direction by chance
 
 
 def continued_booster(given: Any, start: Model) -> Any:
     """The given settings, where those left at None are the ones that the model recorded."""
-    kind: Any = {"trees": GBTree, "linear": GBLinear}[start.core.ensemble.kind]
+    kind = _BOOSTERS[start.core.ensemble.kind]
     given = (start.booster or kind()) if given is None else given
-    if not isinstance(given, kind):
+    if given.kind != kind.kind:
         raise ParameterError(f"init_model is a {kind.__name__} model. Go on with that, or leave booster out.")
-    if kind is GBTree and given.derived_features is None:  # a model that is silent on them has none
+    if getattr(given, "derived_features", False) is None:  # a model that is silent on them has none
         given = dataclasses.replace(
             given, derived_features=bool(getattr(start.booster, "derived_features", False))
         )
     if start.booster is None:
-        if kind is GBTree and given.monotone is None:
+        if getattr(given, "monotone", ()) is None:
             _warn_if_monotone(start)
         return given
     unset = (field.name for field in dataclasses.fields(given) if getattr(given, field.name) is None)

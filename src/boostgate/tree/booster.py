@@ -7,7 +7,7 @@ import functools
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from boostgate.errors import ParameterError
 from boostgate.learning import DataShape, Ensemble, Learner, Problem
@@ -51,6 +51,9 @@ class GBTree:
         derived_features: Split also on statistics of categories, parts of dates and words, where they help.
             False takes the columns as they are.
     """
+
+    kind: ClassVar[str] = Forest.kind
+    can_overfit: ClassVar[bool] = True
 
     learning_rate: float | None = None
     max_leaves: int | None = None

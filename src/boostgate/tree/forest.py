@@ -149,6 +149,15 @@ class Forest(TreeArrays):
         uses = np.unique(self.per_node(np.arange(self.n_trees))[splits] * n_features + features) % n_features
         return (rises.astype(int) - falls) * (np.bincount(uses, minlength=n_features) >= min_trees)
 
+    def rescaled(self, first_round: int, factor: float, shift: float) -> Forest:
+        """The shift goes into the last round, so that the base score and earlier rounds stay as they are."""
+        first, last = self.tree_starts[self.round_starts[[first_round, -2]]]
+        values = np.array(self.values)
+        values[first:] *= factor
+        n_trees = self.n_trees - self.round_starts[-2]
+        values[last:] += (self.features[last:] < 0) * (shift / n_trees)
+        return dataclasses.replace(self, values=values)
+
     def with_category_splits(self, n_categories: Mapping[int, int]) -> Forest:
         """The same trees, with each threshold on these features' codes as the set of codes that go left."""
         is_ranked = np.isin(self.features, list(n_categories)) & (self.flags & CATEGORICAL == 0)

@@ -1,25 +1,80 @@
-"""Dividing rows into those to train on and those to hold out."""
+"""The one splitter: which rows are held out, in internal validation, in bags, in `cv` and by the command.
+
+The `ValidationPlan` says once which rows must stay on one side. Every split is then made from it.
+"""
 
 from __future__ import annotations
 
-from typing import Any, Protocol, runtime_checkable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from boostgate import objectives
+from boostgate.data import splits
 from boostgate.data.dataset import Dataset
 from boostgate.data.labels import distinct_labels, encode_labels, read_groups
 from boostgate.errors import DataError, ParameterError
 from boostgate.model.model import CLASS_TASKS
 from boostgate.objectives.base import Objective
 from boostgate.predictions import TaskKind
+from boostgate.runtime.hashing import make_key
 from boostgate.support.parameters import check_choice, check_integer, check_number
+from boostgate.training.rows import Blocks
 from boostgate.training.task import are_soft, labels_of
 
 Split = tuple[np.ndarray, np.ndarray]  # the training rows and the held-out rows, each in rising order
 
 METHODS = ("auto", "random", "stratified", "grouped", "time")
 _STRATA = 10  # for a quantity
+
+
+INTERNAL_FOLDS = 5
+_BAG_FOLDS = 20  # bags differ mostly by their random splits. Leaving out more costs more than it gains
+
+
+class Fold(NamedTuple):
+    """Positions among some training rows."""
+
+    scored: np.ndarray
+    left_out: np.ndarray  # the scored rows, and any that are too close to them
+
+
+@dataclass(frozen=True, eq=False)
+class ValidationPlan:
+    """Its methods take the numbers of some training rows, so that each shard finds its own part."""
+
+    n_units: int
+    units: np.ndarray | None = None  # of each row, from 0. None: each row is its own
+
+    def units_of(self, row_numbers: np.ndarray) -> np.ndarray:
+        return row_numbers if self.units is None else self.units[row_numbers]
+
+    def internal_folds(self, row_numbers: np.ndarray, n_used: int, seed: int) -> list[Fold]:
+        """The first so many folds of internal validation."""
+        n_folds = min(INTERNAL_FOLDS, self.n_units)
+        folds = splits.deal(self.units_of(row_numbers), n_folds, make_key(seed, "trials"))
+        return [Fold(rows, rows) for rows in (np.flatnonzero(folds == fold) for fold in range(n_used))]
+
+    def left_out_of_bags(self, row_numbers: np.ndarray, n_bags: int, seed: int) -> list[np.ndarray]:
+        """The positions of the rows that each bag does without."""
+        if n_bags == 1 or self.n_units < _BAG_FOLDS:
+            return [np.zeros(0, np.int64)] * n_bags
+        units, left_out = self.units_of(row_numbers), []
+        for bag in range(n_bags):
+            folds = splits.deal(units, _BAG_FOLDS, make_key(seed, "bags", bag // _BAG_FOLDS))
+            left_out.append(np.flatnonzero(folds == bag % _BAG_FOLDS))
+        return left_out
+
+
+def plan_validation(blocks: Blocks) -> ValidationPlan:
+    found = blocks.vectors(
+        lambda rows: {} if rows.targets.groups is None else {"groups": rows.targets.groups}
+    )
+    if not found:
+        return ValidationPlan(blocks.n_rows)
+    distinct, units = np.unique(found["groups"], return_inverse=True)
+    return ValidationPlan(len(distinct), units)
 
 
 @runtime_checkable
@@ -90,25 +145,20 @@ def _places(
         if groups is None:
             raise ParameterError("Grouped folds need groups. Pass groups= to cv, or group= to the Dataset.")
         _, members, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
-        return _queue(-np.floor(np.log2(sizes)), generator)[members]  # like sizes together, for even folds
+        return splits.shuffled_within(-np.floor(np.log2(sizes)), generator)[
+            members
+        ]  # like sizes together, for even folds
     if objective.task_kind == TaskKind.RANKING:
         raise ParameterError("Ranking needs groups, and folds that keep a query whole: 'grouped' or 'time'.")
     labels = labels_of(data)[rows]
     if method != "random" and _has_classes(data, objective):
-        return _queue(_class_codes(labels), generator)
+        return splits.shuffled_within(_class_codes(labels), generator)
     if method == "stratified":
         if labels.ndim == 2 or labels.dtype.kind not in "biuf":
             raise ParameterError("Stratified folds need one target column. Use folds='random'.")
         edges = np.quantile(labels.astype(np.float64), np.linspace(0, 1, _STRATA + 1))
-        return _queue(np.searchsorted(edges, labels), generator)
+        return splits.shuffled_within(np.searchsorted(edges, labels), generator)
     return generator.permutation(len(rows))
-
-
-def _queue(strata: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    shuffled = generator.permutation(len(strata))
-    places = np.empty(len(strata), np.int64)
-    places[shuffled[np.argsort(strata[shuffled], kind="stable")]] = np.arange(len(strata))
-    return places
 
 
 def _time_blocks(units: np.ndarray, n_blocks: int) -> np.ndarray:
@@ -137,15 +187,15 @@ def _ask(splitter: Splitter, data: Dataset, objective: Objective, groups: np.nda
 def _given_folds(data: Dataset, folds: Any) -> list[Split]:
     every = np.arange(data.n_rows)
     try:
-        splits = [(every[np.asarray(kept)], every[np.asarray(held)]) for kept, held in folds]
+        given = [(every[np.asarray(kept)], every[np.asarray(held)]) for kept, held in folds]
     except (TypeError, ValueError, IndexError):
-        splits = []
-    if not splits:
+        given = []
+    if not given:
         raise ParameterError(
             f"folds is one of {', '.join(METHODS)}, a scikit-learn splitter, "
             "or a list of (training rows, held-out rows) as positions."
         )
-    for number, (kept, held) in enumerate(splits):
+    for number, (kept, held) in enumerate(given):
         if len(shared := np.intersect1d(kept, held)):
             raise ParameterError(f"Fold {number} both trains on row {shared[0]} and holds it out.")
-    return splits
+    return given

@@ -1,0 +1,128 @@
+"""The rows of a fit that runs in this process: in memory, or streamed from a file."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from boostgate.data.dataset import Dataset
+from boostgate.data.matrix import Matrix
+from boostgate.data.schema import Schema
+from boostgate.data.streamed import StreamedMatrix
+from boostgate.errors import DataError
+from boostgate.evaluation.sets import EvalSet, Scorer, bound_scorer, local_dataset, named_sets
+from boostgate.learning import Problem, Rows
+from boostgate.metrics.base import Metric
+from boostgate.objectives.targets import Targets
+from boostgate.predictions import Predictions
+from boostgate.runtime.sums import exact_mean
+from boostgate.runtime.threads import resolve_threads
+from boostgate.training.bags import BaggedRows, Bagging, StartingRows
+from boostgate.training.plan import FitPlan
+from boostgate.training.rows import TRAINING, Blocks, NumberedRows, Survey, T
+from boostgate.training.task import Task, special_columns
+
+
+class LocalRows:
+    """`FitRows`, whose methods are explained there."""
+
+    def __init__(self, data: Dataset, eval_sets: Any, n_threads: int | None) -> None:
+        self._given = data
+        self.n_threads = resolve_threads(n_threads)
+        self.eval_sets: Sequence[EvalSet] = named_sets(eval_sets)
+
+    def labelled(self) -> Dataset:
+        return self._given
+
+    def survey(self, task: Task) -> Survey:
+        targets = task.targets(self._given)  # of all rows, so that an error has the user's row numbers
+        self._data = data = self._given.without_zero_weights()
+        self._targets = _with_unit_weights(targets if data is self._given else task.targets(data))
+        return Survey(data.schema, data.n_rows, special_columns(self._given))
+
+    def encode(self, task: Task, schema: Schema) -> Targets:
+        self._sets = [(schema.encode(self._data), self._targets)]
+        self._sets += [self._encoded_eval_set(eval_set, task, schema) for eval_set in self.eval_sets]
+        return self._targets
+
+    def study(self, function: Callable[[Blocks], T], of_set: int = TRAINING) -> T:
+        matrix, targets = self._sets[of_set]
+        if targets.weights is not None and not targets.weights.all():
+            counted = np.flatnonzero(targets.weights)
+            matrix, targets = matrix.take(counted), targets.take(counted)
+        return function(Blocks.of(NumberedRows(matrix, targets, np.arange(matrix.shape[0]))))
+
+    def is_training_data(self, eval_set: EvalSet) -> bool:
+        ours, theirs = self._given, eval_set.dataset
+        if ours is theirs:
+            return True
+        if ours.matrix.shape != theirs.matrix.shape or not np.array_equal(ours.labels, theirs.labels):  # type: ignore[arg-type]
+            return False
+        if isinstance(ours.matrix, StreamedMatrix) or isinstance(theirs.matrix, StreamedMatrix):
+            return True  # the same labels in the same order are reason enough
+        return np.array_equal(ours.matrix.values, theirs.matrix.values, equal_nan=True)
+
+    def begin(self, plan: FitPlan) -> None:
+        matrix, targets = self._sets[TRAINING]
+        train = self._learner_rows(plan, matrix, targets, range(matrix.shape[0]))
+        others = self._sets[1:] + self._sets[:1] * plan.watches_training_rows
+        watched = [self._learner_rows(plan, *each) for each in others]
+        self._start = StartingRows(plan, targets, [rows.margins for rows in (train, *watched)])
+        self._bagged = BaggedRows(self._start, Bagging())
+        problem = Problem(
+            train=train,
+            n_categories=plan.learner_schema.n_categories,
+            feature_names=plan.learner_schema.names,
+            targets=targets.values,
+            weights=targets.weights,
+            groups=targets.groups,
+            objective=plan.objective,
+            write_gradients=self._bagged.write_gradients,
+            watched=watched,
+            seed=plan.seed,
+            n_threads=self.n_threads,
+        )
+        self.learner: Any = plan.learner_booster.new_learner(problem, plan.start)
+
+    def restart(self, bagging: Bagging) -> None:
+        self._bagged = bagged = BaggedRows(self._start, bagging)
+        self.learner.restart(bagged.margins, bagged.write_gradients, bagging.n_sampled_copies)
+
+    def gather(self, method: Callable[..., list[T]], *arguments: Any) -> list[T]:
+        return method(self._bagged, *arguments)
+
+    def eval_predictions(self, shift: float) -> list[Predictions]:
+        return [self._bagged.predictions(of_set, shift) for of_set in range(1, len(self._sets))]
+
+    def scorer(self, of_set: int, metric: Metric, like: Predictions) -> Scorer:
+        targets, data = self._sets[of_set][1], self.eval_sets[of_set - 1].dataset
+        return bound_scorer(metric, like, targets.values, data, self.n_threads)
+
+    def _encoded_eval_set(self, eval_set: EvalSet, task: Task, schema: Schema) -> tuple[Matrix, Targets]:
+        data = local_dataset(eval_set)
+        try:
+            if data.offsets is None and self._data.offsets is not None:
+                raise DataError("The training data has an offset, and this has none. Give it its own.")
+            targets = task.targets(data)
+            return schema.encode(data), targets
+        except DataError as error:
+            raise DataError(f"Eval set {eval_set.name!r}: {error}") from None
+
+    def _learner_rows(
+        self, plan: FitPlan, matrix: Matrix, targets: Targets, row_numbers: range | None = None
+    ) -> Rows:
+        margins = targets.margins(plan.base_margin)
+        origin = None if plan.start is None else margins.copy()
+        plan.add_start(matrix, row_numbers, margins, self.n_threads)
+        return Rows(plan.learner_rows(matrix, row_numbers), margins, origin)
+
+
+def _with_unit_weights(targets: Targets) -> Targets:
+    """Weights of mean 1, so that the penalties mean the same as without weights."""
+    weights = targets.weights
+    if weights is None or weights.min() == weights.max():
+        return dataclasses.replace(targets, weights=None)
+    return dataclasses.replace(targets, weights=weights / exact_mean(weights))

@@ -20,13 +20,15 @@ from scipy.special import expit, ndtri
 from boostgate.replay.columns import Codes, from_matrix
 from boostgate.replay.config import Config, Criterion
 from boostgate.replay.judge.criteria import check_rule, rules_of
+from boostgate.replay.judge.improvement import check_improvement
 from boostgate.replay.judge.intervals import of_candidate, of_difference
 from boostgate.replay.judge.jackknife import Grouping
-from boostgate.replay.judge.questions.choice import measure_of
-from boostgate.replay.judge.questions.improvement import check_improvement
 from boostgate.replay.judge.slices import judge_slices
+from boostgate.replay.judge.verdict import measure_of
 from boostgate.replay.outcome import Verdict
-from boostgate.replay.scores import ScoresFile, SuiteDescription, TabularTask
+from boostgate.replay.scores import ScoresFile, SuiteDescription
+from boostgate.replay.suites.parts import assessor_of
+from boostgate.replay.suites.tabular.task import TabularTask
 
 Columns = dict[str, np.ndarray]
 # Draws a standard normal for each item, of which a part is shared within its cluster.
@@ -124,10 +126,10 @@ def ranking(noise: Noise, rng: np.random.Generator) -> Columns:
 
 
 def _tabular(task: str, metric: str, kind: str, **extra: str) -> SuiteDescription:
-    reading = TabularTask(
+    details = TabularTask(
         task=task, default_metric=metric, kinds={"candidate": kind, "baseline": kind}, **extra
     )
-    return SuiteDescription(suite="tabular", criteria={}, reading=reading)
+    return SuiteDescription(suite="tabular", criteria={}, details=details.model_dump())
 
 
 SCENARIOS = {
@@ -166,14 +168,16 @@ class Sample(ScoresFile):
                 size=len(clusters)
             )
 
-        draw, self.rubric = SCENARIOS[metric]
+        draw, self.description = SCENARIOS[metric]
         columns = draw(noise, rng)
         n_rows = len(next(iter(columns.values())))
         clusters = clusters.repeat(n_rows // len(clusters))
         context = {"by_cluster": clusters, "by_slice": clusters % N_SLICES}
         self._batch = pa.record_batch(columns | context)
         self.schema, self.n_rows = self._batch.schema, n_rows
-        self.measure = measure_of(metric, self, DECISIONS if metric in QUESTIONS else Config())
+        self.measure = measure_of(
+            metric, self, assessor_of(self.description, DECISIONS if metric in QUESTIONS else Config())
+        )
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         yield self._batch.select(list(columns))
@@ -274,10 +278,10 @@ SIZES = {
 
 
 class Given(Sample):
-    def __init__(self, metric: str, rubric: SuiteDescription, columns: Columns) -> None:
-        self.rubric, self._batch = rubric, pa.record_batch(columns)
+    def __init__(self, metric: str, description: SuiteDescription, columns: Columns) -> None:
+        self.description, self._batch = description, pa.record_batch(columns)
         self.schema, self.n_rows = self._batch.schema, len(self._batch)
-        self.measure = measure_of(metric, self, Config())
+        self.measure = measure_of(metric, self, assessor_of(description, Config()))
 
 
 @dataclass(frozen=True)
@@ -314,11 +318,13 @@ class Skewed:
 
     def outcomes(self, trials: int) -> dict[str, tuple[float, float]]:
         """For a limit and for a margin: the false passes, and the most power lost against Student's t."""
-        rng, rubric = np.random.default_rng(0), SCENARIOS["auc" if self.metric == "auc" else "rmse"][1]
+        rng, description = np.random.default_rng(0), SCENARIOS["auc" if self.metric == "auc" else "rmse"][1]
         is_floor = self.metric == "auc"
         ends: dict[str, list[list[float]]] = {"limit": [], "margin": []}
         for _ in range(trials):
-            (estimate,) = Given(self.metric, rubric, self.draw(rng)).measure.estimates(Grouping(None, None))
+            (estimate,) = Given(self.metric, description, self.draw(rng)).measure.estimates(
+                Grouping(None, None)
+            )
             both = estimate, replace(estimate, usual_tail=np.inf, is_area=False)
             for rule, method in (("limit", of_candidate), ("margin", of_difference)):
                 ends[rule].append([method(each).interval(0.95)[not is_floor] for each in both])
@@ -360,7 +366,10 @@ def false_improvements(trials: int) -> float:
     rng, passes = np.random.default_rng(0), 0
     for _ in range(trials):
         record = Given("logloss", SCENARIOS["logloss"][1], twins(lambda: rng.normal(size=500), rng))
-        measures = [measure_of(name, record, Config()) for name in ("logloss", "precision", "recall")]
+        measures = [
+            measure_of(name, record, assessor_of(record.description, Config()))
+            for name in ("logloss", "precision", "recall")
+        ]
         named = [(each, each.estimates(Grouping(None, None))[0]) for each in measures]
         passes += check_improvement(named, 0.95).verdict is Verdict.PASS
     return passes / trials

@@ -27,9 +27,10 @@ from scipy.special import expit, softmax
 from boostgate.replay.columns import Codes
 from boostgate.replay.judge.intervals import of_difference
 from boostgate.replay.judge.jackknife import Grouping
-from boostgate.replay.judge.off_policy import PolicyValue
-from boostgate.replay.scores import ROLES, LoggedRewards
+from boostgate.replay.scores import ROLES
+from boostgate.replay.suites.off_policy.log import LoggedRewards
 from boostgate.replay.suites.off_policy.rewards import LoggedSample, RewardModel
+from boostgate.replay.suites.off_policy.value import PolicyValue
 from tests.replay.scoring import judge
 
 ESTIMATORS = ("ips", "snips", "doubly_robust")

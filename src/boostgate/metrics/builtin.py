@@ -22,7 +22,7 @@ class BuiltinMetric(Metric):
     """A metric whose targets are checked once, however often they are scored."""
 
     _other_kinds: tuple[PredictionKind, ...] = ()
-    _undefined_when = "a prediction is not finite"
+    undefined_when = "a prediction is not finite"
 
     @property
     def accepted_kinds(self) -> tuple[PredictionKind, ...]:
@@ -31,8 +31,8 @@ class BuiltinMetric(Metric):
     def compute(self, predictions: Any, targets: Any, weights: Any = None, groups: Any = None) -> float:
         """The score. A bare array is taken to hold the expected kind of prediction."""
         predictions = self._as_predictions(predictions)
-        truth = self._truth(targets, weights, groups)
-        output = self._output(predictions, truth)
+        truth = self.checked_truth(targets, weights, groups)
+        output = self.checked_output(predictions, truth)
         self._check_values(predictions.kind, output)
         n_threads = available_cores() if len(output) >= THREADED_ROWS else 1
         return self._score(predictions.kind, output, truth, n_threads)
@@ -51,10 +51,10 @@ class BuiltinMetric(Metric):
     def _value(self, kind: PredictionKind, output: np.ndarray, truth: Truth, n_threads: int) -> float:
         """The score of checked input with at least one row."""
 
-    def _check_targets(self, truth: Truth) -> None:
+    def check_targets(self, truth: Truth) -> None:
         """Refuse targets outside the metric's domain."""
 
-    def _caveat(self, truth: Truth) -> str | None:
+    def caveat(self, truth: Truth) -> str | None:
         """Why the value on these targets, though finite, means little."""
         return None
 
@@ -74,10 +74,10 @@ class BuiltinMetric(Metric):
     def bind_targets(self, targets: Any, weights: Any = None, groups: Any = None) -> Scorer:
         if self._is_customised:
             return super().bind_targets(targets, weights, groups)
-        truth = self._truth(targets, weights, groups)
+        truth = self.checked_truth(targets, weights, groups)
 
         def score(predictions: Predictions, n_threads: int) -> float:
-            return self._score(predictions.kind, self._output(predictions, truth), truth, n_threads)
+            return self._score(predictions.kind, self.checked_output(predictions, truth), truth, n_threads)
 
         return score
 
@@ -86,14 +86,14 @@ class BuiltinMetric(Metric):
             return predictions
         return Predictions(self.expected_prediction_kind, as_numbers(predictions, "Predictions"))
 
-    def _truth(self, targets: Any, weights: Any, groups: Any) -> Truth:
+    def checked_truth(self, targets: Any, weights: Any, groups: Any) -> Truth:
         truth = read_truth(self.name, targets, weights, groups)
-        self._check_targets(truth)
-        if caveat := self._caveat(truth):
+        self.check_targets(truth)
+        if caveat := self.caveat(truth):
             warnings.warn(f"Metric {self.name!r} means little: {caveat}.", RuntimeWarning, stacklevel=3)
         return truth
 
-    def _output(self, predictions: Predictions, truth: Truth) -> np.ndarray:
+    def checked_output(self, predictions: Predictions, truth: Truth) -> np.ndarray:
         """The float64 matrix of the rows that count, once its kind and shape are known to fit."""
         output = predictions.output
         self.check_scorable(predictions.kind, output.shape[1], truth.groups is not None, truth.n_targets)
@@ -127,6 +127,6 @@ class BuiltinMetric(Metric):
 
     def _noting_nan(self, value: float) -> float:
         if math.isnan(value):
-            message = f"Metric {self.name!r} is NaN: it is undefined when {self._undefined_when}."
+            message = f"Metric {self.name!r} is NaN: it is undefined when {self.undefined_when}."
             warnings.warn(message, RuntimeWarning, stacklevel=4)
         return value

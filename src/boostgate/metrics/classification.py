@@ -21,7 +21,8 @@ from boostgate.support.parameters import check_number
 
 MAX_CLASSES = 1 << 16
 _NO_SETTING = (0.0,)
-_BIN_EDGES = np.arange(1, 10) / 10  # a bin holds its upper edge
+N_CALIBRATION_BINS = 10
+_BIN_EDGES = np.arange(1, N_CALIBRATION_BINS) / N_CALIBRATION_BINS  # a bin holds its upper edge
 
 
 class ClassMetric(BuiltinMetric):
@@ -33,7 +34,7 @@ class ClassMetric(BuiltinMetric):
         if kind is PredictionKind.CLASS_INDEX or n_targets != 1:
             super()._check_shape(kind, n_outputs, n_targets)
 
-    def _check_targets(self, truth: Truth) -> None:
+    def check_targets(self, truth: Truth) -> None:
         if truth.highest <= 1 or truth.n_targets > 1:
             self._require_unit_targets(truth)
         else:
@@ -115,10 +116,10 @@ class LogLoss(ClassMetric, SummedMetric):
         if n_targets not in (None, n_outputs) and (n_outputs, n_targets) != (2, 1):
             self._refuse_shape(n_outputs, n_targets, "For one probability per class, use 'mlogloss'.")
 
-    def _check_targets(self, truth: Truth) -> None:
+    def check_targets(self, truth: Truth) -> None:
         self._require_unit_targets(truth)
 
-    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+    def row_terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
         loss = losses.hard_log_loss if truth.is_whole else losses.soft_log_loss
         return mean_loss(loss, _NO_SETTING, output[rows, -truth.n_targets :], truth.columns[:, rows])
 
@@ -139,7 +140,7 @@ class MultiLogLoss(ClassMetric, SummedMetric):
             message = f"Metric {self.name!r} got rows of probabilities that don't sum to 1."
             warnings.warn(message, RuntimeWarning, stacklevel=3)
 
-    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+    def row_terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
         self._is_multiclass(kind, output, truth)
         classes = truth.classes[rows]
         given = output[rows][np.arange(len(classes)), classes]
@@ -151,7 +152,7 @@ class Accuracy(DecisionMetric):
 
     name = "accuracy"
 
-    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+    def row_terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
         if not self._is_multiclass(kind, output, truth):
             return mean_loss(losses.agreement, (self._cut(kind),), output[rows], truth.columns[:, rows])
         chosen = _chosen_classes(output[rows])
@@ -178,7 +179,7 @@ class _HitRate(DecisionMetric):
     # Terms come in pairs for each class: twice the hits, and the rows that count.
     # Two pairs mean a binary task, where the first doesn't count; labels get an empty first pair to match.
 
-    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+    def row_terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
         scores, targets = output[rows], truth.columns[:, rows]
         if self._is_multiclass(kind, output, truth):
             chosen = _chosen_classes(scores)
@@ -214,7 +215,7 @@ class _HitRate(DecisionMetric):
     def _counted(self, actual: np.ndarray, predicted: np.ndarray) -> np.ndarray:
         return self._counts[0] * actual + self._counts[1] * predicted
 
-    def _from_means(self, means: np.ndarray) -> Any:
+    def from_means(self, means: np.ndarray) -> Any:
         hits, both = (means[2::2], means[3::2]) if len(means) == 4 else (means[0::2], means[1::2])
         occurs = both.real != 0
         with np.errstate(all="ignore"):
@@ -230,19 +231,19 @@ class _HitRate(DecisionMetric):
 class F1(_HitRate):
     name = "f1"
     _counts = 1.0, 1.0
-    _undefined_when = "no row is positive or predicted to be, or a prediction is NaN"
+    undefined_when = "no row is positive or predicted to be, or a prediction is NaN"
 
 
 class Precision(_HitRate):
     name = "precision"
     _counts = 0.0, 2.0
-    _undefined_when = "no row is predicted to be positive, or a prediction is NaN"
+    undefined_when = "no row is predicted to be positive, or a prediction is NaN"
 
 
 class Recall(_HitRate):
     name = "recall"
     _counts = 2.0, 0.0
-    _undefined_when = "no row is positive, or a prediction is NaN"
+    undefined_when = "no row is positive, or a prediction is NaN"
 
 
 class Brier(ClassMetric, SummedMetric):
@@ -251,7 +252,7 @@ class Brier(ClassMetric, SummedMetric):
     name = "brier"
     higher_is_better = False
 
-    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+    def row_terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
         if not self._is_multiclass(kind, output, truth):
             return mean_loss(losses.squared_error, _NO_SETTING, output[rows], truth.columns[:, rows])
         errors = output[rows] - (truth.classes[rows, None] == np.arange(output.shape[1]))
@@ -267,16 +268,23 @@ class CalibrationError(ClassMetric, SummedMetric):
     name = "calibration_error"
     higher_is_better = False
 
-    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+    def binned(
+        self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice = slice(None)
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each probability's bin, the probability, and whether it came true. Each is (labels, rows)."""
         chances, outcomes = output[rows].T, truth.columns[:, rows]
         if self._is_multiclass(kind, output, truth):
             if len(chances) > 2:
                 outcomes = outcomes == _chosen_classes(output[rows])
             chances = chances.max(axis=0)[None] if len(chances) > 2 else chances[1:]
-        terms = np.zeros((len(_BIN_EDGES) + 1, chances.shape[1]))
-        for chance, outcome in zip(chances, outcomes, strict=True):
-            terms[np.searchsorted(_BIN_EDGES, chance), np.arange(len(chance))] += chance - outcome
+        return np.searchsorted(_BIN_EDGES, chances), chances, outcomes
+
+    def row_terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+        bins, chances, outcomes = self.binned(kind, output, truth, rows)
+        terms = np.zeros((N_CALIBRATION_BINS, chances.shape[1]))
+        for places, gaps in zip(bins, chances - outcomes, strict=True):
+            terms[places, np.arange(len(gaps))] += gaps
         return terms / len(chances)
 
-    def _from_means(self, means: np.ndarray) -> Any:
+    def from_means(self, means: np.ndarray) -> Any:
         return (means * np.sign(means.real)).sum(axis=0)

@@ -71,10 +71,10 @@ class CurveMetric(ClassMetric):
 
     higher_is_better = True
     _other_kinds = (PredictionKind.MARGIN, PredictionKind.RANK_SCORE)
-    _undefined_when = "the targets have only one class, a class has no rows, or a prediction is NaN"
+    undefined_when = "the targets have only one class, a class has no rows, or a prediction is NaN"
     _area: int
 
-    def _curves(
+    def curves(
         self, kind: PredictionKind, output: np.ndarray, truth: Truth
     ) -> Iterator[tuple[int, np.ndarray]]:
         """The output of each curve, and how positive each row is."""
@@ -87,17 +87,17 @@ class CurveMetric(ClassMetric):
     def _value(self, kind: PredictionKind, output: np.ndarray, truth: Truth, n_threads: int) -> float:
         sides = truth.layout = truth.layout or {}
         areas = []
-        for k, positive in self._curves(kind, output, truth):
-            pair = sides.get(k) or self._sides(positive, truth)
+        for k, positive in self.curves(kind, output, truth):
+            pair = sides.get(k) or self.sides(positive, truth)
             if output.shape[1] == 1:  # with many classes, the rows of every curve would outweigh the data
                 sides[k] = pair
-            areas.append(self._one_area(output[:, k], pair, n_threads))
+            areas.append(self.one_area(output[:, k], pair, n_threads))
         return sum(areas) / len(areas)
 
-    def _sides(self, positive: np.ndarray, truth: Truth) -> tuple[Side, Side]:
+    def sides(self, positive: np.ndarray, truth: Truth) -> tuple[Side, Side]:
         return _side(positive, truth), _side(positive != 1 if truth.is_whole else 1 - positive, truth)
 
-    def _one_area(self, scores: np.ndarray, sides: tuple[Side, Side], n_threads: int) -> float:
+    def one_area(self, scores: np.ndarray, sides: tuple[Side, Side], n_threads: int) -> float:
         if not all(len(side.rows) for side in sides):
             return np.nan
         ordered = {}

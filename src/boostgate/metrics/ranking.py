@@ -101,7 +101,7 @@ class RankingMetric(BuiltinMetric):
     _other_kinds = (PredictionKind.MARGIN, PredictionKind.VALUE, PredictionKind.PROBABILITY)
     needs_query_groups = True
     _keeps_rows = False
-    _undefined_when = "a prediction is NaN"
+    undefined_when = "a prediction is NaN"
     _k: int
     _family: str
     _by_precision: bool
@@ -128,11 +128,11 @@ class RankingMetric(BuiltinMetric):
         if n_outputs != 1 or n_targets not in (None, 1):
             self._refuse_shape(n_outputs, n_targets, "It needs one score and one relevance a row.")
 
-    def _check_targets(self, truth: Truth) -> None:
+    def check_targets(self, truth: Truth) -> None:
         valid = (truth.columns >= 0) & (truth.columns <= MAX_RELEVANCE)
         truth.require(valid, self.name, f"relevance grades from 0 to {MAX_RELEVANCE}")
 
-    def _queries(self, truth: Truth) -> Queries:
+    def queries(self, truth: Truth) -> Queries:
         if truth.layout is None:
             assert truth.groups is not None
             order, bounds = _arrange(truth.groups)
@@ -156,17 +156,17 @@ class RankingMetric(BuiltinMetric):
         run_blocks(fill, len(totals), _QUERIES_A_TASK, n_threads)
         return totals
 
-    def _query_values(self, output: np.ndarray, truth: Truth, n_threads: int) -> np.ndarray:
-        """The score of each query of `_queries(truth)`."""
-        order, bounds, _, gains, ideal = self._queries(truth)
+    def query_values(self, output: np.ndarray, truth: Truth, n_threads: int) -> np.ndarray:
+        """The score of each query of `queries(truth)`."""
+        order, bounds, _, gains, ideal = self.queries(truth)
         totals = self._totals(
             frozen(output[:, 0] if order is None else output[order, 0]), gains, bounds, n_threads
         )
         return np.divide(totals, ideal, out=totals + 1, where=ideal > 0)
 
     def _sums(self, output: np.ndarray, truth: Truth, n_threads: int) -> tuple[float, float]:
-        weights = self._queries(truth).weights
-        return float((self._query_values(output, truth, n_threads) * weights).sum()), float(weights.sum())
+        weights = self.queries(truth).weights
+        return float((self.query_values(output, truth, n_threads) * weights).sum()), float(weights.sum())
 
     def _value(self, kind: PredictionKind, output: np.ndarray, truth: Truth, n_threads: int) -> float:
         total, weight = self._sums(output, truth, n_threads)
@@ -177,8 +177,8 @@ class RankingMetric(BuiltinMetric):
     ) -> Any:
         if self._is_customised:
             return super().shard_part(predictions, targets, weights, groups)
-        truth = self._truth(targets, weights, groups)
-        output = self._output(predictions, truth)
+        truth = self.checked_truth(targets, weights, groups)
+        output = self.checked_output(predictions, truth)
         return self._sums(output, truth, 1) if truth.n_rows else (0.0, 0.0)
 
     def merge_shard_parts(self, parts: Sequence[Any]) -> float:

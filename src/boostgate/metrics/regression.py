@@ -22,7 +22,7 @@ class _RowLoss(SummedMetric):
     _loss: Any  # a kernel of `losses`
     _settings: tuple[float, ...] = (0.0,)
 
-    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+    def row_terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
         return mean_loss(self._loss, self._settings, output[rows], truth.columns[:, rows])
 
 
@@ -33,7 +33,7 @@ class RMSE(_RowLoss):
     _other_kinds = (PredictionKind.PROBABILITY,)
     _loss = staticmethod(losses.squared_error)
 
-    def _from_means(self, means: np.ndarray) -> Any:
+    def from_means(self, means: np.ndarray) -> Any:
         return np.sqrt(means[0])
 
 
@@ -51,7 +51,7 @@ class MAPE(_RowLoss):
     name = "mape"
     _loss = staticmethod(losses.percentage_error)
 
-    def _caveat(self, truth: Truth) -> str | None:
+    def caveat(self, truth: Truth) -> str | None:
         return None if truth.columns.all() else "some targets are 0, and it divides by them"
 
 
@@ -88,7 +88,7 @@ class TweedieDeviance(_RowLoss):
 
     name = "tweedie_deviance"
     _loss = staticmethod(losses.tweedie_deviance)
-    _undefined_when = "a prediction is negative or not finite"
+    undefined_when = "a prediction is negative or not finite"
 
     def __init__(self, power: float = 1.5) -> None:
         if not isinstance(power, numbers.Real) or not (power == 0 or 1 <= float(power) < math.inf):
@@ -103,7 +103,7 @@ class TweedieDeviance(_RowLoss):
     def full_name(self) -> str:
         return f"tweedie_deviance@{self.power!r}" if self.name.startswith("tweedie") else self.name
 
-    def _check_targets(self, truth: Truth) -> None:
+    def check_targets(self, truth: Truth) -> None:
         if self.power >= 2:
             truth.require(truth.columns > 0, self.name, "above 0")
         elif self.power >= 1:
@@ -131,9 +131,9 @@ class R2(SummedMetric):
     higher_is_better = True
     expected_prediction_kind = PredictionKind.VALUE
     _other_kinds = (PredictionKind.PROBABILITY,)
-    _undefined_when = "the targets are all equal or a prediction is not finite"
+    undefined_when = "the targets are all equal or a prediction is not finite"
 
-    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+    def row_terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
         targets = truth.columns[:, rows]
         terms = np.empty((3, *targets.shape))
         np.subtract(output[rows].T, targets, out=terms[0])
@@ -142,7 +142,7 @@ class R2(SummedMetric):
         np.square(terms[1], out=terms[2])
         return terms.reshape(-1, targets.shape[1])
 
-    def _from_means(self, means: np.ndarray) -> Any:
+    def from_means(self, means: np.ndarray) -> Any:
         error, first, second = means.reshape(3, -1, *means.shape[1:])
         variance = second - first * first
         varies = variance.real > 1e-13 * second.real

@@ -49,22 +49,22 @@ class SummedMetric(BuiltinMetric):
     _keeps_rows = False
 
     @abstractmethod
-    def _terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
+    def row_terms(self, kind: PredictionKind, output: np.ndarray, truth: Truth, rows: slice) -> np.ndarray:
         """A new C-ordered float64 array (terms, rows), for these rows of `output` and of `truth`."""
 
-    def _from_means(self, means: np.ndarray) -> Any:
+    def from_means(self, means: np.ndarray) -> Any:
         """The value, along axis 0. Complex input must work: intervals differentiate it that way."""
         return means[0]
 
     def _value(self, kind: PredictionKind, output: np.ndarray, truth: Truth, n_threads: int) -> float:
-        return float(self._from_means(self._sums(kind, output, truth, n_threads) / truth.total_weight))
+        return float(self.from_means(self._sums(kind, output, truth, n_threads) / truth.total_weight))
 
     def _sums(self, kind: PredictionKind, output: np.ndarray, truth: Truth, n_threads: int) -> np.ndarray:
         block = max(256, min(BLOCK, 16 * BLOCK // output.shape[1]))
         blocks = {}
 
         def add(start: int, stop: int) -> None:
-            terms = self._terms(kind, output, truth, slice(start, stop))
+            terms = self.row_terms(kind, output, truth, slice(start, stop))
             blocks[start] = sums = np.empty(len(terms))
             add_up(terms, truth.weights[start:stop], sums)
 
@@ -79,8 +79,8 @@ class SummedMetric(BuiltinMetric):
     ) -> Any:
         if self._is_customised:
             return super().shard_part(predictions, targets, weights, groups)
-        truth = self._truth(targets, weights, groups)
-        output = self._output(predictions, truth)
+        truth = self.checked_truth(targets, weights, groups)
+        output = self.checked_output(predictions, truth)
         if truth.n_rows == 0:
             return None
         return Sums(truth.total_weight, self._sums(predictions.kind, output, truth, 1), truth.origin)
@@ -92,7 +92,7 @@ class SummedMetric(BuiltinMetric):
         if not parts:
             return self._no_rows()
         means = self._pooled(parts) / sum(part.weight for part in parts)
-        return self._noting_nan(float(self._from_means(means)))
+        return self._noting_nan(float(self.from_means(means)))
 
     def _pooled(self, parts: Sequence[Sums]) -> np.ndarray:
         return np.sum([part.terms for part in parts], axis=0)

@@ -19,14 +19,14 @@ Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 Name = Annotated[str, Field(strict=True, min_length=1)]
 Label = pydantic.StrictBool | pydantic.StrictInt | Number | Name
 Labels = Annotated[tuple[Label, ...], Field(min_length=1)]
-Task = Literal["regression", "binary", "multiclass", "multilabel", "quantile", "ranking", "survival"]
+TaskName = Literal[
+    "regression", "classification", "binary", "multiclass", "multilabel", "quantile", "ranking", "survival"
+]
 Kind = Literal["margin", "value", "probability", "class_index", "label", "rank_score"]
 
 AUTO = "auto"  # among the slices
 DECISION_METRICS = ("cost", "flip_rate", "positive_rate")
 RUNNING_COSTS = ("latency_ms", "model_mb")
-
-_TASK_ALIASES = {f"{task}_classification": task for task in ("binary", "multiclass", "multilabel")}
 
 
 class _Strict(pydantic.BaseModel):
@@ -96,7 +96,7 @@ class Config(_Strict):
     baseline_output: Name | None = None
     classes: Labels | None = None
     baseline_classes: Labels | None = None
-    task: Task | Literal["classification"] | None = None
+    task: TaskName | None = None
     quantiles: tuple[Annotated[Number, Field(gt=0, lt=1)], ...] | None = None
     prediction_kind: Kind | None = None
     baseline_prediction_kind: Kind | None = None
@@ -141,10 +141,7 @@ class Config(_Strict):
     )
     @classmethod
     def _any_case(cls, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        word = value.strip().lower()
-        return _TASK_ALIASES.get(word, word)
+        return value.strip().lower() if isinstance(value, str) else value
 
     @pydantic.model_validator(mode="after")
     def _has_rules(self) -> Config:

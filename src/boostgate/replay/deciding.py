@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from boostgate.errors import ParameterError
 from boostgate.replay.config import Config, load_config
-from boostgate.replay.judge.criteria import applied_criteria
+from boostgate.replay.judge.assessor import Assessor
 from boostgate.replay.judge.verdict import Judge
 from boostgate.replay.result import Result
-from boostgate.replay.scores import BASELINE, CONTEXT, ScoresFile
+from boostgate.replay.scores import CONTEXT, ScoresFile
+from boostgate.replay.suites.parts import assessor_of
 
 _FIXED_BY_THE_RUN = (
     "weight",
@@ -33,28 +34,39 @@ _FIXED_BY_THE_RUN = (
 
 def decide(scores_path: str | os.PathLike[str], config: Config | Mapping[str, Any] | None = None) -> Result:
     """The verdict under `config`, or else under the criteria of the run that saved the scores."""
+    with judging(scores_path, config) as judge:
+        return Result(**vars(judge.outcome()))
+
+
+@contextlib.contextmanager
+def judging(
+    scores_path: str | os.PathLike[str], config: Config | Mapping[str, Any] | None = None
+) -> Iterator[Judge]:
+    """The judge of a file, which stays open for the block."""
     # What is not finite is dealt with by name.
     with contextlib.ExitStack() as stack, np.errstate(all="ignore"):
         record = stack.enter_context(contextlib.closing(ScoresFile(scores_path)))
-        config = record.config if config is None else _compatible(load_config(config), record)
-        if record.rubric.evidence and "evidence" not in config.model_fields_set:
-            config = config.model_copy(update={"evidence": record.rubric.evidence})
-        criteria = applied_criteria(record.rubric, config, BASELINE in record.roles)
-        cluster, clusters = config.cluster or record.rubric.cluster, None
+        description = record.description
+        of_the_run = assessor_of(description, record.config)
+        of_the_run.check_saved(record)
+        config = record.config if config is None else _compatible(load_config(config), of_the_run)
+        if description.evidence and "evidence" not in config.model_fields_set:
+            config = config.model_copy(update={"evidence": description.evidence})
+        cluster, clusters = config.cluster or description.cluster, None
         if cluster is not None:
             column = record.context_column(cluster, "cluster")
             cluster = column.removeprefix(CONTEXT)
             clusters = stack.enter_context(contextlib.closing(record.codes(column)))
-        return Judge(record, config, criteria, cluster, clusters).result()
+        yield Judge(record, assessor_of(description, config), cluster, clusters)
 
 
-def _compatible(config: Config, record: ScoresFile) -> Config:
+def _compatible(config: Config, of_the_run: Assessor) -> Config:
+    saved, settled = of_the_run.config, of_the_run.settled_settings()
     for key in _FIXED_BY_THE_RUN:
-        settled = None if key == "classes" else getattr(record.rubric.reading, key, None)
-        if getattr(config, key) not in (None, getattr(record.config, key), settled):
+        if getattr(config, key) not in (None, getattr(saved, key), settled.get(key)):
             raise ParameterError(
                 f"{key!r} differs from the run's, and was applied before the scores were saved. "
                 "Replay again to change it."
             )
     # Forgetting the run's clusters would narrow every interval.
-    return config if config.cluster else config.model_copy(update={"cluster": record.config.cluster})
+    return config if config.cluster else config.model_copy(update={"cluster": saved.cluster})

@@ -178,12 +178,12 @@ class Outcome:
     comparisons: tuple[Comparison, ...]
     checks: tuple[Check, ...]
     slices: tuple[Slice, ...]
-    violations: tuple[Violations, ...]
+    violations: tuple[Violations, ...] = ()
     counts: dict[str, float]
     overlap: tuple[PolicyOverlap, ...] = ()
     calibration: tuple[CalibrationBin, ...] = ()
     regressions: tuple[Example, ...]
-    task: dict[str, Any] | None
+    task: dict[str, Any] | None = None
     scores_path: str
 
     @property

@@ -6,6 +6,7 @@ from typing import Any
 
 from boostgate.replay.outcome import Check, Comparison, Example, Outcome, RunInfo, Slice, Verdict, Violations
 from boostgate.replay.report import html, junit, markdown, plain, text
+from boostgate.replay.suites.parts import report_parts_of
 
 # Stored pickles look for the parts of a result here.
 __all__ = ["Check", "Comparison", "Example", "Result", "RunInfo", "Slice", "Verdict", "Violations"]
@@ -29,7 +30,7 @@ class Result(Outcome):
     @property
     def summary(self) -> str:
         """The verdict and its impact, in one plain sentence."""
-        return plain.headline(self)
+        return plain.headline(self, report_parts_of(self))
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON values: a number that is not finite is None."""
@@ -37,19 +38,19 @@ class Result(Outcome):
 
     def to_text(self) -> str:
         """What the command prints."""
-        return text.render(self)
+        return text.render(self, report_parts_of(self))
 
     def to_markdown(self) -> str:
         """A summary for a pull request."""
-        return markdown.render(self)
+        return markdown.render(self, report_parts_of(self))
 
     def to_html(self) -> str:
         """One page that needs no network and no script."""
-        return html.render(self)
+        return html.render(self, report_parts_of(self))
 
     def to_junit(self) -> str:
         """XML with a test case for each rule."""
-        return junit.render(self)
+        return junit.render(self, self.to_text())
 
     def __str__(self) -> str:
         return self.to_text()

@@ -8,7 +8,7 @@ import itertools
 import json
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
@@ -18,12 +18,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pydantic
 
-from boostgate import metrics
 from boostgate.data.names import match_columns
 from boostgate.errors import BoostgateError, DataError, ParameterError, suggest
-from boostgate.predictions import PredictionKind
 from boostgate.replay.columns import Codes, to_matrix, width_of
-from boostgate.replay.config import Config, Criterion, Task
+from boostgate.replay.config import Config, Criterion
 from boostgate.replay.errors import OutputError
 from boostgate.replay.outcome import RunInfo
 from boostgate.support.files import atomic_write
@@ -32,76 +30,22 @@ ROLES = CANDIDATE, BASELINE = "candidate", "baseline"
 CONTEXT = "by_"  # the prefix of a column copied from the dataset
 VIOLATION = "violation_"  # the prefix of a text column that is null unless the row breaks that constraint
 
-FORMAT_VERSION = 2
-_KEY = "boostgate.scores"
-_CHUNK_ROWS, _CHUNK_CELLS = 1 << 16, 1 << 20
-
-
-# How something is known. The last two are checked against the data.
-Ground = Literal["settings", "criteria", "model", "names", "values", "convention", "guess"]
-
-
-class Meaning(pydantic.BaseModel):
-    """How one model's outputs were read."""
-
-    model_config = pydantic.ConfigDict(frozen=True)
-
-    kind_from: Ground  # labels, probabilities, scores or quantities
-    order_from: Ground | None = None  # which class or target each column or index stands for
-    inputs_from: Ground | None = None  # a guess where the model takes its features by position
-    serves_labels: bool = False  # beside its probabilities; they are saved as its "decision"
-
-
-class TabularTask(pydantic.BaseModel):
-    """What the predictions of a tabular run turned out to be."""
-
-    model_config = pydantic.ConfigDict(frozen=True)
-
-    task: Task
-    default_metric: str
-    kinds: dict[str, PredictionKind]  # by role
-    classes: tuple[bool | int | float | str | None, ...] | None = None  # binary: negative, positive
-    weight: str | None = None
-    group: str | None = None
-    task_from: Ground | None = None
-    meanings: dict[str, Meaning] = {}  # by role; format 1 has none
-
-    def output(self, role: str, of_labels: bool) -> tuple[str, PredictionKind]:
-        """The saved column and its kind. Metrics of labels get the labels that the model serves, if any."""
-        if of_labels and role in self.meanings and self.meanings[role].serves_labels:
-            return f"{role}_decision", PredictionKind.CLASS_INDEX
-        return f"{role}_prediction", self.kinds[role]
-
-    def metric(self, name: str | None = None) -> metrics.Metric:
-        """The default metric, or the named one; a bare "pinball" has the run's own quantiles."""
-        default = metrics.get(self.default_metric)
-        if self.task != "ranking":
-            default.name = default.name.partition("@")[0]
-        return default if name is None else metrics.get(name, like=default)
-
-
-class LoggedRewards(pydantic.BaseModel):
-    """What the logging policy earned, in an off-policy run."""
-
-    model_config = pydantic.ConfigDict(frozen=True)
-
-    mean: float
-    low: float
-    high: float
+FORMAT_VERSION = 3
+HEADER_KEY = "boostgate.scores"
+_CHUNK_ROWS, _CHUNK_CELLS = 1 << 16, 1 << 20  # the judge holds one chunk at a time: about 8 MB
 
 
 class SuiteDescription(pydantic.BaseModel):
-    """A suite as plain data. It has `scores` that are means over rows, or a `reading` for the metrics."""
+    """A suite as plain data, saved with the scores. Its `scores` are judged as means over rows."""
 
     model_config = pydantic.ConfigDict(frozen=True)
 
     suite: str
+    is_own: bool = False  # a user's, whatever its name
     criteria: dict[str, Criterion]
     scores: dict[str, bool] = {}  # whether higher is better
-    reading: TabularTask | None = None
-    rewards: LoggedRewards | None = None
+    details: dict[str, Any] = {}  # JSON values that only the suite's own assessor reads
     evidence: Literal["point", "interval"] | None = None  # unless the settings name one
-    perfect: str | None = None  # a score that must be 1 in every row
     counts: tuple[str, ...] = ()  # columns whose means are shown, and never judged
     cluster: str | None = None
     keep: tuple[str, ...] = ()  # columns of the dataset that are always saved
@@ -181,26 +125,35 @@ class ScoresWriter:
         self._flush(self._n_pending)
         self._stream.close()
         described = {role: schema.metadata for role, schema in self._first.items()}
-        rubric, batches = self._finish(self._spooled, described)
+        description, batches = self._finish(self._spooled, described)
         header = {
             "version": FORMAT_VERSION,
             "roles": list(self._first),
-            "rubric": rubric.model_dump(mode="json", exclude_none=True),
+            "description": description.model_dump(mode="json", exclude_none=True),
             "config": self._config.as_dict(),
             "run": asdict(self.run),
         }
         first = next(batches)
-        schema = first.schema.with_metadata({_KEY: json.dumps(header, default=str)})
-        # Building a dictionary of continuous values only to drop it would take most of the time.
-        repetitive = not rubric.reading or [
-            field.name
-            for field in schema
-            if field.name.startswith((CONTEXT, "label")) and not pa.types.is_floating(field.type)
-        ]
-        options = {"use_dictionary": repetitive, "write_page_checksum": True, "write_statistics": False}
+        schema = first.schema.with_metadata({HEADER_KEY: json.dumps(header, default=str)})
+        options = {
+            "use_dictionary": _repetitive_columns(schema),
+            "write_page_checksum": True,
+            "write_statistics": False,
+        }
         with atomic_write(self._path) as file, pq.ParquetWriter(file, schema, **options) as writer:
             for batch in itertools.chain([first], batches):
                 writer.write_batch(batch)
+
+
+def _repetitive_columns(schema: pa.Schema) -> bool | list[str]:
+    """Building a dictionary of continuous values only to drop it would take most of the time."""
+    if any(pa.types.is_list(kind) for kind in schema.types):  # Parquet names their fields otherwise
+        return True
+    return [
+        field.name
+        for field in schema
+        if field.name != "row" and not (pa.types.is_floating(field.type) or pa.types.is_nested(field.type))
+    ]
 
 
 def _forms(schema: pa.Schema) -> str:
@@ -215,61 +168,67 @@ def _chunk_rows(schema: pa.Schema) -> int:
 
 def is_scores_file(path: Path) -> bool:
     with contextlib.suppress(pa.ArrowException):
-        return _KEY.encode() in (pq.read_schema(path).metadata or {})
+        return HEADER_KEY.encode() in (pq.read_schema(path).metadata or {})
     return False
 
 
 class _Header(pydantic.BaseModel):
     roles: tuple[Literal["candidate"]] | tuple[Literal["candidate"], Literal["baseline"]]
-    rubric: SuiteDescription
+    description: SuiteDescription
     config: Config
     run: RunInfo
+
+
+def _from_format_2(header: Mapping[str, Any]) -> dict[str, Any]:
+    """Formats 1 and 2 had a key for each built-in suite's details."""
+    old = header["rubric"]
+    details = old.get("reading") or old.get("rewards") or {}
+    return {**header, "description": {**old, "details": details, "is_own": not (details or "perfect" in old)}}
 
 
 class ScoresFile:
     """A scores file, open for reading."""
 
-    _change: Callable[[pa.RecordBatch], pa.RecordBatch] | None = None
+    change: Callable[[pa.RecordBatch], pa.RecordBatch] | None = None
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = os.fspath(path)
         with self._reading():
             self._file = pq.ParquetFile(self.path, page_checksum_verification=True, pre_buffer=False)
             self.schema: pa.Schema = self._file.schema_arrow
-            stored = json.loads((self.schema.metadata or {}).get(_KEY.encode(), "{}"))
+            stored = json.loads((self.schema.metadata or {}).get(HEADER_KEY.encode(), "{}"))
             if "version" not in stored:
                 raise DataError(f"{self.path!r} is not a file of scores that a replay saved.")
             if stored["version"] > FORMAT_VERSION:
                 raise DataError(
                     f"Scores {self.path!r} have format {stored['version']}. Upgrade boostgate to read them."
                 )
-            header = _Header.model_validate(stored)
+            header = _Header.model_validate(stored if stored["version"] >= 3 else _from_format_2(stored))
         self.roles: Sequence[str] = header.roles
-        self.rubric, self.config, self.run = header.rubric, header.config, header.run
+        self.description, self.config, self.run = header.description, header.config, header.run
         self.n_rows: int = self._file.metadata.num_rows
-        own = list(self.rubric.scores) or ["prediction", "loss"]
-        needed = {"row", *(f"{role}_{name}" for role in self.roles for name in own)}
-        if task := self.rubric.reading:
-            needed |= {task.output(role, of_labels=True)[0] for role in self.roles}
-        if absent := (needed | ({"target"} if self.rubric.reading else set())) - set(self.schema.names):
-            raise DataError(f"Scores {self.path!r} are damaged: they have no column {min(absent)!r}.")
+        self.require(["row", *(f"{role}_{name}" for role in self.roles for name in self.description.scores)])
         if self.n_rows == 0:
             raise DataError(f"Scores {self.path!r} have no rows, so there is nothing to judge.")
 
     def close(self) -> None:
         self._file.close()
 
+    def require(self, columns: Iterable[str]) -> None:
+        if absent := set(columns) - set(self.schema.names):
+            raise DataError(f"Scores {self.path!r} are damaged: they have no column {min(absent)!r}.")
+
     def altered(self, change: Callable[[pa.RecordBatch], pa.RecordBatch]) -> ScoresFile:
         """A view whose chunks pass through `change`, to ask what the verdict would have been."""
         view = copy.copy(self)
-        view._change = change
+        view.change = change
         return view
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """The rows in order, cut at the same places whichever the columns."""
         for index in range(self._file.num_row_groups):
             chunk = self._chunk(index, columns)
-            yield chunk if self._change is None else self._change(chunk)
+            yield chunk if self.change is None else self.change(chunk)
 
     def matrix(self, name: str) -> np.ndarray:
         """All rows of a column of numbers."""

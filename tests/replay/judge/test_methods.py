@@ -13,7 +13,7 @@ from boostgate import metrics
 from boostgate.predictions import Predictions
 from boostgate.replay.judge import intervals
 from boostgate.replay.judge.intervals import holm
-from boostgate.replay.judge.questions.calibration import CalibrationMeasure
+from boostgate.replay.suites.tabular.calibration import CalibrationMeasure
 from tests.metrics.references import CASES, SURVIVAL_CASES, sample
 from tests.replay.scoring import judge, regression
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 from dataclasses import dataclass
 from typing import Literal
 
-from boostgate import metrics
-from boostgate.errors import ParameterError, suggest
-from boostgate.replay.config import DECISION_METRICS, RUNNING_COSTS, Config, Criterion, gap_parts
+from boostgate.errors import ParameterError
+from boostgate.replay.config import RUNNING_COSTS, Config, Criterion, gap_parts
+from boostgate.replay.judge.assessor import Assessor
 from boostgate.replay.judge.intervals import (
     MIN_UNITS,
     Estimate,
@@ -21,49 +20,27 @@ from boostgate.replay.judge.intervals import (
 from boostgate.replay.judge.measures import Measure
 from boostgate.replay.outcome import Check, Interval, Verdict
 from boostgate.replay.report.wording import apart, plural, signed_range
-from boostgate.replay.scores import SuiteDescription
 
 
-def canonical_name(name: str, rubric: SuiteDescription) -> str:
-    """The suite's own spelling of a metric. An unknown one is an error."""
-    own = (*RUNNING_COSTS, *(() if rubric.scores else DECISION_METRICS))
-    if name not in rubric.scores and (parts := gap_parts(name)):
-        return f"{canonical_name(parts[0], rubric)}_gap@{parts[1]}"
-    if name not in rubric.scores and name.strip().lower() in own:
-        return name.strip().lower()
-    if not rubric.scores:
-        if close := difflib.get_close_matches(name, own, 1, 0.75):
-            raise ParameterError(f"Unknown metric {name!r}. Did you mean {close[0]!r}?")
-        return metrics.get(name).name
-    spellings = {score.casefold(): score for score in rubric.scores} | {
-        score: score for score in rubric.scores
-    }
-    if (score := spellings.get(name, spellings.get(name.strip().casefold()))) is None:
-        raise ParameterError(
-            f"The {rubric.suite} suite has no score {name!r}. {suggest(name, rubric.scores)}"
-        )
-    return score
-
-
-def applied_criteria(rubric: SuiteDescription, config: Config, has_baseline: bool) -> dict[str, Criterion]:
-    """The rules by metric. Listed ones replace a tabular or off-policy default, and others by name."""
+def applied_criteria(assessor: Assessor, has_baseline: bool) -> dict[str, Criterion]:
+    """The rules by metric. Listed ones replace the suite's defaults: all of them, or by name."""
+    config, defaults = assessor.config, assessor.description.criteria
     for name in (*config.metrics, *config.must_improve):
-        canonical_name(name, rubric)
+        assessor.canonical_name(name)
     if config.must_improve and not has_baseline:
         raise ParameterError("must_improve needs a baseline to improve on.")
     listed: dict[str, Criterion] = {}
     for name, criterion in (config.criteria or {}).items():
-        if (name := canonical_name(name, rubric)) in listed:
+        if (name := assessor.canonical_name(name)) in listed:
             raise ParameterError(f"The criteria list {name!r} twice. Put its rules under one name.")
-        if criterion.skip and name == rubric.perfect:
+        if criterion.skip and name == assessor.required_metric:
             raise ParameterError(f"{name!r} can't be skipped: zero violations is always required.")
         listed[name] = criterion
-    is_merged = rubric.scores and rubric.rewards is None
-    criteria = {**rubric.criteria, **listed} if is_merged else listed or rubric.criteria
+    criteria = {**defaults, **listed} if assessor.keeps_default_rules else listed or defaults
     criteria = {name: rule for name, rule in criteria.items() if rule.is_absolute or rule.is_relative}
     if not has_baseline:
         criteria = {name: Criterion(min=c.min, max=c.max) for name, c in criteria.items() if c.is_absolute}
-    if not criteria and rubric.perfect is None:
+    if not criteria and assessor.required_metric is None:
         cause = "Every criterion is skipped" if has_baseline else "Without a baseline only min and max apply"
         raise ParameterError(f"{cause}, so there is no rule to decide by. Add one to the criteria file.")
     of_rows = (rule for name, rule in criteria.items() if name not in RUNNING_COSTS and not gap_parts(name))

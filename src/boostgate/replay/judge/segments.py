@@ -6,7 +6,6 @@ the rows don't bear out. All this sees only the searched clusters, so a test on 
 
 from __future__ import annotations
 
-import contextlib
 import math
 import warnings
 from collections.abc import Iterator, Sequence
@@ -21,13 +20,15 @@ from boostgate.data.splits import drawn
 from boostgate.errors import ParameterError
 from boostgate.replay.columns import Codes, decoded
 from boostgate.replay.judge.bands import BinnedColumn, as_numbers, is_ordered, round_edges
-from boostgate.replay.judge.means import slopes_of
-from boostgate.replay.judge.measures import MeanMeasure, Measure
-from boostgate.replay.scores import CONTEXT, ROLES, ScoresFile
+from boostgate.replay.judge.measures import Measure
+from boostgate.replay.scores import CONTEXT, ScoresFile
 
 _SEARCHED_ROWS = 100_000  # at most, and never over half
-_MOST_SEGMENTS, _MOST_CONDITIONS, _MOST_BINS, _FEWEST_ROWS = 3, 3, 200, 30
-_TUNED_PROPOSALS = 8
+_MOST_SEGMENTS = 3  # each costs the others power under Holm's correction
+_MOST_CONDITIONS = 3  # longer names are hard to read, and to act on
+_MOST_BINS = 200  # a bin's number fits a byte
+_FEWEST_ROWS = 30  # a smaller segment could not be tested
+_TUNED_PROPOSALS = 8  # tuning takes a pass over the rows for each condition
 _WORTH_A_TEST, _WORTH_A_CONDITION = 3.0, 4.2  # in standard errors; the search itself inflates both
 _DISTINCT = 2 * _WORTH_A_CONDITION  # a contrast that no search makes up
 _AS_HARMED = 2.0  # cuts whose scores are this close can't be told apart
@@ -68,7 +69,10 @@ def searched_rows(record: ScoresFile, clusters: Codes | None) -> np.ndarray:
 
 
 def find_segments(record: ScoresFile, measures: Sequence[Measure], is_searched: np.ndarray) -> list[Segment]:
-    names = _feature_names(record)
+    names = [CONTEXT + name for name in record.description.segment_columns]
+    if not names:
+        raise ParameterError('These scores have no columns to search. Replay with slices = "auto".')
+    names = [name for name in names if all(measure.can_slice_by(name) for measure in measures)]
     if is_searched.sum() < 4 * _FEWEST_ROWS:
         return []
     rows = _taken(
@@ -77,31 +81,13 @@ def find_segments(record: ScoresFile, measures: Sequence[Measure], is_searched: 
     columns = [column for name in names if (column := _binned(name, rows[name])) is not None]
     bins = np.array([column.bins(rows[column.column]) for column in columns])
     found: list[Segment] = []
-    for harms in _distinct([_harms(measure, rows) for measure in measures] if columns else []):
+    for harms in _distinct([measure.harms(rows) for measure in measures] if columns else []):
         is_scored = np.isfinite(harms)
         for segment in found:  # or each metric would find it again
             is_scored &= ~segment.holds(rows)
         if is_scored.sum() >= 4 * _FEWEST_ROWS and harms[is_scored].std() > 0:
             found += _Search(columns, bins[:, is_scored], harms[is_scored]).segments()
     return found
-
-
-def _feature_names(record: ScoresFile) -> list[str]:
-    names = [CONTEXT + name for name in record.rubric.segment_columns]
-    if not names:
-        raise ParameterError('These scores have no columns to search. Replay with slices = "auto".')
-    task = record.rubric.reading
-    if task is None or task.task != "ranking":
-        return names
-    with contextlib.closing(record.codes(f"{CONTEXT}{task.group}")) as queries:  # they are scored whole
-        return [name for name in names if _is_constant_within(record, name, queries.whole())]
-
-
-def _is_constant_within(record: ScoresFile, name: str, queries: np.ndarray) -> bool:
-    with contextlib.closing(record.codes(name)) as codes:
-        values, of_query = codes.whole(), np.empty(queries.max() + 1, np.int32)
-    of_query[queries] = values
-    return bool((of_query[queries] == values).all())
 
 
 def _taken(record: ScoresFile, names: list[str], is_taken: np.ndarray) -> pa.RecordBatch:
@@ -120,24 +106,6 @@ def _binned(name: str, values: pa.Array) -> BinnedColumn | None:
         order = np.argsort(-counts.to_numpy(), kind="stable")[:_MOST_BINS]
         column = BinnedColumn(name, levels=levels.take(order[counts.to_numpy()[order] >= _FEWEST_ROWS // 3]))
     return column if np.ptp(column.bins(values)) else None
-
-
-def _harms(measure: Measure, rows: pa.RecordBatch) -> np.ndarray:
-    """How much worse the candidate is in each row: by the measure's own terms, or else by the saved loss."""
-    task = measure.record.rubric.reading
-    if isinstance(measure, MeanMeasure) and measure.is_local:
-        weights = np.minimum(*(measure.weights(rows, role) for role in ROLES))
-        ours, theirs = (measure.terms(rows, role) for role in ROLES)
-        means = (ours + theirs) @ weights / (2 * weights.sum())
-        harms = slopes_of(measure.combine, means[:, None])[:, 0] @ (ours - theirs)
-        harms *= -1 if measure.higher_is_better else 1
-    else:
-        weights = np.asarray(rows["weight"]) if task and task.weight else np.ones(len(rows))
-        harms = np.subtract(*(as_numbers(rows[f"{role}_loss"]) for role in ROLES))
-        if np.isnan(harms).all() and task and task.task == "binary":  # scores on an unknown scale
-            ranks = (as_numbers(pc.rank(rows[f"{role}_prediction"], tiebreaker="min")) for role in ROLES)
-            harms = np.subtract(*ranks) * (np.mean(rows["target"]) - np.asarray(rows["target"]))
-    return np.where(weights > 0, harms * weights, np.nan)
 
 
 def _distinct(arrays: list[np.ndarray]) -> list[np.ndarray]:

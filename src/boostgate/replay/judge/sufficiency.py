@@ -52,17 +52,17 @@ def _won_by_omission(measure: SuiteScore, rule: Rule, estimate: Estimate) -> str
     if min(ours, theirs) == record.n_rows or ours == theirs == n_common:
         return None
     counts = f"was scored on {plural(ours, 'row')} for the candidate and {theirs:,} for the baseline"
-    cure = "Have the suite score the same rows for both."
+    hint = "Have the suite score the same rows for both."
     if ours < theirs:
         worst = low if rule.is_floor else high
         filled = _estimate(measure, record.altered(partial(_filled, worst)))
         if not rule.admits(rule.value(filled), filled):
-            return f"{counts}, and the rows that the candidate left out could change the verdict. {cure}"
+            return f"{counts}, and the rows that the candidate left out could change the verdict. {hint}"
     if rule.kind == "baseline":
         shared = _estimate(measure, record.altered(_in_common))
         gain = (shared.candidate - shared.baseline) * (1 if rule.is_floor else -1)
         if not (gain >= 0 or rule.admits(rule.value(shared), shared)):
-            return f"{counts}, and the {n_common:,} that they share don't bear the rule out. {cure}"
+            return f"{counts}, and the {n_common:,} that they share don't bear the rule out. {hint}"
     return None
 
 

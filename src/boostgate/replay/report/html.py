@@ -13,10 +13,10 @@ import jinja2
 from boostgate import __version__
 from boostgate.replay.outcome import Check, Interval, Outcome, Slice
 from boostgate.replay.report import plain, wording
+from boostgate.replay.report.parts import ReportParts
 
 _HERE = Path(__file__).parent
 _MOST_OPEN_SLICES = 12
-_FEWEST_ROWS_OF_A_DOT = 10
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,11 @@ class IntervalPlot:
     limit: float
 
 
-def render(result: Outcome) -> str:
+def render(result: Outcome, parts: ReportParts) -> str:
+    return page("report.html", summary=plain.headline(result, parts), **values_of(result, parts))
+
+
+def page(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader([_HERE / "templates", _HERE.parent / "suites"]),
         autoescape=True,
@@ -37,17 +41,18 @@ def render(result: Outcome) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = environment.get_template("report.html").render(
-        result=result,
-        w=wording,
-        plain=plain,
-        calibration=_calibration(result),
-        version=__version__,
-        check_plot=_check_plot,
-        slice_tables=_slice_tables(result),
-        provenance=_provenance(result),
-    )
-    return page.encode(errors="replace").decode()
+    environment.globals.update(w=wording, plain=plain, check_plot=_check_plot, version=__version__)
+    return environment.get_template(template).render(values).encode(errors="replace").decode()
+
+
+def values_of(result: Outcome, parts: ReportParts) -> dict[str, Any]:
+    """What the template sections.html needs."""
+    return {
+        "result": result,
+        "parts": parts,
+        "slice_tables": _slice_tables(result, parts),
+        "provenance": _provenance(result),
+    }
 
 
 def _plot(
@@ -71,7 +76,7 @@ def _check_plot(check: Check, higher_is_better: bool) -> IntervalPlot | None:
     return _plot(check.estimate, check.interval, check.limit, is_floor)
 
 
-def _slice_tables(result: Outcome) -> list[dict[str, Any]]:
+def _slice_tables(result: Outcome, parts: ReportParts) -> list[dict[str, Any]]:
     """One for each column and metric, worst first, drawn on one scale."""
     directions = {each.metric: each.higher_is_better for each in result.comparisons}
     grouped: dict[tuple[str, str], list[Slice]] = {}
@@ -88,33 +93,15 @@ def _slice_tables(result: Outcome) -> list[dict[str, Any]]:
         ]
         n_worse = sum(each.status == "worse" for each in slices)
         is_open = bool(n_worse) or len(result.slices) <= _MOST_OPEN_SLICES
-        title = plain.title(metric) + (
+        title = parts.title(metric) + (
             " in groups that a search found" if slices[0].is_segment else f" by {column}"
         )
-        title += f" ({metric})" if plain.title(metric).lower() != metric else ""
+        title += f" ({metric})" if parts.title(metric).lower() != metric else ""
         counts = {"n_worse": n_worse, "n_better": sum(wording.finding(each) == "better" for each in slices)}
         tables.append(
             {"title": title, "is_higher": directions[metric], "rows": rows, "is_open": is_open, **counts}
         )
     return tables
-
-
-def _calibration(result: Outcome) -> dict[str, Any] | None:
-    """Each role's dots as (x, y, radius), in percent of `top`, which is low where all chances are."""
-    bins = [each for each in result.calibration if each.n_rows >= _FEWEST_ROWS_OF_A_DOT]
-    if not bins:
-        return None
-    highest = max(max(each.predicted, each.observed) for each in bins)
-    top = next((top for top in (0.2, 0.4) if highest <= top), 1)
-    curves: dict[str, list[tuple[float, ...]]] = {}
-    for each in bins:
-        dot = (
-            100 * each.predicted / top,
-            100 - 100 * each.observed / top,
-            0.7 + 2.5 * math.sqrt(each.n_rows / result.n_rows),
-        )
-        curves.setdefault(each.role, []).append(tuple(round(value, 1) for value in dot))
-    return {"top": top, "curves": curves}
 
 
 def _provenance(result: Outcome) -> dict[str, str]:

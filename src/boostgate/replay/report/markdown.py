@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from boostgate.replay.outcome import Outcome
 from boostgate.replay.report import plain, wording
+from boostgate.replay.report.parts import ReportParts
 from boostgate.replay.report.wording import MARKS, number
 
 _MOST_ROWS = 30  # a comment on a pull request has a limit on its size
@@ -22,17 +23,24 @@ def escape(text: object) -> str:
     return re.sub(r"@(?=[^\W\d])", "@\u2060", escaped)
 
 
-def render(result: Outcome) -> str:
+def render(result: Outcome, parts: ReportParts) -> str:
     baseline = wording.baseline_name(result)
     title = wording.candidate_name(result) + (f" against {baseline}" if baseline else "")
-    basis = "intervals" if result.evidence == "interval" else "point values"
-    summary = f"Dataset {result.run.dataset}: {wording.sample(result)}, decided on {basis}."
-    overlap = wording.overlap_table(result)
     sections = [
         f"## {MARKS[result.verdict]} {result.verdict}: {escape(title)}",
-        f"**{escape(plain.headline(result))}**",
-        _bullets(result.reasons),
-        _table(
+        f"**{escape(plain.headline(result, parts))}**",
+        details(result, parts),
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def details(result: Outcome, parts: ReportParts) -> str:
+    """All that follows the summary."""
+    basis = "intervals" if result.evidence == "interval" else "point values"
+    summary = f"Dataset {result.run.dataset}: {wording.sample(result)}, decided on {basis}."
+    sections = [
+        bullets(result.reasons),
+        table(
             [
                 "Metric",
                 "Candidate",
@@ -44,20 +52,20 @@ def render(result: Outcome) -> str:
             ],
             _metrics(result),
         ),
-        _table(overlap[0], overlap[1:]),
-        _table(["Slice", "Metric", "Rows", "Candidate", "Baseline", "Finding"], _slices(result)),
-        _table(["Violation", "Candidate rows", "Baseline rows", "First"], _violations(result)),
+        *(table(header, rows) for header, *rows in parts.tables().values()),
+        table(["Slice", "Metric", "Rows", "Candidate", "Baseline", "Finding"], _slices(result)),
+        table(["Violation", "Candidate rows", "Baseline rows", "First"], _violations(result)),
         escape(" ".join(filter(None, [summary, result.run.action]))),
-        "**Notes**\n\n" + _bullets(result.warnings) if result.warnings else "",
+        "**Notes**\n\n" + bullets(result.warnings) if result.warnings else "",
     ]
-    return "\n\n".join(filter(None, sections)) + "\n"
+    return "\n\n".join(filter(None, sections))
 
 
-def _bullets(lines: Iterable[str]) -> str:
+def bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {escape(line)}" for line in lines)
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     if not rows:
         return ""
     lines = [header, ["---"] * len(header), *([escape(cell) for cell in row] for row in rows[:_MOST_ROWS])]

@@ -6,12 +6,13 @@ from collections import Counter
 
 from boostgate.replay.outcome import Outcome, worst
 from boostgate.replay.report import plain, wording
+from boostgate.replay.report.parts import ReportParts
 from boostgate.replay.report.wording import MARKS, number
 
 _MOST_SLICES = 12
 
 
-def render(result: Outcome) -> str:
+def render(result: Outcome, parts: ReportParts) -> str:
     title = "Offline Evaluation Results"
     sections = [
         [
@@ -20,19 +21,29 @@ def render(result: Outcome) -> str:
             f"Model: {wording.candidate_name(result)}",
             f"Dataset: {result.run.dataset}",
         ],
-        ["Metrics:", *_metrics(result)],
+        ["Metrics:", *metric_lines(result, parts)],
         [f"Result: {result.verdict}", *([f"Action: {result.run.action}"] if result.run.action else [])],
-        [plain.headline(result)],
-        _headed("Reasons:", [f"- {reason}" for reason in result.reasons]),
-        _evidence(result),
-        _headed("Overlap:", _overlap(result)),
-        _headed("Slices:", _slices(result)),
-        _headed("Notes:", [f"- {warning}" for warning in result.warnings]),
+        [plain.headline(result, parts)],
     ]
+    return joined([*sections, *details(result, parts)])
+
+
+def details(result: Outcome, parts: ReportParts) -> list[list[str]]:
+    """The sections that follow the summary, each as lines."""
+    return [
+        headed("Reasons:", [f"- {reason}" for reason in result.reasons]),
+        _evidence(result, parts),
+        *(headed(f"{heading}:", _cards(table)) for heading, table in parts.tables().items()),
+        headed("Slices:", _slices(result)),
+        headed("Notes:", [f"- {warning}" for warning in result.warnings]),
+    ]
+
+
+def joined(sections: list[list[str]]) -> str:
     return "\n\n".join("\n".join(map(wording.printable, lines)) for lines in sections if lines)
 
 
-def _headed(heading: str, lines: list[str]) -> list[str]:
+def headed(heading: str, lines: list[str]) -> list[str]:
     return [heading, *(f"  {line}" for line in lines)] if lines else []
 
 
@@ -40,22 +51,18 @@ def _label(name: str, result: Outcome) -> str:
     return f"{name}:".ljust(max(map(len, result.metrics)) + 3)
 
 
-def _metrics(result: Outcome) -> list[str]:
-    def shown(value: float) -> str:
-        is_share = result.task is None and not result.overlap and (value == 0 or 0.01 <= value <= 1)
-        return f"{value:.3f}" if is_share else number(value)
-
+def metric_lines(result: Outcome, parts: ReportParts) -> list[str]:
     lines = []
     for each in result.comparisons:
         verdicts = [check.verdict for check in result.checks if check.metric == each.metric]
-        baseline = "" if each.baseline is None else f" (baseline: {shown(each.baseline)})"
+        baseline = "" if each.baseline is None else f" (baseline: {parts.value(each.baseline)})"
         detail = f"  from {each.detail}" if each.detail else ""
         mark = f" {MARKS[worst(verdicts)]}" if verdicts else ""
-        lines.append(f"  {_label(each.metric, result)}{shown(each.candidate)}{baseline}{mark}{detail}")
+        lines.append(f"  {_label(each.metric, result)}{parts.value(each.candidate)}{baseline}{mark}{detail}")
     return lines
 
 
-def _evidence(result: Outcome) -> list[str]:
+def _evidence(result: Outcome, parts: ReportParts) -> list[str]:
     lines = []
     for each in result.comparisons:
         checks = [check for check in result.checks if check.metric == each.metric]
@@ -66,15 +73,16 @@ def _evidence(result: Outcome) -> list[str]:
     baseline = wording.baseline_name(result)
     subject = f"Differences from {baseline}" if baseline else "Values"
     heading = f"{subject}, with {wording.level(result)} intervals ({wording.sample(result)}):"
-    return _headed(heading, [*lines, *filter(None, [wording.counts_line(result)])])
+    return headed(heading, [*lines, *filter(None, [parts.counts_line()])])
 
 
-def _overlap(result: Outcome) -> list[str]:
-    (_, *names), *rows = wording.overlap_table(result)
+def _cards(table: list[list[str]]) -> list[str]:
+    """A terminal is too narrow for a suite's tables."""
+    (_, *names), *rows = table
     return [
         line
-        for role, *cells in rows
-        for line in (f"{role}:", *(f"  {name}: {cell}" for name, cell in zip(names, cells, strict=True)))
+        for subject, *cells in rows
+        for line in (f"{subject}:", *(f"  {name}: {cell}" for name, cell in zip(names, cells, strict=True)))
     ]
 
 

@@ -111,32 +111,6 @@ def difference(found: Comparison | Slice) -> str:
     return f"{signed(found.candidate - found.baseline)} ({signed_range(found.interval)})"
 
 
-def counts_line(result: Outcome) -> str | None:
-    if result.overlap:
-        return f"The logging policy's own mean reward: {number(result.counts['reward'])}"
-    parts = [f"{name.replace('_', ' ')} {_mean(value)}" for name, value in result.counts.items()]
-    return "Mean a row: " + ", ".join(parts) if parts else None
-
-
-def _mean(value: float) -> str:
-    return number(value, 3) if 0 < abs(value) < 0.1 else f"{value:.2f}"
-
-
-def overlap_table(result: Outcome) -> list[list[str]]:
-    """A header, and a row for each policy of an off-policy run."""
-    header = ["Policy", "Effective sample size", "Never tried", "Mean weight", "Largest weights"]
-    return [header] + [
-        [
-            each.role,
-            f"{each.effective_rows:,.0f} ({percent(each.effective_rows / result.n_rows)} of rows)",
-            percent(each.untried),
-            f"{each.mean_weight:.3f} ± {each.mean_weight_error:.3f}",
-            ", ".join(f"{number(weight, 3)} (row {row})" for row, weight in each.largest_weights) or "none",
-        ]
-        for each in result.overlap
-    ]
-
-
 def cell(value: Any) -> str:
     """A saved value, in short."""
     if isinstance(value, float):

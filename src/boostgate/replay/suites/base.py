@@ -85,6 +85,7 @@ class Scorer(ABC):
     description: SuiteDescription  # set by `prepare`
     hidden: tuple[str, ...]  # the columns that no model sees; set by `prepare`
     config: Config  # set before `prepare`
+    weight: str | None = None  # the dataset's column of weights
     wants_probabilities = False
     files: Mapping[str, str] = MappingProxyType({})  # what it reads besides the dataset, for the provenance
 

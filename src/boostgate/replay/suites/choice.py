@@ -21,9 +21,10 @@ from boostgate.replay.suites.base import RowSource, Scorer, Suite, SuiteSetup
 from boostgate.replay.suites.meal_plan.suite import MealPlan
 from boostgate.replay.suites.off_policy.suite import OffPolicy
 from boostgate.replay.suites.own import OwnScorer
+from boostgate.replay.suites.parts import assessor_of
 from boostgate.replay.suites.tabular.suite import Tabular
 
-_MOST_SEGMENT_COLUMNS = 500
+_MOST_SEGMENT_COLUMNS = 500  # each is saved with the scores
 
 _BUILT_IN = {suite.name: suite for suite in (MealPlan, OffPolicy, Tabular)}
 
@@ -37,7 +38,7 @@ def prepare_suite(
     chosen = _instance(suite or config.suite or implied)
     chosen.config = config
     chosen.prepare(SuiteSetup(config, source, dict(zip(ROLES, models, strict=False))))
-    applied_criteria(chosen.description, config, len(models) > 1)
+    applied_criteria(assessor_of(chosen.description, config), len(models) > 1)
     is_automatic = AUTO in config.slices and find_path(source.schema, AUTO) is None
     slices = [name for name in config.slices if name != AUTO or not is_automatic]
     gaps = (gap_parts(name) for name in config.metric_names if name not in chosen.description.scores)
@@ -77,8 +78,8 @@ def _imported(reference: str) -> object:
 
 def _segment_columns(suite: Scorer, config: Config, source: RowSource, model: ModelInfo) -> tuple[str, ...]:
     """What is known of a row before its outcome, without ids and free text."""
-    schema, hints = source.schema, getattr(suite, "_hints", None)
-    roles = (config.cluster, suite.description.cluster, config.weight, getattr(hints, "weight", None))
+    schema = source.schema
+    roles = (config.cluster, suite.description.cluster, config.weight, suite.weight)
     taken = {find_path(schema, name) for name in (*suite.hidden, *model.withheld, *filter(None, roles))}
     paths = [path for path in plain_paths(schema) if not {path, path[:1]} & taken]
     first = next(source.scan(list(dict.fromkeys(path[0] for path in paths)))) if paths else None

@@ -42,7 +42,7 @@ class OwnScorer(Scorer):
             )
         criteria = load_config({"criteria": rules}).criteria or {}
         self.description = SuiteDescription(
-            suite=self.name, scores=dict(scores), criteria=criteria, cluster=suite.cluster
+            suite=self.name, is_own=True, scores=dict(scores), criteria=criteria, cluster=suite.cluster
         )
         self.wants_probabilities = "probabilities" in inspect.signature(suite.score).parameters
         self.hide(setup, as_names(suite.target) + as_names(setup.config.target or ()))

@@ -69,7 +69,6 @@ class MealPlan(Scorer):
             suite=self.name,
             scores=dict.fromkeys(SCORES, True),
             criteria=_CRITERIA,
-            perfect=RESPECT,
             counts=("predicted_edits", "actual_edits"),
             cluster=HOUSEHOLD if find_path(schema, HOUSEHOLD) else None,
             keep=tuple(name for name in kept if _is_plain(schema, name)),

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pydantic
 
 from boostgate.data.labels import finite_numbers, label_values
 from boostgate.data.messages import name_rows, shown
@@ -16,12 +17,21 @@ from boostgate.data.values import Lookup, Plain, plain, sorted_values
 from boostgate.errors import DataError, ParameterError
 from boostgate.replay.columns import decoded, levels_of
 from boostgate.replay.config import Config
-from boostgate.replay.scores import LoggedRewards
 from boostgate.replay.suites.base import RowSource, as_names
 
 PROPENSITY_NAMES = ("propensity", "propensity_score", "pscore")
 _MAX_POSITIONS = 1000
 _MIN_PROPENSITY = 1e-50  # the cube of a weight stays finite
+
+
+class LoggedRewards(pydantic.BaseModel):
+    """What the logging policy earned, in an off-policy run."""
+
+    model_config = pydantic.ConfigDict(frozen=True)
+
+    mean: float
+    low: float
+    high: float
 
 
 class Choices:

@@ -45,7 +45,7 @@ class OffPolicy(Scorer):
             scores=dict.fromkeys(SCORES, True),
             criteria={"doubly_robust": Criterion(worse_by=0)},
             evidence="interval",
-            rewards=self._log.rewards,
+            details=self._log.rewards.model_dump(),
             counts=("reward",),
             notes=() if known_before or not self._context.names else (_context_note(self._context.names),),
         )

@@ -13,21 +13,22 @@ from boostgate.errors import ParameterError
 from boostgate.metrics.classification import ClassMetric
 from boostgate.predictions import PredictionKind
 from boostgate.replay.config import Config
-from boostgate.replay.scores import BASELINE, Ground
+from boostgate.replay.scores import BASELINE
 from boostgate.replay.sources.base import ModelInfo
 from boostgate.replay.suites.base import SuiteSetup, as_names
 from boostgate.replay.suites.off_policy.log import PROPENSITY_NAMES
+from boostgate.replay.suites.tabular.task import Source, Task
 
-CLASSIFICATION = ("classification", "binary", "multiclass", "multilabel")
+CLASSIFICATION = (Task.CLASSIFICATION, Task.BINARY, Task.MULTICLASS, Task.MULTILABEL)
 _KINDS = ("label", *(kind.value for kind in PredictionKind))
-_TASKS = ("regression", "ranking", *CLASSIFICATION)
+_TASKS = (Task.REGRESSION, Task.RANKING, *CLASSIFICATION)
 
 
 @dataclass(frozen=True)
 class ModelHints:
     label: str
     kind: str | None  # of what it serves: a prediction kind, or "label" for the target's own values
-    kind_from: Ground
+    kind_from: Source
     classes: Sequence[Any] | None  # as the model says
     listed_classes: Sequence[Any] | None  # as the settings say
     targets: Sequence[str]  # that it was trained on
@@ -39,8 +40,8 @@ class TaskHints:
     targets: tuple[str, ...]
     weight: str | None
     group: str | None
-    task: str | None
-    task_from: Ground
+    task: Task | None
+    task_from: Source
     quantile_metric: str | None
     positive_label: Any
     models: Mapping[str, ModelHints]
@@ -61,18 +62,18 @@ def gather_hints(setup: SuiteSetup) -> TaskHints:
     models = {role: _model_hints(info, config, role) for role, info in setup.models.items()}
     quantile_metric = _quantile_metric(config, models, asked)
     task, task_from = _task(setup, asked, quantile_metric is not None)
-    if task == "quantile" and quantile_metric is None:
+    if task is Task.QUANTILE and quantile_metric is None:
         raise ParameterError(
             "A quantile task needs its quantiles. Add, for example, quantiles = [0.1, 0.5, 0.9]."
         )
     targets = _column(setup, "target", ("target", "label"))
     if not targets:
         raise ParameterError("The tabular suite needs the target's column. Pass --target.")
-    if task == "survival" and len(targets) != 2:
+    if task is Task.SURVIVAL and len(targets) != 2:
         raise ParameterError(
             'Survival needs two target columns. Add target = ["time", "event"], in that order.'
         )
-    is_ranking = task == "ranking" or any(metric.needs_query_groups for metric in asked)
+    is_ranking = task is Task.RANKING or any(metric.needs_query_groups for metric in asked)
     usual = ("query_id", "qid", "query", "group", *as_names(config.cluster or ()))
     group = _column(setup, "group", usual) if is_ranking or config.group else ()
     if is_ranking and not group:
@@ -89,7 +90,7 @@ def gather_hints(setup: SuiteSetup) -> TaskHints:
         models,
         bool(wanted),
         _wants_probabilities(task, models, [*wanted, *config.must_improve] if wanted else ())
-        or (config.threshold is not None and task != "regression"),
+        or (config.threshold is not None and task is not Task.REGRESSION),
         any(PredictionKind.RANK_SCORE in metric.accepted_kinds for metric in asked),
         any(match_columns([name], names) != [None] for name in PROPENSITY_NAMES),
     )
@@ -141,9 +142,9 @@ def _library_metrics(names: Sequence[str]) -> Iterator[metrics.Metric]:
             yield metrics.get(name)
 
 
-def _wants_probabilities(task: str | None, models: Mapping[str, ModelHints], names: Sequence[str]) -> bool:
+def _wants_probabilities(task: Task | None, models: Mapping[str, ModelHints], names: Sequence[str]) -> bool:
     """They only add to what is served, so asking for them changes no metric of labels."""
-    if task not in (None, "ranking", *CLASSIFICATION) or any(m.kind == "margin" for m in models.values()):
+    if task not in (None, Task.RANKING, *CLASSIFICATION) or any(m.kind == "margin" for m in models.values()):
         return False
     of_labels = [m for m in _library_metrics(names) if PredictionKind.CLASS_INDEX in m.accepted_kinds]
     says_labels = any(model.kind in ("label", "class_index") for model in models.values())
@@ -167,39 +168,45 @@ def _quantile_metric(
     return next(iter(specs), None) or next((name for name in listed[:1] if "@" in name), None)
 
 
-def _stated_task(setup: SuiteSetup) -> str | None:
+def _stated_task(setup: SuiteSetup) -> Task | None:
     if any(_metadata(info).get("default_metric") == "concordance" for info in setup.models.values()):
-        return "survival"
+        return Task.SURVIVAL
     stated = {
         str(_metadata(info).get("task_kind")).removesuffix("_classification")
         for info in setup.models.values()
     }
     stated &= set(_TASKS)
-    if "ranking" in stated:
-        return "ranking"
-    return stated.pop() if len(stated) == 1 else "classification" if stated - {"regression"} else None
+    if Task.RANKING in stated:
+        return Task.RANKING
+    return (
+        Task(stated.pop())
+        if len(stated) == 1
+        else Task.CLASSIFICATION
+        if stated - {Task.REGRESSION}
+        else None
+    )
 
 
 def _task(
     setup: SuiteSetup, asked: Sequence[metrics.Metric], has_quantiles: bool
-) -> tuple[str | None, Ground]:
+) -> tuple[Task | None, Source]:
     """The task and how it is known; None leaves it to the values."""
     config, kind = setup.config, setup.config.prediction_kind
     if config.task or has_quantiles:
-        return config.task or "quantile", "settings"
+        return Task(config.task or Task.QUANTILE), "settings"
     if any(metric.name == "concordance" for metric in asked):
-        return "survival", "criteria"
+        return Task.SURVIVAL, "criteria"
     if stated := _stated_task(setup):
         return stated, "model"
     if any(metric.needs_query_groups for metric in asked) or kind == "rank_score":
         if config.positive_label not in (None, 1):
             raise ParameterError('Ranking has no positive label. Remove it, or set task = "binary".')
-        return "ranking", "criteria"
+        return Task.RANKING, "criteria"
     names_classes = (config.positive_label, config.classes, config.baseline_classes) != (None, None, None)
     if names_classes or kind in ("probability", "class_index", "label", "margin"):
-        return "classification", "settings"
+        return Task.CLASSIFICATION, "settings"
     if any(isinstance(metric, ClassMetric) for metric in asked):
-        return "classification", "criteria"
+        return Task.CLASSIFICATION, "criteria"
     if asked or kind == "value":
-        return "regression", "criteria" if asked else "settings"
-    return ("ranking", "settings") if config.group else (None, "values")
+        return Task.REGRESSION, "criteria" if asked else "settings"
+    return (Task.RANKING, "settings") if config.group else (None, "values")

@@ -16,7 +16,7 @@ from boostgate.data.messages import listed, shown
 from boostgate.data.values import Lookup, sorted_values
 from boostgate.errors import DataError
 from boostgate.predictions import PredictionKind
-from boostgate.replay.scores import CANDIDATE, Ground, Rows, TabularTask
+from boostgate.replay.scores import CANDIDATE, Rows
 from boostgate.replay.suites.tabular.coders import (
     Coder,
     ValueSummary,
@@ -25,16 +25,17 @@ from boostgate.replay.suites.tabular.coders import (
 )
 from boostgate.replay.suites.tabular.hints import CLASSIFICATION, TaskHints
 from boostgate.replay.suites.tabular.reader import IF_A_POLICY, LoadedFacts, OutputReader
+from boostgate.replay.suites.tabular.task import Source, TabularTask, Task
 
 _DEFAULT_METRICS = {
-    "regression": "rmse",
-    "binary": "logloss",
-    "multilabel": "logloss",
-    "multiclass": "mlogloss",
-    "ranking": "ndcg@10",
-    "survival": "concordance",
+    Task.REGRESSION: "rmse",
+    Task.BINARY: "logloss",
+    Task.MULTILABEL: "logloss",
+    Task.MULTICLASS: "mlogloss",
+    Task.RANKING: "ndcg@10",
+    Task.SURVIVAL: "concordance",
 }
-_MOST_GUESSED_CLASSES = 30
+_MOST_GUESSED_CLASSES = 30  # more distinct whole numbers than this are likelier counts than classes
 
 
 class Settled(NamedTuple):
@@ -60,7 +61,7 @@ def settle(hints: TaskHints, loaded: Mapping[str, LoadedFacts], rows: Rows) -> S
     for model in models:
         model.read(task, classes, labels)
     kinds = {model.role: model.kind for model in models}
-    default = hints.quantile_metric if task == "quantile" else _default_metric(task, hints, kinds)
+    default = hints.quantile_metric if task is Task.QUANTILE else _default_metric(task, hints, kinds)
     notes = [note for model in models for note in model.notes]
     if not hints.has_criteria and task in CLASSIFICATION and default != _DEFAULT_METRICS[task]:
         notes.append(f"A model gives no probabilities, so the default criterion is {default}.")
@@ -105,18 +106,18 @@ def _refuse_a_policy(model: OutputReader, labels: ValueSummary, hints: TaskHints
         )
 
 
-def _inferred_task(labels: ValueSummary, models: list[OutputReader]) -> tuple[str, Ground]:
+def _inferred_task(labels: ValueSummary, models: list[OutputReader]) -> tuple[Task, Source]:
     if any(m.classes or m.hints.kind not in (None, "value") for m in models):
-        return "classification", "model"
+        return Task.CLASSIFICATION, "model"
     if any(m.hints.kind == "value" for m in models) and not labels.is_text:
-        return "regression", "model"
+        return Task.REGRESSION, "model"
     if labels.is_text or not labels.is_discrete:
-        return "classification" if labels.is_text else "regression", "values"
+        return Task.CLASSIFICATION if labels.is_text else Task.REGRESSION, "values"
     known = {0, 1} if labels.values <= {0, 1} else labels.values
     could_classify = all(_could_classify(model.served, labels, known) for model in models)
     # Ratings are whole numbers, as classes are; and margins of two classes look like any quantity.
     is_open = not could_classify if len(known) == 2 else all(model.served.is_discrete for model in models)
-    return "classification" if could_classify else "regression", "guess" if is_open else "values"
+    return Task.CLASSIFICATION if could_classify else Task.REGRESSION, "guess" if is_open else "values"
 
 
 def _could_classify(outputs: ValueSummary, labels: ValueSummary, known: set[Any]) -> bool:
@@ -128,13 +129,13 @@ def _could_classify(outputs: ValueSummary, labels: ValueSummary, known: set[Any]
 
 
 def _classes(
-    task: str, positive: Any, labels: ValueSummary, models: list[OutputReader]
-) -> tuple[str, tuple[Any, ...] | None]:
+    task: Task, positive: Any, labels: ValueSummary, models: list[OutputReader]
+) -> tuple[Task, tuple[Any, ...] | None]:
     """The exact task, and its classes; None where the targets are shares from 0 to 1."""
-    if labels.width > 1 or task == "multilabel":
-        return "multilabel", None
-    if labels.is_unit and not labels.is_discrete and task != "multiclass":
-        return "binary", None
+    if labels.width > 1 or task is Task.MULTILABEL:
+        return Task.MULTILABEL, None
+    if labels.is_unit and not labels.is_discrete and task is not Task.MULTICLASS:
+        return Task.BINARY, None
     if not labels.is_few:
         raise DataError(
             f'The target has over {MAX_CLASSES:,} values, too many for classes. Set task = "regression".'
@@ -147,8 +148,8 @@ def _classes(
     stated = [model for model in reversed(models) if model.classes]
     indices = set(range(max(2, *(model.served.width for model in models))))
     classes: tuple[Any, ...] = sorted_values(found | indices if not stated and found <= indices else found)
-    if task == "multiclass" or (task != "binary" and len(classes) > 2):
-        return "multiclass", classes
+    if task is Task.MULTICLASS or (task is not Task.BINARY and len(classes) > 2):
+        return Task.MULTICLASS, classes
     if len(classes) > 2:
         raise DataError(f"The task is binary, but its classes are {listed(list(map(shown, classes)))}.")
     if len(classes) == 1:
@@ -156,17 +157,17 @@ def _classes(
         classes = sorted_values(found | others) if len(others) == 1 else (None, classes[0])
     # The order of named columns must not decide which class F1 counts.
     own = (m.classes[-1] for m in stated if m.classes and m.order_from == "model")
-    return "binary", binary_classes(classes, next(own, None) if positive is None else positive)
+    return Task.BINARY, binary_classes(classes, next(own, None) if positive is None else positive)
 
 
-def _default_metric(task: str, hints: TaskHints, kinds: Mapping[str, PredictionKind]) -> str:
+def _default_metric(task: Task, hints: TaskHints, kinds: Mapping[str, PredictionKind]) -> str:
     """The models' own only where they agree, so that a candidate never picks the metric that suits it."""
-    if task not in CLASSIFICATION and task != "survival":
+    if task not in CLASSIFICATION and task is not Task.SURVIVAL:
         own, *others = {model.default_metric for model in hints.models.values()}
-        suits = own and not others and metrics.get(own).needs_query_groups == (task == "ranking")
+        suits = own and not others and metrics.get(own).needs_query_groups == (task is Task.RANKING)
         return own if own and suits else _DEFAULT_METRICS[task]
-    if task == "survival" or set(kinds.values()) == {PredictionKind.PROBABILITY}:
+    if task is Task.SURVIVAL or set(kinds.values()) == {PredictionKind.PROBABILITY}:
         return _DEFAULT_METRICS[task]
     if PredictionKind.RANK_SCORE in kinds.values():
         return "auc"
-    return "multiclass_accuracy" if task == "multiclass" else "accuracy"
+    return "multiclass_accuracy" if task is Task.MULTICLASS else "accuracy"

@@ -13,7 +13,7 @@ from boostgate.data.messages import listed, shown
 from boostgate.data.values import Lookup, gist, sorted_values
 from boostgate.errors import DataError
 from boostgate.predictions import PredictionKind
-from boostgate.replay.scores import BASELINE, Ground, Meaning
+from boostgate.replay.scores import BASELINE
 from boostgate.replay.suites.tabular.coders import (
     Coder,
     ValueSummary,
@@ -25,6 +25,7 @@ from boostgate.replay.suites.tabular.coders import (
 )
 from boostgate.replay.suites.tabular.hints import CLASSIFICATION, ModelHints, TaskHints
 from boostgate.replay.suites.tabular.names import numbers_in, places_of, quantile_places
+from boostgate.replay.suites.tabular.task import Meaning, Source, Task
 
 IF_A_POLICY = "If it picks actions and the target is their reward, use the off_policy suite."
 
@@ -61,7 +62,7 @@ class OutputReader:
     facts: LoadedFacts
     run: TaskHints
     served: ValueSummary = field(default_factory=ValueSummary)
-    order_from: Ground | None = None
+    order_from: Source | None = None
     coders: dict[str, tuple[str, Coder]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
@@ -100,7 +101,7 @@ class OutputReader:
         if self.classes:
             self._check_overlap(self.classes, targets)
 
-    def _named_classes(self, targets: Sequence[Any]) -> tuple[list[Any], Ground] | None:
+    def _named_classes(self, targets: Sequence[Any]) -> tuple[list[Any], Source] | None:
         names, context = self.facts.names, self.run.targets
         if names is None or self.served.is_text or self.facts.has_probabilities:
             return None
@@ -144,14 +145,14 @@ class OutputReader:
                 'If a class was not renamed, set baseline_prediction_kind = "label".'
             )
 
-    def read(self, task: str, classes: Sequence[Any] | None, labels: ValueSummary) -> None:
+    def read(self, task: Task, classes: Sequence[Any] | None, labels: ValueSummary) -> None:
         """Set `kind` and `coders`."""
         # A binary classifier can rank, or be judged by its squared error, through its class 1.
-        is_binary = labels.width == 1 and labels.values <= {0, 1} and task in ("regression", "ranking")
+        is_binary = labels.width == 1 and labels.values <= {0, 1} and task in (Task.REGRESSION, Task.RANKING)
         if is_binary and (self.facts.has_probabilities or self.stated == "probability"):
             self.find_classes((0, 1))
-            task, classes = "binary", (0, 1)
-        if task == "multilabel":
+            task, classes = Task.BINARY, (0, 1)
+        if task is Task.MULTILABEL:
             self.kind, coder = self._of_targets(task, self._kind(task, (0, 1)))
         elif task in CLASSIFICATION:
             self.kind, coder = self._of_classes(task, classes or (0, 1))
@@ -161,16 +162,16 @@ class OutputReader:
         if self.facts.has_probabilities:
             self._add_probabilities(task, classes or (0, 1))
 
-    def _add_probabilities(self, task: str, classes: Sequence[Any]) -> None:
+    def _add_probabilities(self, task: Task, classes: Sequence[Any]) -> None:
         """They take the place of what it serves, except that labels are kept for the metrics of labels."""
         if self.kind is PredictionKind.CLASS_INDEX:
             self.coders[f"{self.role}_decision"] = self.coders[f"{self.role}_prediction"]
         self.kind, self.kind_from = PredictionKind.PROBABILITY, "model"
-        if task == "multilabel":
+        if task is Task.MULTILABEL:
             coder: Coder = number_coder
         elif task in CLASSIFICATION:
             places = self._places(task, classes, len(self.facts.classes or ()))
-            coder = column_coder(places, len(classes), self.kind, task == "binary")
+            coder = column_coder(places, len(classes), self.kind, task is Task.BINARY)
         else:
             self.kind, coder = PredictionKind.RANK_SCORE, self._expected_grade()
         self.coders[f"{self.role}_prediction"] = f"{self.role}_probabilities", coder
@@ -179,11 +180,11 @@ class OutputReader:
         grades = np.array(self.facts.classes, np.float64)[:, None]
         return lambda column: number_coder(column) @ grades
 
-    def _of_quantities(self, task: str, labels: ValueSummary) -> tuple[PredictionKind, Coder]:
+    def _of_quantities(self, task: Task, labels: ValueSummary) -> tuple[PredictionKind, Coder]:
         if self.served.is_text:
             example = shown(min(self.served.values, key=str))
             raise DataError(f"{self.label} gives text such as {example}, but a {task} task needs numbers.")
-        if task == "survival" and self.stated not in ("rank_score", "value"):
+        if task is Task.SURVIVAL and self.stated not in ("rank_score", "value"):
             key = "baseline_prediction_kind" if self.role == BASELINE else "prediction_kind"
             raise DataError(
                 f"{self.label} may give a risk or a time, which rank rows in opposite orders. "
@@ -191,29 +192,29 @@ class OutputReader:
             )
         if self.stated == "probability" and (self.served.width, labels.width) == (2, 1):
             return PredictionKind.PROBABILITY, reordering_coder([1])
-        if task == "ranking" and self.stated is None:
+        if task is Task.RANKING and self.stated is None:
             self.order_from = "convention"  # that the highest score comes first
-        usual = "rank_score" if task == "ranking" else "value"
+        usual = "rank_score" if task is Task.RANKING else "value"
         return self._of_targets(task, usual if self.stated in (None, "label") else self.stated or usual)
 
-    def _of_targets(self, task: str, kind: str) -> tuple[PredictionKind, Coder]:
+    def _of_targets(self, task: Task, kind: str) -> tuple[PredictionKind, Coder]:
         """Outputs with a column for each target or quantile."""
-        if task == "multilabel" and kind == "label" and (odd := self.served.values - {0, 1}):
+        if task is Task.MULTILABEL and kind == "label" and (odd := self.served.values - {0, 1}):
             raise DataError(
                 f"{self.label} predicts {_listed(sorted(odd, key=str))}, where each label is 0 or 1."
             )
-        if task == "multilabel" and kind == "probability":
+        if task is Task.MULTILABEL and kind == "probability":
             self._check_probabilities(task)
         read_as = PredictionKind("class_index" if kind == "label" else kind)
         wanted: Sequence[Any] = self.run.targets
         names = self.facts.names or (
             self.hints.targets if len(self.hints.targets) == self.served.width else ()
         )
-        if task == "quantile":
+        if task is Task.QUANTILE:
             wanted = getattr(metrics.get(self.run.quantile_metric or ""), "quantiles", ())
         if not 1 < self.served.width == len(wanted):
             return read_as, number_coder
-        places = quantile_places(names, wanted) if task == "quantile" else places_of(names, wanted)
+        places = quantile_places(names, wanted) if task is Task.QUANTILE else places_of(names, wanted)
         found = [at for at in places if at is not None]
         if len(set(found)) == len(wanted):
             self.order_from = "names"
@@ -226,7 +227,7 @@ class OutputReader:
         self.order_from = "convention"
         return read_as, number_coder
 
-    def _of_classes(self, task: str, classes: Sequence[Any]) -> tuple[PredictionKind, Coder]:
+    def _of_classes(self, task: Task, classes: Sequence[Any]) -> tuple[PredictionKind, Coder]:
         kind = self._kind(task, classes)
         if kind == "label":
             self._check_labels(task, classes)
@@ -239,13 +240,13 @@ class OutputReader:
         if kind == "class_index":
             return PredictionKind.CLASS_INDEX, index_coder(places)
         read_as = PredictionKind(kind)
-        return read_as, column_coder(places, len(classes), read_as, task == "binary")
+        return read_as, column_coder(places, len(classes), read_as, task is Task.BINARY)
 
-    def _kind(self, task: str, classes: Sequence[Any]) -> str:
+    def _kind(self, task: Task, classes: Sequence[Any]) -> str:
         """Of what it serves."""
         served, stated = self.served, self.stated
         are_indices = served.values <= set(range(len(self.classes or classes)))
-        is_narrow = served.width == 1 or task == "multilabel"
+        is_narrow = served.width == 1 or task is Task.MULTILABEL
         if served.is_text or (stated == "class_index" and not are_indices):
             return "label"
         # `prediction_kind` may be meant for the other model, while an estimator serves its classes.
@@ -255,26 +256,26 @@ class OutputReader:
         if stated is not None:
             return stated
         if not served.values:  # nothing is finite, which the verdict will say
-            return "probability" if task != "multiclass" or served.width > 1 else "label"
+            return "probability" if task is not Task.MULTICLASS or served.width > 1 else "label"
         if is_narrow:
             is_named = self.order_from == "names"  # a column "yes" of 0 and 1
             if not (_lacking(served.values, classes) or (is_named and are_indices)):
                 return "label"
-            if served.is_discrete and are_indices and task != "multilabel":
+            if served.is_discrete and are_indices and task is not Task.MULTILABEL:
                 return "class_index"
-            if task == "multiclass" or (served.is_discrete and len(served.values) <= 2):
+            if task is Task.MULTICLASS or (served.is_discrete and len(served.values) <= 2):
                 return "label"
         # Scores on an unknown scale are rank scores: the curves can use them, and other metrics refuse them.
         return "probability" if served.is_unit else "rank_score"
 
-    def _places(self, task: str, classes: Sequence[Any], width: int, is_indexed: bool = False) -> np.ndarray:
+    def _places(self, task: Task, classes: Sequence[Any], width: int, is_indexed: bool = False) -> np.ndarray:
         """The run's index of each of the model's classes."""
-        is_single = task == "binary" and width == 1 and not self.facts.classes
+        is_single = task is Task.BINARY and width == 1 and not self.facts.classes
         own = self.classes or (
             classes if is_single else sorted(classes, key=lambda c: (isinstance(c, str), c or 0))
         )
         if _lacking([each for each in own if each is not None], classes) or not (
-            width == len(own) or (width == 1 and (is_indexed or task == "binary"))
+            width == len(own) or (width == 1 and (is_indexed or task is Task.BINARY))
         ):
             raise DataError(
                 f"{self.label} gives {width} output(s) a row, and the {len(classes)} classes are "
@@ -293,7 +294,7 @@ class OutputReader:
         lookup = Lookup(classes)
         return np.array([lookup.find(label) for label in own], np.int64)
 
-    def _check_labels(self, task: str, classes: Sequence[Any]) -> None:
+    def _check_labels(self, task: Task, classes: Sequence[Any]) -> None:
         served = self.served
         if served.width > 1:
             raise DataError(f"{self.label} gives {served.width} outputs a row, where a label is one.")
@@ -301,7 +302,7 @@ class OutputReader:
             return
         odd = listed(sorted(map(shown, strangers)))
         # The data may lack a rare class, but a model that names no known class speaks another language.
-        if task != "multiclass" or not served.is_discrete or len(strangers) == len(served.values):
+        if task is not Task.MULTICLASS or not served.is_discrete or len(strangers) == len(served.values):
             raise DataError(
                 f"{self.label} predicts {odd}, and the target's classes are {_listed(classes)}. Set "
                 'prediction_kind to say what it gives, or task = "multiclass" if there are more classes than '
@@ -310,14 +311,16 @@ class OutputReader:
         self._check_overlap(sorted_values(served.values), classes)
         self.notes.append(f"{self.label} predicts labels that no target has, which count as wrong: {odd}.")
 
-    def _check_probabilities(self, task: str) -> None:
+    def _check_probabilities(self, task: Task) -> None:
         served = self.served
         if not served.is_unit:
             raise DataError(
                 f"{self.label} gives values from {served.low:g} to {served.high:g}, which are not "
                 'probabilities. If they are margins, set prediction_kind = "margin".'
             )
-        if task != "multilabel" and not served.sums_to_one:  # a row of ones would have no log loss at all
+        if (
+            task is not Task.MULTILABEL and not served.sums_to_one
+        ):  # a row of ones would have no log loss at all
             raise DataError(
                 f"{self.label} gives probabilities whose sum is {served.worst_sum:.3g} away from 1. "
                 'Normalise them, or set prediction_kind = "margin" to judge them as scores.'

@@ -23,20 +23,21 @@ from boostgate.data.values import is_number, plain
 from boostgate.errors import BoostgateError, DataError
 from boostgate.metrics.ranking import RankingMetric
 from boostgate.metrics.summed import SummedMetric
+from boostgate.metrics.survival import pairs_of_rows
 from boostgate.metrics.truth import read_truth
 from boostgate.predictions import PredictionKind
 from boostgate.replay.columns import Codes, decoded, from_matrix, to_matrix, width_of
 from boostgate.replay.config import Criterion
 from boostgate.replay.errors import OutputError
-from boostgate.replay.judge.concordance import pairs_of_rows
-from boostgate.replay.scores import CONTEXT, Rows, SuiteDescription, TabularTask
+from boostgate.replay.scores import CONTEXT, Rows, SuiteDescription
 from boostgate.replay.sources.base import ModelInfo, ModelOutputs
 from boostgate.replay.suites.base import Scorer, SuiteSetup
 from boostgate.replay.suites.outputs import as_frame, counted
 from boostgate.replay.suites.tabular.coders import Coder
-from boostgate.replay.suites.tabular.hints import TaskHints, gather_hints
+from boostgate.replay.suites.tabular.hints import gather_hints
 from boostgate.replay.suites.tabular.meaning import settle
 from boostgate.replay.suites.tabular.reader import LoadedFacts
+from boostgate.replay.suites.tabular.task import TabularTask, Task
 
 Coders = Mapping[str, tuple[str, Coder]]
 
@@ -45,8 +46,9 @@ class Tabular(Scorer):
     name = "tabular"
 
     def prepare(self, setup: SuiteSetup) -> None:
-        self._hints: TaskHints = gather_hints(setup)
+        self._hints = gather_hints(setup)
         self.hide(setup, self._hints.targets)
+        self.weight = self._hints.weight
         self.wants_probabilities = self._hints.wants_probabilities
         # The default metric is not known yet; any one lets the criteria be checked.
         self.description = SuiteDescription(
@@ -104,9 +106,12 @@ class Tabular(Scorer):
         loaded = {role: LoadedFacts(*json.loads(metadata[b"facts"])) for role, metadata in described.items()}
         rows = functools.partial(_unsorted, rows, loaded)
         task, coders, notes, doubts = settle(self._hints, loaded, rows)
-        found = {"criteria": {task.metric().name: Criterion(worse_by=0)}, "reading": task}
-        rubric = self.description.model_copy(update=found | {"notes": notes, "doubts": doubts})
-        return rubric, _finished_rows(rows, task, coders)
+        found = {
+            "criteria": {task.metric().name: Criterion(worse_by=0)},
+            "details": task.model_dump(mode="json", exclude_none=True),
+        }
+        description = self.description.model_copy(update=found | {"notes": notes, "doubts": doubts})
+        return description, _finished_rows(rows, task, coders)
 
 
 def _unsorted(rows: Rows, loaded: Mapping[str, LoadedFacts]) -> Iterator[pa.RecordBatch]:
@@ -170,8 +175,8 @@ def _read_cells(matrix: np.ndarray) -> pa.Array:
     for at, cell in enumerate(cells):
         if not (isinstance(cell, str) if is_text else is_number(cell) or cell is None or cell is pd.NA):
             wanted = "a label" if is_text else "a number"
-            cure = " To pick one of its columns, set `output`." if matrix.shape[1] > 1 else ""
-            raise OutputError(f"expected {wanted}, not {shown(cell)}.{cure}", at // matrix.shape[1])
+            hint = " To pick one of its columns, set `output`." if matrix.shape[1] > 1 else ""
+            raise OutputError(f"expected {wanted}, not {shown(cell)}.{hint}", at // matrix.shape[1])
     if is_text:
         return pa.array(map(str, cells), pa.string())
     numbers = [float(cell) if is_number(cell) else np.nan for cell in cells]
@@ -182,7 +187,7 @@ def _finished_rows(rows: Rows, task: TabularTask, coders: Coders) -> Iterator[pa
     """The rows as they are saved: encoded targets, predictions, and each row's loss."""
     metric = task.metric()
     query_losses = _query_losses(metric, rows, task, coders) if isinstance(metric, RankingMetric) else None
-    pair_losses = _pair_losses(rows, task, coders) if task.task == "survival" else None
+    pair_losses = _pair_losses(rows, task, coders) if task.task is Task.SURVIVAL else None
     raw = {f"{role}_{name}" for role in task.kinds for name in ("output", "probabilities")}
     raw |= {"label"} if task.classes is None else set()
     start = 0
@@ -211,8 +216,8 @@ def _row_losses(
         truth = read_truth(metric.name, targets)
         metric.check_scorable(kind, output.shape[1], False, truth.n_targets)
         if isinstance(metric, SummedMetric):
-            metric._check_targets(truth)
-            term = metric._terms(kind, output, truth, slice(None))[0]
+            metric.check_targets(truth)
+            term = metric.row_terms(kind, output, truth, slice(None))[0]
             return pa.array(1 - term if metric.higher_is_better else term)
     except BoostgateError:
         pass
@@ -234,20 +239,20 @@ def _pair_losses(rows: Rows, task: TabularTask, coders: Coders) -> dict[str, np.
 
 
 def _query_losses(
-    metric: RankingMetric, rows: Rows, reading: TabularTask, coders: Coders
+    metric: RankingMetric, rows: Rows, task: TabularTask, coders: Coders
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """Each query's first row, which is where its loss is saved, and by role 1 minus its score."""
     whole = functools.partial(_whole, rows, coders)
-    with contextlib.closing(Codes(batch.column(f"{CONTEXT}{reading.group}") for batch in rows())) as ids:
-        truth = metric._truth(whole("target"), None, ids.whole())
-    queries = metric._queries(truth)
+    with contextlib.closing(Codes(batch.column(f"{CONTEXT}{task.group}") for batch in rows())) as ids:
+        truth = metric.checked_truth(whole("target"), None, ids.whole())
+    queries = metric.queries(truth)
     first_rows = queries.bounds[:-1] if queries.order is None else queries.order[queries.bounds[:-1]]
     order = np.argsort(first_rows)
     losses = {}
-    for role, kind in reading.kinds.items():
+    for role, kind in task.kinds.items():
         output = whole(f"{role}_prediction")
         metric.check_scorable(kind, output.shape[1], True, truth.n_targets)
-        losses[role] = 1 - metric._query_values(output, truth, 1)[order]
+        losses[role] = 1 - metric.query_values(output, truth, 1)[order]
         del output
     return first_rows[order], losses
 

@@ -20,20 +20,24 @@ from boostgate.data.messages import listed, shown
 from boostgate.predictions import PredictionKind
 from boostgate.replay.columns import from_matrix, levels_of, to_matrix, width_of
 from boostgate.replay.outcome import Verdict
-from boostgate.replay.scores import BASELINE, CANDIDATE, CONTEXT, ScoresFile, TabularTask
+from boostgate.replay.scores import BASELINE, CANDIDATE, CONTEXT, ScoresFile
+from boostgate.replay.suites.tabular.task import TabularTask, Task
 
-_SAMPLE_CELLS = 200_000
+_SAMPLE_CELLS = 200_000  # plenty for tests of rank correlation, and quick to sort
 _LEVEL = 0.01  # of the tests: how often a model of no skill is taken to speak for or against a guess
-_MOST_COLUMNS = 500
-_ROWS_TO_SHOW_SKILL = 200
+_MOST_COLUMNS = 500  # finding the best other order takes cubic time
+_ROWS_TO_SHOW_SKILL = 200  # on fewer, a sound model too may look no better than chance
 
 
 def doubted_guesses(
-    record: ScoresFile, verdict: Verdict, verdict_of: Callable[[ScoresFile], Verdict], has_criteria: bool
+    record: ScoresFile,
+    task: TabularTask,
+    verdict: Verdict,
+    verdict_of: Callable[[ScoresFile], Verdict],
+    has_criteria: bool,
 ) -> list[str]:
     """Why `verdict` can't be trusted, each with the key that settles it."""
-    task = record.rubric.reading
-    if task is None or not task.meanings:
+    if not task.meanings:
         return []
     sample = _Sample(record, task)
     doubts = list(_doubted_orders(sample, verdict, verdict_of))
@@ -55,13 +59,13 @@ class _Sample:
     def _rows(self) -> pa.Table:
         task, roles = self.task, self.record.roles
         names = ["target", *(f"{role}_prediction" for role in roles)]
-        names += ["weight"] * bool(task.weight) + [f"{CONTEXT}{task.group}"] * (task.task == "ranking")
+        names += ["weight"] * bool(task.weight) + [f"{CONTEXT}{task.group}"] * (task.task is Task.RANKING)
         share = min(1.0, max(_SAMPLE_CELLS / self.n_columns, 10_000) / self.record.n_rows)
         parts = []
         for chunk in self.record.chunks(names):
             n_kept = math.ceil(share * len(chunk))
             # Ranking is judged within queries, which are mostly stored together.
-            kept = np.arange(n_kept) * (1 if task.task == "ranking" else len(chunk) / n_kept)
+            kept = np.arange(n_kept) * (1 if task.task is Task.RANKING else len(chunk) / n_kept)
             parts.append(chunk.take(kept.astype(np.int64)))
         rows = pa.Table.from_batches(parts).combine_chunks()
         return rows.filter(pc.greater(rows["weight"], 0)) if task.weight else rows
@@ -75,9 +79,9 @@ class _Sample:
     def columns(self, name: str) -> np.ndarray:
         """With a column for each class or target. Of two classes, the first has the opposite scores."""
         matrix = self.raw(name)
-        if matrix.shape[1] == 1 and self.task.task == "multiclass":
+        if matrix.shape[1] == 1 and self.task.task is Task.MULTICLASS:
             return 1.0 * (matrix == np.arange(self.n_columns))
-        return np.hstack([-matrix, matrix]) if self.task.task == "binary" else matrix
+        return np.hstack([-matrix, matrix]) if self.task.task is Task.BINARY else matrix
 
     def agreement(self, role: str, truth: str = "target") -> np.ndarray:
         """(targets, outputs): the rank correlation of each pair, in standard errors."""
@@ -89,7 +93,7 @@ class _Sample:
         for at, column in enumerate(matrix.T):
             _, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
             ranks[:, at] = (counts.cumsum() - counts / 2)[codes]
-        if self.task.task == "ranking":
+        if self.task.task is Task.RANKING:
             queries = levels_of(self._rows.column(self._rows.num_columns - 1).combine_chunks())[0]
             ranks -= (np.bincount(queries, ranks[:, 0]) / np.bincount(queries))[queries, None]
         ranks -= ranks.mean(axis=0)
@@ -101,9 +105,9 @@ def _doubted_orders(
 ) -> Iterator[str]:
     task, open_orders, confirmed = sample.task, {}, False
     for role in reversed(sample.record.roles):  # the baseline first
-        ground = task.meanings[role].order_from
+        source = task.meanings[role].order_from
         # A candidate that breaks a convention is simply bad, as is one that breaks the baseline's.
-        if ground != "guess" and (ground != "convention" or role == CANDIDATE):
+        if source != "guess" and (source != "convention" or role == CANDIDATE):
             continue
         is_readable = len(sample) and sample.n_columns <= _MOST_COLUMNS
         if not (is_readable and np.isfinite(sample.raw(f"{role}_prediction")).all()):
@@ -114,8 +118,8 @@ def _doubted_orders(
             problem = "so read it is worse than chance" if is_inverted else "the data speaks against that"
             yield _about(task, role, f"but {problem}")
             return
-        confirmed = evidence > 1 and ground == "guess"
-        if abs(evidence) <= 1 and ground == "guess":
+        confirmed = evidence > 1 and source == "guess"
+        if abs(evidence) <= 1 and source == "guess":
             open_orders[role] = other
     n_open = len(open_orders)
     # Models that agree with each other are read alike, whichever way is right.
@@ -136,7 +140,7 @@ def _other_order(sample: _Sample, role: str) -> tuple[np.ndarray, float]:
     agreement = sample.agreement(role)
     if agreement.shape[0] != agreement.shape[1]:  # quantiles
         return np.arange(1), math.inf
-    if sample.task.task in ("binary", "ranking"):
+    if sample.task.task in (Task.BINARY, Task.RANKING):
         return np.array([1, 0]), float(agreement[-1, -1] / -ndtri(_LEVEL))
     from scipy.optimize import linear_sum_assignment  # slow to import
 
@@ -171,21 +175,21 @@ def _reordered(task: TabularTask, orders: Mapping[str, np.ndarray], chunk: pa.Re
 
 def _about(task: TabularTask, role: str, problem: str) -> str:
     own = "baseline_" if role == BASELINE else ""
-    if task.task == "ranking":
+    if task.task is Task.RANKING:
         guess = "to score the best item highest"
-        cure = f'If it does, set {own}prediction_kind = "rank_score".'
-    elif task.classes is None and task.task != "binary":
+        hint = f'If it does, set {own}prediction_kind = "rank_score".'
+    elif task.classes is None and task.task is not Task.BINARY:
         guess = "to give the targets in their listed order"
-        cure = "Correct the order in `target`, or name its columns."
-    elif task.task == "binary":
+        hint = "Correct the order in `target`, or name its columns."
+    elif task.task is Task.BINARY:
         guess = f"to score the class {shown((task.classes or (0, 1))[1])}"
-        cure = f"Set positive_label to the class that both score, or list its classes under {own}classes."
+        hint = f"Set positive_label to the class that both score, or list its classes under {own}classes."
     else:
         guess = f"to order its classes as {listed(list(map(shown, task.classes or ())))}"
-        cure = f"List them in its order under {own}classes."
+        hint = f"List them in its order under {own}classes."
     if task.classes and task.kinds[role] is PredictionKind.CLASS_INDEX:
-        cure = f'Set {own}prediction_kind to "label", or to "class_index" with its order under {own}classes.'
-    return f"The {role} was taken {guess}, {problem}. {cure}"
+        hint = f'Set {own}prediction_kind to "label", or to "class_index" with its order under {own}classes.'
+    return f"The {role} was taken {guess}, {problem}. {hint}"
 
 
 def _doubted_task(sample: _Sample) -> Iterator[str]:
@@ -218,10 +222,10 @@ def _doubted_inputs(sample: _Sample) -> Iterator[str]:
     output, target = sample.raw(f"{BASELINE}_prediction"), sample.raw("target")
     if len(sample) < _ROWS_TO_SHOW_SKILL or not np.ptp(output, axis=0).any() or not np.ptp(target):
         return
-    is_regression = sample.task.task == "regression" and output.shape == target.shape
+    is_regression = sample.task.task is Task.REGRESSION and output.shape == target.shape
     is_off = is_regression and np.mean((output - target) ** 2) > 1.1 * target.var(axis=0).mean()
     skill = sample.agreement(BASELINE).diagonal().mean()
-    if is_off or (abs(skill) if sample.task.task == "survival" else skill) < -ndtri(_LEVEL):
+    if is_off or (abs(skill) if sample.task.task is Task.SURVIVAL else skill) < -ndtri(_LEVEL):
         yield (
             "The baseline takes its columns by position and got them in the dataset's order, but so it is no "
             "better than chance. List them in its order under baseline_features."

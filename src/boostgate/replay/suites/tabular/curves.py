@@ -8,10 +8,9 @@ from functools import partial
 import numpy as np
 
 from boostgate.metrics.curves import AUC, CurveMetric, add_influences
-from boostgate.metrics.survival import Concordance
+from boostgate.metrics.survival import Concordance, pairs_of_rows
 from boostgate.metrics.truth import Truth, frozen, read_truth
 from boostgate.predictions import PredictionKind
-from boostgate.replay.judge.concordance import pairs_of_rows
 from boostgate.replay.judge.intervals import Estimate
 from boostgate.replay.judge.jackknife import Grouping, Jackknife, picked
 
@@ -30,9 +29,9 @@ def _area(
     """The area, and the rows of the rarest class. Each row's influence and share are written out."""
     areas, support = [], np.inf
     shares[:] = 0
-    for column, is_positive in metric._curves(kind, output, truth):
+    for column, is_positive in metric.curves(kind, output, truth):
         scores, positive = frozen(output[:, column]), frozen(is_positive)
-        areas.append(metric._one_area(scores, metric._sides(positive, truth), 1))
+        areas.append(metric.one_area(scores, metric.sides(positive, truth), 1))
         if np.isnan(areas[-1]):
             break
         all_positive = float((positive * truth.weights).sum() if len(truth.weights) else positive.sum())

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from boostgate.errors import ParameterError
-from boostgate.replay.config import Config
 from boostgate.replay.judge.intervals import MIN_UNITS, Estimate
 from boostgate.replay.judge.jackknife import Grouping, Variances
 from boostgate.replay.judge.means import TermBlock, estimate_means
@@ -20,7 +19,7 @@ class RunningCost(Measure):
     is_of_rows = False
     _key: str  # in the run's provenance
 
-    def __init__(self, record: ScoresFile, config: Config) -> None:
+    def __init__(self, record: ScoresFile) -> None:
         self.record = record
         if self._key not in record.run.provenance:
             raise ParameterError(f"This run didn't measure {self.name}. Replay with it under `metrics`.")
@@ -54,3 +53,6 @@ class ModelSize(RunningCost):
     def estimates(self, grouping: Grouping) -> list[Estimate]:
         n = max(self.record.n_rows, MIN_UNITS)
         return [Estimate(self._values[0] / 1e6, self._values[-1] / 1e6, n, Variances(n, n, 0, 0, 0, 0))]
+
+
+RUNNING_MEASURES = {kind.name: kind for kind in (Latency, ModelSize)}

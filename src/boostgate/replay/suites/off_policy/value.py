@@ -1,4 +1,4 @@
-"""A policy's value from another's log: its intervals, and whether the log can tell at all.
+"""A policy's value from another's log, with its intervals.
 
 A row's weight is the policy's probability of the logged action over its propensity. With heavy weights the
 rows that matter most are rare, and a sample's variance is smallest just when it has missed them.
@@ -8,28 +8,19 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from boostgate.replay.config import RUNNING_COSTS
 from boostgate.replay.judge.intervals import Estimate
 from boostgate.replay.judge.jackknife import Grouping, level_sums
 from boostgate.replay.judge.measures import MeanMeasure
-from boostgate.replay.outcome import Check, PolicyOverlap, Verdict
-from boostgate.replay.report.wording import number, percent
-from boostgate.replay.scores import LoggedRewards, ScoresFile
-
-MIN_EFFECTIVE_ROWS = 100
-MAX_UNTRIED = 0.01
-MAX_WEIGHT_DRIFT = 0.02  # of the mean weight from 1; rounded propensities cause some
-_STANDARD_ERRORS = 3.5  # what chance explains
-_N_LARGEST = 5
+from boostgate.replay.scores import ScoresFile
+from boostgate.replay.suites.off_policy.log import LoggedRewards
 
 
-class _ColumnMean(MeanMeasure):
+class ColumnMean(MeanMeasure):
     is_plain_mean = False
     usual_tail = math.inf  # heavy weights are allowed for below
     higher_is_better = True
@@ -44,7 +35,7 @@ class _ColumnMean(MeanMeasure):
         return np.asarray(rows[self.source_column(role)])[None]
 
 
-class PolicyValue(_ColumnMean):
+class PolicyValue(ColumnMean):
     """ips, snips or doubly_robust, with variances that allow for heavy rows that the log lacks."""
 
     def __init__(self, name: str, record: ScoresFile, rewards: LoggedRewards) -> None:
@@ -69,7 +60,7 @@ class PolicyValue(_ColumnMean):
         return "it takes none of the logged actions"
 
     def estimates(self, grouping: Grouping) -> list[Estimate]:
-        weights = _ColumnMean("weight", self.record).estimates(grouping)
+        weights = ColumnMean("weight", self.record).estimates(grouping)
         exposure = _Exposure(self, grouping, self._rewards)
         return [
             exposure.widened(estimate, weights[level], level)
@@ -140,92 +131,3 @@ class _Exposure:
         # A log without clicks says nothing of any policy.
         n_rarer = round(n_rows * (1 - max(mean["low"], mean["high"])))
         return dataclasses.replace(estimate, variation=variation, support=n_rarer, n_differing=math.inf)
-
-
-def overlap_of(record: ScoresFile, whole: Grouping) -> tuple[PolicyOverlap, ...]:
-    """One for each policy; none for a run that is not off-policy."""
-    if record.rubric.rewards is None:
-        return ()
-    (weights,) = _ColumnMean("weight", record).estimates(whole)
-    variances = weights.variation.candidate, weights.variation.baseline
-    return tuple(_overlap(record, *pair) for pair in zip(record.roles, variances, strict=False))
-
-
-def _overlap(record: ScoresFile, role: str, variance: float) -> PolicyOverlap:
-    total = squares = untried = 0.0
-    largest: list[tuple[int, float]] = []
-    for chunk in record.chunks(["row", f"{role}_weight", f"{role}_untried"]):
-        rows, weights, shares = map(np.asarray, chunk.columns)
-        total, squares, untried = total + weights.sum(), squares + (weights**2).sum(), untried + shares.sum()
-        top = np.argsort(-weights, kind="stable")[:_N_LARGEST]
-        largest += [(int(rows[at]), float(weights[at])) for at in top if weights[at]]
-        largest = sorted(largest, key=lambda pair: -pair[1])[:_N_LARGEST]
-    return PolicyOverlap(
-        role,
-        effective_rows=float(total**2 / squares) if squares else 0.0,
-        untried=float(untried / record.n_rows),
-        mean_weight=float(total / record.n_rows),
-        mean_weight_error=math.sqrt(variance),
-        largest_weights=tuple(largest),
-    )
-
-
-def undecidable(
-    overlap: tuple[PolicyOverlap, ...], estimates: Mapping[str, Estimate], checks: list[Check]
-) -> str | None:
-    """Why the log can't decide either way, if it can't."""
-    needed = overlap if any(check.kind in ("baseline", "must_improve") for check in checks) else overlap[:1]
-    if faults := [fault for each in needed if (fault := _poor_overlap(each))]:
-        return " ".join(f"Poor overlap: {fault}" for fault in faults)
-    if overlap and any(check.metric.startswith("doubly_robust") for check in checks):
-        return _contradiction(estimates["doubly_robust"], estimates["snips"])
-    return None
-
-
-def left_open(checks: list[Check], reason: str) -> list[Check]:
-    """An estimate that is too unsound to pass a policy is too unsound to fail it."""
-    return [
-        check
-        if check.metric in RUNNING_COSTS and check.verdict is Verdict.FAIL
-        else dataclasses.replace(check, verdict=Verdict.INCONCLUSIVE, rows_needed=None, reason=reason)
-        for check in checks
-    ]
-
-
-def _poor_overlap(found: PolicyOverlap) -> str | None:
-    if found.untried > MAX_UNTRIED:
-        return (
-            f"{percent(found.untried)} of the {found.role}'s choices are actions that the log never tried, "
-            f"and {percent(MAX_UNTRIED)} is allowed. Check that both name them alike, or log some of them."
-        )
-    if found.effective_rows < MIN_EFFECTIVE_ROWS:
-        size = min(round(found.effective_rows), MIN_EFFECTIVE_ROWS - 1)
-        return (
-            f"the {found.role}'s effective sample size is {size} rows, and {MIN_EFFECTIVE_ROWS} are needed. "
-            "Log more rows, or let the logging policy explore more."
-        )
-    if abs(found.mean_weight - 1) > max(MAX_WEIGHT_DRIFT, _STANDARD_ERRORS * found.mean_weight_error):
-        cause = (
-            "it takes actions where the logging policy hardly ever would"
-            if found.mean_weight < 1
-            else "it reads a column that gives the logged action away"
-        )
-        return (
-            f"the {found.role}'s weights average {number(found.mean_weight, 3)} instead of 1. "
-            f"Either {cause}, or the propensities are wrong."
-        )
-    return None
-
-
-def _contradiction(robust: Estimate, normalised: Estimate) -> str | None:
-    """Both estimate one value, unless the reward model read something that followed the action."""
-    own = robust.candidate - normalised.candidate
-    gaps = {"candidate": own, "difference": own - (robust.baseline - normalised.baseline)}
-    for side, gap in gaps.items():
-        error = math.sqrt(getattr(robust.variation, side) + getattr(normalised.variation, side))
-        if abs(gap) > _STANDARD_ERRORS * error + robust.tolerance * 1e6:
-            return (
-                "doubly_robust and snips differ by more than chance, as they do when the reward model reads "
-                "a column that was logged after the action. List the earlier columns under `features`."
-            )
-    return None

@@ -22,7 +22,7 @@ from boostgate.replay.judge.measures import Measure
 from boostgate.replay.judge.slices import MIN_ROWS, levels_of_column
 from boostgate.replay.report.wording import number, plural
 
-_MOST_GROUPS = 30
+_MOST_GROUPS = 30  # the pairs of pairs of groups must fit in memory
 _LEVEL = 0.95  # at which a group's own interval, whatever its method, is turned into an error
 
 

@@ -15,8 +15,10 @@ from boostgate.metrics.truth import Truth
 from boostgate.predictions import PredictionKind
 from boostgate.replay.columns import to_matrix, width_of
 from boostgate.replay.config import Config
-from boostgate.replay.judge.measures import MeanMeasure, SummedMeasure
-from boostgate.replay.scores import BASELINE, CANDIDATE, ScoresFile, TabularTask
+from boostgate.replay.judge.measures import MeanMeasure
+from boostgate.replay.scores import BASELINE, CANDIDATE, ScoresFile
+from boostgate.replay.suites.tabular.measures import SummedMeasure
+from boostgate.replay.suites.tabular.task import TabularTask, Task
 
 _OUTCOMES = {
     "true_negative": (0, 0),
@@ -24,7 +26,7 @@ _OUTCOMES = {
     "false_negative": (1, 0),
     "true_positive": (1, 1),
 }
-_CLASS_TASKS = ("binary", "multiclass", "multilabel")
+_CLASS_TASKS = (Task.BINARY, Task.MULTICLASS, Task.MULTILABEL)
 
 
 class DecisionMeasure(MeanMeasure):
@@ -33,10 +35,8 @@ class DecisionMeasure(MeanMeasure):
     higher_is_better = False
     counts_decisions = True
 
-    def __init__(self, record: ScoresFile, config: Config) -> None:
-        if record.rubric.reading is None:
-            raise ParameterError(f"{self.name} is for the tabular suite, not {record.rubric.suite}.")
-        self.record, self._task, self._threshold = record, record.rubric.reading, config.threshold
+    def __init__(self, record: ScoresFile, task: TabularTask, config: Config) -> None:
+        self.record, self._task, self._threshold = record, task, config.threshold
         self.other_columns = ["target", "weight"] if self._task.weight else ["target"]
 
     def source_column(self, role: str) -> str:
@@ -44,11 +44,11 @@ class DecisionMeasure(MeanMeasure):
 
     def _check_decides(self) -> None:
         task, threshold = self._task.task, self._threshold
-        if task not in _CLASS_TASKS and (task != "regression" or threshold is None):
+        if task not in _CLASS_TASKS and (task is not Task.REGRESSION or threshold is None):
             raise ParameterError(
                 f"{self.name} needs classes, or quantities and a `threshold`. This is {task}."
             )
-        if threshold is not None and task == "multiclass":
+        if threshold is not None and task is Task.MULTICLASS:
             raise ParameterError(
                 "A threshold decides between two classes, and this task has more. Remove it."
             )
@@ -58,7 +58,7 @@ class DecisionMeasure(MeanMeasure):
                 raise ParameterError(f"A threshold needs probabilities, but the {role} gives only labels.")
             if threshold is not None and kind is PredictionKind.PROBABILITY and not 0 <= threshold <= 1:
                 raise ParameterError(f"The threshold is {threshold:g}, and the {role} gives probabilities.")
-            if threshold is None and kind is PredictionKind.RANK_SCORE and task != "multiclass":
+            if threshold is None and kind is PredictionKind.RANK_SCORE and task is not Task.MULTICLASS:
                 raise ParameterError(f"The {role} gives scores of an unknown kind. Set `threshold`.")
 
     def _decisions(self, rows: pa.RecordBatch, role: str) -> np.ndarray:
@@ -67,10 +67,10 @@ class DecisionMeasure(MeanMeasure):
         outputs = to_matrix(rows[column])
         if kind is PredictionKind.CLASS_INDEX:
             decisions = outputs
-        elif outputs.shape[1] > 1 and self._task.task == "multiclass":
+        elif outputs.shape[1] > 1 and self._task.task is Task.MULTICLASS:
             decisions = outputs.argmax(axis=1)[:, None]
         else:
-            outputs_of = outputs[:, -1:] if self._task.task == "binary" else outputs
+            outputs_of = outputs[:, -1:] if self._task.task is Task.BINARY else outputs
             cut = 0.5 if self._threshold is None else self._threshold
             is_margin = kind is PredictionKind.MARGIN
             decisions = outputs_of > (np.log(cut) - np.log1p(-cut) if is_margin else cut)
@@ -105,8 +105,8 @@ class FlipRate(DecisionMeasure):
 
     name = "flip_rate"
 
-    def __init__(self, record: ScoresFile, config: Config) -> None:
-        super().__init__(record, config)
+    def __init__(self, record: ScoresFile, task: TabularTask, config: Config) -> None:
+        super().__init__(record, task, config)
         if BASELINE not in record.roles:
             raise ParameterError("flip_rate compares two models, and there is no baseline.")
         self._check_decides()
@@ -123,9 +123,9 @@ class PositiveRate(DecisionMeasure):
 
     name = "positive_rate"
 
-    def __init__(self, record: ScoresFile, config: Config) -> None:
-        super().__init__(record, config)
-        if self._task.task == "multiclass":
+    def __init__(self, record: ScoresFile, task: TabularTask, config: Config) -> None:
+        super().__init__(record, task, config)
+        if self._task.task is Task.MULTICLASS:
             raise ParameterError("positive_rate needs two classes, and this task has more.")
         self._check_decides()
 
@@ -139,8 +139,8 @@ class Cost(DecisionMeasure):
     name = "cost"
     is_plain_mean = False
 
-    def __init__(self, record: ScoresFile, config: Config) -> None:
-        super().__init__(record, config)
+    def __init__(self, record: ScoresFile, task: TabularTask, config: Config) -> None:
+        super().__init__(record, task, config)
         self._costs: Mapping[str, Any] = config.costs or {}
         self.counts_decisions = False  # a step is as large as a cost, not as 1
         if self._task.task in _CLASS_TASKS:
@@ -148,7 +148,7 @@ class Cost(DecisionMeasure):
             self._table = _cost_table(self._costs, self._task.classes or (0, 1), self._task.task)
             return
         widths = {width_of(record.schema.field(self.source_column(role)).type) for role in record.roles}
-        if self._task.task == "ranking" or widths != {width_of(record.schema.field("target").type)}:
+        if self._task.task is Task.RANKING or widths != {width_of(record.schema.field("target").type)}:
             raise ParameterError(f"cost needs one prediction for each target, and this is {self._task.task}.")
         if set(self._costs) - {"over", "under"} or any(isinstance(c, Mapping) for c in self._costs.values()):
             raise ParameterError(
@@ -163,20 +163,20 @@ class Cost(DecisionMeasure):
             return (np.abs(errors) * np.where(errors > 0, over, under)).sum(axis=1)
         decisions = self._decisions(rows, role)
         chosen = np.minimum(np.nan_to_num(decisions), len(self._table)).astype(np.intp)
-        if self._task.task == "multiclass":
+        if self._task.task is Task.MULTICLASS:
             costs = self._table[targets.astype(np.intp), chosen]
         else:  # a target may be a share
             costs = (1 - targets) * self._table[0, chosen] + targets * self._table[1, chosen]
         return (costs + 0 * decisions).sum(axis=1)
 
 
-def _cost_table(costs: Mapping[str, Any], classes: Any, task: str) -> np.ndarray:
+def _cost_table(costs: Mapping[str, Any], classes: Any, task: Task) -> np.ndarray:
     """(actual, decided). The last column is for a label that no target has, and costs a row's most."""
     table, lookup = np.zeros((len(classes), len(classes) + 1)), Lookup(classes)
 
     def position(label: str) -> int:
         if (at := lookup.find(label)) is None:
-            known = [*map(str, classes), *(_OUTCOMES if task != "multiclass" else ())]
+            known = [*map(str, classes), *(_OUTCOMES if task is not Task.MULTICLASS else ())]
             raise ParameterError(
                 f"`costs` names {label!r}, which is no class or outcome. {suggest(label, known)}"
             )
@@ -186,7 +186,7 @@ def _cost_table(costs: Mapping[str, Any], classes: Any, task: str) -> np.ndarray
         if isinstance(value, Mapping):
             for decided, cost in value.items():
                 table[position(key), position(decided)] = cost
-        elif key in _OUTCOMES and task != "multiclass":
+        elif key in _OUTCOMES and task is not Task.MULTICLASS:
             table[_OUTCOMES[key]] = value
         else:  # any mistake on a row of that class
             table[position(key), np.arange(len(classes) + 1) != position(key)] = value

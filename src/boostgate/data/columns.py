@@ -10,6 +10,7 @@ import numpy as np
 
 from boostgate.data import values as single
 from boostgate.data.messages import name_rows, shown
+from boostgate.data.zones import NO_ZONE, zone_of
 from boostgate.errors import DataError
 
 if TYPE_CHECKING:  # Arrow is slow to import, and arrays and pandas frames do without it
@@ -26,6 +27,7 @@ class Numbers:
     missing: np.ndarray | None = None
     is_time: bool = False  # seconds since 1970
     form: str = ""  # see Feature
+    zone: str | None = None  # likewise
 
     def __len__(self) -> int:
         return len(self.values)
@@ -118,8 +120,10 @@ def from_array(array: np.ndarray) -> Column:
     match array.dtype.kind:
         case "b" | "i" | "u" | "f":
             return Numbers(array, mask)
-        case "M" | "m":
-            return Numbers(single.array_seconds(array), mask, is_time=array.dtype.kind == "M")
+        case "M":
+            return Numbers(single.array_seconds(array), mask, is_time=True, zone=NO_ZONE)
+        case "m":
+            return Numbers(single.array_seconds(array), mask)
         case "O" | "U" | "S" | "T":
             return from_objects((array if mask is None else np.ma.array(array, mask=mask)).tolist())
     raise DataError(
@@ -154,13 +158,13 @@ def settle(column: Levels) -> Column:
     for is_time, fits in ((False, single.is_number), (False, single.is_duration), (True, single.is_time)):
         if all(map(fits, present)):
             mapped = as_numbers(column, is_time)
-            is_zoned = is_time and any(getattr(level, "tzinfo", None) for level in present)
-            return Numbers(mapped.table[mapped.codes], is_time=is_time, form="zoned" * is_zoned)
+            numbers = Numbers(mapped.table[mapped.codes], is_time=is_time)
+            return zoned(numbers, zone_of(present)) if is_time else numbers
     return column
 
 
-def zoned(times: Column) -> Column:
-    return replace(times, form="zoned") if isinstance(times, Numbers) else times
+def zoned(times: Column, zone: str) -> Column:
+    return replace(times, form="zoned" * bool(zone), zone=zone) if isinstance(times, Numbers) else times
 
 
 def as_numbers(column: Levels, is_time: bool) -> Mapped:
@@ -209,7 +213,7 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
             return Numbers(_numpy(array))
         return Numbers(_numpy(array.fill_null(pa.scalar(0).cast(kind))), _numpy(array.is_null()))
     if types.is_timestamp(kind) and kind.tz:
-        return zoned(from_array(_numpy(array)))
+        return zoned(from_array(_numpy(array)), kind.tz)
     if types.is_timestamp(kind) or types.is_date(kind) or types.is_duration(kind):
         return from_array(_numpy(array))
     if types.is_decimal(kind):

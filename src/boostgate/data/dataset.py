@@ -257,7 +257,9 @@ class Dataset:
                 return feature.decode(
                     column, None if only_known and not feature.is_text else matrix.unseen.get(at)
                 )
-            return Numbers(column, is_time=feature.kind is FeatureKind.TIME, form=feature.form)
+            return Numbers(
+                column, is_time=feature.kind is FeatureKind.TIME, form=feature.form, zone=feature.zone
+            )
 
         return Frame(self.schema.names, self.n_rows, read, self.schema.named)
 

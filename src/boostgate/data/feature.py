@@ -25,6 +25,7 @@ from boostgate.data.values import (
     plain,
     sorted_values,
 )
+from boostgate.data.zones import check_zones, has_zone
 from boostgate.errors import DataError, ParameterError
 
 MANY_LEVELS = 32
@@ -48,8 +49,13 @@ class Feature:
     # Of an ordered category: all its declared values, from the lowest.
     order: tuple[Plain, ...] = field(default=(), kw_only=True)
     # "boolean", "nullable" (booleans with gaps), "zoned" times, or categories "converted" from such objects
-    # as intervals and dates. Only a typed signature and the exports need to know.
+    # as intervals and dates; "string" for text none of whose categories is kept. Only a typed signature and
+    # the exports need to know.
     form: str = field(default="", kw_only=True, compare=False)
+    # Of times: their zone's name or offset, or "" for none. None: it wasn't recorded, and all count as UTC.
+    zone: str | None = field(default=None, kw_only=True)
+    # Whether training had further categories, which were too rare to keep.
+    has_rare: bool = field(default=False, kw_only=True)
     # Whether it is free text, of which a model keeps no categories. None: a fit tells that from the values.
     is_text: bool | None = field(default=None, compare=False)
 
@@ -71,7 +77,8 @@ class Feature:
             form = column.form
             if column.values.dtype == bool:
                 form = "nullable" if column.absent().any() else "boolean"
-            return cls(name, FeatureKind.TIME if column.is_time else FeatureKind.NUMBER, form=form)
+            kind = FeatureKind.TIME if column.is_time else FeatureKind.NUMBER
+            return cls(name, kind, form=form, zone=column.zone)
         used = column.used()
         values = list(map(plain, used))
         is_converted = any(
@@ -87,6 +94,19 @@ class Feature:
             return replace(self, categories=tuple(value for value in self.order if value in used))
         return replace(self, categories=categories, order=())
 
+    def keeping(self, categories: Sequence[Plain]) -> Feature:
+        """With only these of its categories, and no trace of the others but their type."""
+        kept, dropped = set(categories), set(self.categories).difference(categories)
+        # A short declared order is a scale, which a warm start may fill. A long one is a list of values.
+        is_scale = bool(kept) and len(self.order) <= MANY_LEVELS
+        order = tuple(value for value in self.order if value in kept or (is_scale and value not in dropped))
+        form = self.form
+        if self.holds_strings and not self.is_text and not any(isinstance(value, str) for value in kept):
+            form = "string"
+        elif dropped and not kept and all(isinstance(value, bool) for value in dropped):
+            form = "boolean"
+        return replace(self, categories=tuple(categories), order=order, form=form)
+
     @property
     def is_ordered(self) -> bool:
         """Whether its codes rise with a declared order. Those that a warm start adds may not."""
@@ -99,12 +119,16 @@ class Feature:
 
     @property
     def holds_strings(self) -> bool:
-        return bool(self.is_text) or any(isinstance(category, str) for category in self.categories)
+        return (
+            bool(self.is_text)
+            or self.form == "string"
+            or any(isinstance(category, str) for category in self.categories)
+        )
 
     @property
     def keeps_unseen(self) -> bool:
         """Whether encoded rows carry the values that are not among its categories, for derived features."""
-        return bool(self.is_text) or len(self.categories) > MANY_LEVELS
+        return self.has_rare or not 0 < len(self.categories) <= MANY_LEVELS
 
     @cached_property
     def lookup(self) -> Lookup:
@@ -123,10 +147,16 @@ class Feature:
             return Mapped(levels.codes, np.array([*codes, None], np.float32), unseen)
         is_time = self.kind is FeatureKind.TIME
         if isinstance(column, Levels):
-            return as_numbers(column, is_time)
+            times = as_numbers(column, is_time)
+            if is_time and self.zone is not None:
+                for is_zoned in {has_zone(level) for level in column.used() if not _is_gap(level)}:
+                    check_zones(self.zone, is_zoned)
+            return times
         if column.is_time != is_time and not column.absent().all():
             have, want = ("numbers", "dates") if is_time else ("dates", "numbers")
             raise DataError(f"it holds {have}, but held {want} in training. Convert it to {want}.")
+        if column.zone is not None and column.zone != self.zone and not column.absent().all():
+            check_zones(self.zone, bool(column.zone))
         return column
 
     def decode(self, codes: np.ndarray, unseen: Levels | None) -> Levels:
@@ -144,7 +174,7 @@ class Feature:
         unseen = [at for at in unseen if not _is_gap(column.levels[at])]
         if any(self._warn_of_near_miss(column.levels[at]) for at in unseen[:_MAX_NEAR_MISSES]):
             return
-        if self.categories and counts[unseen].sum() > counts[[code is not None for code in codes]].sum():
+        if not self.has_rare and counts[unseen].sum() > counts[[code is not None for code in codes]].sum():
             example = column.levels[max(unseen, key=counts.__getitem__)]
             warn(
                 f"Column {shown(self.name)} has mostly categories that training never saw, such as "
@@ -173,7 +203,8 @@ class Feature:
     def encode_value(self, value: Any) -> float:
         if self.is_categorical:
             code = self.lookup.find(plain(value)) if self.categories else None
-            if code is None and self.categories and not _is_gap(value) and not self._warn_of_near_miss(value):
+            is_new = code is None and bool(self.categories) and not _is_gap(value)
+            if is_new and not self._warn_of_near_miss(value) and not self.has_rare:
                 # Without the value, so that a server is warned once and not for every new one.
                 warn(f"Column {shown(self.name)} has a new category, which counts as missing. {self._known}")
             return math.nan if code is None else code
@@ -181,6 +212,8 @@ class Feature:
         number = as_time(value) if is_time and not is_number(value) else as_number(value)
         if number is None:
             raise DataError(f"{shown(value)} is not {'an ISO date' if is_time else 'a number'}.")
+        if is_time and not is_number(value) and not math.isnan(number):
+            check_zones(self.zone, has_zone(value))
         return number
 
 

@@ -24,6 +24,7 @@ from boostgate.data.columns import (
 from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
 from boostgate.data.messages import about_column, shown
 from boostgate.data.names import array_names
+from boostgate.data.zones import name_of, zone_of
 from boostgate.errors import DataError
 
 
@@ -175,7 +176,8 @@ def _from_pandas_array(array: Any) -> Column:
     if isinstance(dtype, pd.PeriodDtype):
         return _from_pandas_array(array.to_timestamp())
     if isinstance(dtype, pd.DatetimeTZDtype):
-        return zoned(from_array(np.asarray(array.tz_convert(None))))
+        zone = name_of(dtype.tz) or zone_of(array[~array.isna()].to_pydatetime()) or "UTC"
+        return zoned(from_array(np.asarray(array.tz_convert(None))), zone)
     if isinstance(array, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
         return Numbers(array.to_numpy(dtype.numpy_dtype, na_value=0), array.isna())
     if isinstance(array, pd.arrays.ArrowExtensionArray):

@@ -23,6 +23,7 @@ from boostgate.data.names import array_names, check_unique, find_columns, match_
 from boostgate.data.peer_rules import PeerRules
 from boostgate.data.streamed import StreamedMatrix
 from boostgate.data.values import is_number, plain
+from boostgate.data.zones import NO_ZONE
 from boostgate.errors import DataError, ModelFileError
 from boostgate.runtime.threads import available_cores, run_tasks
 
@@ -219,8 +220,11 @@ class Schema:
         """This schema with the categories that only `other` has. Old codes keep their place."""
         features = []
         for feature, at in zip(self.features, self.positions_in(other.names, other.named), strict=True):
-            if feature.is_categorical and not feature.is_text:
-                new = tuple(c for c in other.features[at].categories if feature.lookup.find(c) is None)
+            found = other.features[at]
+            if feature.is_categorical and not feature.is_text and not feature.categories and found.categories:
+                feature = dataclasses.replace(found, name=feature.name, has_rare=feature.has_rare)
+            elif feature.is_categorical and not feature.is_text:
+                new = tuple(c for c in found.categories if feature.lookup.find(c) is None)
                 feature = dataclasses.replace(feature, categories=feature.categories + new)
             features.append(feature)
         # Further trees learn from a Dataset, whose integers nobody has rounded.
@@ -242,7 +246,9 @@ class Schema:
     @property
     def format_version(self) -> int:
         """The oldest version of the model file whose readers would encode data as this schema does."""
-        if self.peer_rules is not None:
+        if self.peer_rules is not None or any(
+            f.zone is not None or f.has_rare or f.form == "string" for f in self.features
+        ):
             return 3
         return (
             2
@@ -252,7 +258,9 @@ class Schema:
 
     def to_json(self) -> dict[str, Any]:
         features: list[dict[str, Any]] = [
-            {"name": f.name, "kind": f.kind.value} | ({"form": f.form} if f.form else {})
+            {"name": f.name, "kind": f.kind.value}
+            | ({"form": f.form} if f.form else {})
+            | ({} if f.zone is None else {"zone": f.zone})
             for f in self.features
         ]
         for at in self._categorical:
@@ -261,6 +269,8 @@ class Schema:
                 features[at]["order"] = list(self.features[at].order)
             if self.features[at].is_text:
                 features[at]["text"] = True
+            if self.features[at].has_rare:
+                features[at]["has_rare"] = True
         optional = {
             "conventions": self.conventions.to_json(),
             "peer_rules": self.peer_rules and self.peer_rules.to_json(),
@@ -302,15 +312,30 @@ def _merged(parts: Sequence[Feature]) -> Feature:
     is_text = next((part.is_text for part in parts if part.is_text is not None), None)
     form = max(part.form for part in parts)
     merged = Feature(
-        parts[0].name, kinds.pop() if kinds else FeatureKind.NUMBER, is_text=is_text, order=order, form=form
+        parts[0].name,
+        kinds.pop() if kinds else FeatureKind.NUMBER,
+        is_text=is_text,
+        order=order,
+        form=form,
+        zone=_common_zone(parts),
     )
     return merged.with_categories(category for part in parts for category in part.categories)
+
+
+def _common_zone(parts: Sequence[Feature]) -> str | None:
+    zones = {part.zone for part in parts if part.zone is not None}
+    if len(zones) > 1 and NO_ZONE in zones:
+        raise DataError(
+            f"Column {shown(parts[0].name)} has a time zone in some parts of the data, and none in others."
+        )
+    return "UTC" if len(zones) > 1 else next(iter(zones), None)
 
 
 def _feature_from_json(entry: Any) -> Feature:
     match entry:
         case {"name": str(name), "kind": "number" | "time" as kind} if "categories" not in entry:
-            return Feature(name, FeatureKind(kind), form=str(entry.get("form", "")))
+            zone = str(entry["zone"]) if "zone" in entry else None
+            return Feature(name, FeatureKind(kind), form=str(entry.get("form", "")), zone=zone)
         case {"name": str(name), "kind": "category", "categories": [], "text": True}:
             return Feature(name, FeatureKind.CATEGORY, is_text=True)
         case {"name": str(name), "kind": "category", "categories": list(values)}:
@@ -322,7 +347,10 @@ def _feature_from_json(entry: Any) -> Feature:
             if are_plain and len(set(values)) == len(values):
                 try:
                     form = str(entry.get("form", ""))
-                    return Feature(name, FeatureKind.CATEGORY, tuple(values), order=tuple(order), form=form)
+                    feature = Feature(
+                        name, FeatureKind.CATEGORY, tuple(values), order=tuple(order), form=form
+                    )
+                    return dataclasses.replace(feature, has_rare=entry.get("has_rare") is True)
                 except DataError as error:
                     raise ModelFileError(str(error)) from None
     raise ModelFileError(f"The model's schema is damaged at the feature {shown(entry)}.")

@@ -7,6 +7,7 @@ export's on the nodes of a graph. So the three can't drift apart, and a new kind
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -31,6 +32,16 @@ class Table:
 
     keys: np.ndarray  # int64, rising from 0 or more; never empty
     values: np.ndarray  # (keys, numbers)
+
+    def is_sound(self, n_keys: int) -> bool:
+        """Whether arrays from a file make a table, of keys under `n_keys`."""
+        keys, values = self.keys, self.values
+        return (
+            (keys.ndim, values.ndim) == (1, 2)
+            and len(keys) == len(values) > 0 < values.shape[1]
+            and bool(keys[0] >= 0 and keys[-1] < n_keys and (keys[1:] > keys[:-1]).all())
+            and bool(np.isfinite(values).all())
+        )
 
     @cached_property
     def padded(self) -> np.ndarray:
@@ -58,6 +69,25 @@ class Table:
         return {key: place for place, key in enumerate(self.keys.tolist())}
 
 
+@dataclass(frozen=True, eq=False)
+class Steps:
+    """A step function. The next of the `values` begins at each of the rising `bounds`."""
+
+    bounds: np.ndarray
+    values: np.ndarray
+
+    def of_values(self, values: np.ndarray) -> np.ndarray:
+        return self.values[np.searchsorted(self.bounds, values, "right")]
+
+    def of_value(self, value: float) -> float:
+        bounds, values = self._lists
+        return values[bisect.bisect_right(bounds, value)]
+
+    @cached_property
+    def _lists(self) -> tuple[list[float], list[float]]:
+        return self.bounds.tolist(), self.values.tolist()
+
+
 class Operations(Protocol):
     """Reads the user's columns by position. NaN is missing, and stays NaN unless a method says otherwise."""
 
@@ -71,6 +101,12 @@ class Operations(Protocol):
         """A text's number of words, its number of known words, and the sums of those words' `weights`."""
 
     def look_up(self, table: Table, key: Value) -> list[Value]: ...
+
+    def step(self, steps: Steps, value: Value) -> Value:
+        """Any of its values for NaN."""
+
+    def fill(self, value: Value, missing: float) -> Value:
+        """With a number in place of NaN."""
 
     def clip(self, value: Value, low: float, high: float) -> Value: ...
 
@@ -101,6 +137,12 @@ class BatchOperations:
     def look_up(self, table: Table, key: np.ndarray) -> list[np.ndarray]:
         return list(table.of_keys(np.fmax(key, -1).astype(np.int64)).T.astype(np.float64))
 
+    def step(self, steps: Steps, value: np.ndarray) -> np.ndarray:
+        return steps.of_values(value)
+
+    def fill(self, value: np.ndarray, missing: float) -> np.ndarray:
+        return np.where(np.isnan(value), missing, value)
+
     def clip(self, value: np.ndarray, low: float, high: float) -> np.ndarray:
         return np.clip(value, low, high)
 
@@ -130,6 +172,12 @@ class RowOperations:
 
     def look_up(self, table: Table, key: float) -> list[float]:
         return table.of_key(key)
+
+    def step(self, steps: Steps, value: float) -> float:
+        return steps.of_value(value)
+
+    def fill(self, value: float, missing: float) -> float:
+        return missing if math.isnan(value) else value
 
     def clip(self, value: float, low: float, high: float) -> float:
         return low if value < low else high if value > high else value

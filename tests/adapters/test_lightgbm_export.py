@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import pickle
 
 import lightgbm as lgb
 import numpy as np
@@ -95,9 +96,18 @@ def test_integer_categories_come_in_an_array_as_they_are(exported):
     assert_same(model.predict(new), exported(model), sparse.csr_matrix(new))
 
 
-def test_inputs_that_need_converting_are_pointed_out(exported):
-    with pytest.warns(UserWarning, match="'f0' as their positions"):
-        exported(bg.train(bg.Dataset(X[["count"]].to_numpy(), SIGNAL, categorical=[0]), n_rounds=1))
+def test_categories_that_it_would_not_find_are_refused(exported):
+    with pytest.raises(bg.ParameterError, match="'f0' can't be"):
+        exported(bg.train(bg.Dataset(CLASSES[:, None] - 1, SIGNAL, categorical=[0]), n_rounds=1))
+    for bands in (pd.cut(SIGNAL, 4), pd.Categorical(pd.to_datetime(CLASSES, unit="D"))):
+        with pytest.raises(bg.ParameterError, match=r"'band'.*astype\(str\)"):
+            exported(pickle.loads(pickle.dumps(bg.train(bg.Dataset({"band": bands}, SIGNAL), n_rounds=1))))
+    rows = pd.DataFrame({"band": pd.cut(SIGNAL, 4).astype(str)})
+    model = bg.train(bg.Dataset(rows, SIGNAL), n_rounds=3)
+    assert_same(model.predict(rows), exported(model), rows.astype("category"))
+
+
+def test_dates_are_to_be_given_as_seconds(exported):
     days = pd.DataFrame({"day": pd.to_datetime(CLASSES, unit="D")})
     model = bg.train(bg.Dataset(days, SIGNAL), n_rounds=3)
     with pytest.warns(UserWarning, match="'day' as seconds"):

@@ -86,10 +86,13 @@ def test_expectiles_keep_their_order():
     np.testing.assert_allclose(run(export(model), {"X": rows}), model.predict(rows).output, 1e-9)
 
 
-def test_an_offset_that_was_given_as_values_is_asked_about():
+def test_an_offset_that_was_given_as_values_becomes_an_input():
     model = bg.train(bg.Dataset(X, SIGNAL, offset=CLASSES), n_rounds=1)
-    with pytest.warns(UserWarning, match="offset=True"):
-        export(model)
+    feed = by_column(X) | {"offset": np.float32(CLASSES)[:, None]}
+    np.testing.assert_allclose(run(export(model), feed), model.predict(X, CLASSES).output, 1e-9)
+    np.testing.assert_allclose(
+        run(export(model, offset=False), by_column(X)), model.predict(X, 0).output, 1e-9
+    )
 
 
 def test_a_matrix_holds_text_as_positions_in_the_metadata(tmp_path):
@@ -134,10 +137,39 @@ def test_a_custom_objective_exports_its_margins_only():
 def test_refuses_categories_that_float32_would_merge():
     ids = 2**24 + np.arange(100)[:, None] % 2
     with pytest.raises(bg.ParameterError, match="dtype='float64'"):
-        export(bg.train(bg.Dataset(ids, SIGNAL[:100], categorical=[0]), n_rounds=1))
+        export(bg.train(bg.Dataset(ids, SIGNAL[:100], categorical=[0]), n_rounds=1), dtype="float32")
 
 
-def test_float32_is_too_coarse_for_times():
-    times = np.datetime64("2024-01-01T00:00:00") + np.arange(100)
-    with pytest.warns(UserWarning, match="'at'.*float64"):
-        export(bg.train(bg.Dataset({"at": times}, np.arange(100) / 3), n_rounds=1))
+STEPS = np.random.default_rng(0).integers(0, 40, 600)
+
+
+@pytest.mark.parametrize(
+    ("values", "needs_float64", "refuses_float32"),
+    [
+        (STEPS, False, False),
+        (np.random.default_rng(0).normal(size=40)[STEPS], False, False),
+        (np.float32(STEPS / 7), False, False),
+        (STEPS / 5, True, False),  # a later row may have 0.1, which lies on a threshold
+        (10**8 + 1000 * STEPS, True, False),
+        (10**8 + STEPS, True, True),
+        (52.5 + STEPS * np.pi * 1e-6, True, True),
+        (np.datetime64("2024-01-01T00:00:00") + STEPS, True, True),
+    ],
+)
+def test_float32_is_the_default_only_where_it_moves_no_row(values, needs_float64, refuses_float32):
+    model = bg.train(bg.Dataset({"v": values}, STEPS % 2 + STEPS / 50), n_rounds=10, n_threads=1)
+    exported = export(model)
+    assert (exported.graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.DOUBLE) == needs_float64
+    feed = {"X": values.astype(np.float64).astype(np.float64 if needs_float64 else np.float32)[:, None]}
+    np.testing.assert_allclose(run(exported, feed), model.predict({"v": values}).output, atol=1e-9)
+    if refuses_float32:
+        with pytest.raises(bg.ParameterError, match=r"'v'.*float64"):
+            export(model, dtype="float32")
+    else:
+        export(model, dtype="float32")
+
+
+def test_a_linear_model_of_large_numbers_takes_float64():
+    rows = 10.0**9 + STEPS[:, None]
+    model = bg.train(bg.Dataset(rows, STEPS / 3), booster=bg.GBLinear())
+    np.testing.assert_allclose(run(export(model), {"X": rows}), model.predict(rows).output, atol=1e-6)

@@ -29,12 +29,14 @@ class PeerRules:
         missing: A number that stands for a missing one, such as -999. XGBoost compares it in float32.
         rounds_arrays: LightGBM turns an array of anything but floats into float32, though not a frame.
         arrays_hold_codes: In an array of numbers, both libraries take a category's code and not its value.
+        offset_replaces_base: XGBoost's `base_margin` stands in for its intercept, where ours would be added.
         coded: The features that the trees split as categories, of which the model knows only the codes.
     """
 
     missing: float | None = None
     rounds_arrays: bool = False
     arrays_hold_codes: bool = False
+    offset_replaces_base: bool = False
     coded: tuple[int, ...] = ()
 
     def rounded(self, data: Any) -> Any:
@@ -89,6 +91,7 @@ class PeerRules:
             None if missing is None else float(missing),
             document.get("rounds_arrays") is True,
             document.get("arrays_hold_codes") is True,
+            document.get("offset_replaces_base") is True,
             coded,
         )
 

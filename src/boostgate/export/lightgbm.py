@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import numbers
 import os
 import re
-from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from boostgate.data.messages import listed, shown, warn
-from boostgate.data.schema import Feature, FeatureKind, Schema
+from boostgate.data.schema import FeatureKind, Schema
 from boostgate.errors import ParameterError
+from boostgate.export.trees import ExportedFeature, exported_features, plain_forest
 from boostgate.importers.lightgbm import DEFAULT_LEFT, IS_CATEGORICAL, NAN_MISSING, ZERO_MISSING
-from boostgate.learning import Ensemble
-from boostgate.linear.weights import LinearWeights
 from boostgate.model.core import ModelCore
-from boostgate.model.derived import folded
 from boostgate.model.model import Model, model_of
 from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
@@ -27,8 +25,7 @@ from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING
 from boostgate.tree.forest import Forest
 
 _VERSION = "v3"  # v4 only adds linear leaves, and some scorers stop at v3
-_MAX_OWN_CODE = 2**17  # a split has a bit for every code up to its highest
-_MAX_COUNT = 2**30
+_MAX_COUNT = 2**30  # LightGBM's counts are int32
 _NOT_IN_NAMES = re.compile(r'[\s\x00-\x1f",:=\\\[\]{}]')
 _SAME_LOSS = {
     "absolute": "regression_l1",
@@ -61,6 +58,13 @@ def to_lightgbm(
     Args:
         raw: Give margins, as `predict_raw` does.
         offset: One for all rows, as the format has none for each. 0 gives a rate for one unit of exposure.
+
+    Raises:
+        ParameterError: If LightGBM would not predict as the model does. The file is then left alone.
+
+    Example:
+        >>> bg.to_lightgbm(model, "churn.txt")
+        >>> lightgbm.Booster(model_file="churn.txt").predict(X)
     """
     text = lightgbm_text(model_of(model), raw, offset)
     with atomic_write(path) as file:
@@ -75,27 +79,49 @@ def lightgbm_text(model: Model, raw: bool = False, offset: float | None = None) 
         )
     if offset is not None and not (isinstance(offset, numbers.Real) and np.isfinite(offset)):
         raise ParameterError(f"offset is {shown(offset)}. Give one finite number.")
-    objective = _objective_line(model.objective, raw)
-    exporter = _LightGBMExporter(
-        model.core.schema,
-        model.base_margin + (offset or 0),
-        objective,
-        _parameters(model.objective, objective),
+    core, objective = model.core, _objective_line(model.objective, raw)
+    forest = _with_missing_marker(plain_forest(core, "LightGBM"), core)
+    columns = exported_features(core, forest, "LightGBM")
+    times = [shown(column.feature.name) for column in columns if column.feature.kind is FeatureKind.TIME]
+    if times:  # it refuses them as they are
+        warn(f"LightGBM takes no dates, so give it {listed(times)} as seconds since 1970, in UTC.")
+    base_margin = core.base_margin if offset is None else core.base_margin + offset
+    blocks = _blocks(forest, base_margin, columns)
+    header = {
+        "version": _VERSION,
+        "num_class": len(base_margin),
+        "num_tree_per_iteration": len(base_margin),
+        "label_index": 0,
+        "max_feature_idx": len(columns) - 1,
+        "objective": objective,
+        "feature_names": _names(core.schema),
+        "feature_infos": list(map(_range_of, columns)),
+        "tree_sizes": list(map(len, blocks)),
+    }
+    parameters = "".join(
+        f"[{key}: {value}]\n" for key, value in _parameters(core.objective, objective).items()
     )
-    return _on_own_columns(model.core).export(exporter)
+    levels = [column.levels for column in columns if column.feature.is_categorical]
+    return (
+        f"tree\n{_lines(header)}\n{''.join(blocks)}end of trees\n\nfeature_importances:\n\n"
+        f"parameters:\n{parameters}\nend of parameters\n\n"
+        f"pandas_categorical:{json.dumps(levels or None)}\n"
+    )
 
 
-def _on_own_columns(core: ModelCore) -> Ensemble:
-    """The ensemble without derived features, if its splits on them can be written as sets of categories."""
-    ensemble, derivation = folded(core.ensemble, core.derivation)
-    if derivation.parts:
-        names = dict.fromkeys(core.schema.names[at] for part in derivation.parts for at in part.columns)
+def _with_missing_marker(forest: Forest, core: ModelCore) -> Forest:
+    """The format can read 0 as missing, and no other number."""
+    marker = core.schema.peer_rules and core.schema.peer_rules.missing
+    if marker is None:
+        return forest
+    if marker != 0:
         raise ParameterError(
-            "LightGBM's format can't hold the features that this model derives from "
-            f"{', '.join(map(shown, names))}. Train it with derived_features=False, a setting of GBTree and "
-            "of the estimators, or use boostgate.onnx.export."
+            f"LightGBM's format can't read {marker:g} as missing, as this model does. Use "
+            "boostgate.onnx.export, or put NaN in its place in the data and make the model without missing=."
         )
-    return ensemble
+    is_number = (forest.features >= 0) & (core.schema.n_categories[forest.features] < 0)
+    is_number &= forest.flags & CATEGORICAL == 0
+    return dataclasses.replace(forest, flags=forest.flags | ZERO_IS_MISSING * is_number)
 
 
 def _objective_line(objective: Objective, raw: bool) -> str:
@@ -122,107 +148,27 @@ def _parameters(objective: Any, line: str) -> dict[str, Any]:
     return parameters
 
 
-@dataclass(frozen=True)
-class _LightGBMExporter:
-    schema: Schema
-    base_margin: np.ndarray
-    objective: str
-    parameters: dict[str, Any]
-
-    def linear(self, weights: LinearWeights) -> NoReturn:
-        raise ParameterError(
-            "LightGBM's format holds trees, and this model is linear. Use boostgate.onnx.export, or take "
-            "model.coefficients()."
-        )
-
-    def trees(self, forest: Forest) -> str:
-        by_set = forest.flags & CATEGORICAL > 0
-        in_sets, compared = set(forest.features[by_set].tolist()), set(forest.features[~by_set].tolist())
-        columns = [
-            _ExportedFeature.of(f, at in compared, at in in_sets) for at, f in enumerate(self.schema.features)
-        ]
-        _warn_about_inputs(columns, self.schema.named)
-        blocks = self._blocks(forest, columns)
-        header = {
-            "version": _VERSION,
-            "num_class": len(self.base_margin),
-            "num_tree_per_iteration": len(self.base_margin),
-            "label_index": 0,
-            "max_feature_idx": len(columns) - 1,
-            "objective": self.objective,
-            "feature_names": _names(self.schema),
-            "feature_infos": [column.info for column in columns],
-            "tree_sizes": list(map(len, blocks)),
-        }
-        parameters = "".join(f"[{key}: {value}]\n" for key, value in self.parameters.items())
-        levels = [column.levels for column in columns if column.feature.is_categorical]
-        return (
-            f"tree\n{_lines(header)}\n{''.join(blocks)}end of trees\n\nfeature_importances:\n\n"
-            f"parameters:\n{parameters}\nend of parameters\n\n"
-            f"pandas_categorical:{json.dumps(levels or None)}\n"
-        )
-
-    def _blocks(self, forest: Forest, columns: list[_ExportedFeature]) -> list[str]:
-        """LightGBM has one tree for each output in each round, and no base margin but in its first trees."""
-        by_output = [np.flatnonzero(forest.tree_outputs == at) for at in range(len(self.base_margin))]
-        blocks: list[str] = []
-        for number in range(max(1, *map(len, by_output))):
-            for trees, base in zip(by_output, self.base_margin * (number == 0), strict=True):
-                fields = (
-                    _tree(forest, trees[number], base, columns) if number < len(trees) else _leaf(base, 1)
-                )
-                blocks.append(_lines({"Tree": len(blocks)} | fields | {"shrinkage": 1}) + "\n\n")
-        return blocks
+def _blocks(forest: Forest, base_margin: np.ndarray, columns: list[ExportedFeature]) -> list[str]:
+    """LightGBM has one tree for each output in each round, and no base margin but in its first trees."""
+    by_output = [np.flatnonzero(forest.tree_outputs == at) for at in range(len(base_margin))]
+    blocks: list[str] = []
+    for number in range(max(1, *map(len, by_output))):
+        for trees, base in zip(by_output, base_margin * (number == 0), strict=True):
+            fields = _tree(forest, trees[number], base, columns) if number < len(trees) else _leaf(base, 1)
+            blocks.append(_lines({"Tree": len(blocks)} | fields | {"shrinkage": 1}) + "\n\n")
+    return blocks
 
 
-@dataclass(frozen=True)
-class _ExportedFeature:
-    """A feature as LightGBM is to read it. A category's code there is its position in `levels`."""
-
-    feature: Feature
-    levels: list[Any]
-    codes: np.ndarray  # by our code
-    info: str
-
-    @classmethod
-    def of(cls, feature: Feature, is_compared: bool, is_in_sets: bool) -> _ExportedFeature:
-        levels: list[Any] = list(feature.categories)
-        codes = np.arange(len(levels))
-        # Small integers are their own codes, as LightGBM takes them to be when they come in an array.
-        if not is_compared and all(type(level) is int and 0 <= level < _MAX_OWN_CODE for level in levels):
-            levels, codes = list(range(max(levels, default=-1) + 1)), np.array(levels, np.int64)
-        if not feature.is_categorical:
-            info = "[-inf:inf]"
-        elif is_compared and not is_in_sets:
-            info = f"[0:{len(levels) - 1}]"
-        else:
-            info = ":".join(map(str, [-1, *codes.tolist()]))
-        return cls(feature, levels, codes, info)
-
-    def set_of(self, left_codes: np.ndarray, missing_left: bool) -> np.ndarray:
-        """LightGBM's codes for the side that missing values don't take, as those always go right there."""
-        if self.feature.is_categorical:
-            return self.codes[np.isin(np.arange(len(self.codes)), left_codes) != missing_left]
-        if missing_left:
-            raise ParameterError(
-                f"LightGBM's format can't send missing and unknown codes of {shown(self.feature.name)} "
-                "different ways. Import the model with from_xgboost(model, categories={name: codes})."
-            )
-        return left_codes
+def _range_of(column: ExportedFeature) -> str:
+    """A number's lowest and highest value, or a category's codes."""
+    if not column.feature.is_categorical:
+        return "[-inf:inf]"
+    if column.is_compared and not column.is_in_sets:
+        return f"[0:{len(column.levels) - 1}]"
+    return ":".join(map(str, [-1, *np.flatnonzero(column.our_codes >= 0).tolist()]))
 
 
-def _warn_about_inputs(columns: list[_ExportedFeature], named: bool) -> None:
-    if times := [shown(column.feature.name) for column in columns if column.feature.kind is FeatureKind.TIME]:
-        warn(f"LightGBM takes no dates, so give it {listed(times)} as seconds since 1970, in UTC.")
-    recoded = [shown(c.feature.name) for c in columns if c.levels != list(range(len(c.levels)))]
-    if recoded and not named:
-        warn(
-            f"In an array, LightGBM needs the categories of {listed(recoded)} as their positions in the "
-            "file's last line. In a frame, it takes them as they are, with pandas' category type."
-        )
-
-
-def _tree(forest: Forest, tree: int, base: float, columns: list[_ExportedFeature]) -> dict[str, Any]:
+def _tree(forest: Forest, tree: int, base: float, columns: list[ExportedFeature]) -> dict[str, Any]:
     nodes = np.arange(forest.tree_starts[tree], forest.tree_starts[tree + 1])
     is_split, flags, values = forest.features[nodes] >= 0, forest.flags[nodes], forest.values[nodes] + base
     covers, counts = forest.covers[nodes], _counts(forest.covers[nodes])
@@ -232,9 +178,8 @@ def _tree(forest: Forest, tree: int, base: float, columns: list[_ExportedFeature
     children = np.stack([forest.left[nodes], forest.right[nodes]])
     for node in np.flatnonzero(is_split)[::-1]:
         pair = children[:, node]
-        values[node] = (
-            values[pair] @ covers[pair] / total if (total := covers[pair].sum()) else values[pair].mean()
-        )
+        total = covers[pair].sum()
+        values[node] = values[pair] @ covers[pair] / total if total else values[pair].mean()
     # Leaves count down from -1.
     places = np.where(is_split, np.cumsum(is_split) - 1, -np.cumsum(~is_split, dtype=np.int64))
     left, right = places[np.where(has_set & missing_left, children[::-1], children)[:, is_split]]

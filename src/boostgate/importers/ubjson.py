@@ -1,4 +1,4 @@
-"""A reader of Universal Binary JSON (draft 12), in which XGBoost saves its models."""
+"""Universal Binary JSON (draft 12), in which XGBoost saves its models."""
 
 from __future__ import annotations
 
@@ -23,6 +23,19 @@ def parse_ubjson(content: bytes) -> Any:
     value = reader.value(reader.take(1), 0)
     require(reader.position == len(content), "data follows the end of the model")
     return value
+
+
+def to_ubjson(value: Any) -> bytes:
+    """Of dictionaries, lists, text, integers and floats. The last become float32, as XGBoost wants them."""
+    if isinstance(value, dict):
+        # A key is a text without the marker of one.
+        return b"{%b}" % b"".join(to_ubjson(key)[1:] + to_ubjson(item) for key, item in value.items())
+    if isinstance(value, list):
+        return b"[%b]" % b"".join(map(to_ubjson, value))
+    if isinstance(value, str):
+        return b"S" + to_ubjson(len(value.encode())) + value.encode()
+    marker = b"d" if isinstance(value, float) else b"L"
+    return marker + _NUMBERS[marker].pack(value)
 
 
 class _UbjsonReader:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from boostgate.data.messages import warn
 from boostgate.errors import ParameterError, suggest
 from boostgate.export.lightgbm import lightgbm_text, to_lightgbm
+from boostgate.export.xgboost import to_xgboost
 from boostgate.model.model import Model
 from boostgate.sklearn.outputs import Output
 from boostgate.support.parameters import check_choice
@@ -35,6 +36,14 @@ def importances(model: Model, kind: str | None) -> np.ndarray:
             raise
         found = model.importances("split")  # XGBoost's word for it
     return np.array(list(found.values()))
+
+
+@contextlib.contextmanager
+def _or_our_format() -> Iterator[None]:
+    try:
+        yield
+    except ParameterError as refusal:
+        raise ParameterError(f"{refusal} The estimator's own save_model writes any model.") from None
 
 
 class _View:
@@ -97,13 +106,9 @@ class LightGBMView(_View):
         *,
         importance_type: str = "split",
     ) -> None:
-        """In LightGBM's format, so that LightGBM reads the file as before. It lists no importances."""
-        model = self._up_to(num_iteration)
-        try:
-            to_lightgbm(model, filename)
-        except ParameterError as refusal:
-            model.save(filename)
-            warn(f"{os.fspath(filename)!r} is a boostgate model file, which LightGBM can't read. {refusal}")
+        """In LightGBM's format, without importances. If that can't hold the model, the file is left alone."""
+        with _or_our_format():
+            to_lightgbm(self._up_to(num_iteration), filename)
 
     def _up_to(self, num_iteration: int | None) -> Model:
         return Output(self.model_, {"num_iteration": num_iteration}, self._best_round, None).model
@@ -141,8 +146,9 @@ class XGBoostView(_View):
         return self._predict(data, {"raw_score": is_raw, **keywords})
 
     def save_model(self, fname: str | os.PathLike[str]) -> None:
-        """As a boostgate model file."""
-        self.model_.save(fname)
+        """In XGBoost's format. If that can't hold the model, the file is left alone."""
+        with _or_our_format():
+            to_xgboost(self.model_.core, fname)
 
     def get_score(self, importance_type: str = "weight") -> dict[str, float]:
         """Of the features in use. Here "gain" is the mean of a split, as in XGBoost."""

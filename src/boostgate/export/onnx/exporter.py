@@ -10,10 +10,11 @@ import numpy as np
 from onnx import ModelProto, helper
 
 from boostgate import objectives
-from boostgate.data.feature import Feature, FeatureKind
-from boostgate.data.messages import listed, shown, warn
+from boostgate.data.feature import Feature
+from boostgate.data.messages import listed, shown
 from boostgate.data.schema import Schema
 from boostgate.errors import ParameterError, suggest
+from boostgate.export.float32 import Damage, damaged_features
 from boostgate.export.onnx.derived import GivenColumn, GraphOperations
 from boostgate.export.onnx.ensembles import OnnxExporter
 from boostgate.export.onnx.graph import ML_DOMAIN, Graph
@@ -32,7 +33,7 @@ def export(
     path: str | os.PathLike[str] | None = None,
     *,
     inputs: Literal["auto", "matrix", "columns"] = "auto",
-    dtype: Any = np.float32,
+    dtype: Any = None,
     raw: bool = False,
     offset: bool | None = None,
 ) -> ModelProto:
@@ -42,22 +43,34 @@ def export(
         inputs: "columns" gives each feature an input of shape (rows, 1) under its own name, of strings if its
             categories are text. "matrix" has one input "X" of shape (rows, features), where a text category
             is its position in the model's metadata "categories". "auto" is "matrix" unless there is text.
-        dtype: Of the numbers that go in, float32 or float64. NaN is missing, and so is an unknown category.
+        dtype: Of the numbers that go in, "float32" or "float64". By default it is float64 wherever rounding
+            to float32 would change predictions. NaN is missing, and a date is its seconds since 1970 in UTC.
         raw: Give margins, as `predict_raw` does.
-        offset: Add an input "offset" of shape (rows, outputs). By default, if training had an offset column;
-            and if it had an exposure column, an input "exposure" of shape (rows, 1).
+        offset: Add an input "offset" of shape (rows, outputs). By default, if training had an offset; and if
+            it had an exposure column, an input "exposure" of shape (rows, 1).
+
+    Raises:
+        ParameterError: If the graph would not predict as the model does.
+
+    Example:
+        >>> boostgate.onnx.export(model, "churn.onnx", dtype="float64")
+        >>> (output,) = onnxruntime.InferenceSession("churn.onnx").run(None, {"X": X})
     """
     model = model_of(model)
     _check_request(model, inputs, dtype, raw)
+    dtype = _input_type(model, dtype)
     schema, n_outputs = model.core.schema, model.objective.n_outputs
     by_column = inputs == "columns" or (inputs == "auto" and any(f.holds_strings for f in schema.features))
     graph = Graph(schema.names if by_column else ["X"])
     features, given = (_encode_columns if by_column else _encode_matrix)(graph, schema, dtype)
+    features = _with_gaps(graph, features, schema)
     extended = GraphOperations(graph, features, given, schema).extended(model.core.derived)
     margins, constant = model.core.ensemble.export(OnnxExporter(graph, extended, n_outputs))
-    margins = _with_offset(
-        graph, model, graph.add("Add", margins, model.base_margin + constant), offset, dtype
-    )
+    offsets = _offsets(graph, model, offset, dtype)
+    if offsets is None:
+        margins = graph.add("Add", margins, model.base_margin + constant)
+    else:
+        margins = graph.add("Add", graph.add("Add", margins, model.base_margin + constant), offsets)
     result = graph.finish(margins if raw else _link(graph, model.objective, margins), "output", n_outputs)
     helper.set_model_props(result, _metadata(model, raw))
     if path is not None:
@@ -69,32 +82,43 @@ def export(
 def _check_request(model: Model, inputs: str, dtype: Any, raw: bool) -> None:
     if inputs not in _LAYOUTS:
         raise ParameterError(f"inputs is {inputs!r}. {suggest(inputs, _LAYOUTS)}")
-    if dtype not in (np.float32, np.float64, "float32", "float64"):
+    if dtype not in (None, np.float32, np.float64, "float32", "float64"):
         raise ParameterError(f"dtype is {dtype!r}. Give 'float32' or 'float64'.")
     if needs_its_code(model.objective) and not raw:
         raise ParameterError(
             f"The transform of {model.objective.name!r} is Python code. Export its margins with raw=True."
         )
-    times = [
-        shown(feature.name) for feature in model.core.schema.features if feature.kind is FeatureKind.TIME
-    ]
-    if times and np.dtype(dtype) == np.float32:
-        warn(
-            f"float32 rounds the times of {listed(times)} to about two minutes, which can change "
-            "predictions. Export with dtype='float64'."
+
+
+def _input_type(model: Model, given: Any) -> np.dtype:
+    if given is None:
+        return np.dtype(np.float64 if damaged_features(model.core, Damage.SOME_ROWS) else np.float32)
+    coarse = damaged_features(model.core, Damage.MANY_ROWS) if np.dtype(given) == np.float32 else []
+    if coarse:
+        raise ParameterError(
+            f"float32 is too coarse for the values of {listed(list(map(shown, coarse)))}, and would change "
+            "many predictions. Export with dtype='float64'."
         )
+    return np.dtype(given)
 
 
-def _with_offset(graph: Graph, model: Model, margins: str, wanted: bool | None, dtype: Any) -> str:
-    if wanted or (wanted is None and "offset" in model.columns):
-        offsets = graph.input(graph.fresh_name("offset"), dtype, model.objective.n_outputs)
-        return graph.add("Add", margins, graph.cast(offsets, np.float64))
+def _offsets(graph: Graph, model: Model, wanted: bool | None, dtype: Any) -> str | None:
     if wanted is None and "exposure" in model.columns:
         exposures = graph.input(graph.fresh_name("exposure"), dtype, 1)
-        return graph.add("Add", margins, graph.add("Log", graph.cast(exposures, np.float64)))
-    if wanted is None and model.core.has_offset:
-        warn("The model was trained with an offset. Give offset=True for such an input, or offset=False.")
-    return margins
+        return graph.add("Log", graph.cast(exposures, np.float64))
+    if wanted or (wanted is None and model.core.has_offset):
+        offsets = graph.input(graph.fresh_name("offset"), dtype, model.objective.n_outputs)
+        return graph.cast(offsets, np.float64)
+    return None
+
+
+def _with_gaps(graph: Graph, features: str, schema: Schema) -> str:
+    """NaN in place of the number that stands for a missing one, if the model has such a number."""
+    marker = schema.peer_rules and schema.peer_rules.missing
+    if marker is None:
+        return features
+    markers = np.where(schema.n_categories < 0, marker, np.nan).astype(np.float32)
+    return graph.add("Where", graph.add("Equal", graph.cast(features, np.float32), markers), np.nan, features)
 
 
 def _encode_columns(graph: Graph, schema: Schema, dtype: Any) -> tuple[str, dict[int, GivenColumn]]:

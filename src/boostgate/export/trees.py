@@ -1,0 +1,99 @@
+"""What LightGBM's and XGBoost's formats share: trees on the user's own columns, and categories by code."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from boostgate.data.feature import Feature
+from boostgate.data.messages import listed, shown
+from boostgate.errors import ParameterError
+from boostgate.model.core import ModelCore
+from boostgate.model.derived import folded
+from boostgate.peers import Peer
+from boostgate.tree.arrays import CATEGORICAL
+from boostgate.tree.forest import Forest
+
+_MAX_OWN_CODE = 2**17  # a split has a bit for every code up to its highest
+
+
+def plain_forest(core: ModelCore, peer: Peer) -> Forest:
+    """The trees without derived features, if their splits on those can be written as sets of categories."""
+    ensemble, derivation = folded(core.ensemble, core.derivation)
+    if not isinstance(ensemble, Forest):
+        raise ParameterError(
+            f"Only trees are written in {peer}'s format, and this model is linear. Use "
+            "boostgate.onnx.export, or take model.coefficients()."
+        )
+    if derivation.parts:
+        names = dict.fromkeys(core.schema.names[at] for part in derivation.parts for at in part.columns)
+        raise ParameterError(
+            f"{peer}'s format can't hold the features that this model derives from "
+            f"{', '.join(map(shown, names))}. Train it with derived_features=False, a setting of GBTree and "
+            "of the estimators, or use boostgate.onnx.export."
+        )
+    return ensemble
+
+
+@dataclass(frozen=True)
+class ExportedFeature:
+    """A feature as the peer is to read it. A category's code there is its position in `levels`."""
+
+    feature: Feature
+    levels: list[Any]
+    our_codes: np.ndarray  # for each level; -1 for one that is listed only to keep the others' positions
+    is_compared: bool  # with a threshold
+    is_in_sets: bool
+
+    @property
+    def levels_are_codes(self) -> bool:
+        return self.levels == list(range(len(self.levels)))
+
+    def set_of(self, left_codes: np.ndarray, missing_left: bool) -> np.ndarray:
+        """The peer's codes for the side that missing values don't take. Unknown codes go with those."""
+        if self.feature.is_categorical:
+            is_listed = (np.isin(self.our_codes, left_codes) != missing_left) & (self.our_codes >= 0)
+            return np.flatnonzero(is_listed)
+        if missing_left:
+            raise ParameterError(
+                f"The export can't send missing and unknown codes of {shown(self.feature.name)} "
+                "different ways. Import the model with from_xgboost(model, categories={name: codes})."
+            )
+        return left_codes
+
+
+def exported_features(core: ModelCore, forest: Forest, peer: Peer) -> list[ExportedFeature]:
+    by_set = forest.flags & CATEGORICAL > 0
+    in_sets, compared = set(forest.features[by_set].tolist()), set(forest.features[~by_set].tolist())
+    columns = [
+        ExportedFeature(feature, *_levels(feature, at in compared), at in compared, at in in_sets)
+        for at, feature in enumerate(core.schema.features)
+    ]
+    used = [column for column in columns if column.is_compared or column.is_in_sets]
+    converted = [shown(column.feature.name) for column in used if column.feature.form == "converted"]
+    if converted:
+        raise ParameterError(
+            f"{peer}'s format holds categories as text or numbers, so it would match none of the intervals, "
+            f"dates or other objects in {listed(converted)}. Make them text, with astype(str), before "
+            "training and before predicting, or use boostgate.onnx.export."
+        )
+    # The peer refuses text in an array by itself.
+    numbers = [c.feature.name for c in used if not (c.levels_are_codes or c.feature.holds_strings)]
+    if numbers and not core.schema.named:
+        raise ParameterError(
+            f"In an array, {peer} takes a category's value for its code, which the values of "
+            f"{listed(list(map(shown, numbers)))} can't be. Number them from 0, or train on a frame."
+        )
+    return columns
+
+
+def _levels(feature: Feature, is_compared: bool) -> tuple[list[Any], np.ndarray]:
+    levels: list[Any] = list(feature.categories)
+    if is_compared or not all(type(level) is int and 0 <= level < _MAX_OWN_CODE for level in levels):
+        return levels, np.arange(len(levels))
+    # Small integers are their own codes, as the peers take them to be when they come in an array.
+    our_codes = np.full(max(levels, default=-1) + 1, -1)
+    our_codes[levels] = np.arange(len(levels))
+    return list(range(len(our_codes))), our_codes

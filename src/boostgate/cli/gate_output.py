@@ -20,7 +20,12 @@ db_option = click.option(
     "--db", metavar="URL", help="The results database.  [default: $BOOSTGATE_DB, else boostgate.db]"
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-config_option = click.option("--config", metavar="FILE", help="Criteria and settings, in TOML or YAML.")
+config_option = click.option(
+    "--config",
+    multiple=True,
+    metavar="FILE",
+    help="Criteria and settings, in TOML or YAML: one file for all holdouts, or one for each in turn.",
+)
 report_option = click.option("--report", metavar="FILE", help="Write the HTML report here.")
 markdown_option = click.option("--markdown", metavar="FILE", help="Write a summary for a pull request here.")
 junit_option = click.option("--junit", metavar="FILE", help="Write each rule as a JUnit test case here.")
@@ -43,14 +48,16 @@ def print_move(move: Move, as_json: bool) -> None:
     else:
         now, before = (f"v{each}" if each else "unset" for each in (move.to_version, move.from_version))
         evidence = f" It passed in run {move.run_id[:8]}." if move.run_id else ""
+        if move.overridden:
+            evidence = f" The override is recorded. It sets aside: {move.overridden}"
         echo(f"{label} is now {now}, and was {before}.{evidence}")
 
 
 def print_result(result: Result, as_json: bool) -> None:
     # The text has the warnings too, and a terminal would show them twice. A log has both streams, which is
-    # no harm for a warning about the evidence, and is noise for the note on bookkeeping.
+    # no harm for a warning about the evidence, and is noise for a note on bookkeeping.
     for warning in result.warnings if as_json or not sys.stdout.isatty() else ():
-        if as_json or "has no policy version" not in warning:
+        if as_json or warning not in result.run.provenance.get("bookkeeping", ()):
             say(f"Warning: {warning}")
     echo(result.to_json() if as_json else result.to_text().rstrip("\n"))
 

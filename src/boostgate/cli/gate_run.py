@@ -24,7 +24,11 @@ from boostgate.cli.reading import reading_options
 
 _OPTIONS = (
     click.option(
-        "--dataset", required=True, metavar="PATH", help="A Parquet or CSV file, or a dataset folder."
+        "--dataset",
+        required=True,
+        multiple=True,
+        metavar="PATH",
+        help="A Parquet or CSV file, or a dataset folder. Repeat it for several holdouts: all must pass.",
     ),
     click.option("--no-baseline", is_flag=True, help="Judge by the absolute criteria alone."),
     click.option(

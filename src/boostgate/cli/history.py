@@ -60,12 +60,12 @@ def command(
         what = "promotions" if promotions else "runs"
         say(f"No {what}{f' of {model_name!r}' if model_name else ''} in {database.name}.")
     elif promotions:
-        header = ("started (UTC)", "action", "alias", "from", "to", "status", "run", "by")
+        header = ["started (UTC)", "action", "alias", "from", "to", "status", "run", "by", "override"]
         print_records(header, [_move_row(entry) for entry in entries])
     elif by_policy:
         print_records(list(entries[0]), [list(entry.values()) for entry in entries])
     else:
-        header = ("run", "started (UTC)", "by", "model", "baseline", "policy version", "result", "details")
+        header = ["run", "started (UTC)", "by", "model", "baseline", "policy version", "result", "details"]
         print_records(header, [_row(entry) for entry in entries])
         if found := trends(entries):
             click.echo()
@@ -106,6 +106,7 @@ def _move_row(move: dict[str, Any]) -> list[object]:
         move["status"],
         move["run_id"] and move["run_id"][:8],
         move["started_by"],
+        move["overridden"] and move["override_reason"],
     ]
 
 

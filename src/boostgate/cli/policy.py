@@ -45,12 +45,13 @@ def add(
     from boostgate.replay.sources.registry import pin
     from boostgate.replay.store.database import Database
     from boostgate.replay.store.policies import add_policy_version, check_policy_name, failure_warning
+    from boostgate.replay.store.standing import Version
 
     check_policy_name(name)
     database = Database(db)
     model = pin(model_name, model_version)
     added = add_policy_version(database, name, model.name, model.version, version, config_defaults)
-    if warning := failure_warning(database, model.name, model.version):
+    if warning := failure_warning(database, Version(model.name, model.version, model.registered_at)):
         say(f"Warning: {warning}")
     if as_json:
         print_json(dataclasses.asdict(added))

@@ -15,6 +15,8 @@ from boostgate.cli.gate_output import alias_option, db_option, json_option, prin
 def command(model_name: str, alias: str, db: str | None, as_json: bool) -> None:
     """Undo the last promotion: the alias goes back to its holder before. Each call goes back one more.
 
+    The version that loses it is no candidate any more, and its policy versions are deprecated.
+
     Exit codes: 0 done, 1 refused, 2 bad input, 4 the registry or the store broke.
     """
     from boostgate.replay.sources.registry import RegistryAlias

@@ -7,132 +7,116 @@ import dataclasses
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from boostgate.errors import ParameterError
+from boostgate.replay.runner.keywords import Criteria, FilePath, Keywords, as_list, named_inputs
 from boostgate.replay.sources.fork_server import FORK_SERVER
 from boostgate.support.garbage import collection_paused
-from boostgate.support.parameters import checked_keywords
+from boostgate.support.parameters import checked_keywords, refuse_unknown
 
-FilePath = str | os.PathLike[str]
 _VERDICT = re.compile(rb"\b(PASS|FAIL|INCONCLUSIVE)\b")
 
 if TYPE_CHECKING:
     from boostgate.replay.result import Result
-    from boostgate.replay.suites.base import Suite
 
 
-@checked_keywords
 def run(
     model_name: str,
     model_version: str | int,
-    dataset: FilePath,
+    dataset: Any,
     baseline_version: str | int | None = None,
     *,
     baseline_model_name: str | None = None,
-    no_baseline: bool = False,
-    suite: str | Suite | None = None,
-    target: str | None = None,
-    recipes: FilePath | None = None,
-    config: FilePath | Mapping[str, Any] | None = None,
-    params: Mapping[str, Any] | None = None,
-    batch_size: int | None = None,
-    timeout: float | None = None,
-    tag: bool = True,
-    db: FilePath | None = None,
-    report: FilePath | None = None,
-    markdown: FilePath | None = None,
-    scores: FilePath | None = None,
-    scheduler: str | None = None,
-    progress: bool | None = None,
-    reading: Mapping[str, Any] | None = None,
-    env: str = "gate",
     policy: str | None = None,
-    junit: FilePath | None = None,
-    training_data: Any = None,
+    **keywords: Unpack[Keywords],
 ) -> Result:
     """Replay a model version and its baseline on a dataset, judge it, and record the verdict.
-
-    FAIL and INCONCLUSIVE are results. Bad input raises a `BoostgateError`, and a broken run a `RunError`.
 
     Args:
         model_name: The candidate's name in the MLflow registry.
         model_version: A number or an alias.
-        dataset: The path of the rows to replay.
-        baseline_version: A number or an alias, of `baseline_model_name` or else of the same name.
-        no_baseline: Judge a first model by the absolute criteria alone.
-        suite: "tabular", "meal_plan", "off_policy" or a `Suite`. By default it follows the dataset.
-        target: The column of the truth. A boostgate model knows its own.
-        recipes: The catalogue, for meal plans.
-        config: A criteria file, or a mapping with the same keys. The arguments win over it.
-        params: Passed to both models.
-        batch_size: The most rows in one call of a model.
-        timeout: The seconds that one call may take.
-        tag: False leaves the registry alone.
-        db: The results store, as a path or a URL.
-        report: A file for the HTML report.
-        markdown: A file for a pull request's summary.
-        junit: A file for JUnit XML.
-        scores: A file for each row's scores, which `decide` can judge again.
-        scheduler: The address of a Dask scheduler.
-        reading: The layout options of `Dataset.from_file`, such as `{"separator": ";"}`.
-        env: "model" runs each model in an environment that is built from its requirements.
+        dataset: The rows to replay, as a path or a frame. A list is several holdouts, and all must pass.
+        baseline_version: A number or an alias.
+        baseline_model_name: The baseline's name, if it is not the candidate's.
         policy: The policy that the version joins on PASS.
-        training_data: The candidate's, as a path or a frame, to check the holdout against.
+
+    Keyword Args:
+        no_baseline (bool): Judge a first model by the absolute criteria alone.
+        suite (str | Suite): "tabular", "meal_plan", "off_policy" or your own. By default it follows the data.
+        target (str): The column of the truth. A boostgate model knows its own.
+        recipes (path): The catalogue, for meal plans.
+        config (path | dict | list): A criteria file, or a mapping with its keys; the keywords win over it.
+            A list has one for each holdout.
+        params (dict): Passed to both models.
+        batch_size (int): The most rows in one call of a model.
+        timeout (float): The seconds that one call may take.
+        tag (bool): False leaves the registry alone.
+        db (path | str): The results store, as a path or a URL.
+        report (path): A file for the HTML report.
+        markdown (path): A file for a pull request's summary.
+        junit (path): A file for JUnit XML.
+        scores (path): A file for each row's scores, which `decide` can judge again.
+        scheduler (str): The address of a Dask scheduler.
+        progress (bool): Whether to show progress. By default, only on a terminal.
+        reading (dict): The layout options of `Dataset.from_file`, such as `{"separator": ";"}`.
+        env (str): "model" runs each model in an environment that is built from its requirements.
+        training_data (path | frame): The candidate's, to check the holdout against.
+
+    Returns:
+        The verdict and its evidence. FAIL and INCONCLUSIVE are results, not errors. With several holdouts,
+        `holdouts` has a result for each, and `metrics` are those of the first.
+
+    Raises:
+        RunError: A model, the store or MLflow broke. Bad input raises another `BoostgateError`.
+
+    Example:
+        ```python
+        result = bg.replay.run("churn", 4, ["week.parquet", "golden.parquet"], "champion")
+        print(result.verdict, result.summary)
+        ```
     """
-    arguments = dict(locals())
-    with _no_stale_results([report, markdown, junit], [dataset, config, recipes, db, training_data], scores):
-        _check_baseline(baseline_version, baseline_model_name, no_baseline)
-        if scheduler is None and env != "model":
+    refuse_unknown(keywords, [*Keywords.__annotations__, "baseline_model_name", "policy"], "run")
+    with _no_stale_results(keywords, as_list(dataset)):
+        _check_baseline(baseline_version, baseline_model_name, keywords.get("no_baseline", False))
+        if keywords.get("scheduler") is None and keywords.get("env") != "model":
             FORK_SERVER.start()
         # Imported only now, so that the models' side imports MLflow at the same time as ours.
         with collection_paused():
             from boostgate.replay.runner.registered import run_registered
             from boostgate.replay.runner.request import ReplayRequest
 
-        request = ReplayRequest.checked(arguments)
+        request = ReplayRequest.checked(dataset, keywords)
         baseline = [] if baseline_version is None else [(baseline_model_name or model_name, baseline_version)]
-        return run_registered(request, [(model_name, model_version), *baseline], db, tag, policy)
+        references = [(model_name, model_version), *baseline]
+        return run_registered(request, references, keywords.get("tag", True), policy)
 
 
-@checked_keywords
-def compare(
-    candidate: Any,
-    baseline: Any,
-    dataset: Any,
-    *,
-    no_baseline: bool = False,
-    suite: str | Suite | None = None,
-    target: str | None = None,
-    recipes: FilePath | None = None,
-    config: FilePath | Mapping[str, Any] | None = None,
-    params: Mapping[str, Any] | None = None,
-    batch_size: int | None = None,
-    timeout: float | None = None,
-    tag: bool = False,
-    db: FilePath | None = None,
-    report: FilePath | None = None,
-    markdown: FilePath | None = None,
-    scores: FilePath | None = None,
-    scheduler: str | None = None,
-    progress: bool | None = None,
-    reading: Mapping[str, Any] | None = None,
-    env: str = "gate",
-    junit: FilePath | None = None,
-    training_data: Any = None,
-) -> Result:
-    """Judge any model against another, with no registry. The keywords and the result are those of `run`.
+def compare(candidate: Any, baseline: Any, dataset: Any, **keywords: Unpack[Keywords]) -> Result:
+    """Judge any model against another, with no registry.
 
-    A model is a `Model`, a fitted estimator, a function of a pandas frame, a model file (ours, XGBoost's or
-    LightGBM's), an MLflow folder or URI, or "column:NAME" for predictions that the dataset holds. The
-    dataset is a path or a frame. The run is recorded only if `db` is given, and nothing is ever tagged.
+    Args:
+        candidate: A `Model`, a fitted estimator, a function of a pandas frame, a model file (ours, XGBoost's
+            or LightGBM's), an MLflow folder or URI, or "column:NAME" for predictions that the dataset holds.
+        baseline: Any of the same, or None with `no_baseline=True`.
+        dataset: The rows to replay, as a path or a frame. A list is several holdouts, and all must pass.
+        **keywords: Those of `run`. The run is recorded only if `db` is given, and nothing is ever tagged.
+
+    Returns:
+        The verdict and its evidence, as from `run`.
+
+    Example:
+        ```python
+        rules = {"criteria": {"logloss": {"worse_by_percent": 1}}}
+        result = bg.replay.compare(new, old, holdout, target="churned", config=rules)
+        print(result.verdict, result.summary)
+        ```
     """
-    arguments = dict(locals())
-    inputs = [candidate, baseline, dataset, config, recipes, db, training_data]
-    with _no_stale_results([report, markdown, junit], inputs, scores):
-        if no_baseline != (baseline is None):
+    refuse_unknown(keywords, Keywords.__annotations__, "compare")
+    with _no_stale_results(keywords, [candidate, baseline, *as_list(dataset)]):
+        if keywords.get("no_baseline", False) != (baseline is None):
             raise ParameterError(
                 "Give either a baseline or --no-baseline (no_baseline=True in Python), which judges by the "
                 "absolute criteria alone."
@@ -141,17 +125,17 @@ def compare(
             from boostgate.replay.runner.compared import run_compared
             from boostgate.replay.runner.request import ReplayRequest
 
-        request = ReplayRequest.checked(arguments)
-        return run_compared(request, [candidate] if no_baseline else [candidate, baseline], db)
+        models = [candidate] if baseline is None else [candidate, baseline]
+        return run_compared(ReplayRequest.checked(dataset, keywords), models)
 
 
 @contextlib.contextmanager
-def _no_stale_results(
-    reports: Sequence[FilePath | None], inputs: Sequence[object], scores: FilePath | None = None
-) -> Iterator[None]:
+def _no_stale_results(keywords: Keywords, inputs: Sequence[object]) -> Iterator[None]:
     """A pipeline posts or judges whatever file it finds, so a broken or killed run must leave none."""
-    spared = {Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | os.PathLike)}
-    tests = dict.fromkeys(reports, _is_report) | {scores: _is_scores}
+    paths = (each for each in (*inputs, *named_inputs(keywords)) if isinstance(each, str | os.PathLike))
+    spared = {Path(each).expanduser().resolve() for each in paths}
+    reports = keywords.get("report"), keywords.get("markdown"), keywords.get("junit")
+    tests = dict.fromkeys(reports, _is_report) | {keywords.get("scores"): _is_scores}
 
     def remove() -> None:
         for given, is_ours in tests.items():
@@ -193,7 +177,7 @@ def _check_baseline(version: str | int | None, name: str | None, no_baseline: bo
 @checked_keywords
 def decide(
     scores: FilePath,
-    config: FilePath | Mapping[str, Any] | None = None,
+    config: Criteria | Sequence[Criteria] | None = None,
     *,
     db: FilePath | None = None,
     report: FilePath | None = None,
@@ -202,21 +186,37 @@ def decide(
 ) -> Result:
     """Judge a run's per-row scores under other criteria. No model runs, and nothing is stored or tagged.
 
-    `scores` is a file written by `run(scores=...)`, or the id of a run in the history, or the start of one.
+    Args:
+        scores: A file written by `run(scores=...)`, or the id of a run in the history, or the start of one.
+        config: A criteria file or a mapping, or a list with one for each holdout. By default, the run's own.
+        db: The results store in which to look up an id.
+        report: A file for the HTML report.
+        markdown: A file for a pull request's summary.
+        junit: A file for JUnit XML.
+
+    Returns:
+        The verdict and its evidence, as from `run`.
+
+    Example:
+        ```python
+        bg.replay.decide("scores.parquet", {"criteria": {"rmse": {"max": 10}}}).verdict
+        ```
     """
     from boostgate.replay import deciding
-    from boostgate.replay.config import load_config
     from boostgate.replay.outcome import with_run
-    from boostgate.replay.runner.request import OutputFiles
+    from boostgate.replay.runner.combined import combine
+    from boostgate.replay.runner.request import OutputFiles, one_each
+    from boostgate.replay.runner.score_bundle import split_scores
 
-    with _no_stale_results([report, markdown, junit], [scores, config, db]):
+    keywords = Keywords(config=config, db=db, report=report, markdown=markdown, junit=junit)
+    with _no_stale_results(keywords, [scores]):
         given = os.fspath(scores)
         outputs = OutputFiles.checked(report, markdown, None, junit)
-        outputs.spare([scores])
-        criteria = None if config is None else load_config(config)
+        outputs.spare([scores, *named_inputs(keywords)])
         with tempfile.TemporaryDirectory(prefix="boostgate-") as folder:
             is_run_id = not os.path.exists(given) and re.fullmatch(r"[0-9a-f-]+", given)
-            result = deciding.decide(_download(given, db, folder) if is_run_id else given, criteria)
+            files = split_scores(_download(given, db, folder) if is_run_id else given, Path(folder))
+            result = combine([*map(deciding.decide, files, one_each(config, len(files)))])
         result = with_run(
             dataclasses.replace(result, scores_path=given), action="None, as deciding again never tags"
         )

@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -14,18 +15,21 @@ from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
 
 from boostgate.errors import ParameterError
 from boostgate.replay import RunError
 from boostgate.replay.store import runs as runs_module
 from boostgate.replay.store import tables
-from boostgate.replay.store.database import Database
+from boostgate.replay.store.database import Database, database_url
 from boostgate.replay.store.history import mlflow_run_of, past_runs, results_by_policy, trends
-from boostgate.replay.store.policies import add_policy_version, list_policy_versions
+from boostgate.replay.store.policies import add_policy_version, list_policy_versions, missing_policy_note
 from boostgate.replay.store.promotions import past_moves
 from boostgate.replay.store.runs import recorded_run
+from boostgate.replay.store.wear import Trial
 from tests.replay.postgres import PASSWORD, sql
 
 SCORES = dict(zip(tables.MEAL_PLAN_SCORES, (0.872, 1.0, 0.921, 0.834, 0.756), strict=True))
@@ -94,9 +98,10 @@ def test_a_run_without_a_policy_version_is_ours_alone_and_says_so_where_policies
     database = Database(db)
     assert store(database) == exp_rows(database) == list_policy_versions(database) == []
     (run,) = past_runs(database)
+    assert missing_policy_note(database, "planner", "4") is None
     add_policy_version(database, "planning", "planner", "3")
-    (note,) = store(database)
-    assert "planner v4 has no policy version" in note
+    assert "planner v4 has no policy version" in missing_policy_note(database, "planner", "4")
+    assert missing_policy_note(database, "planner", "3") is None
     assert (run["status"], run["verdict"], run["metrics"], run["policy_version"]) == (
         "completed",
         "PASS",
@@ -335,7 +340,7 @@ def test_the_first_version_of_the_database_still_opens(tmp_path):
     assert [row["plan_alignment_score"] for row in results_by_policy(database)] == [0.872, None, 0.872]
 
 
-@pytest.mark.parametrize("version", ["0001", "0002"])
+@pytest.mark.parametrize("version", ["0001", "0002", "0003"])
 def test_every_stored_value_outlives_the_migrations(tmp_path, version):
     def contents():
         with contextlib.closing(sqlite3.connect(tmp_path / "old.db")) as connection:
@@ -355,17 +360,26 @@ def test_every_stored_value_outlives_the_migrations(tmp_path, version):
         assert [new[: len(old)] for old, new in zip(rows, after[name], strict=True)] == rows
 
 
-def test_a_postgres_database_of_the_first_version_is_migrated(postgres):
-    url = postgres.empty_database()
-    store(Database(url))
-    sql(
-        url,
-        "DROP TABLE boostgate_promotions; DROP INDEX ix_boostgate_runs_dataset;"
-        "ALTER TABLE boostgate_runs DROP started_by, DROP git_commit;"
-        "UPDATE boostgate_revision SET version_num = '0001'",
-    )
-    (run,) = past_runs(Database(url))
-    assert (run["verdict"], run["metrics"], run["started_by"]) == ("PASS", SCORES, None)
+@pytest.mark.parametrize("version", ["0001", "0002"])
+def test_a_database_of_an_earlier_release_keeps_its_runs_and_their_holdouts_are_worn(db, version):
+    engine = sa.create_engine(database_url(db), poolclass=sa.NullPool)
+    now = datetime.now(UTC)
+    columns = {"model_name": "planner", "baseline_model_name": "planner", "baseline_version": "3"}
+    columns |= {"dataset": "d", "dataset_sha256": "bytes", "status": "completed", "verdict": "PASS"}
+    columns |= {"metrics": SCORES, "started_at": now, "heartbeat_at": now, "host": "h", "pid": 1}
+    with engine.begin() as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(Path(tables.__file__).with_name("migrations")))
+        command.upgrade(config, version)
+        for number, result in (("4", {"provenance": {}}), ("5", None)):
+            row = columns | {"id": str(uuid.uuid4()), "model_version": number, "result": result}
+            connection.execute(tables.runs.insert().values(row))
+    database = Database(db)
+    kept = [(run["verdict"], run["metrics"], run["started_by"]) for run in past_runs(database)]
+    assert kept == [("PASS", SCORES, None)] * 2
+    with start(database, "6") as record:
+        assert record.count_try(Trial("d", "bytes", "planner v6", "planner v3", None)) == 3
+        assert record.count_try(Trial("d", "bytes", "planner v6", "planner v2", None)) == 1
 
 
 def test_a_trend_compares_versions_on_the_same_rows_only():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import hashlib
 import os
 import re
 import sys
@@ -14,55 +13,48 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 import boostgate
-from boostgate.data.names import folded
+from boostgate.data.messages import listed, shown
 from boostgate.errors import ParameterError
-from boostgate.replay.config import Config
 from boostgate.replay.outcome import RunInfo
 from boostgate.replay.result import Result
-from boostgate.replay.runner.dataset import locate, locate_frame
-from boostgate.replay.runner.plan import ReplayPlan
-from boostgate.replay.runner.request import FilePath, ReplayRequest
-from boostgate.replay.runner.steps import replay_and_judge
+from boostgate.replay.runner.combined import joined_names
+from boostgate.replay.runner.request import ReplayRequest
+from boostgate.replay.runner.steps import locate_holdouts, replay_and_judge
 from boostgate.replay.scores import ROLES
 from boostgate.replay.sources.base import ModelSource
 from boostgate.replay.sources.fork_server import FORK_SERVER
 from boostgate.replay.sources.local import LibraryModel, LoggedColumns, PythonObject
 from boostgate.support.tracking import import_mlflow
 
-_LACKS_CATEGORIES = "XGBoost model doesn't record the categories"
 _KINDS = "a model file, an MLflow folder or URI, or column:NAME for predictions in the dataset"
 
 
-def run_compared(request: ReplayRequest, models: Sequence[Any], db: FilePath | None) -> Result:
+def run_compared(request: ReplayRequest, models: Sequence[Any]) -> Result:
     """`models` are the candidate, then the baseline if any."""
     with contextlib.ExitStack() as stack:
         folder = tempfile.TemporaryDirectory(prefix="boostgate-", ignore_cleanup_errors=True)
         scratch = Path(stack.enter_context(folder))
-        is_path = isinstance(request.dataset, str | os.PathLike)
-        location = locate(request.dataset) if is_path else locate_frame(request.dataset, scratch)
-        request.outputs.spare([*(part.path for part in location.files.parts), *models])
-        sources = _sources(models, request)
+        locations = locate_holdouts(request, scratch)
+        request.outputs.spare(models)
+        sources = sources_of(models, request)
         names: dict[str, Any] = {"model_name": sources[0].label, "model_version": ""}
         if len(sources) > 1:
             names |= {"baseline_model_name": sources[1].label, "baseline_version": ""}
+        names["dataset"] = joined_names(location.given for location in locations)
         record = None
-        if db is not None:
+        if request.db is not None:
             from boostgate.replay.store.database import Database
             from boostgate.replay.store.runs import recorded_run
 
-            record = stack.enter_context(recorded_run(Database(db), **names, dataset=location.given))
-
-        def describe(plan: ReplayPlan, facts: dict[str, Any]) -> RunInfo:
-            for role, source in zip(ROLES, sources, strict=False):
-                if isinstance(source, LibraryModel) and source.path:
-                    facts[f"{role}_sha256"] = hashlib.sha256(Path(source.path).read_bytes()).hexdigest()
-            run = RunInfo(**names, dataset=location.given, provenance=facts)
-            return run if record is None else record.described(run, plan.suite.name)
-
-        result = replay_and_judge(request, sources, location, scratch, describe)
+            record = stack.enter_context(recorded_run(Database(request.db), **names))
+        hashes = {
+            f"{role}_sha256": source.identity
+            for role, source in zip(ROLES, sources, strict=False)
+            if isinstance(source, LibraryModel) and source.path
+        }
+        run = RunInfo(**names, provenance=hashes)
+        result = replay_and_judge(request, sources, locations, scratch, run, record)
         result = dataclasses.replace(result, scores_path=str(request.outputs.scores or ""))
         if record is not None:
             record.complete_with(result)
@@ -70,7 +62,7 @@ def run_compared(request: ReplayRequest, models: Sequence[Any], db: FilePath | N
         return result
 
 
-def _sources(models: Sequence[Any], request: ReplayRequest) -> list[ModelSource]:
+def sources_of(models: Sequence[Any], request: ReplayRequest) -> list[ModelSource]:
     sources = [_source(model, role, request) for model, role in zip(models, ROLES, strict=False)]
     if len(sources) == 1 or sources[0].label != sources[1].label:
         return sources
@@ -96,11 +88,7 @@ def _source(model: Any, role: str, request: ReplayRequest) -> ModelSource:
             f"The {role} is a {type(model).__name__}. Give a Model, a fitted estimator, a function of a "
             f"frame, {_KINDS}."
         )
-    frame, listed = request.dataset, request.config.of_model(role, "categorical")
-    if isinstance(frame, pd.DataFrame) and isinstance(listed, dict):  # those lists win over the frame's own
-        frame = frame.loc[:, [folded(str(name)) not in map(folded, listed) for name in frame.columns]]
-    name = getattr(model, "__name__", type(model).__name__).strip("<>")
-    return PythonObject(model, name, frame if isinstance(frame, pd.DataFrame) else None)
+    return PythonObject(model, getattr(model, "__name__", type(model).__name__).strip("<>"))
 
 
 def _named_source(name: str, role: str, request: ReplayRequest) -> ModelSource:
@@ -108,7 +96,9 @@ def _named_source(name: str, role: str, request: ReplayRequest) -> ModelSource:
     if name.startswith("column:"):
         return LoggedColumns(name.removeprefix("column:"))
     if os.path.isfile(path):
-        return LibraryModel(_model_file(path, role, request.config), name, path)
+        return LibraryModel(
+            _model_file(path, role, request.holdouts[0].config.of_model(role, "categorical")), name, path
+        )
     is_uri = re.match(r"[a-z][\w+.-]+:/", name)
     if not is_uri and not os.path.isfile(os.path.join(path, "MLmodel")):
         problem = "has no MLmodel file" if os.path.isdir(path) else "does not exist"
@@ -123,24 +113,23 @@ def _named_source(name: str, role: str, request: ReplayRequest) -> ModelSource:
     return PyfuncUri(path="" if is_uri else path, uri=name)
 
 
-def _model_file(path: str, role: str, config: Config) -> Any:
+def _model_file(path: str, role: str, categorical: Any) -> Any:
     """An XGBoost model that knows only codes would take a column's values for them."""
-    from boostgate.importers import open_model
+    from boostgate.importers import UnknownCategories, open_model
 
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    with warnings.catch_warnings(action="ignore", category=UnknownCategories):
         model = open_model(path)
-        listed = config.of_model(role, "categorical")
-        if isinstance(listed, dict) and any(_LACKS_CATEGORIES in str(each.message) for each in caught):
-            caught.clear()
-            known = {name: values for name, values in listed.items() if name in model.feature_names}
-            model = boostgate.from_xgboost(path, categories=known)
-    for each in caught:
-        if _LACKS_CATEGORIES in (message := str(each.message)):
-            raise ParameterError(
-                f"The {role}: {message.partition(', so it needs')[0]}. "
-                "List them in the order of their codes in the configuration, "
-                'as in categorical = { colour = ["red", "green"] }.'
-            )
-        warnings.warn(each.message, stacklevel=2)
-    return model
+    rules = model.core.schema.peer_rules
+    coded = [model.feature_names[at] for at in rules.coded] if rules else []
+    if not coded:
+        return model
+    lists = categorical if isinstance(categorical, dict) else {}
+    unlisted = [shown(name) for name in coded if name not in lists]
+    if unlisted:
+        raise ParameterError(
+            f"The {role}, an XGBoost model, doesn't record the categories of {listed(unlisted)}. "
+            "List them in the order of their codes in the configuration, "
+            'as in categorical = { colour = ["red", "green"] }.'
+        )
+    known = {name: values for name, values in lists.items() if name in model.feature_names}
+    return boostgate.from_xgboost(path, categories=known)

@@ -45,8 +45,8 @@ class DatasetLocation:
     def is_parquet(self) -> bool:
         return all(part.head(4) == b"PAR1" or part.path.endswith(".parquet") for part in self.files.parts[:1])
 
-    def fingerprint(self) -> list[tuple[object, ...]]:
-        """Changes if a file does."""
+    def file_states(self) -> list[tuple[object, ...]]:
+        """They change if a file does."""
         infos = [part.info() for part in self.files.parts]
         return [(i.size, i.mtime_ns, os.path.exists(i.path) and os.stat(i.path).st_ino) for i in infos]
 

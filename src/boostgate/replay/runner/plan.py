@@ -97,17 +97,18 @@ class ReplayPlan:
 
 
 def make_plan(
-    request: ReplayRequest, sources: Sequence[ModelSource], location: DatasetLocation, scratch: Path
+    request: ReplayRequest,
+    config: Config,
+    sources: Sequence[ModelSource],
+    location: DatasetLocation,
+    scratch: Path,
 ) -> ReplayPlan:
-    """Every check that needs no model's code comes here, before any model loads."""
+    """Every check that needs no model's code comes here, before any model loads. `sources` are fetched."""
     if request.scheduler is not None and not location.is_parquet:
         raise ParameterError(
             f"--scheduler spreads the row groups of Parquet files, and {location.given} is not one."
         )
-    sources = [source.fetched(scratch / role) for role, source in zip(ROLES, sources, strict=False)]
-    if request.own_environments:
-        sources = [source.in_own_environment() for source in sources]
-    params = [source.applicable_params(request.config.params) for source in sources]
+    params = [source.applicable_params(config.params) for source in sources]
     kinds = [pair for source in sources for pair in source.column_kinds().items()]
     # If the models differ, text wins, so that a code 1.50 stays as it is.
     kinds.sort(key=lambda pair: pair[1] == "text")
@@ -115,7 +116,7 @@ def make_plan(
     data = open_data(location, scratch, dict(kinds), request.reading, known)
     logged = next((source for source in sources if source.logged_columns(data.schema)), None)
     for name in RUNNING_COSTS:
-        if logged and request.config.asks_for(name):
+        if logged and config.asks_for(name):
             raise ParameterError(
                 f"{logged.label} is logged predictions, which have no {name}. Remove that metric."
             )
@@ -124,8 +125,6 @@ def make_plan(
         dataclasses.replace(s.info(data.schema), role=role, withheld=withheld)
         for s, role in zip(sources, ROLES, strict=False)
     ]
-    suite = prepare_suite(
-        request.suite, request.config, RowSource(data.schema, data.scan, location.given), *infos
-    )
+    suite = prepare_suite(request.suite, config, RowSource(data.schema, data.scan, location.given), *infos)
     request.outputs.spare(suite.files.values())
-    return ReplayPlan(data, suite, request.config, tuple(map(PlannedModel, ROLES, sources, infos, params)))
+    return ReplayPlan(data, suite, config, tuple(map(PlannedModel, ROLES, sources, infos, params)))

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from boostgate.data.io import ReadOptions
 from boostgate.errors import ParameterError
 from boostgate.replay.config import Config, load_config
+from boostgate.replay.report.wording import plural
 from boostgate.replay.result import Result
+from boostgate.replay.runner.keywords import FilePath, Keywords, as_list, named_inputs
 from boostgate.replay.suites.base import Suite
 from boostgate.support.files import atomic_write
-
-FilePath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class OutputFiles:
     junit: Path | None = None
 
     @classmethod
-    def checked(cls, *given: FilePath | None) -> OutputFiles:
+    def checked(cls, *given: Any) -> OutputFiles:
         """A mistyped folder should not come to light after an hour's replay."""
         outputs = cls(*(None if path is None else Path(path).expanduser().absolute() for path in given))
         for path in outputs._paths:
@@ -67,46 +67,73 @@ class OutputFiles:
 
 
 @dataclass(frozen=True)
-class ReplayRequest:
-    dataset: Any  # a path, or for `compare` a frame
-    suite: str | Suite | None
+class Holdout:
+    """A dataset, and the criteria to judge by on it."""
+
+    dataset: Any  # a path or a frame
     config: Config
+
+
+@dataclass(frozen=True)
+class ReplayRequest:
+    """The options of a run, checked. It is the same for `run` and `compare`."""
+
+    holdouts: tuple[Holdout, ...]
+    suite: str | Suite | None
     outputs: OutputFiles
     scheduler: str | None
     progress: bool | None
     reading: ReadOptions | None
     own_environments: bool
     training_data: Any
+    db: FilePath | None
 
     @classmethod
-    def checked(cls, arguments: Mapping[str, Any]) -> ReplayRequest:
-        """From the arguments that `run` and `compare` share, by name."""
-        env, reading, training_data = (arguments[name] for name in ("env", "reading", "training_data"))
+    def checked(cls, dataset: Any, keywords: Keywords) -> ReplayRequest:
+        env, reading = keywords.get("env", "gate"), keywords.get("reading")
         if env not in ("gate", "model"):
             raise ParameterError(f"env is {env!r}. Give 'gate' or 'model'.")
-        config = _merged_config(arguments)
-        outputs = OutputFiles.checked(*(arguments[each.name] for each in fields(OutputFiles)))
-        outputs.spare([training_data, arguments["config"], arguments["db"], config.recipes])
+        datasets = as_list(dataset)
+        if not datasets:
+            raise ParameterError("The list of datasets is empty. Give at least one.")
+        configs = [_merged_config(each, keywords) for each in one_each(keywords.get("config"), len(datasets))]
+        outputs = OutputFiles.checked(
+            *(keywords.get(name) for name in ("report", "markdown", "scores", "junit"))
+        )
+        outputs.spare([*named_inputs(keywords), *(config.recipes for config in configs)])
         return cls(
-            dataset=arguments["dataset"],
-            suite=arguments["suite"],
-            config=config,
+            holdouts=tuple(map(Holdout, datasets, configs)),
+            suite=keywords.get("suite"),
             outputs=outputs,
-            scheduler=arguments["scheduler"],
-            progress=arguments["progress"],
+            scheduler=keywords.get("scheduler"),
+            progress=keywords.get("progress"),
             reading=None if reading is None else ReadOptions.from_keywords(reading),
             own_environments=env == "model",
-            training_data=training_data,
+            training_data=keywords.get("training_data"),
+            db=keywords.get("db"),
         )
 
 
-def _merged_config(arguments: Mapping[str, Any]) -> Config:
-    """The arguments win over the criteria file."""
-    config = load_config(arguments["config"])
-    keys = ("target", "recipes", "batch_size", "timeout")
-    given = {key: arguments[key] for key in keys if arguments[key] is not None}
+def one_each(config: Any, n_holdouts: int) -> list[Any]:
+    """The criteria of each holdout, from one for all or one for each."""
+    configs = as_list(config) or [None]
+    if len(configs) not in (1, n_holdouts):
+        raise ParameterError(
+            f"There are {len(configs)} configurations for {plural(n_holdouts, 'dataset')}. Give one --config "
+            "for all, or one for each --dataset, in the same order."
+        )
+    return configs if len(configs) == n_holdouts else configs * n_holdouts
+
+
+def _merged_config(source: Any, keywords: Keywords) -> Config:
+    """The keywords win over the criteria file."""
+    config = load_config(source)
+    values: dict[str, Any] = {
+        key: keywords.get(key) for key in ("target", "recipes", "batch_size", "timeout")
+    }
+    given = {key: value for key, value in values.items() if value is not None}
     if "recipes" in given:
         given["recipes"] = os.fspath(given["recipes"])
-    if arguments["params"]:
-        given["params"] = {**config.params, **arguments["params"]}
+    if params := keywords.get("params"):
+        given["params"] = {**config.params, **params}
     return load_config(config.model_dump(exclude_unset=True, exclude_none=True) | given) if given else config

@@ -15,6 +15,7 @@ from mlflow.exceptions import MlflowException
 from boostgate.errors import ParameterError
 from boostgate.replay.errors import RunError, one_line
 from boostgate.replay.result import Result
+from boostgate.replay.runner.combined import CombinedResult
 from boostgate.replay.runner.steps import SCORES_FILE
 from boostgate.replay.sources.registry import talking_to_mlflow
 from boostgate.support.tracking import legal_name, tracking_client
@@ -42,7 +43,13 @@ class TrackedRun:
 
     def log_metrics(self, result: Result) -> None:
         values: dict[str, float] = {"n_rows": result.n_rows}
-        for prefix, metrics in (("", result.metrics), ("baseline_", result.baseline_metrics)):
+        by_prefix = {"": result.metrics, "baseline_": result.baseline_metrics}
+        for number, each in enumerate(result.holdouts if isinstance(result, CombinedResult) else (), 1):
+            by_prefix |= {
+                f"holdout_{number}_": each.metrics,
+                f"holdout_{number}_baseline_": each.baseline_metrics,
+            }
+        for prefix, metrics in by_prefix.items():
             for name, value in metrics.items():
                 key = legal_name(prefix + name)
                 while key in values:

@@ -108,6 +108,15 @@ class ModelSource(ABC):
     def label(self) -> str:
         """What messages call it."""
 
+    @property
+    def identity(self) -> str | None:
+        """What stands for this one model in any run: a registry version, or the hash of a file."""
+        return None
+
+    def on_frame(self, frame: Any) -> Self:
+        """The source, for a holdout that the caller gave as this pandas frame."""
+        return self
+
     def fetched(self, folder: Path) -> Self:
         """The source with its files on this machine. `folder` doesn't exist yet, and lasts for the run."""
         return self

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import hashlib
 import os
 import pickle
 import random
@@ -13,8 +14,9 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -158,6 +160,10 @@ class LibraryModel(LocalSource):
     def label(self) -> str:
         return self.name
 
+    @functools.cached_property
+    def identity(self) -> str | None:
+        return self.path and hashlib.sha256(Path(self.path).read_bytes()).hexdigest()
+
     def column_kinds(self) -> dict[str, str]:
         return dict(self.model.core.metadata().get("feature_kinds", {}))
 
@@ -191,6 +197,9 @@ class PythonObject(LocalSource):
     @property
     def label(self) -> str:
         return self.name
+
+    def on_frame(self, frame: pd.DataFrame) -> Self:
+        return replace(self, frame=frame)
 
     @property
     def _predict(self) -> Callable[[Any], Any]:

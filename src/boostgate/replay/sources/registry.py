@@ -21,6 +21,7 @@ from boostgate.support.tracking import tracking_client, tracking_uri
 from boostgate.support.urls import without_password
 
 STAGE_TAG, CANDIDATE = "stage", "candidate"
+BLOCKED_TAG, OVERRIDE_TAG = "boostgate_blocked", "boostgate_override"
 # Any other stage may be a later one, and is left alone.
 _EARLIER_STAGE = re.compile("|none|draft|dev|development|experiment|experimental|training|trained", re.I)
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "INVALID_PARAMETER_VALUE")  # the last for an alias
@@ -49,6 +50,10 @@ class ModelVersion(PyfuncFolder):
     @property
     def label(self) -> str:
         return f"{self.name} v{self.version}"
+
+    @property
+    def identity(self) -> str:
+        return self.label
 
     def fetched(self, folder: Path) -> Self:
         if os.path.exists(self.path):
@@ -175,11 +180,26 @@ def stage_of(model: ModelVersion) -> str | None:
     return CANDIDATE if stage and stage.lower() == CANDIDATE else stage
 
 
-def set_tags(model: ModelVersion, tags: Mapping[str, str]) -> None:
+def set_tags(model: ModelVersion, tags: Mapping[str, str | None]) -> None:
+    """None removes a tag."""
     with talking_to_mlflow(f"tag {model.label}, whose result is stored"):
         client = tracking_client()
+        present = client.get_model_version(model.name, model.version).tags
         for name, value in tags.items():
-            client.set_model_version_tag(model.name, model.version, name, value[:_MAX_TAG])
+            if value is not None:
+                client.set_model_version_tag(model.name, model.version, name, value[:_MAX_TAG])
+            elif name in present:
+                client.delete_model_version_tag(model.name, model.version, name)
+
+
+def withdraw_candidate(model: ModelVersion) -> bool:
+    """Remove the tag stage=candidate, but no other stage. Returns whether it had that tag."""
+    with talking_to_mlflow(f"read the tags of {model.label}"):
+        stage = tracking_client().get_model_version(model.name, model.version).tags.get(STAGE_TAG, "")
+    is_candidate = stage.strip().lower() == CANDIDATE
+    if is_candidate:
+        set_tags(model, {STAGE_TAG: None})
+    return is_candidate
 
 
 @dataclass(frozen=True)
@@ -219,3 +239,13 @@ class RegistryAlias:
 
     def registered_at(self, version: str) -> int | None:
         return pin(self.model_name, version).registered_at
+
+    def tag_promoted(self, version: str, override: str | None) -> None:
+        set_tags(
+            ModelVersion(name=self.model_name, version=version), {BLOCKED_TAG: None, OVERRIDE_TAG: override}
+        )
+
+    def tag_rolled_back(self, version: str, objection: str) -> None:
+        model = ModelVersion(name=self.model_name, version=version)
+        set_tags(model, {"boostgate_verdict": "ROLLED_BACK", BLOCKED_TAG: objection})
+        withdraw_candidate(model)

@@ -13,10 +13,6 @@ import sqlalchemy as sa
 from boostgate.errors import ParameterError
 from boostgate.replay.store.tables import MEAL_PLAN_SCORES
 
-NO_POLICY_VERSION = (
-    "has no policy version, so exp.offline_replay_results has no row for this run. "
-    "`replay --policy` creates one on PASS, and `boostgate policy add` fills it in."
-)
 _NEEDED = {
     "policies": ("id", "name"),
     "policy_versions": ("id", "policy_id", "version", "mlflow_model_name", "mlflow_model_version"),
@@ -40,13 +36,17 @@ class ExpTables:
         )
         return list(connection.execute(query.order_by(columns.version.desc(), columns.id)))
 
+    def change_status(self, connection: sa.Connection, name: str, version: str, old: str, new: str) -> None:
+        """Of those policy versions of a model version that have the status `old`."""
+        if "status" in self.versions.c:
+            ids = [each.id for each in self.policy_versions(connection, name, version) if each.status == old]
+            connection.execute(self.versions.update().where(self.versions.c.id.in_(ids)).values(status=new))
+
     def mirror(self, connection: sa.Connection, run: Mapping[Any, Any]) -> list[str]:
-        """Make `offline_replay_results` agree with one of our runs. Returns why it lacks a row, if so."""
+        """Make `offline_replay_results` agree with one of our runs. Returns why it can't, if so."""
         versions = self.policy_versions(connection, run["model_name"], run["model_version"])
         if not versions:
-            are_used = connection.scalar(sa.select(self.versions.c.id).limit(1)) is not None
-            note = f"{run['model_name']} v{run['model_version']} {NO_POLICY_VERSION}"
-            return [note] if are_used and run["model_version"] else []
+            return []
         baselines = self.policy_versions(connection, run["baseline_model_name"], run["baseline_version"])
         notes = []
         for version in versions:

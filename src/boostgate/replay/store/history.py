@@ -47,8 +47,10 @@ def trends(entries: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
     """How each judged metric went from version to version, oldest first. Only the same rows compare."""
     series: dict[tuple[str, str], list[Mapping[str, Any]]] = {}
     for run in reversed(entries):
-        if run["model_version"] and run["metrics"]:
-            series.setdefault((run["model_name"], run["dataset_sha256"]), []).append(run)
+        for holdout in run.get("holdouts") or [run]:
+            if run["model_version"] and holdout["metrics"]:
+                own_rows = run["model_name"], holdout["dataset_sha256"]
+                series.setdefault(own_rows, []).append({**run, **holdout})
     found = []
     for (name, _), own in series.items():
         judged = {metric: is_higher for run in own for metric, is_higher in run["judged_metrics"].items()}
@@ -70,17 +72,29 @@ def _entry(run: Mapping[Any, Any], policy_version: int | None) -> dict[str, Any]
     if is_abandoned(run):
         entry |= {"status": "abandoned", "error_message": ABANDONED}
     result = run["result"] or {}
-    judged = {check["metric"] for check in result.get("checks", ())}
     return entry | {
         "reasons": result.get("reasons", []),
-        "judged_metrics": {
-            each["metric"]: each["higher_is_better"]
-            for each in result.get("comparisons", ())
-            if each["metric"] in judged
-        },
+        "judged_metrics": _judged_metrics(result),
+        "holdouts": [_holdout_entry(each) for each in result.get("holdouts", ())],
         "policy_version": policy_version,
         "is_better_than_baseline": run["verdict"] and run["verdict"] == "PASS",
     }
+
+
+def _holdout_entry(result: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: result[name] for name in ("dataset", "verdict", "n_rows", "metrics", "baseline_metrics")
+    } | {
+        "dataset_sha256": result["provenance"]["dataset_sha256"],
+        "judged_metrics": _judged_metrics(result),
+    }
+
+
+def _judged_metrics(result: Mapping[str, Any]) -> dict[str, bool]:
+    """For each metric that has a rule, whether higher is better."""
+    judged = {check["metric"] for check in result.get("checks", ())}
+    compared = result.get("comparisons", ())
+    return {each["metric"]: each["higher_is_better"] for each in compared if each["metric"] in judged}
 
 
 def results_by_policy(

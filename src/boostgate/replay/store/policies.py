@@ -12,7 +12,8 @@ import sqlalchemy as sa
 from boostgate.errors import ParameterError
 from boostgate.replay.store.database import Database
 from boostgate.replay.store.exp import ExpTables, fitted
-from boostgate.replay.store.runs import completed_runs, mark_abandoned
+from boostgate.replay.store.runs import mark_abandoned
+from boostgate.replay.store.standing import Version, objection_to, verdicts_on
 from boostgate.replay.store.tables import runs
 
 
@@ -30,15 +31,32 @@ def check_policy_name(policy: str | None) -> None:
         raise ParameterError("The policy needs a name.")
 
 
-def failure_warning(database: Database, model_name: str, model_version: str) -> str | None:
-    """For a version whose newest verdict is not PASS."""
+def failure_warning(database: Database, version: Version) -> str | None:
+    """For a version whose newest verdict is not PASS, or against which more stands."""
     with database.transaction(write=False) as connection:
-        judged = completed_runs(connection, model_name, model_version)
-    if not judged or judged[0].verdict == "PASS":
+        judged = verdicts_on(connection, version, None)
+        objection = objection_to(connection, version, None)
+    if judged and judged[0].verdict != "PASS":
+        finding = (
+            f"{version.label} has not passed the gate: its newest verdict is {judged[0].verdict} "
+            f"(run {judged[0].id[:8]})."
+        )
+    elif objection is not None:
+        finding = objection.text
+    else:
         return None
+    return f"{finding} Experiments can use its policy version all the same."
+
+
+def missing_policy_note(database: Database, model_name: str, model_version: str) -> str | None:
+    """For a version without a policy version, in a store where others have one."""
+    with database.transaction(write=False) as connection:
+        are_used = connection.scalar(sa.select(database.exp.versions.c.id).limit(1)) is not None
+        if not are_used or database.exp.policy_versions(connection, model_name, model_version):
+            return None
     return (
-        f"{model_name} v{model_version} has not passed the gate: its newest verdict is {judged[0].verdict} "
-        f"(run {judged[0].id[:8]}). Experiments can use its policy version all the same."
+        f"{model_name} v{model_version} has no policy version, so exp.offline_replay_results has no row for "
+        "this run. `replay --policy` creates one on PASS, and `boostgate policy add` fills it in."
     )
 
 

@@ -20,10 +20,10 @@ from boostgate.replay.outcome import Outcome, RunInfo
 from boostgate.replay.store.author import author
 from boostgate.replay.store.database import Database
 from boostgate.replay.store.tables import runs
+from boostgate.replay.store.wear import Trial, add_trial
 
 HEARTBEAT_SECONDS = 20
 SILENT_SECONDS = 180
-_MANY_CANDIDATES = 3
 
 ABANDONED = "Abandoned: the gate's process ended, or lost the database, before it stored a result."
 
@@ -71,35 +71,29 @@ class RunRecord:
         with self.database.transaction() as connection:
             return _update(self.database, connection, self.id, columns)
 
+    def mirror(self) -> list[str]:
+        """Bring `exp.offline_replay_results` up to date, and return as `update` does."""
+        return self.update(heartbeat_at=datetime.now(UTC))
+
     def complete(self, **columns: Any) -> list[str]:
         return self.update(status="completed", error_message=None, finished_at=datetime.now(UTC), **columns)
 
     def complete_with(self, result: Outcome) -> list[str]:
         document = result.to_dict()
         values = {name: document[name] for name in ("verdict", "n_rows", "metrics", "baseline_metrics")}
-        return self.complete(**values, result=document)
+        return self.complete(**values, **_columns_of(result.run), suite=result.suite, result=document)
 
     def described(self, run: RunInfo, suite: str) -> RunInfo:
         """Store what is known before the replay. Returns it with what the store adds."""
-        self.update(suite=suite, **{name: value for name, value in run.provenance.items() if name in runs.c})
-        n_others = self._other_candidates(run)
-        worn = (
-            f"This holdout has already judged {n_others} other candidates. The more of them it sees, the "
-            "likelier one passes by luck, or by having been tuned to it. Confirm on fresh rows."
-        )
-        return run.extended({"run_id": self.id, **self._author}, [worn] * (n_others >= _MANY_CANDIDATES))
+        self.update(suite=suite, **_columns_of(run))
+        return run.extended({"run_id": self.id, **self._author})
 
-    def _other_candidates(self, run: RunInfo) -> int:
-        """How many have had a verdict on this dataset's bytes. A file is told by its bytes too."""
-        file_hash = runs.c.result[("provenance", "candidate_sha256")].as_string()
-        query = sa.select(runs.c.model_name, runs.c.model_version, file_hash).where(
-            runs.c.dataset_sha256 == run.provenance["dataset_sha256"], runs.c.status == "completed"
-        )
-        with self.database.transaction(write=False) as connection:
-            judged = {sha256 or (name, version) for name, version, sha256 in connection.execute(query)}
-        return len(judged - {run.provenance.get("candidate_sha256") or (run.model_name, run.model_version)})
+    def count_try(self, trial: Trial) -> int:
+        """Which candidate this is on the holdout's rows, from 1."""
+        with self.database.transaction() as connection:
+            return add_trial(connection, self.id, trial)
 
-    def _start(self, columns: dict[str, Any]) -> None:
+    def start(self, columns: dict[str, Any]) -> None:
         now = datetime.now(UTC)
         process = {"host": this_host(), "pid": os.getpid(), "started_at": now, "heartbeat_at": now}
         process |= self._author
@@ -108,7 +102,7 @@ class RunRecord:
             connection.execute(runs.insert().values(id=self.id, status="running", **process, **columns))
             _update(self.database, connection, self.id, {"status": "running"})
 
-    def _fail(self, error: BaseException) -> None:
+    def fail(self, error: BaseException) -> None:
         if isinstance(error, KeyboardInterrupt | SystemExit):
             message = "Interrupted."
         else:
@@ -120,7 +114,7 @@ class RunRecord:
                 columns |= {"status": "failed", "finished_at": datetime.now(UTC)}
             _update(self.database, connection, self.id, columns)
 
-    def _beat_until(self, stopped: threading.Event) -> None:
+    def beat_until(self, stopped: threading.Event) -> None:
         while not stopped.wait(HEARTBEAT_SECONDS):
             with contextlib.suppress(RunError), self.database.transaction() as connection:
                 connection.execute(
@@ -128,20 +122,24 @@ class RunRecord:
                 )
 
 
+def _columns_of(run: RunInfo) -> dict[str, Any]:
+    return {name: value for name, value in run.provenance.items() if name in runs.c}
+
+
 @contextlib.contextmanager
 def recorded_run(database: Database, **columns: Any) -> Iterator[RunRecord]:
     """Record `running` now, and `failed` with the reason if the block raises."""
     record = RunRecord(database)
-    record._start(columns)
+    record.start(columns)
     stopped = threading.Event()
     threading.Thread(
-        target=record._beat_until, args=(stopped,), name="boostgate-heartbeat", daemon=True
+        target=record.beat_until, args=(stopped,), name="boostgate-heartbeat", daemon=True
     ).start()
     try:
         yield record
     except BaseException as error:
         with contextlib.suppress(RunError):  # without a database, the run will show as abandoned
-            record._fail(error)
+            record.fail(error)
         raise
     finally:
         stopped.set()
@@ -151,12 +149,6 @@ def mark_abandoned(database: Database, connection: sa.Connection) -> None:
     for run in connection.execute(runs.select().where(runs.c.status == "running")).mappings().all():
         if is_abandoned(run):
             _update(database, connection, run["id"], {"status": "abandoned", "error_message": ABANDONED})
-
-
-def completed_runs(connection: sa.Connection, model_name: str, model_version: str) -> list[sa.Row]:
-    """The runs that judged a version, the newest verdict first."""
-    query = runs.select().filter_by(model_name=model_name, model_version=model_version, status="completed")
-    return list(connection.execute(query.order_by(runs.c.finished_at.desc())))
 
 
 def abandoned_mlflow_runs(database: Database, among: Sequence[str]) -> list[str]:

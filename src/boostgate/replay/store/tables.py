@@ -5,7 +5,7 @@ from __future__ import annotations
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql
 
-REVISION = "0002"
+REVISION = "0003"
 # Not Alembic's default name, so that the database can be shared with MLflow or an application.
 REVISION_TABLE = "boostgate_revision"
 
@@ -68,6 +68,22 @@ promotions = sa.Table(
     sa.Column("started_by", sa.Text),
     sa.Column("git_commit", sa.Text),
     sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
+    sa.Column("override_reason", sa.Text),
+    sa.Column("overridden", sa.Text),  # the refusal that it set aside
+)
+
+holdouts = sa.Table(
+    "boostgate_holdouts",
+    OURS,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("run_id", sa.String(36), nullable=False),
+    sa.Column("dataset", sa.Text, nullable=False),
+    sa.Column("dataset_sha256", sa.String(64), nullable=False),
+    sa.Column("candidate", sa.Text, nullable=False),
+    sa.Column("champion", sa.Text, nullable=False),
+    sa.Column("fingerprint", sa.JSON),
+    sa.Index("ix_boostgate_holdouts_run", "run_id"),
+    sa.Index("ix_boostgate_holdouts_champion", "champion"),
 )
 
 

@@ -53,9 +53,8 @@ def test_all_must_pass_and_each_is_judged_as_it_would_be_alone(holdouts, verdict
         (each.verdict, each.metrics) for each in map(judged, holdouts)
     ]
     for form in (result.summary, result.to_text(), result.to_markdown(), result.to_html()):
-        assert (" is fit to release:" in form.replace("yet whether column:new is fit", "")) <= (
-            verdict == "PASS"
-        )
+        claims = form.count("is fit to release") - form.count("be told yet whether")
+        assert claims == (verdict == "PASS")
     assert [line for line in result.to_text().splitlines() if "Result:" in line] == [f"Result: {verdict}"]
 
 

@@ -25,6 +25,7 @@ from boostgate.data.suspects import (
     warn_about_suspects,
     warn_about_units,
 )
+from boostgate.data.ties import read_entities, read_times
 from boostgate.errors import DataError, ParameterError
 from boostgate.support.garbage import collection_paused
 from boostgate.support.parameters import checked_keywords
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
     from boostgate.data.loading import FileRows, Roles, StreamedFeatures
 
 Names = str | int | Sequence[str | int] | None
+
+_VECTORS = ("labels", "weights", "groups", "offsets", "entities", "times")
 
 
 class _Origin(Protocol):
@@ -48,8 +51,8 @@ class _Origin(Protocol):
 class Dataset:
     """Rows to train on, to evaluate on or to predict.
 
-    `y`, `weight`, `group` and `offset` are arrays, or the names of columns of `X`, which then are not
-    features. They are kept as `labels`, `weights`, `groups` and `offsets`, beside `n_rows`,
+    `y`, `weight`, `group`, `offset` and `entity` are arrays, or the names of columns of `X`, which then are
+    not features. The first four are kept as `labels`, `weights`, `groups` and `offsets`, beside `n_rows`,
     `n_features` and `feature_names`.
 
     Args:
@@ -60,12 +63,20 @@ class Dataset:
         group: One query id for each row.
         offset: Added to the margin, such as the logarithm of an exposure.
         categorical: The columns of numbers to treat as categories. Strings always are, but for free text.
+        entity: The customer, patient or device of each row. Validation keeps an entity's rows together.
+        time: Dates or numbers. Validation holds out whole periods. A column stays a feature unless dropped.
         drop: The columns to leave out.
         text: The columns of free text, whose words a model uses. None tells them from the data.
     """
 
     schema: Schema
     matrix: Matrix
+    # Older pickles lack these.
+    entities: np.ndarray | None = None
+    times: np.ndarray | None = None
+    entity_name: str | None = None
+    time_name: str | None = None
+    class_factors: np.ndarray | None = None  # those that `weights` include; see training/class_weights.py
 
     def __init__(
         self,
@@ -76,10 +87,12 @@ class Dataset:
         offset: Any = None,
         categorical: Names = None,
         *,
+        entity: Any = None,
+        time: Any = None,
         drop: Names = None,
         text: Names = None,
     ) -> None:
-        features = self._take_special_columns(take_in(X), y, weight, group, offset, drop)
+        features = self._take_special_columns(take_in(X), y, weight, group, offset, drop, entity, time)
         declared, texts = _positions(categorical, features, "categorical"), _positions(text, features, "text")
         schema, self.matrix = Schema.infer(features, declared | texts)
         self.schema = schema.marked(text_marks(schema.names, None if text is None else texts, declared))
@@ -101,6 +114,8 @@ class Dataset:
         offset: Names = None,
         categorical: Names = None,
         *,
+        entity: str | int | None = None,
+        time: str | int | None = None,
         drop: Names = None,
         text: Names = None,
         drop_unlabelled: bool = False,
@@ -125,6 +140,8 @@ class Dataset:
         roles = dataclasses.replace(
             Roles(*columns),
             text=None if text is None else as_list(text),
+            entity=as_list(entity),
+            time=as_list(time),
             drop_unlabelled=drop_unlabelled,
             classes=getattr(like, "classes", None),
         )
@@ -137,26 +154,41 @@ class Dataset:
     def of_rows(cls, rows: FileRows, schema: Schema | None) -> Dataset:
         labels, weights, groups, offsets = rows.special
         if schema is None:
-            dataset = Dataset(rows.data, labels, weights, groups, offsets, rows.categorical)
+            dataset = Dataset(rows.data, labels, weights, groups, offsets, rows.categorical, **rows.ties)
             if rows.conventions.to_json():
                 dataset.schema = dataclasses.replace(dataset.schema, conventions=rows.conventions)
         else:
-            dataset = Dataset.encoded_by(schema, rows.data, labels, weights, groups, offsets)
+            dataset = Dataset.encoded_by(schema, rows.data, labels, weights, groups, offsets, **rows.ties)
         dataset._origin = rows.origin
         return dataset
 
     @classmethod
     def encoded_by(
-        cls, schema: Schema, X: Any, y: Any = None, weight: Any = None, group: Any = None, offset: Any = None
+        cls,
+        schema: Schema,
+        X: Any,
+        y: Any = None,
+        weight: Any = None,
+        group: Any = None,
+        offset: Any = None,
+        **ties: Any,
     ) -> Dataset:
         """A dataset under a schema that is already fixed: an eval set, or one batch of larger data."""
         dataset = cls.__new__(cls)
-        features = dataset._take_special_columns(take_in(X), y, weight, group, offset, None)
+        features = dataset._take_special_columns(take_in(X), y, weight, group, offset, **ties)
         dataset.schema, dataset.matrix = schema, schema.encode(features)
         return dataset
 
     def _take_special_columns(
-        self, data: Frame | Matrix, y: Any, weight: Any, group: Any, offset: Any, drop: Names
+        self,
+        data: Frame | Matrix,
+        y: Any,
+        weight: Any,
+        group: Any,
+        offset: Any,
+        drop: Names = None,
+        entity: Any = None,
+        time: Any = None,
     ) -> Frame | Matrix:
         """Check and keep what goes with the rows, and return the columns that are left as features."""
         picker = _Picker(data)
@@ -169,6 +201,12 @@ class Dataset:
         self.weights = None if weight is None else read_weights(weight, n_rows, self.weight_name)
         self.groups = None if group is None else read_groups(group, n_rows, self.group_name)
         self.offsets = None if offset is None else read_offsets(offset, n_rows, _one(self.offset_name))
+        entity, self.entity_name = picker.resolve(entity, "entity column")
+        time, self.time_name = picker.resolve(time, "time column", is_feature=True)
+        self.entities = None if entity is None else read_entities(entity, n_rows, self.entity_name)
+        self.times = None if time is None else read_times(time, n_rows, self.time_name)
+        if self.entities is not None:
+            picker.take_entity(self.entity_name, self.entities)
         self._origin: _Origin | None = None
         return picker.rest(as_list(drop))
 
@@ -197,7 +235,7 @@ class Dataset:
             parts[-1] += f" ({n_categorical} categorical)"
         if self.labels is not None:
             parts.append("labelled" if self.target_name is None else f"target {self.target_name!r}")
-        parts += [name for name in ("weights", "groups", "offsets") if getattr(self, name) is not None]
+        parts += [name for name in _VECTORS[1:] if getattr(self, name) is not None]
         return f"Dataset({', '.join(parts)})"
 
     def take(self, rows: Any) -> Dataset:
@@ -208,7 +246,7 @@ class Dataset:
             raise ParameterError(f"These are not rows of a dataset of {self.n_rows:,}: {error}.") from None
         part = copy.copy(self)
         part._keep_features_of(positions)
-        for name in ("labels", "weights", "groups", "offsets"):
+        for name in _VECTORS:
             if (values := getattr(self, name)) is not None:
                 setattr(part, name, values[positions])
         if self._origin is not None:
@@ -271,7 +309,7 @@ class StreamedDataset(Dataset):
         self._features, self.schema = features, schema or features.infer_schema()
         rows = features.special_columns(self.schema)
         labels, weights, groups, offsets = rows.special
-        self._take_special_columns(take_in(rows.data), labels, weights, groups, offsets, None)
+        self._take_special_columns(take_in(rows.data), labels, weights, groups, offsets, **rows.ties)
         self.labels = None if self.labels is None else compact(self.labels)
         if schema is None:
             place, first = next(self.matrix.batches())
@@ -335,7 +373,7 @@ class _Picker:
     data: Frame | Matrix
     taken: set[int] = dataclasses.field(default_factory=set)
 
-    def resolve(self, given: Any, role: str) -> tuple[Any, Any]:
+    def resolve(self, given: Any, role: str, is_feature: bool = False) -> tuple[Any, Any]:
         """The values of a special column, and its name (a tuple for several columns) if it has one."""
         if isinstance(given, str | ColumnNames) or self._lists_columns(given):
             if not isinstance(self.data, Frame):
@@ -343,7 +381,7 @@ class _Picker:
                     f"The {role} is given as the name {given!r}, but the data has no column names."
                 )
             positions = [find_column(key, self.data.names, role) for key in as_list(given)]
-            self.taken.update(positions)
+            self.taken.update(() if is_feature else positions)
             given = self.data.select(positions)
             names = tuple(given.names)
         elif role in ("weight column", "offset column"):
@@ -353,6 +391,15 @@ class _Picker:
         if not names or not all(isinstance(name, str) and name for name in names):
             return given, None
         return given, names[0] if len(names) == 1 else names
+
+    def take_entity(self, name: str | None, entities: np.ndarray) -> None:
+        """`entity=frame.customer` means the same as `entity="customer"`."""
+        if isinstance(self.data, Frame) and name in self.data.names:
+            at = self.data.names.index(name)
+            if at not in self.taken and np.array_equal(
+                read_entities(self.data.read(at), len(entities)), entities
+            ):
+                self.taken.add(at)
 
     def _lists_columns(self, given: Any) -> bool:
         if not isinstance(self.data, Frame) or not isinstance(given, list | tuple):

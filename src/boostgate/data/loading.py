@@ -53,6 +53,8 @@ class Roles:
     needs_target: bool = False
     text: Keys | None = None
     like: Schema | None = None  # of a warm start: its features and their types, but not its categories
+    entity: Keys = ()
+    time: Keys = ()  # a feature too, unless it is dropped
 
     def expected_names(self, schema: Schema | None) -> list[str]:
         names = [key for key in self.target if isinstance(key, str)]
@@ -65,7 +67,7 @@ class ColumnChoice:
 
     def __init__(self, table: Table, roles: Roles, schema: Schema | None) -> None:
         names = self._names = table.names
-        found = {role: self._find(roles, role) for role in ("target", "weight", "group", "offset")}
+        found = {role: self._find(roles, role) for role in ("target", "weight", "group", "offset", "entity")}
         categorical, text = self._find(roles, "categorical"), self._find(roles, "text")
         self.text_marks = text_marks(names, None if roles.text is None else text, categorical)
         declared = {*categorical, *text, *map(names.index, table.categorical)}
@@ -73,7 +75,7 @@ class ColumnChoice:
         if len(set(special)) < len(special):
             twice = names[max(special, key=special.count)]
             raise DataError(
-                f"Column {twice!r} is given two roles. A target, weight, group or offset has one."
+                f"Column {twice!r} is given two roles. A target, weight, group, offset or entity has one."
             )
         if roles.needs_target and not roles.target:
             raise DataError(f"Name the column of labels with --target. {suggest('', names)}")
@@ -102,9 +104,16 @@ class ColumnChoice:
             for role, positions in found.items()
             for at in positions
         ]
-        self.special_names = [
+        *self.special_names, entity = [
             ColumnNames(names[at] for at in positions) or None for positions in found.values()
         ]
+        # `ties` are arguments of Dataset. A time that has no other role is read only to be dropped again.
+        times, read = self._find(roles, "time"), [*self.features, *self.special]
+        self.time = next((request for request in self.features if request.position in times), None)
+        unread = [at for at in times if all(request.position != at for request in read)]
+        self.special += [ColumnRequest(names[at], at, "feature") for at in unread]
+        time = ColumnNames(next((r.name for r in read if r.position == at), names[at]) for at in times)
+        self.ties = {"entity": entity, "time": time or None, "drop": [names[at] for at in unread]}
         self._n_checked = len(found["target"]) * roles.drop_unlabelled
 
     def labelled(self, rows: pa.Table, first_target: int) -> pa.Table:
@@ -154,7 +163,7 @@ def _kind(role: str, is_declared: bool, classes: Sequence[Any], is_training: boo
         if is_category:
             return "text" if _are_literal(classes) else "category"
         return "label" if is_training else None
-    return "category" if role == "group" else "number"
+    return "category" if role in ("group", "entity") else "number"
 
 
 def _are_literal(known: Sequence[Any]) -> bool:
@@ -171,6 +180,7 @@ class FileRows:
     kept: pa.Table | None = None
     origin: Spellings | AnyWidth | None = None
     conventions: Conventions = field(default_factory=Conventions)
+    ties: dict[str, Any] = field(default_factory=dict)  # see ColumnChoice
 
 
 def read_rows(
@@ -208,7 +218,9 @@ def _table_rows(
         origin = Spellings.of(table, choice.features, rest) if is_spelt else None
         kept = rest if choice.kept else None
         yield (
-            FileRows(data, choice.special_names, 0, categorical, kept, origin, table.conventions),
+            FileRows(
+                data, choice.special_names, 0, categorical, kept, origin, table.conventions, choice.ties
+            ),
             len(batch),
         )
 
@@ -216,7 +228,7 @@ def _table_rows(
 def _sparse_rows(
     file: LibsvmFile, roles: Roles, schema: Schema | None, size: int | None
 ) -> Iterator[tuple[FileRows, int]]:
-    for role in ("weight", "group", "offset", "keep"):
+    for role in ("weight", "group", "offset", "entity", "time", "keep"):
         if getattr(roles, role) and role not in roles.optional:
             raise DataError(
                 f"It is libsvm, which has no {role} column. Queries come from qid or a .query file, "
@@ -319,20 +331,23 @@ class StreamedFeatures:
             data, weight = rows.data, rows.special[1]
             if weight:
                 data = data.filter(read_weights(data[weight[0]], len(data), weight[0], n_read) > 0)
-            data = data.drop_columns([name for names in rows.special for name in names or ()])
+            special = [*rows.special, rows.ties["entity"], rows.ties["drop"]]
+            data = data.drop_columns([name for names in special for name in names or ()])
             part, _ = Schema.infer(take_in(data), set(map(data.column_names.index, rows.categorical)))
             parts, n_read = [Schema.merged([*parts, part])], n_read + n_rows
         return replace(parts[0], conventions=self.table.conventions)
 
     def special_columns(self, schema: Schema) -> FileRows:
-        """The labels, weights, groups and offsets of all rows."""
+        """The labels and the other special columns of all rows."""
         choice = ColumnChoice(self.table, self._roles, schema)
-        batches = list(self.table.select([choice.features[0], *choice.special], self._batch_rows))
+        batches = list(
+            self.table.select([choice.time or choice.features[0], *choice.special], self._batch_rows)
+        )
         data = pa.concat_tables(choice.labelled(batch, 1) for batch in batches)
         self.n_labelled, n_read = len(data), sum(map(len, batches))
         if len(data) < n_read:
             warn(f"{self._path}: Dropped {n_read - len(data):,} of {n_read:,} rows, which have no label.")
-        return FileRows(data, choice.special_names)
+        return FileRows(data, choice.special_names, ties=choice.ties)
 
     def take(self, rows: np.ndarray) -> StreamedFeatures:
         if (np.diff(rows) <= 0).any():

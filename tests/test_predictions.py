@@ -68,13 +68,14 @@ USES = """
     np.where(p > 0.5, p, 0); np.concatenate([p, p]); np.column_stack([p, p]); np.argsort(p); np.median(p)
     np.unique(p); p.mean(); p.argmax(axis=0); p.astype(int); p.reshape(-1, 1); p.T; p.shape; p.ndim; p.size
     pd.DataFrame(p); pl.Series(p); log_loss(FRAME.y, p); sum(p); p == np.asarray(p)
+    p == 0.9; 0.9 == p; p != 0.9; p != np.asarray(p); np.asarray(p) == p; p == p.tolist(); np.mean(p == 0.2)
 """
 COLUMN_USES = """
     pd.Series(p, FRAME.index); FRAME.assign(score=p); pd.DataFrame({"y": FRAME.y, "score": p})
     FRAME.y - p; p - FRAME.y; p > FRAME.y; FRAME.y.groupby(p > 0.5).mean(); pd.qcut(p, 2, labels=False)
     pl.DataFrame({"score": p}); pa.array(p); pa.table({"score": p}); sorted(p)
     bg.Dataset(np.ones((4, 1)), p, weight=p, offset=p).offsets; FRAME.mul(p, axis=0); FRAME[p > 0.5]; max(p)
-    0.9 in p
+    0.9 in p; p == FRAME.y; FRAME.y == p; p != FRAME.y
 """
 
 

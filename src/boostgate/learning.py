@@ -94,6 +94,17 @@ class Ensemble(Protocol):
     ) -> None:
         """Add to `shap` (rows, outputs, features + 1), whose last entry gets the mean in training."""
 
+    def add_background_shap(
+        self,
+        matrix: Matrix,
+        background: Matrix,
+        weights: np.ndarray,
+        shap: np.ndarray,
+        n_threads: int,
+        players: Players = None,
+    ) -> None:
+        """Add interventional values, but no bias. The `weights` of the background's rows sum to 1."""
+
     def add_interaction_values(
         self, matrix: Matrix, shap: np.ndarray, n_threads: int, players: Players = None
     ) -> None:

@@ -68,8 +68,16 @@ def _both_ways(operation: Callable[[Any, Any], Any]) -> tuple[Callable[[Any, Any
 class Predictions:
     """A matrix of shape (rows, outputs), and the kind of number that it holds.
 
-    It stands in for the array `values`. A selection of rows keeps the kind; arithmetic, `>` and the methods
-    of arrays give plain arrays. Only `==` differs: it says whether two Predictions are the same.
+    It stands in for the array `values`. A selection of rows keeps the kind; arithmetic, comparisons and the
+    methods of arrays give plain arrays. Only between two Predictions does `==` give one answer: whether they
+    are the same.
+
+    Example:
+        ```python
+        p = model.predict(X)
+        p.kind, p.values.shape
+        accuracy = (p.class_index() == y).mean()
+        ```
     """
 
     kind: PredictionKind
@@ -149,10 +157,13 @@ class Predictions:
     __lt__, __le__, __gt__, __ge__ = map(_forward, (operator.lt, operator.le, operator.gt, operator.ge))
     __neg__, __pos__, __abs__ = _unary(operator.neg), _unary(operator.pos), _unary(abs)
 
-    def __eq__(self, other: object) -> bool:
+    def __eq__(self, other: object) -> Any:
         if not isinstance(other, Predictions):
-            return NotImplemented
+            return self.values == other
         return self.kind is other.kind and np.array_equal(self.output, other.output, equal_nan=True)
+
+    def __ne__(self, other: object) -> Any:
+        return not self == other if isinstance(other, Predictions) else self.values != other
 
     def __repr__(self) -> str:
         values = np.array2string(self.values, precision=4, threshold=2 * _ROWS_SHOWN, prefix=" " * 12)

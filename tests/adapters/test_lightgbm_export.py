@@ -59,7 +59,7 @@ def assert_same(ours, booster, rows, atol=1e-12, **options):
         ("gamma", np.exp(SIGNAL)),
         (bg.objectives.Tweedie(1.2), np.exp(SIGNAL)),
         (bg.objectives.Quantile(0.8), SIGNAL),
-        (bg.objectives.Quantile([0.1, 0.9]), SIGNAL),
+        (bg.objectives.Quantile([0.1, 0.9], sort=False), SIGNAL),
     ],
 )
 def test_lightgbm_predicts_and_explains_as_we_do(exported, objective, y):

@@ -55,7 +55,13 @@ def test_the_packages_plots_name_the_categories(explainer):
         assert expected in labels
 
 
-def test_what_would_change_the_values_is_refused(explainer):
-    for options in ({"data": X}, {"model_output": "probability"}):
-        with pytest.raises(bg.ParameterError, match=r"shap\.Explainer"):
-            TreeExplainer(explainer.model, **options)
+def test_a_background_may_be_a_masker_and_has_no_interactions(explainer):
+    import shap
+
+    masked = TreeExplainer(explainer.model, shap.maskers.Independent(X[:20]))
+    expected = explainer.model.shap_values(X[:5], background=X[:20])
+    np.testing.assert_allclose(masked.shap_values(X[:5]), expected[:, 0, :-1])
+    with pytest.raises(bg.ParameterError, match="Leave out data"):
+        masked.shap_interaction_values(X[:5])
+    with pytest.raises(bg.ParameterError, match="background rows"):
+        TreeExplainer(explainer.model, feature_perturbation="interventional")

@@ -186,8 +186,24 @@ def test_predict_names_each_output_and_takes_the_offset_column(cli, frame):
     expected = bg.load("m.bgm").predict(frame, offset=frame.x).values
     assert_array_equal(table(cli("predict m.bgm churn.csv").out).prediction, expected)
     frame[["code"]].to_csv("bare.csv", index=False)
-    (warning,) = cli("predict m.bgm bare.csv").err.splitlines()
-    assert "lacks the offset column 'x'" in warning
+    assert "lacks the offset column 'x'" in cli("predict m.bgm bare.csv", 2).err
+
+
+def test_predict_adds_intervals_sets_and_reasons(cli, frame):
+    cli("train score.parquet --target score --out m.bgm")
+    written, model = (
+        table(cli("predict m.bgm score.parquet --interval 0.8 --reasons 2").out),
+        bg.load("m.bgm"),
+    )
+    assert_array_equal(written[["lower", "upper"]], model.predict_interval(frame, 0.8))
+    first = model.reasons(frame, 1).set_index("row")
+    assert written.reason_1.dropna().to_dict() == first.feature.to_dict()
+    assert_array_equal(written.reason_1_effect.dropna(), first.effect)
+    cli("train churn.csv --target code --out m.bgm")
+    written = table(cli("predict m.bgm churn.csv --interval 0.8").out)
+    sets = bg.load("m.bgm").predict_set(bg.Dataset.from_file("churn.csv", like=bg.load("m.bgm")), 0.8)
+    assert_array_equal(written[[f"in_set_{c}" for c in ("007", "7", "x", "y")]], sets)
+    assert "--raw" in cli("predict m.bgm churn.csv --interval 0.8 --raw", 2).err
 
 
 def test_evaluate_in_batches_agrees_with_scikit_learn(cli, frame, monkeypatch):
@@ -377,8 +393,9 @@ def test_an_exposure_is_an_offset_that_the_model_remembers(cli, policies):
 
     policies.rename(columns={"years": "term"}).to_csv("renamed.csv", index=False)
     assert_allclose(table(cli("predict m.bgm renamed.csv --exposure term").out).prediction, expected)
-    rates = cli("predict m.bgm renamed.csv")
-    assert "the exposure is 1" in rates.err
+    assert "lacks the exposure column 'years'" in cli("predict m.bgm renamed.csv", 2).err
+    policies.assign(years=1).to_csv("rates.csv", index=False)
+    rates = cli("predict m.bgm rates.csv")
     assert_allclose(table(rates.out).prediction * policies.years, expected)
     assert "doesn't allow" in cli(f"{line} --objective squared", 2).err
     policies.assign(years=policies.years.where(policies.index != 7, 0)).to_csv("policies.csv", index=False)

@@ -354,7 +354,6 @@ SURVIVAL = dd.from_pandas(ROWS[FEATURES].assign(days=ROWS.amount.abs(), died=ROW
     ("arguments", "message"),
     [
         ({"booster": bg.GBLinear()}, "GBLinear can't be distributed"),
-        ({"objective": bg.objectives.Quantile(0.9, calibrate=True)}, "calibrate=True needs held-out rows"),
         ({"target": "amuont"}, "Did you mean 'amount'"),
         ({"target": None}, "target="),
         ({"target": ROWS.amount}, "Name a column, or give a Dask series"),

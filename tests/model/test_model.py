@@ -112,9 +112,12 @@ class TestOffsets:
         rows = self.frame[:9].rename(columns={"exposure": "Exposure"}).to_dict("records")
         np.testing.assert_array_equal([poisson.predict_row(row) for row in rows], expected.output[:9])
 
-    def test_a_forgotten_one_is_pointed_out(self, poisson):
-        with pytest.warns(UserWarning, match="offset 'exposure'"):
-            assert poisson.predict(X) == poisson.predict(self.frame, offset=0)
+    def test_a_forgotten_one_is_refused(self, poisson):
+        with pytest.raises(bg.DataError, match="offset 'exposure'"):
+            poisson.predict(X)
+        with pytest.raises(bg.DataError, match="offset 'exposure'"):
+            bg.train(bg.Dataset(X, np.exp(SIGNAL)), init_model=poisson, n_rounds=1)
+        assert poisson.predict(X, offset=0) == poisson.predict(self.frame.assign(exposure=0.0))
 
     @pytest.mark.filterwarnings("error")
     def test_one_that_was_given_as_values_is_missed_too(self):
@@ -127,7 +130,7 @@ class TestOffsets:
             lambda: model.shap_values(bg.Dataset(X)),
             lambda: bg.train(bg.Dataset(X, y), init_model=model, n_rounds=1),
         ):
-            with pytest.warns(UserWarning, match="trained with an offset"):
+            with pytest.raises(bg.DataError, match="trained with an offset"):
                 forgetful()
         assert model.predict(X, offset=offsets) == model.predict(bg.Dataset(X, offset=offsets))
 

@@ -86,8 +86,6 @@ def test_calibration_repairs_the_coverage_of_an_overfitted_band():
 
     assert coverage(False) < 0.7
     assert coverage(True) == pytest.approx(0.8, abs=0.03)
-    with pytest.raises(bg.ParameterError, match="held-out"):
-        bg.train(case.dataset(), Quantile(calibrate=True))
 
 
 def test_default_metrics_take_the_objectives_settings():

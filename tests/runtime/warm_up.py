@@ -77,6 +77,7 @@ def _fit(X, y, objective, booster, metrics, **columns):
         data, objective, booster=booster, n_rounds=3, eval_sets=[held_out], evaluator=Evaluator(metrics)
     )
     model.predict_row(np.zeros(len(model.feature_names)))
+    model.shap_values(held_out, background=held_out)
     return model
 
 

@@ -89,7 +89,8 @@ def test_an_evaluator_serves_one_objective_after_another():
 
 def test_a_bare_pinball_takes_the_objectives_quantile():
     evaluator = bg.Evaluator(["pinball", "pinball@0.5"])
-    model = bg.train(DATA, bg.objectives.Quantile(0.9), n_rounds=3, eval_sets=[VALID], evaluator=evaluator)
+    objective = bg.objectives.Quantile(0.9, calibrate=False)
+    model = bg.train(DATA, objective, n_rounds=3, eval_sets=[VALID], evaluator=evaluator)
     predicted = model.predict(VALID).values
     assert evaluator.best_value == pytest.approx(
         metrics.mean_pinball_loss(VALID.labels, predicted, alpha=0.9)

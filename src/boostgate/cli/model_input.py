@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from boostgate.data.io.table import BATCH_ROWS
 from boostgate.data.labels import label_values
 from boostgate.data.loading import Roles, read_rows
 from boostgate.data.messages import about_file, counting_from, warn
-from boostgate.errors import ParameterError
+from boostgate.errors import DataError, ParameterError
 from boostgate.model.model import Model
 from boostgate.model.offsets import Exposure, from_exposure
 from boostgate.objectives.base import Objective
@@ -29,6 +29,7 @@ class InputBatch(NamedTuple):
     dataset: Dataset  # its groups number the queries of the whole file, in order of appearance
     first_row: int
     kept: pa.Table | None
+    given: Any  # the features as the file has them, with the categories that the model doesn't know
 
 
 def recorded_roles(model: Model, wanted: Sequence[str], **given: Any) -> Roles:
@@ -88,12 +89,17 @@ def batches_for(
             dataset.groups = np.array(
                 [queries.setdefault(query, len(queries)) for query in ids.tolist()], np.int64
             )
-        if roles.offset and dataset.offsets is None:
-            dataset.offsets = np.zeros(dataset.n_rows)  # or the model would warn too
-            if rows.first_row == 0:
-                role, neutral = ("exposure", 1) if has_exposure(roles) else ("offset", 0)
-                lacks = f"{opened.path} lacks the {role} column {roles.offset[0]!r} of training"
-                warn(f"{lacks}, so the {role} is {neutral}.")
+        if model.core.has_offset and dataset.offsets is None:
+            _refuse_without_offset(opened.path, roles)
         if rows.first_row == 0 and roles.weight and dataset.weights is None:
             warn(f"{opened.path} lacks the weight column {roles.weight[0]!r} of training, so rows weigh 1.")
-        yield InputBatch(dataset, rows.first_row, rows.kept)
+        yield InputBatch(dataset, rows.first_row, rows.kept, rows.data)
+
+
+def _refuse_without_offset(path: str, roles: Roles) -> NoReturn:
+    role, neutral = ("exposure", 1) if has_exposure(roles) else ("offset", 0)
+    column = f"the {role} column {str(roles.offset[0])!r}" if roles.offset else "the offset"
+    raise DataError(
+        f"{path} lacks {column} that the model was trained with. Add it, or name another with --{role} COL. "
+        f"A column of {neutral}s predicts without one."
+    )

@@ -39,6 +39,15 @@ if TYPE_CHECKING:
 )
 @click.option("--raw", is_flag=True, help="Write margins, before the objective's link.")
 @click.option("--shap", is_flag=True, help="Add each feature's share of the margin.")
+@click.option(
+    "--interval",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    metavar="P",
+    help="Add the range, or the classes, that hold the outcome with that chance.",
+)
+@click.option(
+    "--reasons", type=click.IntRange(1), metavar="N", help="Add the N columns that pushed each row most."
+)
 @click.option("--n-threads", type=int, metavar="N", help="Default: all cores.")
 @reading_options
 def command(
@@ -52,6 +61,8 @@ def command(
     threshold: float | None,
     raw: bool,
     shap: bool,
+    interval: float | None,
+    reasons: int | None,
     n_threads: int | None,
     reading: ReadOptions,
 ) -> None:
@@ -60,7 +71,7 @@ def command(
     The file is streamed, so it may be larger than memory.
     """
     from boostgate.cli.model_input import batches_for, check_threshold, recorded_roles
-    from boostgate.cli.prediction_table import prediction_table
+    from boostgate.cli.prediction_table import Wanted, prediction_table
     from boostgate.importers import open_model
 
     out = None if out == "-" else out
@@ -68,10 +79,12 @@ def command(
     model: Model = open_model(model_file)
     if threshold is not None:
         check_threshold(model, threshold, raw)
+    wanted = Wanted(raw, shap, threshold, interval, reasons)
+    wanted.check(model)
     roles = recorded_roles(model, ["offset"], offset=offset, exposure=exposure, keep=keep, drop=drop)
-    width = model.objective.n_outputs * (len(model.feature_names) if shap else 1)
+    width = model.objective.n_outputs * (len(model.feature_names) if shap or reasons else 1)
     batches = batches_for(model, data, roles, reading, width)
-    tables = (prediction_table(model, batch, raw, shap, n_threads, threshold) for batch in batches)
+    tables = (prediction_table(model, batch, wanted, n_threads) for batch in batches)
     output: Any = contextlib.nullcontext(sys.stdout.buffer) if out is None else atomic_write(out)
     with output as file:
         n_rows = _write(tables, file, as_parquet=(out or "").lower().endswith(".parquet"))

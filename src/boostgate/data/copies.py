@@ -303,7 +303,7 @@ def _agreed(prints: np.ndarray, row: int, other: int) -> int:
     """A bit for each slot in which two rows agree."""
     bits = 0
     for slot in range(prints.shape[1]):
-        bits |= np.int64(prints[row, slot] == prints[other, slot]) << slot
+        bits |= (prints[row, slot] == prints[other, slot]) * (1 << slot)
     return bits
 
 

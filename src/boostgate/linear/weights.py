@@ -253,6 +253,20 @@ class LinearWeights:
                 shap[:, :, feature] += np.outer(column - self.means[start], self.coefficients[:, start])
         shap[:, :, -1] += self.bias + expected.sum(axis=1)
 
+    def add_background_shap(
+        self,
+        matrix: Matrix,
+        background: Matrix,
+        weights: np.ndarray,
+        shap: np.ndarray,
+        n_threads: int,
+        players: Players = None,
+    ) -> None:
+        own, references = np.zeros(shap.shape), np.zeros((len(weights), *shap.shape[1:]))
+        self.add_shap_values(matrix, own, n_threads)
+        self.add_shap_values(background, references, n_threads)
+        shap[:, :, :-1] += (own - np.tensordot(weights, references, 1))[:, :, :-1]
+
     def add_interaction_values(
         self, matrix: Matrix, shap: np.ndarray, n_threads: int, players: Players = None
     ) -> None:

@@ -18,7 +18,9 @@ from boostgate.errors import DataError
 from boostgate.learning import Booster, Ensemble
 from boostgate.model import derived as by_column
 from boostgate.model import offsets as offset_rules
+from boostgate.model.intervals import Calibration
 from boostgate.model.metadata import metadata_of
+from boostgate.model.survival import BaselineHazard
 from boostgate.objectives.base import Objective
 from boostgate.predictions import Predictions
 from boostgate.runtime.jit import read_only
@@ -45,6 +47,8 @@ class ModelCore:
     seed: int = 0
     columns: dict[str, Any] = dataclasses.field(default_factory=dict)
     has_offset: bool = False  # as values, or as a column
+    baseline_hazard: BaselineHazard | None = None
+    calibration: Calibration | None = None
 
     def __post_init__(self) -> None:
         self.base_margin = read_only(np.array(self.base_margin, np.float64).reshape(self.objective.n_outputs))
@@ -98,6 +102,12 @@ class ModelCore:
         if "exposure" in self.columns:
             return offset_rules.Exposure(self.columns["exposure"])
         return self.columns.get("offset", () if self.has_offset else None)
+
+    @property
+    def base_with_offset(self) -> np.ndarray:
+        """What an offset is added to. In XGBoost's models it takes the place of the base margin."""
+        rules = self.schema.peer_rules
+        return np.zeros_like(self.base_margin) if rules and rules.offset_replaces_base else self.base_margin
 
     def ensemble_for(self, schema: Schema) -> Ensemble:
         """The ensemble under a schema with more categories, which it still treats as missing."""
@@ -155,6 +165,27 @@ class ModelCore:
             self.ensemble.add_shap_values(matrix, shap, resolve_threads(n_threads))
         return shap
 
+    def shap_against(
+        self,
+        matrix: Matrix,
+        offsets: np.ndarray | None,
+        background: Matrix,
+        weights: np.ndarray,
+        n_threads: int,
+    ) -> np.ndarray:
+        """Interventional values, whose bias is the background's mean margin. Its `weights` sum to 1."""
+        shap = np.zeros((matrix.shape[0], len(self.base_margin), matrix.shape[1] + 1))
+        if self.derived:
+            by_column.add_background_shap(
+                self.ensemble, self.derivation, matrix, background, weights, shap, n_threads
+            )
+        else:
+            self.ensemble.add_background_shap(matrix, background, weights, shap, n_threads)
+        shap[:, :, -1] = (self.margins(background, None, n_threads) * weights).sum(axis=1)
+        if offsets is not None:
+            shap[:, :, -1] += self._first_margins(matrix, offsets).T - self.base_margin
+        return shap
+
     def interaction_values(
         self, matrix: Matrix, offsets: np.ndarray | None, n_threads: int | None
     ) -> np.ndarray:
@@ -177,7 +208,7 @@ class ModelCore:
 
     def _first_margins(self, matrix: Matrix, offsets: np.ndarray | None) -> np.ndarray:
         margins = np.empty((len(self.base_margin), matrix.shape[0]))
-        margins[:] = self.base_margin[:, None]
+        margins[:] = (self.base_margin if offsets is None else self.base_with_offset)[:, None]
         if offsets is not None:
             margins += offsets.T
         return margins

@@ -10,7 +10,7 @@ import numpy as np
 
 from boostgate.data.derived.base import Derivation
 from boostgate.data.derived.levels import LevelTable
-from boostgate.data.matrix import Matrix
+from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.learning import Ensemble
 from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT
 from boostgate.tree.forest import Forest, category_set
@@ -34,6 +34,23 @@ def add_shap_values(
     for rows, block in derivation.blocks(matrix, shap.shape[1]):
         values = np.zeros((block.shape[0], shap.shape[1], derivation.width + 1))
         ensemble.add_shap_values(block, values, n_threads, players)
+        shap[rows] += derivation.credited(values)
+
+
+def add_background_shap(
+    ensemble: Ensemble,
+    derivation: Derivation,
+    matrix: Matrix,
+    background: Matrix,
+    weights: np.ndarray,
+    shap: np.ndarray,
+    n_threads: int,
+) -> None:
+    players = _players(derivation)
+    references = DenseMatrix.stacked([block for _, block in derivation.blocks(background)])
+    for rows, block in derivation.blocks(matrix, shap.shape[1]):
+        values = np.zeros((block.shape[0], shap.shape[1], derivation.width + 1))
+        ensemble.add_background_shap(block, references, weights, values, n_threads, players)
         shap[rows] += derivation.credited(values)
 
 

@@ -9,7 +9,16 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from boostgate.errors import ParameterError, suggest
-from boostgate.model import dependence, derived, storage, summary
+from boostgate.model import (
+    dependence,
+    derived,
+    explanations,
+    reasons,
+    storage,
+    summary,
+    survival,
+    uncertainty,
+)
 from boostgate.model import offsets as offset_rules
 from boostgate.model.core import ModelCore
 from boostgate.objectives.base import Objective
@@ -87,19 +96,166 @@ class Model:
 
     def predict_row(self, row: Any, offset: Any = None) -> np.ndarray:
         """What `predict` gives for one row, a dict or a 1-D array, in a few microseconds."""
-        margins = self.base_margin.copy()
         if offset is not None or self.core.has_offset:
-            margins += offset_rules.for_row(row, offset, self.core.offset_columns, len(margins))
+            base = self.core.base_with_offset
+            margins = base + offset_rules.for_row(row, offset, self.core.offset_columns, len(base))
+        else:
+            margins = self.base_margin.copy()
         self.core.add_row_margins(self.core.schema.encode_row(row), margins)
         return self.objective.prediction_of_row(margins)
 
-    def shap_values(self, X: Any, offset: Any = None, n_threads: int | None = None) -> np.ndarray:
-        """Each feature's exact share of the margin: (rows, outputs, features + 1).
+    def predict_interval(
+        self, X: Any, coverage: float = 0.9, *, offset: Any = None, n_threads: int | None = None
+    ) -> np.ndarray:
+        """For each row, the range in which its target will lie with that chance.
 
-        The last entry is the bias, which is the mean margin in training plus the row's offset.
+        The ranges come from the errors on the rows that chose the rounds, so they hold on average over rows
+        like those. An AFT model's come from its own distribution of times.
+
+        Args:
+            X: The rows, as for `predict`.
+            coverage: The share of targets to hold, between 0 and 1.
+            offset: As for `predict`.
+            n_threads: By default all cores.
+
+        Returns:
+            The low and high ends: (rows, 2), or (rows, targets, 2) for several targets.
+
+        Example:
+            ```python
+            low, high = model.predict_interval(X, coverage=0.8).T
+            ```
+        """
+        return uncertainty.intervals(self.core, X, coverage, offset, n_threads)
+
+    def predict_set(
+        self, X: Any, coverage: float = 0.9, *, offset: Any = None, n_threads: int | None = None
+    ) -> np.ndarray:
+        """For each row, the classes among which its own will be with that chance.
+
+        The likeliest class is always in the set, and a row that the model is unsure of gets more.
+
+        Args:
+            X: The rows, as for `predict`.
+            coverage: The least share of true classes to hold, between 0 and 1.
+            offset: As for `predict`.
+            n_threads: By default all cores.
+
+        Returns:
+            Booleans of shape (rows, classes), in the order of `classes`.
+
+        Example:
+            ```python
+            needs_review = model.predict_set(X, coverage=0.95).sum(axis=1) > 1
+            ```
+        """
+        return uncertainty.class_sets(self.core, X, coverage, offset, n_threads)
+
+    def predict_survival(
+        self, X: Any, times: Any, *, offset: Any = None, n_threads: int | None = None
+    ) -> np.ndarray:
+        """The chance that each row's event comes after each time, for the objectives "cox" and "aft".
+
+        Args:
+            X: The rows, as for `predict`.
+            times: Numbers in the unit of the training times. Past the last event of training, a Cox model's
+                curve stays flat.
+            offset: As for `predict`.
+            n_threads: By default all cores.
+
+        Returns:
+            An array of shape (rows, times).
+
+        Example:
+            ```python
+            after_one_year, after_five = model.predict_survival(patients, [365, 1826]).T
+            ```
+        """
+        times = survival.checked_times(self.objective, self.core.baseline_hazard, times)
+        margins = self.predict_raw(X, offset, n_threads).values
+        return survival.survival(self.objective, self.core.baseline_hazard, margins, times)
+
+    def shap_values(
+        self,
+        X: Any,
+        offset: Any = None,
+        n_threads: int | None = None,
+        *,
+        background: Any = None,
+        output: Literal["margin", "prediction"] = "margin",
+    ) -> np.ndarray:
+        """Each feature's exact share of each row's margin or prediction.
+
+        Args:
+            X: The rows, as for `predict`.
+            offset: As for `predict`. It goes into the bias.
+            n_threads: By default all cores.
+            background: Rows to compare with, such as 100 of the training rows; a Dataset's weights count. A
+                feature that is left out then takes their values (interventional SHAP). Without them it
+                follows the training rows' shares at each split (path-dependent SHAP).
+            output: "prediction" gives shares in the units of `predict`, such as probabilities.
+
+        Returns:
+            An array of shape (rows, outputs, features + 1), whose last axis adds up to the margin or the
+            prediction. The last entry is the bias: the background's mean, or else that of training.
+
+        Example:
+            ```python
+            shares = model.shap_values(X, background=X[:100], output="prediction")
+            assert np.allclose(shares.sum(axis=2), model.predict(X).output)
+            ```
         """
         matrix = self.core.encode(X)
-        return self.core.shap_values(matrix, self.core.offsets(X, offset, matrix), n_threads)
+        offsets = self.core.offsets(X, offset, matrix)
+        return explanations.shap_values(self.core, matrix, offsets, background, output, n_threads)
+
+    def reasons(
+        self,
+        X: Any,
+        n: int = 4,
+        *,
+        outcome: Any = None,
+        threshold: float | None = None,
+        target: Any = None,
+        background: Any = None,
+        offset: Any = None,
+        n_threads: int | None = None,
+    ) -> pd.DataFrame:
+        """For each row, the columns that pushed it most towards its outcome, with their values.
+
+        A row's outcome is its predicted class or, for a number, to be above or below the usual prediction.
+
+        Args:
+            X: The rows, as for `predict`.
+            n: The most reasons for a row. It gets fewer if fewer columns pushed that way.
+            outcome: One outcome for all rows: a class, or "high" or "low".
+            threshold: The probability above which the outcome is the positive class, or the value above
+                which it is high.
+            target: Of several targets or quantiles, the one to explain. By default the middle quantile.
+            background: As for `shap_values`, such as the applicants who were accepted.
+            offset: As for `predict`.
+            n_threads: By default all cores.
+
+        Returns:
+            A frame with the columns `row` (a position in `X`), `rank` (from 1), `feature`, `value` and
+            `effect`, which is the SHAP value in the units of the prediction.
+
+        Example:
+            ```python
+            model.reasons(declined, n=4, outcome="default")
+            ```
+        """
+        return reasons.reasons(
+            self.core,
+            X,
+            n,
+            outcome=outcome,
+            threshold=threshold,
+            target=target,
+            background=background,
+            offset=offset,
+            n_threads=n_threads,
+        )
 
     def shap_interaction_values(self, X: Any, offset: Any = None, n_threads: int | None = None) -> np.ndarray:
         """Exact SHAP interaction values: (rows, outputs, features + 1, features + 1), with the bias last.
@@ -161,7 +317,10 @@ class Model:
         """The model as it was after that many rounds."""
         if not isinstance(n_rounds, int | np.integer) or not 0 <= n_rounds <= self.n_rounds:
             raise ParameterError(f"n_rounds is {n_rounds!r}. Give an integer from 0 to {self.n_rounds}.")
-        return Model(self.core.replace(ensemble=self.core.ensemble.first_rounds(n_rounds)).trimmed())
+        core = self.core.replace(ensemble=self.core.ensemble.first_rounds(n_rounds))
+        if n_rounds < self.n_rounds:  # these were fitted to the whole model's margins
+            core = core.replace(calibration=None, baseline_hazard=None)
+        return Model(core.trimmed())
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model file. It replaces an older one only once it is complete."""

@@ -12,7 +12,7 @@ import numpy as np
 from boostgate.data.dataset import Dataset
 from boostgate.data.frames import Frame, take_in
 from boostgate.data.labels import read_offsets
-from boostgate.data.messages import name_rows, warn
+from boostgate.data.messages import name_rows
 from boostgate.data.names import find_columns, match_columns
 from boostgate.errors import DataError
 
@@ -55,7 +55,7 @@ def for_rows(X: Any, offset: Any, columns: Names, shape: tuple[int, int]) -> np.
         if positions and isinstance(columns, Exposure):
             offset = columns.offsets(read_offsets(offset, n_rows, columns))
     if offset is None:
-        _warn_if_forgotten(columns)
+        _refuse_if_forgotten(columns)
         return None
     offsets = read_offsets(np.full(n_rows, offset) if isinstance(offset, numbers.Real) else offset, n_rows)
     if offsets.ndim == 2 and offsets.shape[1] != n_outputs:
@@ -76,7 +76,7 @@ def for_row(row: Any, offset: Any, columns: Names, n_outputs: int) -> Any:
         if offset is not None and isinstance(columns, Exposure):
             offset = columns.offsets(read_offsets(offset, 1, columns))
     if offset is None:
-        _warn_if_forgotten(columns)
+        _refuse_if_forgotten(columns)
         return 0.0
     values = offset if isinstance(offset, list) else np.ravel(offset).tolist()
     if len(values) == 1 and isinstance(values[0], float) and math.isfinite(values[0]):
@@ -91,19 +91,20 @@ def _positions(columns: Names, names: Sequence[str]) -> list[int]:
     return find_columns(as_names(columns), names, "offset column")
 
 
-def _warn_if_forgotten(columns: Names) -> None:
+def _refuse_if_forgotten(columns: Names) -> None:
+    """Without its offset, a model of claims by exposure would be wrong by the size of a typical exposure."""
     if isinstance(columns, Exposure):
-        warn(
-            f"The model was trained with the exposure {str(columns)!r}, which this data lacks, so it counts "
-            "as 1. Include that column, or pass its logarithm as offset= (0 for a rate)."
+        raise DataError(
+            f"The model was trained with the exposure {str(columns)!r}, which this data lacks. "
+            "Include that column, or pass its logarithm as offset= (0 for a rate)."
         )
-    elif columns:
-        warn(
-            f"The model was trained with the offset {columns!r}, which this data lacks, so it counts as 0. "
-            "Include that column, or pass offset= (0 if that is what you mean)."
+    if columns:
+        raise DataError(
+            f"The model was trained with the offset {columns!r}, which this data lacks. "
+            "Include that column, or pass offset= (0 to predict without one)."
         )
-    elif columns is not None:
-        warn(
-            "The model was trained with an offset, and this data has none, so it counts as 0. "
-            "Pass offset= (0 if that is what you mean)."
+    if columns is not None:
+        raise DataError(
+            "The model was trained with an offset, and this data has none. "
+            "Pass offset= (0 to predict without one)."
         )

@@ -22,6 +22,8 @@ from boostgate.learning import Ensemble
 from boostgate.linear.weights import LinearWeights
 from boostgate.model.core import ModelCore
 from boostgate.model.imported_objective import ImportedObjective
+from boostgate.model.intervals import Calibration
+from boostgate.model.survival import BaselineHazard
 from boostgate.objectives.base import Objective
 from boostgate.objectives.compiled import MAX_OUTPUTS
 from boostgate.objectives.registry import is_built_in, objective_from_json, objective_to_json
@@ -56,7 +58,10 @@ class OptionalPart(Protocol):
 
 
 # Each key is a field of `ModelCore` that may be None, a key of the header, and the prefix of its arrays.
-_OPTIONAL_PARTS: dict[str, type[OptionalPart]] = {}
+_OPTIONAL_PARTS: dict[str, type[OptionalPart]] = {
+    "baseline_hazard": BaselineHazard,
+    "calibration": Calibration,
+}
 
 
 def needs_its_code(objective: Objective) -> bool:
@@ -112,7 +117,7 @@ def from_bytes(content: bytes, given_objective: Objective | None) -> ModelCore:
     else:
         objective = objective_from_json(record, given_objective)
     schema = Schema.from_json(header["schema"])
-    parts = {
+    parts: dict[str, Any] = {
         "ensemble": _ensemble(header, arrays),
         "objective": objective,
         "base_margin": _typed(arrays, "base_margin", np.float64),
@@ -128,6 +133,8 @@ def from_bytes(content: bytes, given_objective: Objective | None) -> ModelCore:
         if name in header:
             own = {key.partition(".")[2]: a for key, a in arrays.items() if key.startswith(f"{name}.")}
             parts[name] = kind.from_stored(header[name], own)
+    if "calibration" in parts:
+        parts["calibration"].check(schema, objective)
     return ModelCore(**parts, has_offset=header.get("has_offset") is True)
 
 

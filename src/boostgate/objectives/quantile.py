@@ -111,29 +111,34 @@ class Absolute(_Kinked, OnePerColumn):
 class Quantile(_Kinked):
     """The pinball loss, with one output for each quantile.
 
-    `sort=True` reorders a row's predictions so that they never cross. `calibrate=True` shifts each output of
-    the fitted model by a constant, so that the right share of the first eval set lies below it.
+    Args:
+        quantiles: Numbers strictly between 0 and 1.
+        sort: Reorder a row's predictions so that they never cross. By default it does, unless each output
+            has a target of its own.
+        calibrate: Shift each output by a constant, so that the right share of held-out rows lies below it.
+            With `n_rounds` given and no eval set, that takes a second fit.
     """
 
     quantiles: tuple[float, ...]
-    sort: bool
+    sort: bool | None
     calibrate: bool
     name = "quantile"
 
     def __init__(
-        self, quantiles: float | Sequence[float] = 0.5, sort: bool = False, calibrate: bool = False
+        self, quantiles: float | Sequence[float] = 0.5, sort: bool | None = None, calibrate: bool = True
     ) -> None:
         levels = np.atleast_1d(np.asarray(quantiles, object))
         check_integer("The number of quantiles", len(levels), 1, MAX_OUTPUTS)
         self._set("quantiles", tuple(check_number("A quantile", level) for level in levels))
         if not 0 < min(self.quantiles) <= max(self.quantiles) < 1:
             raise ParameterError(f"The quantiles are {quantiles!r}. Give numbers strictly between 0 and 1.")
+        sort = False if sort is None and len(levels) == 1 else sort
         for name, flag in (("sort", sort), ("calibrate", calibrate)):
-            if not isinstance(flag, bool | np.bool_):
+            if not isinstance(flag, bool | np.bool_) and (name, flag) != ("sort", None):
                 raise ParameterError(
                     f"{name} is {flag!r}. Give True or False, and all quantiles in one list."
                 )
-            self._set(name, bool(flag))
+            self._set(name, None if flag is None else bool(flag))
 
     @property
     def n_outputs(self) -> int:
@@ -146,7 +151,10 @@ class Quantile(_Kinked):
     def sized_for_targets(self, n_columns: int, n_classes: int | None) -> Self:
         if self.n_outputs == 1 and n_columns > 1:
             return self._replace(quantiles=self.quantiles * n_columns, sort=False)
-        return self
+        return self._replace(sort=False) if self.sort is None and n_columns > 1 else self
+
+    def tuned_to_targets(self, summary: TargetSummary) -> Self:
+        return self._replace(sort=True) if self.sort is None else self
 
     def _slopes(self, output: int) -> tuple[float, float]:
         return 1 - self.quantiles[output], self.quantiles[output]
@@ -155,10 +163,10 @@ class Quantile(_Kinked):
         return np.array(self.quantiles)
 
     def declared_link(self) -> Link | None:
-        return None if self.sort and self.n_outputs > 1 else "identity"
+        return None if self.sort is not False and self.n_outputs > 1 else "identity"
 
     def _link_inverse(self, margins: np.ndarray) -> None:
-        if self.sort:
+        if self.sort is not False:
             margins[np.argsort(self.quantiles, kind="stable")] = np.sort(margins, axis=0)
 
     def wants_calibration(self) -> bool:

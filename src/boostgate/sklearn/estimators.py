@@ -71,6 +71,12 @@ class BoostgateClassifier(ClassifierMixin, Estimator):
         """A column of probabilities for each of `classes_`."""
         return self._predict(X, offset, keywords, _for_each_class)
 
+    @available_if(_gives_probabilities)
+    def predict_set(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> np.ndarray:
+        """Booleans for each of `classes_`: those among which a row's class is, as in `Model.predict_set`."""
+        offset, X = self._output(offset, {}).offset, self._features(X)
+        return self.model_.predict_set(X, coverage, offset=offset, n_threads=self._n_threads())
+
     def decision_function(self, X: Any, offset: Any = None, **keywords: Any) -> np.ndarray:
         """The margins. For two classes, that of the second."""
         margins = self._output(offset, keywords).margins(self._features(X)).values
@@ -128,6 +134,11 @@ class BoostgateRegressor(RegressorMixin, Estimator):
     def predict(self, X: Any, offset: Any = None, **keywords: Any) -> np.ndarray:
         """Each row's value. `keywords` are those of XGBoost's and LightGBM's `predict`."""
         return self._predict(X, offset, keywords)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9, *, offset: Any = None) -> np.ndarray:
+        """The low and high end for each row, as in `Model.predict_interval`."""
+        offset, X = self._output(offset, {}).offset, self._features(X)
+        return self.model_.predict_interval(X, coverage, offset=offset, n_threads=self._n_threads())
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², or for survival the concordance."""

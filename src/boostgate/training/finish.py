@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from boostgate.data.matrix import Matrix
+from boostgate.data.splits import drawn
 from boostgate.learning import Ensemble
 from boostgate.model.core import ModelCore
 from boostgate.model.model import Model
+from boostgate.model.survival import BaselineHazard
+from boostgate.objectives.base import Objective
+from boostgate.objectives.survival import Cox
 from boostgate.objectives.targets import Targets
+from boostgate.runtime.hashing import make_key
+from boostgate.training import calibration
 from boostgate.training.plan import FitPlan
-from boostgate.training.rows import NumberedRows
+from boostgate.training.rows import Blocks, FitRows, NumberedRows
 
 MOST_HELD_OUT_ROWS = 1 << 17  # about so many settle any quantile to a few tenths of a percent
+_SAMPLE_KEY = make_key("calibration")
+_EVAL_STRETCHES = 16
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,7 @@ class HeldOut:
     row_numbers: np.ndarray  # among the training rows of positive weight, or among the eval set's; rising
     margins: np.ndarray  # (outputs, rows), with the base margin and the offsets
     targets: Targets
+    matrix: Matrix | None = None  # the features, where the intervals' spread reads them
 
     @classmethod
     def joined(cls, parts: Sequence[HeldOut]) -> HeldOut:
@@ -31,6 +43,21 @@ class HeldOut:
         order = np.argsort(numbers)
         margins = np.ascontiguousarray(np.hstack([part.margins for part in parts])[:, order])
         return cls(numbers[order], margins, Targets.joined([part.targets for part in parts]).take(order))
+
+    def sample(self, n_rows: int) -> HeldOut:
+        """At most about so many rows, which their numbers alone decide."""
+        rows = np.flatnonzero(drawn(self.row_numbers, n_rows / max(1, len(self.row_numbers)), _SAMPLE_KEY))
+        matrix = None if self.matrix is None else self.matrix.take(rows)
+        return HeldOut(self.row_numbers[rows], self.margins[:, rows], self.targets.take(rows), matrix)
+
+    def with_features(self, blocks: Blocks) -> HeldOut:
+        """For rows of the training set."""
+        parts = blocks.map(functools.partial(_rows_numbered, self.row_numbers))
+        return dataclasses.replace(self, matrix=NumberedRows.joined(parts).matrix)
+
+
+def _rows_numbered(numbers: np.ndarray, block: NumberedRows) -> NumberedRows:
+    return block.where(np.isin(block.row_numbers, numbers))
 
 
 @dataclass(frozen=True)
@@ -42,7 +69,7 @@ class Findings:
     eval_sample: NumberedRows | None = None  # or else rows of the eval set that chooses the round
 
 
-def finish(plan: FitPlan, ensemble: Ensemble, findings: Findings, shift: float, n_threads: int) -> Model:
+def finish(plan: FitPlan, ensemble: Ensemble, findings: Findings, shift: float, rows: FitRows) -> Model:
     """`shift` makes the predictions of the training rows add up to their targets."""
     first_round = 0 if plan.start is None else plan.start.n_rounds
     if ensemble.n_rounds > first_round and (findings.temperature != 1 or shift):
@@ -61,9 +88,21 @@ def finish(plan: FitPlan, ensemble: Ensemble, findings: Findings, shift: float, 
         columns=plan.columns,
         has_offset=plan.has_offset,
     ).trimmed()
+    if isinstance(plan.objective, Cox):
+        core = core.replace(
+            baseline_hazard=rows.study(functools.partial(_baseline_hazard, core, rows.n_threads))
+        )
+    held_out = held_out_rows(core, findings, rows.n_threads)
+    if held_out is None:
+        return Model(core)
     if plan.objective.wants_calibration():
-        core = _with_shifted_quantiles(core, held_out_rows(core, findings, n_threads))
-    return Model(core)
+        shifts = _quantile_shifts(plan.objective, held_out)
+        core = core.replace(base_margin=core.base_margin + shifts)
+        held_out = dataclasses.replace(held_out, margins=held_out.margins + shifts[:, None])
+    held_out = held_out.sample(calibration.MOST_ROWS)
+    halves = _halves(plan, held_out, is_eval_set=findings.eval_sample is not None)
+    found = calibration.calibrate(core, held_out.margins, held_out.targets.values, held_out.matrix, halves)
+    return Model(core.replace(calibration=found))
 
 
 def held_out_rows(core: ModelCore, findings: Findings, n_threads: int) -> HeldOut | None:
@@ -71,13 +110,28 @@ def held_out_rows(core: ModelCore, findings: Findings, n_threads: int) -> HeldOu
     rows = findings.eval_sample
     if rows is None:
         return findings.held_out
-    return HeldOut(rows.row_numbers, core.margins(rows.matrix, rows.targets.offsets, n_threads), rows.targets)
+    margins = core.margins(rows.matrix, rows.targets.offsets, n_threads)
+    return HeldOut(rows.row_numbers, margins, rows.targets, rows.matrix)
 
 
-def _with_shifted_quantiles(core: ModelCore, held_out: HeldOut | None) -> ModelCore:
-    """Each output moved, so that the right share of the held-out rows lies below it."""
-    if held_out is None:
-        return core
-    targets = held_out.targets
-    shift = core.objective.compute_base_score(targets.values, targets.weights, held_out.margins.T)
-    return core.replace(base_margin=core.base_margin + shift)
+def _halves(plan: FitPlan, held_out: HeldOut, is_eval_set: bool) -> np.ndarray:
+    """An eval set has no units, but rows that belong together usually stand together."""
+    numbers = held_out.row_numbers
+    if is_eval_set:
+        return np.arange(len(numbers)) * _EVAL_STRETCHES // max(1, len(numbers)) % 2 == 0
+    return drawn(plan.validation.units_of(numbers), 0.5, make_key("halves"))
+
+
+def _quantile_shifts(objective: Objective, held_out: HeldOut) -> np.ndarray:
+    """What moves each output so that the right share of the held-out rows lies below it."""
+    predicted, targets = objective.predictions_of_margins(held_out.margins.copy()).output, held_out.targets
+    return objective.compute_base_score(targets.values, targets.weights, predicted)
+
+
+def _baseline_hazard(core: ModelCore, n_threads: int, blocks: Blocks) -> BaselineHazard:
+    def columns(rows: NumberedRows) -> dict[str, np.ndarray]:
+        targets, margins = rows.targets, core.margins(rows.matrix, rows.targets.offsets, n_threads)[0]
+        weights = np.ones(len(margins)) if targets.weights is None else targets.weights
+        return {"margins": margins, "targets": targets.values, "weights": weights}
+
+    return BaselineHazard.of(**blocks.vectors(columns))

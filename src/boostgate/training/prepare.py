@@ -17,7 +17,7 @@ from boostgate.data.derived.words import is_free_text
 from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.messages import shown, warn
 from boostgate.data.schema import Schema
-from boostgate.errors import ParameterError
+from boostgate.errors import DataError, ParameterError
 from boostgate.evaluation.sets import PreparedSet
 from boostgate.learning import DataShape
 from boostgate.objectives.base import Objective
@@ -88,7 +88,11 @@ def _first_plan(
     booster = request.booster.resolved(shape, objective)
     base_margin = _base_margin(request, objective, summary)
     if start is not None and start.core.has_offset and not summary.has_offsets:
-        warn("init_model was trained with an offset, and this data has none. Give the Dataset offset=.")
+        given = start.core.offset_columns
+        raise DataError(
+            f"init_model was trained with {f'the offset {given!r}' if given else 'an offset'}, and this data "
+            "has none. Give the Dataset offset=."
+        )
     return FitPlan(
         task=Task(objective, task.classes),
         schema=schema,
@@ -109,8 +113,6 @@ def _first_plan(
 
 def _prepared_sets(plan: FitPlan, rows: FitRows) -> tuple[list[PreparedSet], NumberedRows | None]:
     if not rows.eval_sets:
-        if plan.objective.wants_calibration():
-            raise ParameterError("calibrate=True needs held-out rows. Pass eval_sets=[EvalSet(valid)].")
         return [], None
     default = metrics.get(plan.objective.default_metric)
     sets = [
@@ -145,7 +147,8 @@ def _choose_features(plan: FitPlan, blocks: Blocks) -> Choice:
 
 def _base_margin(request: FitRequest, objective: Objective, summary: TargetSummary) -> np.ndarray:
     if request.init_model is not None:
-        return np.array(request.init_model.base_margin)
+        start = request.init_model.core
+        return np.array(start.base_with_offset if summary.has_offsets else start.base_margin)
     if request.base_score is None:
         return _per_output(objective.initial_margins(summary), objective, "The computed base score")
     given = _per_output(request.base_score, objective, "base_score")

@@ -17,8 +17,9 @@ from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.predictions import Predictions
 from boostgate.support.parameters import check_number, checked_keywords
+from boostgate.training import calibration
 from boostgate.training.bags import BaggedRows, Bagging
-from boostgate.training.finish import Findings, finish
+from boostgate.training.finish import Findings, HeldOut, finish
 from boostgate.training.local import LocalRows
 from boostgate.training.prepare import PreparedFit, prepare
 from boostgate.training.request import FitRequest
@@ -70,7 +71,7 @@ class TrainerCore:
         if not isinstance(checkpoint, _Checkpoint) or checkpoint.learner is not self._learner:
             raise ParameterError("That checkpoint is not from this trainer's checkpoint().")
         ensemble = self._learner.ensemble(checkpoint.state)
-        return finish(self.plan, ensemble, self._findings, checkpoint.shift, self.rows.n_threads)
+        return finish(self.plan, ensemble, self._findings, checkpoint.shift, self.rows)
 
     def default_rounds(self, has_eval_set: bool) -> int:
         return self.plan.booster.default_rounds(self.plan.shape, self.plan.objective, has_eval_set)
@@ -115,7 +116,16 @@ class TrainerCore:
         self.plan = dataclasses.replace(
             self.plan, booster=dataclasses.replace(booster, learning_rate=learning_rate)
         )
-        self.learning_rate, self._findings = learning_rate, findings
+        self.learning_rate = learning_rate
+        self._findings = dataclasses.replace(findings, held_out=self._usable(findings.held_out))
+
+    def _usable(self, held_out: HeldOut | None) -> HeldOut | None:
+        """With the features that intervals need. None in a warm start, whose model may have seen the rows."""
+        if held_out is None or self.plan.start is not None:
+            return None
+        if not calibration.needs_features(self.plan.objective):
+            return held_out
+        return self.rows.study(held_out.sample(calibration.MOST_ROWS).with_features)
 
 
 @checked_keywords

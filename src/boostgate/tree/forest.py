@@ -23,6 +23,7 @@ from boostgate.tree.arrays import (
     ZERO_IS_MISSING,
     TreeArrays,
 )
+from boostgate.tree.background_shap import add_background_values
 from boostgate.tree.predict.predictor import Predictor
 from boostgate.tree.shap import TreeShap
 
@@ -76,6 +77,22 @@ class Forest(TreeArrays):
     ) -> None:
         forest, matrix = self._reading(matrix)
         forest._shap(players).add_values(matrix, shap, n_threads)
+
+    def add_background_shap(
+        self,
+        matrix: Matrix,
+        background: Matrix,
+        weights: np.ndarray,
+        shap: np.ndarray,
+        n_threads: int,
+        players: Players = None,
+    ) -> None:
+        (forest, matrix), (other, background) = self._reading(matrix), self._reading(background)
+        if other is not forest:
+            raise ParameterError(
+                "XGBoost's trees read sparse rows differently. Make both sparse, or neither."
+            )
+        add_background_values(forest._shap(players), matrix, background, weights, shap, n_threads)
 
     def add_interaction_values(
         self, matrix: Matrix, shap: np.ndarray, n_threads: int, players: Players = None

@@ -33,7 +33,7 @@ MAX_PATH_FEATURES = 1000
 
 _BLOCK_ROWS = 128
 _BLOCK_FLOATS = 2**23  # very deep trees get fewer rows in a block instead of more memory
-_TREES_PER_CALL = 512  # so that Ctrl-C is seen soon
+TREES_PER_CALL = 512  # so that Ctrl-C is seen soon
 # How a row stands with the splits on an edge's feature, from the root down to that edge.
 _LOST_EARLIER, _LOST_HERE, _THROUGH = 0.0, 1.0, 2.0
 
@@ -79,34 +79,32 @@ class TreeShap:
         """Features that are `credited` to the same one count as one: they are known or unknown together."""
         is_split = forest.features >= 0
         read = forest.features[is_split]
-        self._columns, columns = np.unique(read, return_inverse=True)
-        self._features, slots = np.unique(read if credited is None else credited[read], return_inverse=True)
-        self._nodes = _linked_nodes(forest, slots, columns)
-        self._edges = _edges(self._nodes, forest.covers)
+        self.columns, columns = np.unique(read, return_inverse=True)
+        self.features, slots = np.unique(read if credited is None else credited[read], return_inverse=True)
+        self.nodes = _linked_nodes(forest, slots, columns)
+        self.edges = _edges(self.nodes, forest.covers)
         roots = forest.tree_starts[:-1]
-        self._expected = np.bincount(forest.per_node(forest.tree_outputs), self._edges.reach * forest.values)
-        n_distinct = np.maximum.reduceat(self._edges.n_distinct, roots)
+        self._expected = np.bincount(forest.per_node(forest.tree_outputs), self.edges.reach * forest.values)
+        n_distinct = np.maximum.reduceat(self.edges.n_distinct, roots)
         if n_distinct.max(initial=0) > MAX_PATH_FEATURES:
             raise ParameterError(
                 f"SHAP values need trees with at most {MAX_PATH_FEATURES} features on a path."
             )
         n_points = (n_distinct + 1) // 2
         self._quadrature, firsts = _quadrature(n_points)
-        self._trees = np.column_stack([roots, forest.tree_outputs, firsts, firsts + n_points])[
-            is_split[roots]
-        ]
-        self._path_shape = (int(self._edges.depths.max(initial=0)) + 1, int(n_points.max(initial=1)))
+        self.trees = np.column_stack([roots, forest.tree_outputs, firsts, firsts + n_points])[is_split[roots]]
+        self._path_shape = (int(self.edges.depths.max(initial=0)) + 1, int(n_points.max(initial=1)))
 
     def add_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
         def add(start: int, stop: int) -> None:
             values, _ = self._explain(matrix, start, stop, shap.shape[1], 0)
-            shap[start:stop, :, self._features] += values.transpose(2, 0, 1)
+            shap[start:stop, :, self.features] += values.transpose(2, 0, 1)
 
         shap[:, : len(self._expected), -1] += self._expected
         run_blocks(add, len(shap), self._block_rows(0), n_threads)
 
     def add_interaction_values(self, matrix: Matrix, shap: np.ndarray, n_threads: int) -> None:
-        n_outputs, features, slots = shap.shape[1], self._features, np.arange(len(self._features))
+        n_outputs, features, slots = shap.shape[1], self.features, np.arange(len(self.features))
 
         def add(start: int, stop: int) -> None:
             values, pairs = self._explain(matrix, start, stop, n_outputs, len(features))
@@ -123,16 +121,16 @@ class TreeShap:
     def _explain(
         self, matrix: Matrix, start: int, stop: int, n_outputs: int, n_paired: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        columns = feature_block(matrix, self._columns, start, stop)
-        n_slots, n_rows, (n_depths, n_points) = len(self._features), stop - start, self._path_shape
+        columns = feature_block(matrix, self.columns, start, stop)
+        n_slots, n_rows, (n_depths, n_points) = len(self.features), stop - start, self._path_shape
         goes_left, standing = np.empty((2, n_depths, n_rows))
         products, sums = np.zeros((2, n_depths, n_points, n_rows))
         scratch = PathScratch(goes_left, standing, products, sums, np.zeros(n_slots, np.int64))
         values = np.zeros((n_outputs, n_slots, n_rows))
         pairs = np.zeros((n_outputs, n_paired, n_paired, n_rows))
-        for first in range(0, len(self._trees), _TREES_PER_CALL):
-            trees = self._trees[first : first + _TREES_PER_CALL]
-            _add_tree_shap(self._nodes, self._edges, trees, self._quadrature, columns, scratch, values, pairs)
+        for first in range(0, len(self.trees), TREES_PER_CALL):
+            trees = self.trees[first : first + TREES_PER_CALL]
+            _add_tree_shap(self.nodes, self.edges, trees, self._quadrature, columns, scratch, values, pairs)
         return values, pairs
 
 
@@ -214,7 +212,7 @@ def _add_tree_shap(
         node = root
         while True:
             if nodes.slots[node] >= 0:
-                _decide(nodes, node, columns[nodes.columns[node]], scratch.goes_left[edges.depths[node]])
+                decide(nodes, node, columns[nodes.columns[node]], scratch.goes_left[edges.depths[node]])
                 node = nodes.left[node]
             else:
                 finished = True
@@ -231,7 +229,8 @@ def _add_tree_shap(
 
 
 @inner
-def _decide(nodes: LinkedNodes, node: int, column: np.ndarray, goes_left: np.ndarray) -> None:
+def decide(nodes: LinkedNodes, node: int, column: np.ndarray, goes_left: np.ndarray) -> None:
+    """Write 1 for each value that the split sends left, and 0 for the others."""
     flags = nodes.flags[node]
     missing_left = 1.0 if flags & MISSING_LEFT else 0.0
     if flags & CATEGORICAL:

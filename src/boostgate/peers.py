@@ -53,7 +53,14 @@ _PARAMETERS = {
     "subsample_freq": Names(lightgbm="subsample_freq bagging_freq"),
     "top_rate": Names(lightgbm="top_rate"),
     "other_rate": Names(lightgbm="other_rate"),
-    # the objectives' settings
+    "tree_method": Names(xgboost="tree_method"),
+    "min_data_in_bin": Names(lightgbm="min_data_in_bin"),
+    "missing": Names(xgboost="missing"),
+    "zero_as_missing": Names(lightgbm="zero_as_missing"),
+    # the objectives' and the metrics' settings
+    "fair_c": Names(lightgbm="fair_c"),
+    "multi_error_top_k": Names(lightgbm="multi_error_top_k"),
+    "ndcg_exp_gain": Names(xgboost="ndcg_exp_gain"),
     "objective": Names("loss loss_function", "objective_type application app"),
     "alpha": Names(),
     "quantiles": Names("quantile", xgboost="quantile_alpha"),
@@ -89,6 +96,34 @@ _PARAMETERS = {
     "device": Names("task_type", "device_type"),
 }
 
+# Where a script gives one setting under two names, the name that its library heeds and those it ignores.
+# Any other two must agree: the libraries differ on `lambda` and `reg_lambda`, and `max_leaves` is ours.
+_PREVAILS = {
+    "seed": "random_state random_seed",
+    "random_seed": "random_state",
+    "nthread": "n_jobs",
+    "num_threads": "n_jobs nthread",
+    "learning_rate": "eta shrinkage_rate",
+    "min_split_loss": "gamma",
+    "num_iterations": "n_estimators num_boost_round num_round",
+    "min_data_in_leaf": "min_child_samples min_data",
+    "min_data": "min_child_samples",
+    "min_sum_hessian_in_leaf": "min_child_weight min_hessian",
+    "min_hessian": "min_child_weight",
+    "min_gain_to_split": "min_split_gain",
+    "lambda_l1": "reg_alpha",
+    "lambda_l2": "reg_lambda lambda",
+    "bagging_fraction": "subsample sub_row",
+    "sub_row": "subsample",
+    "bagging_freq": "subsample_freq",
+    "feature_fraction": "colsample_bytree sub_feature",
+    "sub_feature": "colsample_bytree",
+    "feature_fraction_bynode": "colsample_bynode",
+    "early_stopping_round": "early_stopping_rounds",
+    "boosting": "boosting_type",
+    "device_type": "device",
+}
+
 # The keywords of the estimators' `fit`.
 _KEYWORDS = {
     "offset": Names("", "init_score", "base_margin"),
@@ -117,7 +152,7 @@ _KEYWORDS = {
 _NO_EFFECT = Names(
     common="""
     verbosity silent logging_level metric_period allow_writing_files train_dir num_class num_classes
-    rate_drop skip_drop seed_per_iteration
+    rate_drop skip_drop seed_per_iteration verbose_eval
     """,
     lightgbm="""
     metric_freq output_freq is_provide_training_metric training_metric is_training_metric train_metric
@@ -129,13 +164,14 @@ _NO_EFFECT = Names(
     num_gpu gpu_device_id gpu_device_id_list gpu_platform_id gpu_use_dp
     bagging_seed bagging_fraction_seed feature_fraction_seed data_random_seed data_seed drop_seed extra_seed
     objective_seed drop_rate max_drop uniform_drop xgboost_dart_mode
-    linear_lambda fair_c cegb_tradeoff refit_decay_rate
-    num_grad_quant_bins quant_train_renew_leaf stochastic_rounding
+    linear_lambda cegb_tradeoff refit_decay_rate
+    use_quantized_grad num_grad_quant_bins quant_train_renew_leaf stochastic_rounding
     pred_early_stop pred_early_stop_freq pred_early_stop_margin predict_disable_shape_check
     """,
     xgboost="""
     disable_default_eval_metric validate_parameters enable_categorical use_label_encoder max_cached_hist_node
     predictor gpu_id n_gpus one_drop sample_type normalize_type lambdarank_bias_norm
+    sketch_eps refresh_leaf single_precision_histogram deterministic_histogram
     """,
 )
 
@@ -174,7 +210,7 @@ _METRICS = [
     ("accuracy", "binary_error error"),
     ("multiclass_accuracy", "multi_error merror"),
     ("auc", "auc roc_auc auroc"),
-    ("average_precision", "average_precision aucpr prauc pr_auc"),
+    ("average_precision", "average_precision prauc pr_auc aucpr"),  # but XGBoost interpolates its aucpr
     ("brier", "brier brierscore brier_score brier_score_loss"),
     ("calibration_error", "calibration_error ece"),
     ("pinball", "quantile pinball"),
@@ -238,6 +274,7 @@ def _library_names() -> dict[str, str]:
 
 MEANING = _meanings(_PARAMETERS)
 FIT_KEYWORDS = _meanings(_KEYWORDS)
+PREVAILS = frozenset((first, other) for first, others in _PREVAILS.items() for other in others.split())
 NO_EFFECT = frozenset(_NO_EFFECT.all())
 OUR_NAME = _library_names()
 OUR_OBJECTIVE = _meanings(_OBJECTIVES)

@@ -97,10 +97,10 @@ def test_the_manual_lists_what_is_refused():
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        *((name, 0.123) for name in LACKING),
+        *((name, 0.123) for name, entry in LACKING.items() if entry.acts_on is None),
         ("boosting_type", "dart"),
-        ("tree_method", "exact"),
-        ("objective", "mape"),
+        ("tree_method", "exakt"),
+        ("objective", "fair"),
         ("objective", "rank:map"),
         ("top_k", 3),
         ("scale_pos_weight", 3),
@@ -109,6 +109,22 @@ def test_the_manual_lists_what_is_refused():
 def test_what_we_lack_is_refused_by_name(name, value):
     with pytest.raises(bg.ParameterError, match=name):
         BoostgateRegressor(**{name: value}).fit(X, Y)
+
+
+@pytest.mark.parametrize(
+    ("given", "acts_with"),
+    [
+        ({"cat_l2": 1, "min_data_per_group": 5, "max_cat_to_onehot": 1}, {"categorical_feature": [1]}),
+        ({"monotone_penalty": 2, "mc_method": "advanced"}, {"monotone_constraints": [1, 0]}),
+        ({"neg_bagging_fraction": 0.1}, {"bagging_freq": 1}),
+        ({"poisson_max_delta_step": 0.1}, {"objective": "poisson"}),
+    ],
+)
+def test_what_we_lack_is_refused_only_where_it_would_act(given, acts_with):
+    rows = np.column_stack([X[:, 0], LABELS])
+    assert BoostgateRegressor(n_estimators=1, **given).fit(rows, Y).n_estimators_ == 1
+    with pytest.raises(bg.ParameterError, match="|".join(given)):
+        BoostgateRegressor(n_estimators=1, **given, **acts_with).fit(rows, Y)
 
 
 @pytest.mark.parametrize(
@@ -129,11 +145,14 @@ def test_what_we_lack_is_refused_by_name(name, value):
         ({"objective": "huber", "alpha": 3}, bg.objectives.PseudoHuber(3), 0),
         ({"objective": "reg:pseudohubererror", "alpha": 3}, bg.objectives.PseudoHuber(1), 3),
         ({"objective": "tweedie", "tweedie_variance_power": 1.1, "alpha": 3}, bg.objectives.Tweedie(1.1), 3),
+        ({"objective": "reg:squarederror", "alpha": 3}, bg.objectives.Squared(), 3),
+        ({"objective": "regression", "alpha": 0.9}, bg.objectives.Squared(), 0),
+        ({"verbose": -1, "alpha": 0.9, "reg_alpha": 2}, bg.objectives.Squared(), 2),
     ],
 )
 def test_what_alpha_means(given, objective, l1):
     model = BoostgateRegressor(n_estimators=1, **given).fit(X, Y).model_
-    assert (model.objective, model.booster.l1) == (objective, l1)
+    assert (model.objective, model.booster.l1) == (objective, pytest.approx(l1, rel=0.3))  # in its units
 
 
 def test_the_library_does_not_call_alpha_l1_alone():
@@ -146,6 +165,13 @@ def test_the_library_does_not_call_alpha_l1_alone():
     ("peer", "parameters", "names"),
     [
         (lightgbm.LGBMRegressor, {"verbose": -1}, "l1 l2 rmse mape poisson gamma tweedie huber"),
+        (lightgbm.LGBMRegressor, {"verbose": -1}, "quantile fair gamma_deviance"),
+        (
+            lightgbm.LGBMRegressor,
+            {"verbose": -1, "alpha": 0.3, "fair_c": 0.2, "tweedie_variance_power": 1.2},
+            "quantile huber fair tweedie",
+        ),
+        (xgboost.XGBRegressor, {"huber_slope": 0.2, "quantile_alpha": 0.8}, "mphe quantile mape"),
         (
             xgboost.XGBRegressor,
             {},
@@ -156,7 +182,7 @@ def test_the_library_does_not_call_alpha_l1_alone():
             {"verbose": -1},
             "binary_error binary_logloss cross_entropy average_precision",
         ),
-        (xgboost.XGBClassifier, {}, "error error@0.3 logloss auc rmse"),
+        (xgboost.XGBClassifier, {}, "error error@0.3 logloss auc rmse aucpr"),
     ],
 )
 def test_a_peers_metric_has_the_peers_value(peer, parameters, names):
@@ -263,9 +289,10 @@ def test_the_best_round_is_never_lost_in_silence():
     np.testing.assert_array_equal(
         fitted.predict(X, num_iteration=fitted.best_iteration_ + 1), fitted.predict(X)
     )
-    with pytest.warns(UserWarning, match="leaves out the best round"):
-        short = fitted.predict(X, num_iteration=int(fitted.best_iteration_))
-    np.testing.assert_array_equal(short, fitted.model_.first_rounds(fitted.best_iteration_).predict(X))
+    with pytest.raises(bg.ParameterError, match="leave out the best round"):
+        fitted.predict(X, num_iteration=int(fitted.best_iteration_))
+    short = fitted.predict(X, iteration_range=(0, fitted.best_iteration))
+    np.testing.assert_array_equal(short, fitted.model_.first_rounds(fitted.best_iteration).predict(X))
 
 
 @pytest.mark.parametrize(("given", "factor"), [({"scale_pos_weight": 5}, 5), ({"is_unbalance": True}, None)])

@@ -165,8 +165,8 @@ def _tree(forest: Forest, tree: int, base: float, columns: list[ExportedFeature]
 
 def _conditions(thresholds: np.ndarray) -> np.ndarray:
     """The c for which XGBoost's `float32(x) < c` holds wherever `x <= threshold` does."""
-    with np.errstate(over="ignore"):
-        above = np.nextafter(thresholds.astype(np.float32), np.float32(np.inf))
+    with np.errstate(over="ignore"):  # a threshold halfway between two float32 numbers is to round down
+        above = np.nextafter(np.nextafter(thresholds, -np.inf).astype(np.float32), np.float32(np.inf))
     return np.clip(above, -_FLOAT32_MAX, _FLOAT32_MAX).astype(np.float64)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -173,7 +173,9 @@ def with_rules(schema: Schema, **rules: Any) -> Schema:
     return schema if found == PeerRules() else replace(schema, peer_rules=found)
 
 
-def constraints(settings: Mapping[str, Any], schema: Schema) -> GBTree | None:
+def constraints(
+    settings: Mapping[str, Any], schema: Schema, unlisted: Literal["alone", "unused"] = "unused"
+) -> GBTree | None:
     """The source's constraints, if it has any, as settings that further training keeps to."""
     directions, groups = (settings.get(f"{kind}_constraints") for kind in ("monotone", "interaction"))
     if isinstance(directions, str):  # "(1,0,-1)", "1,0,-1" or "1 0 -1"
@@ -188,7 +190,9 @@ def constraints(settings: Mapping[str, Any], schema: Schema) -> GBTree | None:
     ):
         warn(f"Further training won't keep the model monotone in {shown(name)}, an unordered category.")
         del monotone[name]
-    return GBTree(monotone=monotone or None, interactions=groups or None) if monotone or groups else None
+    if groups:
+        return GBTree(monotone=monotone or None, interactions=groups, unlisted=unlisted)
+    return GBTree(monotone=monotone) if monotone else None
 
 
 def checked_model(

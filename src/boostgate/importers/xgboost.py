@@ -107,7 +107,7 @@ def parse(
                 ensemble = forest = _up_to_best(forest, settings)
                 if marker == 0 and not np.any(forest.flags & CATEGORICAL):
                     ensemble, marker = _with_zero_as_missing(forest), None
-                constraints = parts.constraints(settings, schema)
+                constraints = parts.constraints(settings, schema, unlisted="alone")
                 coded = _known_by_codes(forest, schema)
                 if coded:
                     warnings.warn(UnknownCategories([schema.names[at] for at in coded]), stacklevel=3)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 import os
@@ -17,19 +18,21 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from boostgate import objectives
 from boostgate.data.dataset import Dataset, as_list
 from boostgate.data.labels import read_labels
+from boostgate.data.peer_rules import PeerRules
 from boostgate.errors import DataError, ModelFileError, ParameterError
 from boostgate.evaluation.results import History
 from boostgate.importers import open_model
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
-from boostgate.peers import FIT_KEYWORDS
+from boostgate.peers import FIT_KEYWORDS, Peer
 from boostgate.predictions import TaskKind
 from boostgate.sklearn import views
-from boostgate.sklearn.fitting import Fit, Rows, eval_rows, read_keywords, start_model
+from boostgate.sklearn.dialect import dialect_of
+from boostgate.sklearn.fitting import Fit, Rows, eval_rows, missing_marker, read_keywords, start_model
 from boostgate.sklearn.losses import FunctionObjective, chosen_objective
 from boostgate.sklearn.outputs import BestRound, Output
 from boostgate.sklearn.parameters import Parameters, Settings
-from boostgate.sklearn.scores import BestScore, results_by_set
+from boostgate.sklearn.results import BestScore, results_by_set
 
 
 class Estimator(Parameters):
@@ -41,6 +44,7 @@ class Estimator(Parameters):
     _set_names: Sequence[Sequence[str]] = ()
     _given_names: Sequence[str] = ()
     _default_offset: float | None = None
+    _peer: Peer | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -89,10 +93,12 @@ class Estimator(Parameters):
 
     def load_model(self, path: str | os.PathLike[str]) -> Self:
         """Become the fitted estimator of a model file: boostgate's, XGBoost's or LightGBM's."""
-        model = open_model(path, self.objective if isinstance(self.objective, Objective) else None)
+        objective = self.objective if isinstance(self.objective, Objective) else None
+        model = open_model(path, objective, as_estimator=True)
+        model = _with_marker(model, missing_marker(self._settings()))  # XGBoost's files don't record it
         if not self._can_hold(model):
             raise ModelFileError(f"Can't load {os.fspath(path)!r}: {self._wrong_task(model.objective)}")
-        for name in ("feature_names_in_", "_set_names", "_given_names", "_default_offset"):
+        for name in ("feature_names_in_", "_set_names", "_given_names", "_default_offset", "_peer"):
             self.__dict__.pop(name, None)
         self.n_features_in_ = len(model.feature_names)
         if model.core.schema.named:
@@ -102,16 +108,20 @@ class Estimator(Parameters):
 
     @property
     def best_iteration_(self) -> int | None:
-        """The best round, counted from 0. None without an eval set."""
-        check_is_fitted(self)
-        return None if self.history_.best_round is None else BestRound(self.history_.best_round)
+        """The model's last round, which after early stopping is the best. None without an eval set.
+
+        It counts from 1 after a fit with LightGBM's spellings, and otherwise from 0.
+        """
+        last = self.best_iteration
+        if last is None:
+            return None
+        return last + 1 if self._peer == "LightGBM" else last
 
     @property
     def best_score_(self) -> float:
-        """The deciding score at the best round. `best_score_[eval set][metric]` gives each of the others."""
-        check_is_fitted(self)
-        history = self.history_
-        at = next((at for at, entry in enumerate(history) if entry.round == history.best_round), None)
+        """The deciding score of the model that was kept. `best_score_[eval set][metric]` gives each score."""
+        last, history = self.best_iteration, self.history_
+        at = next((at for at, entry in enumerate(history) if entry.round == last), None)
         if at is None:
             return BestScore(math.nan, {})
         scores = results_by_set(history, self._set_names, lambda curve: float(curve[at]))
@@ -127,7 +137,7 @@ class Estimator(Parameters):
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the gain, or of what `importance_type` names."""
         check_is_fitted(self)
-        values = views.importances(self.model_, self.importance_type)
+        values = views.importances(self.model_, self.importance_type, self._peer)
         return values / (values.sum() or 1.0)
 
     @property
@@ -169,7 +179,12 @@ class Estimator(Parameters):
 
     # XGBoost's
 
-    best_iteration = best_iteration_
+    @property
+    def best_iteration(self) -> int | None:
+        """`best_iteration_`, always counted from 0."""
+        check_is_fitted(self)
+        return None if self.history_.best_round is None else BestRound(self.model_.n_rounds - 1)
+
     best_score = best_score_
 
     def evals_result(self) -> dict[str, dict[str, list[float]]]:
@@ -187,6 +202,7 @@ class Estimator(Parameters):
 
     def _fit(self, X: Any, y: Any, weight: Any, given: Mapping[str, Any]) -> Self:
         settings, keywords = self._settings(), read_keywords(given, type(self).__name__)
+        settings.dialect = dialect_of(settings, keywords)
         training = Rows(X, y, weight, keywords.get("group"), keywords.get("offset"))
         others = eval_rows(keywords, training)
         X = self._features(X, reset=True)
@@ -197,13 +213,17 @@ class Estimator(Parameters):
         if names and len(names) != data.n_features:
             raise ParameterError(f"feature_name has {len(names)} names, for {data.n_features} features.")
         eval_sets = [(self._dataset(rows, categorical), rows.is_training) for rows in others]
+        marker = missing_marker(settings)
+        if marker is not None:
+            for rows in (data, *(rows for rows, _ in eval_sets)):
+                rows.matrix = marker.with_gaps(rows.matrix, rows.schema.n_categories < 0)
         start = start_model(keywords.get("init_model"))
         objective, classes = self._task(settings, y, start)
         fit = Fit(settings, keywords, start)
-        model = fit.run(data, eval_sets, objective, classes)
+        model = _with_marker(fit.run(data, eval_sets, objective, classes), marker)
         if isinstance(model.objective, FunctionObjective):
             model = Model(model.core.replace(objective=model.objective.without_code()))
-        self._set_names, self._given_names = fit.set_names, names
+        self._set_names, self._given_names, self._peer = fit.set_names, names, settings.dialect.peer
         # LightGBM's predictions leave the init_score out, and its users add it themselves.
         self._default_offset = 0.0 if keywords.spelling("offset") == "init_score" else None
         self._hold(model, fit.evaluator.history, y)
@@ -281,8 +301,8 @@ class Estimator(Parameters):
 
     def _output(self, offset: Any, keywords: Mapping[str, Any]) -> Output:
         check_is_fitted(self)
-        best = self.history_.best_round if self.history_ else None
-        output = Output(self.model_, {"offset": offset, **keywords}, best, self._n_threads())
+        counts_from_0 = bool(self.history_) and self._peer != "LightGBM"
+        output = Output(self.model_, {"offset": offset, **keywords}, self._n_threads(), counts_from_0)
         output.offset = self._default_offset if output.offset is None else output.offset
         return output
 
@@ -293,6 +313,15 @@ class Estimator(Parameters):
         output, X = self._output(offset, keywords), self._features(X)
         special = output.special(X)
         return finish(output.predictions(X)) if special is None else special
+
+
+def _with_marker(model: Model, marker: PeerRules | None) -> Model:
+    """The model that reads the marker's number as missing by itself, and so also once saved or exported."""
+    if marker is None:
+        return model
+    schema = model.core.schema
+    rules = dataclasses.replace(schema.peer_rules or marker, missing=marker.missing)
+    return Model(model.core.replace(schema=dataclasses.replace(schema, peer_rules=rules)))
 
 
 def _categorical(settings: Settings, keywords: Settings, names: Sequence[str]) -> Any:

@@ -12,8 +12,9 @@ from boostgate.errors import ParameterError, suggest
 from boostgate.linear.booster import GBLinear
 from boostgate.sklearn.lacking import is_same, lacks
 from boostgate.sklearn.parameters import BOOSTER_SETTINGS, Settings
-from boostgate.support.parameters import check_number
-from boostgate.tree.booster import GBTree
+from boostgate.support.parameters import check_choice, check_integer, check_number
+from boostgate.tree.binning.cuts import MAX_BINS
+from boostgate.tree.booster import MAX_LEAVES, GBTree
 
 _BOOSTERS: dict[str, GBTree | GBLinear] = {
     "gbtree": GBTree(),
@@ -22,6 +23,7 @@ _BOOSTERS: dict[str, GBTree | GBLinear] = {
     "gbrt": GBTree(),
     "goss": GBTree(sampling="goss"),
 }
+_LIMITS = {"max_leaves": MAX_LEAVES, "max_bins": MAX_BINS}
 # The peers' words for a value. None is their "no limit", which leaves the setting to the data.
 _VALUES: dict[str, dict[Any, Any]] = {
     "max_leaves": {0: None},
@@ -33,9 +35,16 @@ _VALUES: dict[str, dict[Any, Any]] = {
 }
 
 
-def chosen_booster(settings: Settings) -> GBTree | GBLinear:
+_HISTOGRAM_METHODS = ("auto", "hist", "approx", "gpu_hist")
+_EXACT_METHODS = ("exact", "gpu_exact")
+_USUAL_ROWS_IN_BIN = 3  # LightGBM's default. As few rows make no difference here.
+
+
+def chosen_booster(settings: Settings, n_rows: int, n_features: int) -> GBTree | GBLinear:
     booster = _named(settings)
     given = {name: _value(name, settings.get(name)) for name in sorted(BOOSTER_SETTINGS)}
+    if isinstance(booster, GBTree) and str(given["updater"]).startswith("grow_"):  # XGBoost's old tree_method
+        given["updater"] = None
     given = {name: value for name, value in given.items() if value is not None}
     for name in given.keys() - {field.name for field in dataclasses.fields(booster)}:
         roles = ("trees", "linear") if isinstance(booster, GBLinear) else ("linear models", "trees")
@@ -45,7 +54,10 @@ def chosen_booster(settings: Settings) -> GBTree | GBLinear:
     if str(settings.get("device", "cpu")).lower() != "cpu":
         warn(f"{settings.spelling('device')} is {settings.get('device')!r}, but boostgate uses the CPU.")
     booster = dataclasses.replace(booster, **given)
-    return _with_sampling(booster, settings) if isinstance(booster, GBTree) else booster
+    if isinstance(booster, GBLinear):
+        return booster
+    changes = _sampling(booster, settings) | _bins(booster, settings, n_rows)
+    return dataclasses.replace(booster, **changes, **_constraints(booster, settings, n_features))
 
 
 def _named(settings: Settings) -> GBTree | GBLinear:
@@ -65,6 +77,8 @@ def _value(name: str, value: Any) -> Any:
         return None if value is None or (hasattr(value, "__len__") and not len(value)) else value
     if name == "max_depth" and isinstance(value, numbers.Integral) and int(value) <= 0:
         return None
+    if name in _LIMITS and isinstance(value, numbers.Integral) and value:  # so large a number means no limit
+        return min(int(value), _LIMITS[name])
     return next((ours for theirs, ours in _VALUES.get(name, {}).items() if is_same(value, theirs)), value)
 
 
@@ -77,10 +91,34 @@ def _parsed(name: str, text: str) -> Any:
     return [value] if isinstance(value, int) else value
 
 
-def _with_sampling(booster: GBTree, settings: Settings) -> GBTree:
-    """Apply the peers' settings of sampling that have no twin here."""
+def _bins(booster: GBTree, settings: Settings, n_rows: int) -> dict[str, Any]:
+    method = check_choice(
+        "tree_method", settings.get("tree_method", "hist"), _HISTOGRAM_METHODS + _EXACT_METHODS
+    )
+    if method in _EXACT_METHODS:  # every value that a feature has gets a bin of its own
+        return {"max_bins": MAX_BINS}
+    rows_in_bin = check_integer("min_data_in_bin", settings.get("min_data_in_bin", 1), 1)
+    if rows_in_bin > _USUAL_ROWS_IN_BIN:  # bins hold about equally many rows
+        return {"max_bins": max(2, min(booster.max_bins, n_rows // rows_in_bin))}
+    return {}
+
+
+def _constraints(booster: GBTree, settings: Settings, n_features: int) -> dict[str, Any]:
     changes: dict[str, Any] = {}
-    if (by_level := settings.get("colsample_bylevel", 1)) != 1:
+    is_lightgbm = settings.dialect.peer == "LightGBM"
+    is_peers = settings.spelling("interactions") == "interaction_constraints"
+    if booster.interactions and is_peers and not settings.spelling("unlisted"):
+        changes["unlisted"] = "unused" if is_lightgbm else "alone"
+    if settings.dialect.peer == "XGBoost" and isinstance(booster.monotone, tuple):  # it takes a short list
+        changes["monotone"] = booster.monotone + (0,) * (n_features - len(booster.monotone))
+    return changes
+
+
+def _sampling(booster: GBTree, settings: Settings) -> dict[str, Any]:
+    """The peers' settings of sampling that have no twin here."""
+    changes: dict[str, Any] = {}
+    by_level = settings.get("colsample_bylevel", 1)
+    if by_level != 1:
         share = check_number("colsample_bylevel", by_level, positive=True, high=1)
         changes["colsample_node"] = share * (booster.colsample_node or 1)
     if booster.sampling != "goss":
@@ -93,7 +131,7 @@ def _with_sampling(booster: GBTree, settings: Settings) -> GBTree:
                 "top_rate", top, "Large gradients are two thirds of the sample: make it 2 * other_rate."
             )
         changes["subsample"] = min(1.0, top + other)
-    return dataclasses.replace(booster, **changes)
+    return changes
 
 
 def _is_lightgbm_goss(settings: Settings) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import numbers
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import numpy as np
 from boostgate.callbacks import Log
 from boostgate.data.dataset import Dataset, as_list
 from boostgate.data.messages import warn
+from boostgate.data.peer_rules import PeerRules
 from boostgate.errors import ParameterError, suggest
 from boostgate.evaluation.evaluator import EarlyStoppingConfig, EvalSet, Evaluator
 from boostgate.importers import open_model
@@ -23,12 +25,15 @@ from boostgate.learning import Booster, DataShape
 from boostgate.metrics.base import Metric
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
-from boostgate.peers import FIT_KEYWORDS
+from boostgate.peers import FIT_KEYWORDS, MEANING
 from boostgate.predictions import TaskKind
 from boostgate.sklearn import peer_callbacks
 from boostgate.sklearn.boosters import chosen_booster
+from boostgate.sklearn.lacking import LACKING, lacks, refuse_lacking
+from boostgate.sklearn.losses import PERCENTAGE_ERRORS, with_gains
 from boostgate.sklearn.parameters import Settings, n_threads
-from boostgate.sklearn.scores import MetricReader, is_ours
+from boostgate.sklearn.scores import MetricReader
+from boostgate.sklearn.units import in_our_units, uses_peers_units
 from boostgate.support.parameters import check_integer, check_number
 from boostgate.training.api import train
 from boostgate.training.task import Task, choose_task
@@ -93,6 +98,14 @@ def _beside(rows: Rows, training: Rows) -> Rows:
     return dataclasses.replace(rows, is_training=True, **inherited)
 
 
+def missing_marker(settings: Settings) -> PeerRules | None:
+    """The rule by which a number stands for a missing one, if the parameters name such a number."""
+    marker = 0 if settings.get("zero_as_missing") else settings.get("missing", np.nan)
+    if not isinstance(marker, numbers.Real):
+        raise ParameterError(f"missing is {marker!r}. Give a number, or NaN.")
+    return None if np.isnan(float(marker)) else PeerRules(missing=float(marker))
+
+
 def start_model(given: Any) -> Model | None:
     """The model to go on from: ours, a peer's, an estimator's or a file's."""
     if isinstance(given, str | os.PathLike):
@@ -115,18 +128,7 @@ class Fit:
         self._callbacks, stopping = peer_callbacks.translated(given)
         stopping = stopping or self._stopping_by_parameters()
         self._stopping = stopping if stopping and stopping.patience != 0 else None
-        # Who asks for scores in a way that only one peer knows gets them under that peer's names and rules.
-        self._as_lightgbm = (
-            any(map(peer_callbacks.is_lightgbm, given))
-            or any(keywords.spelling(name) for name in ("eval_metric", "eval_names", "eval_at"))
-            or keywords.spelling("X_val") == "eval_X"
-            or any(settings.spelling(name) for name in ("metric", "eval_at"))
-        )
-        self._as_xgboost = not self._as_lightgbm and (
-            (isinstance(objective := settings.get("objective"), str) and ":" in objective)
-            or any(map(settings.spelling, ("tree_method", "enable_categorical", "use_label_encoder")))
-            or not all(map(is_ours, as_list(settings.get("eval_metric"))))
-        )
+        self._as_lightgbm = settings.dialect.scores == "LightGBM"
         self.evaluator = Evaluator()
         self.set_names: list[tuple[str, ...]] = []
 
@@ -135,12 +137,20 @@ class Fit:
     ) -> Model:
         """`eval_sets` says of each set whether it is the training rows."""
         settings, seed = self._settings, self._settings.seed()
-        booster = chosen_booster(settings)
         task = choose_task(data, objective, self._start, None, classes)
+        self._check_parameters(data, task.objective)
         self._weigh_positives(data, task)
+        if task.objective.task_kind == TaskKind.RANKING:
+            self._regrade([data, *(rows for rows, _ in eval_sets)])
         if self._stopping is not None and not eval_sets:
             kept, held_out = holdout(data, objective, settings.get("validation_fraction"), seed or 0)
             data, eval_sets = data.take(kept), [(data.take(held_out), False)]
+        booster = chosen_booster(settings, data.n_rows, data.n_features)
+        if isinstance(booster, GBTree) and uses_peers_units(settings):
+            booster = in_our_units(booster, settings, task.objective, task.targets(data))
+        if settings.get("objective") in PERCENTAGE_ERRORS:  # LightGBM's, which counts a target as at least 1
+            factors = 1 / np.maximum(1, np.abs(task.targets(data).values[:, 0]))
+            data.weights = factors if data.weights is None else factors * data.weights
         watched = self._watched_first(eval_sets)
         if watched:
             self.evaluator = self._evaluator(task, watched[0].dataset)
@@ -161,6 +171,38 @@ class Fit:
             n_threads=n_threads(settings.get("n_jobs")),
             seed=seed,
         )
+
+    def _check_parameters(self, data: Dataset, objective: Objective) -> None:
+        settings = self._settings
+        has = {
+            "categories": (data.schema.n_categories >= 0).any(),
+            "monotone": settings.get("monotone") is not None,
+            "bagging": settings.get("subsample_freq"),
+            "outputs": objective.n_outputs > 1,
+        }
+        traits = {
+            objective.name,
+            objective.task_kind.value,
+            *(trait for trait, holds in has.items() if holds),
+        }
+        for given in (settings, self._keywords):
+            for name in LACKING.keys() & given.names:
+                refuse_lacking(name, given.get(name), traits)
+        for ignored, heeded in settings.overruled.items():
+            if MEANING[heeded] not in ("random_state", "n_jobs"):  # any value of those is as good
+                warn(f"{ignored} and {heeded} are the same setting, and {heeded} counts, as in the peers.")
+
+    def _regrade(self, datasets: Sequence[Dataset]) -> None:
+        """Both the objective and NDCG follow the peers' gains through the grades."""
+        settings = self._settings
+        given = [settings.get("objective"), *as_list(settings.get("eval_metric"))]
+        for data in datasets:
+            grades = np.asarray(data.labels)
+            data.labels = with_gains(grades, settings)
+            if any(map(callable, given + as_list(self._keywords.get("eval_metric")))) and np.any(
+                data.labels != grades
+            ):
+                raise lacks("label_gain", settings.get("label_gain"), "A function would see other grades.")
 
     def _stopping_by_parameters(self) -> peer_callbacks.Stopping | None:
         settings = self._settings
@@ -224,13 +266,11 @@ class Fit:
     def _metrics(self, task: Task, watched: Dataset) -> list[Metric]:
         """The first names the best round."""
         eval_at = as_list(self._keywords.get("eval_at", self._settings.get("eval_at")))
-        reader = MetricReader(
-            task.objective, task.targets(watched), self._as_lightgbm, self._as_xgboost, eval_at
-        )
+        reader = MetricReader(task.objective, task.targets(watched), self._settings, eval_at)
         own, lightgbm = self._settings.get("eval_metric"), self._settings.get("metric")
         chosen = reader.read([self._keywords.get("eval_metric"), own, lightgbm])
         decides = self._stopping and self._stopping.metric
-        if decides is None and self._as_xgboost:
+        if decides is None and self._settings.dialect.scores == "XGBoost":
             decides = -1
         if isinstance(decides, str):
             chosen = ([each for each in chosen if each.name == decides] or reader.read(decides)) + chosen

@@ -4,28 +4,27 @@ from __future__ import annotations
 
 import dataclasses
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from boostgate import objectives
+from boostgate.data.messages import warn
 from boostgate.errors import DataError, ParameterError
 from boostgate.metrics.base import Metric
 from boostgate.model.imported_objective import ImportedObjective
 from boostgate.objectives.base import Objective
 from boostgate.objectives.compiled import BuiltIn
 from boostgate.objectives.targets import Targets
-from boostgate.peers import OUR_OBJECTIVE
+from boostgate.peers import OUR_OBJECTIVE, Peer
 from boostgate.predictions import Predictions, TargetSchema, TaskKind
 from boostgate.sklearn.lacking import lacks
 from boostgate.sklearn.parameters import Settings
 
 _LACKING = {
     "fair": "Use 'huber'.",
-    "mape": "Use 'mae' with sample_weight=1 / abs(y).",
-    "mean_absolute_percentage_error": "Use 'mae' with sample_weight=1 / abs(y).",
     "reg:squaredlogerror": "Fit 'squared' to log1p(y).",
     "reg:expectileerror": "Give the loss as a function.",
     "binary:logitraw": "Use 'binary:logistic', and predict with output_margin=True.",
@@ -33,6 +32,8 @@ _LACKING = {
     **dict.fromkeys(("cross_entropy_lambda", "xentlambda"), "Use 'cross_entropy'."),
     **dict.fromkeys(("rank:map", "rank_xendcg", "xendcg", "xe_ndcg", "yetirank"), "Use 'lambdarank'."),
 }
+PERCENTAGE_ERRORS = ("mape", "mean_absolute_percentage_error")
+LIGHTGBM_ALPHA = 0.9  # its default, which scripts that list every parameter repeat
 _SETTINGS = {
     "quantile": ("quantiles",),
     "pseudo_huber": ("delta",),
@@ -46,33 +47,53 @@ def chosen_objective(settings: Settings, default: Objective) -> Objective:
     """It also decides what `alpha` means, and adds that to the settings."""
     given = settings.get("objective", default)
     if callable(given) and not isinstance(given, Objective | type):
-        objective: Any = FunctionObjective(given, default)
+        objective: Any = FunctionObjective(given, default, settings.dialect.peer)
     else:
         objective = _named(given) if isinstance(given, str) else objectives.get(given)
     names = _SETTINGS.get(objective.name, ()) if isinstance(objective, BuiltIn) else ()
-    if (alpha := settings.get("alpha")) is not None:
-        # XGBoost has names of its own for the quantile and the delta, and its alpha is always L1.
-        free = [name for name in names if name in ("quantiles", "delta") and settings.get(name) is None]
-        settings.add(free[0] if free and given != "reg:pseudohubererror" else "l1", "alpha", alpha)
-    if objective.task_kind == TaskKind.RANKING:
-        _check_gains(settings.get("label_gain", ()))
+    if settings.get("alpha") is not None:
+        _place_alpha(settings, names)
     changes = {name: settings.get(name) for name in names if settings.get(name) is not None}
     return dataclasses.replace(objective, **changes) if changes else objective
+
+
+def _place_alpha(settings: Settings, objective_settings: Sequence[str]) -> None:
+    """In LightGBM it is the quantile or Huber's delta, and in XGBoost the L1 penalty."""
+    alpha = settings.get("alpha")
+    free = [
+        name for name in objective_settings if name in ("quantiles", "delta") and settings.get(name) is None
+    ]
+    if free and settings.get("objective") != "reg:pseudohubererror":
+        settings.add(free[0], "alpha", alpha)
+    elif settings.dialect.peer != "LightGBM" and settings.spelling("l1") is None:
+        settings.add("l1", "alpha", alpha)
+    elif alpha not in (LIGHTGBM_ALPHA, settings.get("l1")) and settings.dialect.scores != "LightGBM":
+        warn(f"alpha={alpha} has no effect on this objective, as in the peers. reg_alpha is the L1 penalty.")
 
 
 def _named(name: str) -> Objective:
     key = name.lower()
     if key in _LACKING:
         raise lacks("objective", name, _LACKING[key])
+    if key in PERCENTAGE_ERRORS:  # the fit weights its rows
+        return objectives.Absolute()
     if key == "rank:pairwise":
         return objectives.LambdaRank(pairs="equal")
     objective = objectives.get(OUR_OBJECTIVE.get(key, key))
     return objectives.PseudoHuber(1.0) if key == "reg:pseudohubererror" else objective
 
 
-def _check_gains(gains: Any) -> None:
-    if not np.array_equal(gains, np.exp2(np.arange(len(gains))) - 1):
-        raise lacks("label_gain", gains, "A grade's gain is 2**grade - 1: give log2(1 + gain) as the grade.")
+def with_gains(grades: np.ndarray, settings: Settings) -> np.ndarray:
+    """The grades whose gains, 2**grade − 1, are those that `label_gain` or `ndcg_exp_gain` gives these."""
+    if settings.get("label_gain") is None:
+        return grades if settings.get("ndcg_exp_gain", True) else np.log2(1 + grades)
+    listed = settings.get("label_gain")
+    gains = np.array(listed.split(",") if isinstance(listed, str) else list(listed), np.float64)
+    if not np.isin(grades, np.arange(len(gains))).all() or gains.min() < 0:
+        raise ParameterError(
+            f"label_gain has {len(gains)} gains. They must be 0 or more, and every grade the position of one."
+        )
+    return np.log2(1 + gains)[grades.astype(np.intp)]
 
 
 class UserFunction:
@@ -115,6 +136,7 @@ class FunctionObjective(Objective):
 
     function: Callable[..., Any]
     like: Objective
+    peer: Peer | None = None  # the one that the function was written for
 
     @property
     def name(self) -> str:
@@ -151,15 +173,28 @@ class FunctionObjective(Objective):
     def checked_derivatives(self, margins: np.ndarray, targets: Targets) -> list[np.ndarray]:
         function = UserFunction(self.function)
         pair = function(targets.values, margins.T, targets.weights, targets.groups)
-        if (
-            not isinstance(pair, tuple | list)
-            or [np.size(p) in (1, margins.size) for p in pair] != [True] * 2
-        ):
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise ParameterError(f"{self.name} must return (gradients, hessians), each shaped like y_pred.")
-        gradients, hessians = (np.resize(np.asarray(part, np.float64), margins.T.shape).T for part in pair)
+        gradients, hessians = (self._by_output(np.asarray(part, np.float64), margins.shape) for part in pair)
         # The trainer applies the weights, which such a function has done already.
         weights = targets.weights if function.takes_weights and targets.weights is not None else 1.0
         return [gradients / weights, np.maximum(hessians, 0) / weights]  # a focal loss is not convex
+
+    def _by_output(self, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """A function's gradients or hessians in that shape, which is (outputs, rows)."""
+        n_outputs, n_rows = shape
+        if values.size == 1 or values.shape == (n_rows, n_outputs):
+            return np.broadcast_to(values.T, shape)
+        if values.size == n_outputs * n_rows and values.size in values.shape:  # flat, or a single column
+            if n_outputs == 1 or self.peer == "LightGBM":  # which reads it class by class
+                return values.reshape(shape)
+            if self.peer == "XGBoost":  # row by row
+                return values.reshape(n_rows, n_outputs).T
+        expected = (n_rows, n_outputs) if n_outputs > 1 else (n_rows,)
+        raise ParameterError(
+            f"{self.name} returned the shape {values.shape}. Return that of y_pred, {expected}: LightGBM and "
+            "XGBoost read a flat array in different orders."
+        )
 
     def without_code(self) -> Objective:
         """What the fitted model keeps, so that its file loads without the function."""

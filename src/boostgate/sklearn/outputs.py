@@ -33,10 +33,10 @@ class BestRound(int):
 
 
 class Output:
-    """What one call asks of a model."""
+    """What one call asks of a model. `counts_from_0` says that the user has a `best_iteration_` that does."""
 
     def __init__(
-        self, model: Model, keywords: Mapping[str, Any], best_round: int | None, n_jobs: Any
+        self, model: Model, keywords: Mapping[str, Any], n_jobs: Any = None, counts_from_0: bool = False
     ) -> None:
         for name in keywords.keys() - PREDICT_KEYWORDS.keys() - NO_EFFECT:
             raise ParameterError(f"predict has no parameter {name!r}. {suggest(name, PREDICT_KEYWORDS)}")
@@ -44,12 +44,22 @@ class Output:
             keywords = {**keywords, "offset": None, "raw_score": keywords["offset"]}
         self._asked = asked = Settings(keywords, PREDICT_KEYWORDS)
         self._threads = n_threads(asked.get("n_jobs", n_jobs))
-        start, stop = _rounds(asked, model.n_rounds, best_round)
+        start, stop = _rounds(asked, model.n_rounds, counts_from_0)
         self.model = model if stop == model.n_rounds else model.first_rounds(stop)
         self._skipped = model.first_rounds(start) if start else None
         # LightGBM keeps the base score in its first tree, and XGBoost apart from the trees.
-        self._base = model.base_margin * (asked.get("iteration_range") is not None)
+        self._keeps_base = asked.get("iteration_range") is not None
         self.offset = asked.get("offset")
+
+    @property
+    def _no_offset(self) -> float | None:
+        """What makes the skipped rounds start from the same base as the others."""
+        return None if self.offset is None and not self.model.core.has_offset else 0.0
+
+    @property
+    def _base(self) -> np.ndarray:
+        core = self.model.core
+        return core.base_margin * self._keeps_base
 
     def special(self, X: Any) -> np.ndarray | None:
         """Leaves, contributions or margins, if one of them was asked for."""
@@ -58,7 +68,7 @@ class Output:
         if self._asked.get("pred_contrib"):
             shares = self.model.shap_values(X, self.offset, self._threads)
             if self._skipped is not None:
-                shares -= self._skipped.shap_values(X, 0.0, self._threads)
+                shares -= self._skipped.shap_values(X, self._no_offset, self._threads)
                 shares[:, :, -1] += self._base
             return shares.reshape(len(shares), -1)
         return self.margins(X).values if self._asked.get("raw_score") else None
@@ -71,7 +81,7 @@ class Output:
         margins = self.model.predict_raw(X, self.offset, self._threads)
         if self._skipped is None:
             return margins
-        earlier = self._skipped.predict_raw(X, 0.0, self._threads)
+        earlier = self._skipped.predict_raw(X, self._no_offset, self._threads)
         return Predictions(PredictionKind.MARGIN, margins.output - earlier.output + self._base)
 
     def predictions(self, X: Any) -> Predictions:
@@ -80,9 +90,10 @@ class Output:
         return self.model.objective.transform_prediction(self.margins(X))
 
 
-def _rounds(asked: Settings, n_rounds: int, best_round: int | None) -> tuple[int, int]:
+def _rounds(asked: Settings, n_rounds: int, counts_from_0: bool) -> tuple[int, int]:
     """The first round to use, and one past the last."""
-    if (span := asked.get("iteration_range")) is not None:
+    span = asked.get("iteration_range")
+    if span is not None:
         start, stop = (check_integer("An end of iteration_range", end, 0) for end in span)
         if stop > n_rounds:
             warn(f"iteration_range ends at {stop}, but the model keeps only {n_rounds} rounds.")
@@ -94,9 +105,9 @@ def _rounds(asked: Settings, n_rounds: int, best_round: int | None) -> tuple[int
         return min(start, count + 1), min(count + 1, n_rounds)
     if check_integer("num_iteration", count, -1) <= 0:
         return start, n_rounds
-    if start == 0 and count == best_round == n_rounds - 1:
-        warn(
-            f"num_iteration={count} leaves out the best round, as best_iteration_ counts from 0 here. "
-            "Leave num_iteration out to use the best model."
+    if counts_from_0 and start == 0 and count == n_rounds - 1:
+        raise ParameterError(
+            f"num_iteration={count} may be best_iteration_, which counts from 0 here, and would leave out "
+            f"the best round. Leave num_iteration out, or give iteration_range=(0, {count})."
         )
     return start, min(start + count, n_rounds)

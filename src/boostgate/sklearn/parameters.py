@@ -17,9 +17,9 @@ from boostgate.data.values import TRUTH
 from boostgate.errors import ParameterError, suggest
 from boostgate.linear.booster import GBLinear
 from boostgate.objectives.base import Objective
-from boostgate.peers import MEANING, NO_EFFECT
+from boostgate.peers import MEANING, NO_EFFECT, PREVAILS, Peer
 from boostgate.runtime.threads import available_cores
-from boostgate.sklearn.lacking import LACKING, is_same, refuse_lacking
+from boostgate.sklearn.lacking import LACKING, is_same
 from boostgate.tree.booster import GBTree
 
 BOOSTER_SETTINGS = {field.name for kind in (GBTree, GBLinear) for field in dataclasses.fields(kind)}
@@ -28,18 +28,34 @@ _FURTHER_NAMES = frozenset({*BOOSTER_SETTINGS, *MEANING, *NO_EFFECT, *LACKING})
 _Class = TypeVar("_Class", bound=type)
 
 
+@dataclass(frozen=True)
+class Dialect:
+    """Whose script a fit comes from, and whose names and rules its scores follow. None is ours."""
+
+    peer: Peer | None = None
+    scores: Peer | None = None
+
+
 class Settings:
-    """Values by their meaning. Two spellings of one setting must agree."""
+    """Values by their meaning. Two spellings of one setting must agree, unless the peers let one prevail.
+
+    Attributes:
+        names: All the names that were given a value.
+        overruled: Each name that lost to another, with that other.
+        dialect: A fit sets it, as it takes the keywords of `fit` to tell.
+    """
 
     def __init__(self, spelled: Mapping[str, Any], meanings: Mapping[str, str] = MEANING) -> None:
         self._given: dict[str, tuple[str, Any]] = {}
-        for name, value in spelled.items():
-            if isinstance(value, str):  # LightGBM takes truth values as text too
-                value = TRUTH.get(value.lower(), value)
-            if name in LACKING:
-                refuse_lacking(name, value)
-            if value is not None:
-                self.add(meanings.get(name, name), name, value)
+        self.names = [name for name, value in spelled.items() if value is not None]
+        self.overruled: dict[str, str] = {}
+        self.dialect = Dialect()
+        for name in self.names:
+            winner = next((other for other in self.names if (other, name) in PREVAILS), None)
+            if winner is None:
+                self.add(meanings.get(name, name), name, _unquoted(spelled[name]))
+            elif not is_same(_unquoted(spelled[winner]), _unquoted(spelled[name])):
+                self.overruled[name] = winner
 
     def add(self, meaning: str, name: str, value: Any) -> None:
         first, held = self._given.setdefault(meaning, (name, value))
@@ -55,10 +71,15 @@ class Settings:
     def seed(self) -> Any:
         state = self.get("random_state")
         if state is None or isinstance(state, numbers.Integral):
-            return state
+            return state and int(state) % 2**63  # the peers take negative ones
         if isinstance(state, np.random.Generator):
             return int(state.integers(2**31 - 1))
         return int(check_random_state(state).randint(2**31 - 1))
+
+
+def _unquoted(value: Any) -> Any:
+    """LightGBM takes truth values as text too."""
+    return TRUTH.get(value.lower(), value) if isinstance(value, str) else value
 
 
 def n_threads(n_jobs: Any) -> int | None:
@@ -147,8 +168,9 @@ def _refuse_unknown(names: Iterable[str], estimator: Any) -> None:
     own = sorted(field.name for field in dataclasses.fields(estimator))
     for name in names:
         if name not in own and name not in _FURTHER_NAMES:
-            is_near = (hint := suggest(name, _FURTHER_NAMES.union(own))).startswith("Did you mean")
-            hint = hint if is_near else suggest(name, own, limit=len(own))
+            hint = suggest(name, _FURTHER_NAMES.union(own))
+            if not hint.startswith("Did you mean"):  # the peers' hundreds of names are too many to list
+                hint = suggest(name, own, limit=len(own))
             raise ParameterError(f"{type(estimator).__name__} has no parameter {name!r}. {hint}")
 
 

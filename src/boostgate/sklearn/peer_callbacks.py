@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from boostgate.callbacks import LearningRateSchedule
 from boostgate.errors import ParameterError
-from boostgate.peers import MEANING
+from boostgate.peers import MEANING, Peer
 from boostgate.training.callback import AnyCallback, Callback, Progress
 
 
@@ -25,8 +25,10 @@ class Stopping:
     maximize: bool | None = None
 
 
-def is_lightgbm(callback: Any) -> bool:
-    return hasattr(callback, "before_iteration") and not hasattr(callback, "after_iteration")
+def peer_of(callback: Any) -> Peer | None:
+    if hasattr(callback, "after_iteration"):
+        return "XGBoost"
+    return "LightGBM" if hasattr(callback, "before_iteration") else None
 
 
 def translated(given: Sequence[Any]) -> tuple[list[AnyCallback], Stopping | None]:
@@ -40,9 +42,9 @@ def translated(given: Sequence[Any]) -> tuple[list[AnyCallback], Stopping | None
             metric = callback.metric_name or -1
             min_delta = callback._min_delta  # XGBoost has no public name for it
             stopping = Stopping(callback.rounds, min_delta, True, metric, callback.data, callback.maximize)
-        elif is_lightgbm(callback) and hasattr(callback, "kwargs"):
+        elif peer_of(callback) == "LightGBM" and hasattr(callback, "kwargs"):
             callbacks += [_schedule(name, values) for name, values in callback.kwargs.items()]
-        elif hasattr(callback, "after_iteration"):
+        elif peer_of(callback) == "XGBoost":
             callbacks.append(_XGBoostCallback(callback))
         else:
             is_function = callable(callback) and not isinstance(callback, Callback | type)

@@ -1,10 +1,11 @@
-"""Metrics under the peers' names or as plain functions, and their results under any of those names."""
+"""Metrics under the peers' names or as plain functions."""
 
 from __future__ import annotations
 
 import copy
+import functools
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +14,17 @@ from scipy import special
 
 from boostgate import metrics
 from boostgate.errors import ParameterError
-from boostgate.evaluation.results import History
-from boostgate.metrics.base import Metric, Scorer
+from boostgate.metrics.base import Metric
 from boostgate.metrics.names import NAMES
 from boostgate.objectives.base import Objective
-from boostgate.objectives.targets import Targets, as_columns
+from boostgate.objectives.targets import Targets
 from boostgate.peers import METRIC_SYNONYMS
 from boostgate.predictions import PredictionKind, Predictions, TaskKind
-from boostgate.sklearn.losses import FunctionObjective, UserFunction
+from boostgate.sklearn import peer_metrics
+from boostgate.sklearn.losses import LIGHTGBM_ALPHA, PERCENTAGE_ERRORS, FunctionObjective, UserFunction
+from boostgate.sklearn.parameters import Settings
+from boostgate.sklearn.peer_metrics import Converted, Formula, OfScores, PartialLikelihood
+from boostgate.support.parameters import check_integer
 
 _LIGHTGBM_DEFAULTS = {"squared": "l2", "pseudo_huber": "huber", "lambdarank": "ndcg"} | {
     name: name for name in ("poisson", "gamma", "tweedie")
@@ -37,6 +41,7 @@ _XGBOOST_DEFAULTS = {
 }
 _NO_METRIC = ("none", "null", "na", "custom")
 _EVERY_ROW = 10**9
+_XGBOOST_TOP = 32  # how many rows of a query its "pre" looks at
 
 
 @dataclass(frozen=True)
@@ -45,9 +50,12 @@ class MetricReader:
 
     objective: Objective
     sample: Targets
-    as_lightgbm: bool
-    as_xgboost: bool
+    settings: Settings
     eval_at: Sequence[int] | None
+
+    @property
+    def as_lightgbm(self) -> bool:
+        return self.settings.dialect.scores == "LightGBM"
 
     def read(self, given: Any) -> list[Metric]:
         if isinstance(given, str):
@@ -64,6 +72,8 @@ class MetricReader:
         """The objective's own metric, or that of the peer whose name it was given by."""
         if isinstance(spelling, str) and spelling in _XGBOOST_DEFAULTS:
             return self._named(_XGBOOST_DEFAULTS[spelling].format_map(vars(self.objective)))
+        if spelling in PERCENTAGE_ERRORS:
+            return self._named("mean_absolute_percentage_error")
         own = metrics.get(self.objective.default_metric)
         if not self.as_lightgbm:
             return [own]
@@ -73,6 +83,9 @@ class MetricReader:
     def _named(self, name: str) -> list[Metric]:
         if name in _NO_METRIC:
             return []
+        if name.endswith("-") and name.startswith(("ndcg", "map")):
+            function = functools.partial(peer_metrics.zero_if_irrelevant, self._named(name[:-1])[-1])
+            return [OfScores(name, function, by_query=True)]
         family, at, setting = name.partition("@")
         key = self._for_task(METRIC_SYNONYMS.get(family, [family])[0])
         if key in ("ndcg", "map") and not at and self.as_lightgbm:
@@ -83,7 +96,9 @@ class MetricReader:
             )
         except ValueError as error:
             raise ParameterError(f"{error} A function of (y_true, y_pred) is a metric too.") from None
-        return [_renamed(metric, key if self.as_lightgbm and not at else name)]
+        if metric.name.startswith("multi_error@"):
+            return [metric]
+        return [_renamed(metric, key if self.as_lightgbm and not at and name != "aucpr" else name)]
 
     def _for_task(self, key: str) -> str:
         """LightGBM's classifier takes either name for two classes and for more."""
@@ -94,36 +109,75 @@ class MetricReader:
         return key
 
     def _built(self, key: str, name: str, setting: float | None) -> Metric:
-        power = setting or getattr(self.objective, "power", 1.5)
-        delta = getattr(self.objective, "delta", None) or (0.9 if key == "huber" else 1.0)
-        formulas: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+        """`key` is the first of the name's synonyms, and `setting` what follows its "@"."""
+        loss = self._loss(key, name, setting)
+        if loss is not None:
+            return Formula(name, PredictionKind.VALUE, loss, is_summed=key == "gamma_deviance")
+        of_scores = self._of_scores(key, name)
+        if of_scores is not None:
+            return of_scores
+        match key:
+            case "l2":
+                return Converted(metrics.get("rmse"), np.square)
+            case "cox-nloglik":
+                return PartialLikelihood()
+            case "rmsle":
+                squares = Formula(name, PredictionKind.VALUE, lambda y, p: (np.log1p(p) - np.log1p(y)) ** 2)
+                return Converted(squares, np.sqrt)
+            case "binary_error" if setting is not None:
+                return Formula(name, PredictionKind.PROBABILITY, lambda y, p: (p > setting) != y)
+            case "multi_error" if self.settings.get("multi_error_top_k", 1) != 1:
+                k = check_integer("multi_error_top_k", self.settings.get("multi_error_top_k"), 1)
+                top = functools.partial(peer_metrics.outside_top, k)
+                return Formula(f"multi_error@{k}", PredictionKind.PROBABILITY, top)
+            case "binary_error" | "multi_error":
+                return Converted(metrics.get("accuracy"), lambda accuracy: 1 - accuracy)
+            case "ndcg" | "map" if "@" not in name:
+                return metrics.get(f"{key}@{_EVERY_ROW}")
+            case "quantile" if name == key and not hasattr(self.objective, "quantiles"):
+                usual = LIGHTGBM_ALPHA if self.as_lightgbm else 0.5
+                return metrics.Pinball(np.ravel(self.settings.get("quantiles", self._alpha(usual))).tolist())
+        ours = next((each for each in METRIC_SYNONYMS.get(key, ()) if each in NAMES), name)
+        ours = "logloss" if key == "cross_entropy" else name if "@" in name else ours
+        return metrics.get(ours, like=metrics.get(self.objective.default_metric))
+
+    def _loss(self, key: str, name: str, setting: float | None) -> Callable[..., np.ndarray] | None:
+        """Of (targets, predictions). As in the peers, a metric reads its parameter under any objective."""
+        get = self.settings.get
+        power = setting or get("power", getattr(self.objective, "power", 1.5))
+        delta, c = get("delta", getattr(self.objective, "delta", None)), get("fair_c", 1.0)
+        losses: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
             "poisson": lambda y, p: p - y * np.log(p),
             "poisson-nloglik": lambda y, p: p - y * np.log(p) + special.gammaln(y + 1),
             "gamma": lambda y, p: y / p + np.log(p),
             "tweedie": lambda y, p: p ** (2 - power) / (2 - power) - y * p ** (1 - power) / (1 - power),
-            "huber": lambda y, p: special.huber(delta, y - p),
-            "mphe": lambda y, p: special.pseudo_huber(delta, y - p),
+            "huber": lambda y, p: special.huber(delta or self._alpha(LIGHTGBM_ALPHA), y - p),
+            "mphe": lambda y, p: special.pseudo_huber(delta or 1.0, y - p),
+            "fair": lambda y, p: c * np.abs(y - p) - c * c * np.log1p(np.abs(y - p) / c),
         }
-        if key == "mape" and (self.as_lightgbm or self.as_xgboost or name != key):  # ours is in percent
-            formulas[key] = lambda y, p: np.abs(y - p) / np.maximum(int(self.as_lightgbm), np.abs(y))
-        if key == "binary_error" and setting is not None:
-            return _Formula(name, PredictionKind.PROBABILITY, lambda y, p: (p > setting) != y)
-        if key in formulas:
-            return _Formula(name, PredictionKind.VALUE, formulas[key])
-        match key:
-            case "l2":
-                return _Derived(metrics.get("rmse"), np.square)
-            case "cox-nloglik":
-                return _PartialLikelihood()
-            case "rmsle":
-                return _Derived(_Formula(name, PredictionKind.VALUE, _squared_log_error), np.sqrt)
-            case "binary_error" | "multi_error":
-                return _Derived(metrics.get("accuracy"), lambda accuracy: 1 - accuracy)
-            case "ndcg" | "map" if "@" not in name:
-                return metrics.get(f"{key}@{_EVERY_ROW}")
-        ours = next((each for each in METRIC_SYNONYMS.get(key, ()) if each in NAMES), name)
-        ours = "logloss" if key == "cross_entropy" else name if "@" in name else ours
-        return metrics.get(ours, like=metrics.get(self.objective.default_metric))
+        if self.settings.dialect.scores or name != key:  # ours is in percent
+            losses["mape"] = lambda y, p: np.abs(y - p) / np.maximum(int(self.as_lightgbm), np.abs(y))
+        if self.as_lightgbm:  # which adds it up, where XGBoost and we take the mean
+            losses["gamma_deviance"] = lambda y, p: 2 * (y / p - np.log(y / p) - 1)
+        return losses.get(key)
+
+    def _alpha(self, default: float) -> float:
+        return self.settings.get("alpha", default) if self.settings.dialect.peer == "LightGBM" else default
+
+    def _of_scores(self, key: str, name: str) -> Metric | None:
+        """XGBoost's areas and precisions. LightGBM's are ours, and take a ranker's rows as one list."""
+        by_query = self.objective.task_kind == TaskKind.RANKING and self.settings.dialect.peer != "LightGBM"
+        is_multiclass = self.objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION
+        if name == "aucpr":
+            return OfScores(name, peer_metrics.interpolated_precision, by_query)
+        if name == "auc" and by_query:
+            return OfScores(name, peer_metrics.ordered_pairs, by_query)
+        if name == "auc" and is_multiclass and self.settings.dialect.scores == "XGBoost":
+            return OfScores(name, peer_metrics.roc_area)
+        if key == "pre":
+            k = int(name.partition("@")[2] or _XGBOOST_TOP)
+            return OfScores(name, functools.partial(peer_metrics.top_precision, k), by_query=True)
+        return None
 
     def _of_function(self, function: UserFunction) -> list[Metric]:
         """A function tells its names and directions by its results, so it is tried once before training."""
@@ -139,80 +193,12 @@ class MetricReader:
         ]
 
 
-def is_ours(metric: Any) -> bool:
-    """Whether `bg.train` takes it too."""
-    try:
-        metrics.get(metric)
-    except ParameterError:
-        return False
-    return True
-
-
 def _renamed(metric: Metric, name: str) -> Metric:
     if metric.name in (name, name.partition("@")[0]):
         return metric
     metric = copy.copy(metric)
     metric.name = name
     return metric
-
-
-def _squared_log_error(targets: np.ndarray, predictions: np.ndarray) -> np.ndarray:
-    return np.square(np.log1p(predictions) - np.log1p(targets))
-
-
-@dataclass(repr=False)
-class _Formula(Metric):
-    name: str
-    expected_prediction_kind: PredictionKind
-    loss: Callable[[np.ndarray, np.ndarray], np.ndarray]
-    higher_is_better = False
-
-    def compute(
-        self, predictions: Predictions, targets: Any, weights: Any = None, groups: Any = None
-    ) -> float:
-        with np.errstate(all="ignore"):
-            losses = self.loss(as_columns(targets), predictions.output)
-        return float(np.average(losses.mean(axis=1), weights=weights))
-
-
-class _PartialLikelihood(Metric):
-    """The mean loss of Cox's events, with Breslow's rule for ties. Like XGBoost's, it takes no weights."""
-
-    name = "cox-nloglik"
-    higher_is_better = False
-    expected_prediction_kind = PredictionKind.RANK_SCORE
-
-    def compute(
-        self, predictions: Predictions, targets: Any, weights: Any = None, groups: Any = None
-    ) -> float:
-        times, events = as_columns(targets).T
-        places = np.unique(-times, return_inverse=True)[1]
-        at_risk = np.bincount(places, predictions.values).cumsum()[places]
-        return float(np.log(at_risk / predictions.values)[events > 0].mean())
-
-
-class _Derived(Metric):
-    """A loss that is a function of another metric."""
-
-    name = ""
-    higher_is_better = False
-
-    def __init__(self, source: Metric, convert: Callable[[float], float]) -> None:
-        self._source, self._convert = source, convert
-        self.expected_prediction_kind = source.expected_prediction_kind
-
-    @property
-    def accepted_kinds(self) -> tuple[PredictionKind, ...]:
-        return self._source.accepted_kinds
-
-    def compute(
-        self, predictions: Predictions, targets: Any, weights: Any = None, groups: Any = None
-    ) -> float:
-        return self.bind_targets(targets, weights, groups)(predictions, 1)
-
-    def bind_targets(self, targets: Any, weights: Any = None, groups: Any = None) -> Scorer:
-        score = self._source.bind_targets(targets, weights, groups)
-        return lambda predictions, n_threads: self._convert(score(predictions, n_threads))
 
 
 @dataclass(frozen=True)
@@ -253,67 +239,3 @@ class _OfFunction(Metric):
         self, predictions: Predictions, targets: Any, weights: Any = None, groups: Any = None
     ) -> float:
         return float(self.scores(predictions, targets, weights, groups)[self.position][1])
-
-
-class _Aliased(dict[str, Any]):
-    """A dict that also answers to other names, which it does not list."""
-
-    def __init__(self, listed: Mapping[str, Any], unlisted: Mapping[str, Any]) -> None:
-        super().__init__(listed)
-        self._unlisted = unlisted
-
-    def __missing__(self, name: str) -> Any:
-        return self._unlisted[name]
-
-    def __contains__(self, name: object) -> bool:
-        return super().__contains__(name) or name in self._unlisted
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return self[name] if name in self else default  # noqa: SIM401
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
-
-
-def results_by_set(
-    history: History, set_names: Sequence[Sequence[str]], pick: Callable[[np.ndarray], Any]
-) -> dict[str, Any]:
-    """What `pick` makes of each curve, by eval set and metric. `set_names` has all the names of each set."""
-    curves: dict[str, dict[str, np.ndarray]] = {names[0]: {} for names in set_names}
-    for (name, metric), values in history.curves().items():
-        curves.setdefault(name, {})[metric] = values
-    listed = {name: _by_metric(own, pick) for name, own in curves.items() if own}
-    return _Aliased(
-        listed, {alias: listed[name] for name, *rest in set_names if name in listed for alias in rest}
-    )
-
-
-def _by_metric(curves: Mapping[str, np.ndarray], pick: Callable[[np.ndarray], Any]) -> dict[str, Any]:
-    unlisted = {alias: values for name, values in curves.items() for alias in METRIC_SYNONYMS.get(name, ())}
-    if "rmse" in unlisted:
-        unlisted = {"l2": np.square(unlisted["rmse"])} | unlisted
-    elif "l2" in unlisted:
-        unlisted["rmse"] = np.sqrt(unlisted["l2"])
-    return _Aliased(*({name: pick(values) for name, values in part.items()} for part in (curves, unlisted)))
-
-
-class BestScore(float):
-    """The score that chose the best round. As in LightGBM, `score[eval set][metric]` gives the others."""
-
-    __iter__ = None  # it is a number to NumPy and pandas
-
-    def __new__(cls, value: float, scores: Mapping[str, Any]) -> BestScore:
-        return super().__new__(cls, value)
-
-    def __init__(self, value: float, scores: Mapping[str, Any]) -> None:
-        self._scores = scores
-        self.keys, self.items, self.get = scores.keys, scores.items, scores.get
-
-    def __getitem__(self, name: str) -> Any:
-        return self._scores[name]
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._scores
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return float, (float(self),)

@@ -13,6 +13,7 @@ from boostgate.errors import ParameterError, suggest
 from boostgate.export.lightgbm import lightgbm_text, to_lightgbm
 from boostgate.export.xgboost import to_xgboost
 from boostgate.model.model import Model
+from boostgate.peers import Peer
 from boostgate.sklearn.outputs import Output
 from boostgate.support.parameters import check_choice
 
@@ -22,8 +23,10 @@ if TYPE_CHECKING:
 _IMPORTANCES = ("gain", "split", "weight", "total_gain", "cover", "total_cover")
 
 
-def importances(model: Model, kind: str | None) -> np.ndarray:
-    """Under the peers' names too. "gain" is a total, as in LightGBM."""
+def importances(model: Model, kind: str | None, peer: Peer | None = None) -> np.ndarray:
+    """Under the peers' names too. "gain" is a total, except that XGBoost's is the mean of a split."""
+    if kind == "gain" and peer == "XGBoost":
+        return importances(model, "gain") / np.maximum(1, importances(model, "split"))
     if kind not in (None, *_IMPORTANCES):
         raise ParameterError(f"importance_type is {kind!r}. {suggest(kind, _IMPORTANCES)}")
     if kind in ("cover", "total_cover"):
@@ -49,13 +52,13 @@ def _or_our_format() -> Iterator[None]:
 class _View:
     def __init__(self, estimator: Estimator) -> None:
         self._estimator, self.model_, self._names = estimator, estimator.model_, estimator.feature_name_
-        self._best_round, self.best_score = estimator.best_iteration_, estimator.best_score_
+        self._best_round, self.best_score = estimator.best_iteration, estimator.best_score_
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"boostgate lacks Booster.{name}. The estimator's model_ is a boostgate Model.")
 
     def _predict(self, X: Any, keywords: dict[str, Any]) -> np.ndarray:
-        output = Output(self.model_, keywords, self._best_round, None)
+        output = Output(self.model_, keywords)
         special = output.special(X)
         return output.predictions(X).values if special is None else special
 
@@ -111,7 +114,7 @@ class LightGBMView(_View):
             to_lightgbm(self._up_to(num_iteration), filename)
 
     def _up_to(self, num_iteration: int | None) -> Model:
-        return Output(self.model_, {"num_iteration": num_iteration}, self._best_round, None).model
+        return Output(self.model_, {"num_iteration": num_iteration}).model
 
 
 class XGBoostView(_View):
@@ -152,9 +155,7 @@ class XGBoostView(_View):
 
     def get_score(self, importance_type: str = "weight") -> dict[str, float]:
         """Of the features in use. Here "gain" is the mean of a split, as in XGBoost."""
-        values = importances(self.model_, importance_type)
-        if importance_type == "gain":
-            values = values / np.maximum(1, importances(self.model_, "split"))
+        values = importances(self.model_, importance_type, "XGBoost")
         return {name: value for name, value in zip(self._names, values.tolist(), strict=True) if value}
 
     def get_fscore(self) -> dict[str, float]:

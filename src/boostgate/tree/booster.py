@@ -47,7 +47,9 @@ class GBTree:
         category_smoothing: Draws each category towards the node's mean, with the weight of so many rows.
         category_penalty: What each category beyond two costs a split, in noise gains.
         monotone: 1, -1 or 0 for each feature: a list, or a dict by name or position.
-        interactions: Groups of features; a path stays within one. Those not listed form one more group.
+        interactions: Groups of features; a path stays within one.
+        unlisted: What becomes of the features in none of those groups. "together", the default, makes them
+            one more group; "alone" lets none interact, as in XGBoost; "unused" drops them, as in LightGBM.
         derived_features: Split also on statistics of categories, parts of dates and words, where they help.
             False takes the columns as they are.
     """
@@ -75,6 +77,7 @@ class GBTree:
     category_penalty: float | None = None
     monotone: Mapping[Any, int] | Sequence[int] | None = None
     interactions: Sequence[Sequence[str | int]] | None = None
+    unlisted: Literal["together", "alone", "unused"] | None = None
     derived_features: bool | None = None
 
     def __post_init__(self) -> None:
@@ -150,4 +153,5 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "derived_features": _check_flag,
     "monotone": _check_monotone,
     "interactions": _check_interactions,
+    "unlisted": functools.partial(check_choice, choices=("together", "alone", "unused")),
 }

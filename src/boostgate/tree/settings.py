@@ -60,7 +60,8 @@ def tree_settings(
             f"The data has {n_rows:,} rows, and trees train on at most {MAX_ROWS:,}. Take a sample."
         )
     constraints = Constraints(
-        _monotone(values["monotone"], names, n_categories), _groups(values["interactions"], names)
+        _monotone(values["monotone"], names, n_categories),
+        _groups(values["interactions"], values["unlisted"], names),
     )
     settings = np.zeros(1, SETTINGS)
     for name in set(SETTINGS.names or ()) & set(values) - {"max_depth"}:
@@ -113,12 +114,17 @@ def _monotone(given: Any, names: Sequence[str], n_categories: np.ndarray) -> np.
     return directions
 
 
-def _groups(given: Sequence[Sequence[str | int]] | None, names: Sequence[str]) -> np.ndarray:
-    """The features that no group lists form one more group."""
+def _groups(
+    given: Sequence[Sequence[str | int]] | None, unlisted: str | None, names: Sequence[str]
+) -> np.ndarray:
     if not given:
         return np.zeros((0, len(names)), bool)
-    groups = np.zeros((len(given) + 1, len(names)), bool)
-    for group, features in zip(groups, given, strict=False):
+    groups = np.zeros((len(given), len(names)), bool)
+    for group, features in zip(groups, given, strict=True):
         group[[_position(feature, names, "interactions") for feature in features]] = True
-    groups[-1] = ~groups.any(axis=0)
-    return groups
+    rest = ~groups.any(axis=0)
+    if unlisted == "unused":
+        return groups
+    if unlisted == "alone":
+        return np.vstack([groups, np.flatnonzero(rest)[:, None] == np.arange(len(names))])
+    return np.vstack([groups, rest])

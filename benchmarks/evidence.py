@@ -19,7 +19,8 @@ from scipy.special import expit, ndtri
 
 from boostgate.replay.columns import Codes, from_matrix
 from boostgate.replay.config import Config, Criterion
-from boostgate.replay.judge.criteria import check_rule, rules_of
+from boostgate.replay.judge.checks import Standard, check_rule
+from boostgate.replay.judge.criteria import rules_of
 from boostgate.replay.judge.improvement import check_improvement
 from boostgate.replay.judge.intervals import of_candidate, of_difference
 from boostgate.replay.judge.jackknife import Grouping
@@ -34,6 +35,7 @@ Columns = dict[str, np.ndarray]
 # Draws a standard normal for each item, of which a part is shared within its cluster.
 Noise = Callable[[], np.ndarray]
 
+INTERVALS = Standard("interval", 0.95, 0.95)
 QUERY_ROWS = 6
 N_SLICES = 20
 
@@ -216,9 +218,7 @@ class Experiment:
         for sample in self._samples():
             with sample.clusters(respect_clusters and self.cluster_size > 1) as clusters:
                 (estimate,) = sample.measure.estimates(Grouping(None, clusters))
-            check = check_rule(
-                sample.measure, self._rule(sample), estimate, Config(evidence="interval"), None
-            )
+            check = check_rule(sample.measure, self._rule(sample), estimate, INTERVALS)
             assert check.interval is not None
             verdicts.append(check.verdict)
         return verdicts.count(Verdict.INCONCLUSIVE) / self.trials, verdicts.count(Verdict.PASS) / self.trials
@@ -236,9 +236,7 @@ class Experiment:
             with sample.clusters(self.cluster_size > 1) as clusters:
                 (estimate,) = sample.measure.estimates(Grouping(None, clusters))
             rules = rules_of(criterion, measure.higher_is_better)
-            checks = (
-                check_rule(measure, rule, estimate, Config(evidence="interval"), None) for rule in rules
-            )
+            checks = (check_rule(measure, rule, estimate, INTERVALS) for rule in rules)
             passes += [check.verdict is Verdict.PASS for check in checks]
         return passes[1] / self.trials, passes[0] / self.trials
 

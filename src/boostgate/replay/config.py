@@ -22,6 +22,7 @@ Labels = Annotated[tuple[Label, ...], Field(min_length=1)]
 TaskName = Literal[
     "regression", "classification", "binary", "multiclass", "multilabel", "quantile", "ranking", "survival"
 ]
+EvidenceKind = Literal["guarded", "point", "interval"]
 Kind = Literal["margin", "value", "probability", "class_index", "label", "rank_score"]
 
 AUTO = "auto"  # among the slices
@@ -67,7 +68,7 @@ class Config(_Strict):
     """Every key of the criteria file."""
 
     criteria: dict[Name, Criterion] | None = None
-    evidence: Literal["point", "interval"] = "point"
+    evidence: EvidenceKind = "guarded"
     confidence: Annotated[Number, Field(ge=0.5, lt=1)] = 0.95
     cluster: Name | None = None
     slices: tuple[Name, ...] = ()

@@ -29,6 +29,8 @@ _FIXED_BY_THE_RUN = (
     "baseline_classes",
     "output",
     "baseline_output",
+    "foods",
+    "unchecked",
 )
 
 
@@ -49,21 +51,27 @@ def judging(
         description = record.description
         of_the_run = assessor_of(description, record.config)
         of_the_run.check_saved(record)
+        # Under their own criteria, the scores of earlier releases keep the verdict that they got.
+        is_lenient = config is None and record.version < 3
         config = record.config if config is None else _compatible(load_config(config), of_the_run)
-        if description.evidence and "evidence" not in config.model_fields_set:
+        if "evidence" not in config.model_fields_set:
             config = config.model_copy(update={"evidence": description.evidence})
         cluster, clusters = config.cluster or description.cluster, None
         if cluster is not None:
             column = record.context_column(cluster, "cluster")
             cluster = column.removeprefix(CONTEXT)
             clusters = stack.enter_context(contextlib.closing(record.codes(column)))
-        yield Judge(record, assessor_of(description, config), cluster, clusters)
+        yield Judge(record, assessor_of(description, config), cluster, clusters, is_lenient)
 
 
 def _compatible(config: Config, of_the_run: Assessor) -> Config:
     saved, settled = of_the_run.config, of_the_run.settled_settings()
     for key in _FIXED_BY_THE_RUN:
-        if getattr(config, key) not in (None, getattr(saved, key), settled.get(key)):
+        if key in config.model_fields_set and getattr(config, key) not in (
+            None,
+            getattr(saved, key),
+            settled.get(key),
+        ):
             raise ParameterError(
                 f"{key!r} differs from the run's, and was applied before the scores were saved. "
                 "Replay again to change it."

@@ -13,6 +13,9 @@ from typing import Any, Literal, TypeVar
 Interval = tuple[float, float]
 AnyOutcome = TypeVar("AnyOutcome", bound="Outcome")
 
+# Guarded evidence rules out a miss by more than this share of the baseline: less than a retraining moves it.
+TOLERANCE = 0.01
+
 
 class Verdict(StrEnum):
     """`PASS`, `FAIL` or `INCONCLUSIVE`, for which the commands exit with 0, 1 and 3."""
@@ -83,7 +86,10 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Check:
-    """One rule. For "baseline" and "must_improve", `estimate`, `interval` and `limit` are differences."""
+    """One rule. For "baseline" and "must_improve", `estimate`, `interval` and `limit` are differences.
+
+    `bound` is the worst that guarded evidence leaves possible, if the rule was met and then put to that test.
+    """
 
     metric: str
     kind: Literal["baseline", "min", "max", "zero_violations", "must_improve"]
@@ -94,6 +100,7 @@ class Check:
     interval: Interval | None = None
     rows_needed: int | None = None
     reason: str | None = None
+    bound: float | None = None
 
 
 @dataclass(frozen=True)
@@ -233,6 +240,16 @@ class Outcome:
         values = ", ".join(f"{name} {value:.4g}" for name, value in self.metrics.items())
         model = self.run.model_name + (self.run.model_version and f" v{self.run.model_version}")
         return f"<{self.verdict}: {model} on {self.n_rows:,} rows; {values}>"
+
+
+def n_tries(run: RunInfo) -> int:
+    """How many candidates these rows have judged against this baseline, the present one included."""
+    return int(run.provenance.get("n_tries", 1))
+
+
+def confidence_to_pass(confidence: float, run: RunInfo) -> float:
+    """The k-th try gets 1 / k² of the error rate, so that all tries together get under 1.65 times it."""
+    return confidence if n_tries(run) == 1 else 1 - (1 - confidence) / n_tries(run) ** 2
 
 
 def with_run(result: AnyOutcome, action: str | None = None, warnings: Iterable[str] = ()) -> AnyOutcome:

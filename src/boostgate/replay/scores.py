@@ -21,7 +21,7 @@ import pydantic
 from boostgate.data.names import match_columns
 from boostgate.errors import BoostgateError, DataError, ParameterError, suggest
 from boostgate.replay.columns import Codes, to_matrix, width_of
-from boostgate.replay.config import Config, Criterion
+from boostgate.replay.config import Config, Criterion, EvidenceKind
 from boostgate.replay.errors import OutputError
 from boostgate.replay.outcome import RunInfo
 from boostgate.support.files import atomic_write
@@ -45,13 +45,14 @@ class SuiteDescription(pydantic.BaseModel):
     criteria: dict[str, Criterion]
     scores: dict[str, bool] = {}  # whether higher is better
     details: dict[str, Any] = {}  # JSON values that only the suite's own assessor reads
-    evidence: Literal["point", "interval"] | None = None  # unless the settings name one
+    evidence: EvidenceKind = "guarded"  # unless the settings name one
     counts: tuple[str, ...] = ()  # columns whose means are shown, and never judged
     cluster: str | None = None
     keep: tuple[str, ...] = ()  # columns of the dataset that are always saved
     segment_columns: tuple[str, ...] = ()  # those of them that slices = "auto" searches
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()  # reasons that rule out a PASS
+    cautions: tuple[str, ...] = ()  # the same, except that point evidence only notes them
     blind: dict[str, str] = {}  # scores that would be the same for any model, and why
 
 
@@ -180,10 +181,12 @@ class _Header(pydantic.BaseModel):
 
 
 def _from_format_2(header: Mapping[str, Any]) -> dict[str, Any]:
-    """Formats 1 and 2 had a key for each built-in suite's details."""
+    """Formats 1 and 2 had a key for each built-in suite's details, and point evidence by default."""
     old = header["rubric"]
     details = old.get("reading") or old.get("rewards") or {}
-    return {**header, "description": {**old, "details": details, "is_own": not (details or "perfect" in old)}}
+    description = {**old, "details": details, "is_own": not (details or "perfect" in old)}
+    config = {"evidence": old.get("evidence", "point"), **header["config"]}
+    return {**header, "description": description, "config": config}
 
 
 class ScoresFile:
@@ -204,6 +207,7 @@ class ScoresFile:
                     f"Scores {self.path!r} have format {stored['version']}. Upgrade boostgate to read them."
                 )
             header = _Header.model_validate(stored if stored["version"] >= 3 else _from_format_2(stored))
+        self.version: int = stored["version"]
         self.roles: Sequence[str] = header.roles
         self.description, self.config, self.run = header.description, header.config, header.run
         self.n_rows: int = self._file.metadata.num_rows

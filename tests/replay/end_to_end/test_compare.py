@@ -180,7 +180,7 @@ def test_with_a_database_it_is_recorded_and_a_worn_holdout_is_pointed_out(capsys
     monkeypatch.setenv("BOOSTGATE_COMMIT", "abc123")
     ROWS.assign(**dict.fromkeys("pqrs", ROWS.new)).to_parquet("rows.parquet")
     results = [compare(f"column:{c}", "column:old", "rows.parquet", target="y", db="r.db") for c in "ppqrs"]
-    assert ["already judged 3 other" in " ".join(r.warnings) for r in results] == [False] * 4 + [True]
+    assert ["have judged 4 candidates" in each.summary for each in results] == [False] * 4 + [True]
     newest = history(capsys, "--db=r.db")[0]
     assert (newest["model_name"], newest["started_by"], newest["git_commit"]) == ("column:s", "ci", "abc123")
     assert command(["history", "--db=r.db"]) == 0
@@ -191,8 +191,8 @@ def test_a_file_that_is_trained_anew_is_another_candidate():
     worn = []
     for n_rounds in (1, 1, 2, 3, 4):
         bg.train(bg.Dataset(TRAIN[FEATURES], TRAIN.y), "logistic", n_rounds=n_rounds).save("new.bgm")
-        worn += [len(compare("new.bgm", "column:old", ROWS, target="y", db="r.db").warnings)]
-    assert worn == [0, 0, 0, 0, 1]
+        worn += [compare("new.bgm", "column:old", ROWS, target="y", db="r.db").run.provenance["n_tries"]]
+    assert worn == [1, 1, 2, 3, 4]
 
 
 def test_a_candidate_that_was_trained_on_the_holdout_cannot_pass(registry, capsys):

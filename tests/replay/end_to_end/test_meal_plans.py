@@ -72,7 +72,7 @@ def folder(tmp_path):
     (folder := tmp_path / "2025-01-03").mkdir()
     pq.write_table(pa.Table.from_pylist(RECIPES), folder / "recipes.parquet")
     pq.write_table(
-        pa.Table.from_pylist([event(number) for number in range(12)]), folder / "validation.parquet"
+        pa.Table.from_pylist([event(number) for number in range(48)]), folder / "validation.parquet"
     )
     (folder / "schema.json").write_text("{}")
     return folder

@@ -268,7 +268,9 @@ def test_a_suite_of_ones_own_can_ask_for_probabilities():
 def test_where_a_few_rows_decide_the_result_says_so():
     rows = QUANTITY.assign(y=QUANTITY.y + 2 * (np.arange(600) < 2))
     for data, is_noted in ((rows, True), (QUANTITY, False)):
-        result = gate(lambda frame: 3 * frame.a, uniform, data, criteria={"rmse": {"max": 0.2}})
+        settings = {"criteria": {"rmse": {"max": 0.2}}}
+        assert gate(lambda frame: 3 * frame.a, uniform, data, **settings).passed != is_noted
+        result = gate(lambda frame: 3 * frame.a, uniform, data, evidence="point", **settings)
         assert (result.passed, "A few rows decide rmse" in " ".join(result.warnings)) == (True, is_noted)
 
 

@@ -101,7 +101,7 @@ def test_modules_of_the_same_name_stay_apart(registry, tmp_path, candidate, base
         code.write_text(f"VALUE = {value}")
         registry.add(name, lambda frame: [__import__("prep").VALUE] * len(frame), code_paths=[code])
     result = replay.run(
-        name, candidate, write_rows("zeros.parquet", x=[1, 2, 3], y=[0.0] * 3), baseline, config=MAE
+        name, candidate, write_rows("zeros.parquet", x=list(range(10)), y=[0.0] * 10), baseline, config=MAE
     )
     assert (result.metrics["mae"], result.baseline_metrics["mae"]) == (candidate, baseline)
     assert result.passed == (candidate == 1)
@@ -149,7 +149,7 @@ def test_dictionary_and_nested_columns_arrive_intact(registry):
     name = registry.versions(check)
     item = Object([Property("name", "string"), Property("n", "long")])
     registry.add(name, check, signature=signature(colour="string", items=Array(item)))
-    assert replay.run(name, 2, rows, 1, config=MAE).passed
+    assert replay.run(name, 2, rows, 1, config=MAE | {"evidence": "point"}).passed
 
 
 def test_parameters_are_applied_and_recorded_or_refused(registry, name, rows):
@@ -275,7 +275,7 @@ def test_deciding_again_runs_no_model_and_never_tags(registry, name, rows, capsy
 
 
 def test_the_layout_of_a_csv_file_can_be_given(name):
-    Path("rows.csv").write_text("x;y\n1.250;1.250\n2.500;2.500\n")
+    Path("rows.csv").write_text("x;y\n" + "1.250;1.250\n2.500;2.500\n" * 5)
     with pytest.raises(DataError, match="decimal"):
         replay.run(name, 2, "rows.csv", 1, config=MAE)
     assert replay.run(name, 2, "rows.csv", 1, config=MAE, reading={"decimal": "."}).passed

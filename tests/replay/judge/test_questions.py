@@ -119,9 +119,8 @@ def test_latency_and_size_are_measured_in_the_replay_and_can_be_judged_again(tmp
     assert result.metrics["latency_ms"] >= 2
     assert result.baseline_metrics["model_mb"] < 0.032 < result.metrics["model_mb"]
     assert [check.verdict != "PASS" for check in result.checks] == [True, True]
-    assert decide(
-        tmp_path / "s.parquet", {"criteria": {"model_mb": {"max": 1}}, "evidence": "interval"}
-    ).passed
+    by_size = {"model_mb": {"max": 1}, "rmse": {"skip": True}}
+    assert decide(tmp_path / "s.parquet", {"criteria": by_size, "evidence": "interval"}).passed
 
 
 def test_a_threshold_cuts_scores_on_a_scale_of_their_own(tmp_path):
@@ -134,7 +133,8 @@ def test_a_threshold_cuts_scores_on_a_scale_of_their_own(tmp_path):
 
 
 @pytest.mark.parametrize(("settings", "is_noted"), [({}, True), ({"positive_label": "fraud"}, False)])
-def test_a_positive_class_that_is_the_commoner_one_is_pointed_out(tmp_path, settings, is_noted):
+def test_a_positive_class_that_is_the_commoner_one_must_be_named(tmp_path, settings, is_noted):
     labels = np.where(NEW > 0.8, "fraud", "ok")
     result = judge(tmp_path, {"target": labels}, labels, criteria={"recall": {"min": 0.5}}, **settings)
-    assert ("'ok', counts as positive" in " ".join(result.warnings)) == is_noted
+    assert ("'ok', counts as positive" in " ".join(result.reasons)) == is_noted
+    assert result.passed != is_noted

@@ -21,12 +21,13 @@ RULES = [{"worse_by": 1e9}, {"worse_by_percent": 1e9}, {"min": -1e9}, {"max": 1e
 
 def meal_verdict(folder, candidate, baseline):
     """The verdict on a saved record whose five scores are replaced by these."""
-    path = judge_meals(folder, [meal_row()] * 3, [plan("congee")] * 3, [plan("congee")] * 3).scores_path
+    rows, plans = [meal_row(household=at) for at in range(10)], [plan("congee")] * 10
+    path = judge_meals(folder, rows, plans, plans).scores_path
     table = pq.read_table(path)
     for role, values in (("candidate", candidate), ("baseline", baseline)):
         for name, value in zip(SCORES, values, strict=True):
             at = table.schema.get_field_index(f"{role}_{name}")
-            table = table.set_column(at, table.field(at), pa.array(np.full(3, value, float)))
+            table = table.set_column(at, table.field(at), pa.array(np.full(10, value, float)))
     pq.write_table(table, path)
     return decide(path)
 
@@ -72,7 +73,11 @@ def test_each_meal_criterion_above_at_and_below_its_bound(tmp_path, score, bound
 )
 def test_each_rule_on_a_loss_above_at_and_below_its_bound(tmp_path, rule, bound, step, verdict):
     result = judge(
-        tmp_path, {"target": np.zeros(7)}, np.full(7, bound + step), np.full(7, 0.3), criteria={"mae": rule}
+        tmp_path,
+        {"target": np.zeros(10)},
+        np.full(10, bound + step),
+        np.full(10, 0.3),
+        criteria={"mae": rule, "rmse": {"skip": True}},
     )
     assert (result.verdict, result.exit_code, bool(result)) == (
         verdict,
@@ -84,7 +89,9 @@ def test_each_rule_on_a_loss_above_at_and_below_its_bound(tmp_path, rule, bound,
 def test_a_percentage_of_a_negative_baseline_still_allows_room(tmp_path):
     table = {"target": [-1.0, 1.0]}
     verdicts = [
-        judge(tmp_path, table, [x, -x], [1, -1], criteria={"r2": {"worse_by_percent": 10}}).verdict
+        judge(
+            tmp_path, table, [x, -x], [1, -1], criteria={"r2": {"worse_by_percent": 10}}, evidence="point"
+        ).verdict
         for x in (1.05, 1.1)
     ]
     assert verdicts == ["PASS", "FAIL"]
@@ -94,7 +101,12 @@ def test_equal_scores_pass_whatever_the_order_of_summation(tmp_path):
     errors = np.random.default_rng(0).lognormal(0, 3, 5000)
     for ours, theirs in ((np.sort(errors), errors), (errors, np.sort(errors))):
         assert judge(
-            tmp_path, {"target": np.zeros(5000)}, ours, theirs, criteria={"mae": {"worse_by": 0}}
+            tmp_path,
+            {"target": np.zeros(5000)},
+            ours,
+            theirs,
+            criteria={"mae": {"worse_by": 0}},
+            evidence="point",
         ).passed
 
 
@@ -110,7 +122,7 @@ def test_a_baseline_of_zero_leaves_no_room(tmp_path):
     assert "mae is 0.1000 against the baseline's 0," in result.reasons[0]
 
 
-@pytest.mark.parametrize("evidence", ["point", "interval"])
+@pytest.mark.parametrize("evidence", ["guarded", "point", "interval"])
 def test_auc_of_one_class_never_passes(tmp_path, evidence):
     p = np.linspace(0.1, 0.9, 50)
     for rule in RULES:
@@ -175,7 +187,7 @@ def test_too_few_clusters_cannot_pass_on_intervals(tmp_path):
     assert decide(result.scores_path, {"evidence": "interval"}).verdict == "INCONCLUSIVE"
 
 
-@pytest.mark.parametrize("evidence", ["point", "interval"])
+@pytest.mark.parametrize("evidence", ["guarded", "point", "interval"])
 def test_a_slice_that_is_worse_fails_a_candidate_that_is_better_overall(tmp_path, evidence):
     table, candidate, baseline = regression(800, noise=(0.3, 1))
     west = table["region"] == "west"

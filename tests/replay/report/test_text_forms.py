@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from boostgate.replay.outcome import with_run
+from boostgate.replay.privacy import without_sensitive
 from boostgate.replay.report.markdown import escape
 from boostgate.replay.report.wording import apart, number, printable
 from tests.replay.report.examples import HOSTILE, failing, inconclusive, passing
@@ -56,7 +57,7 @@ def test_every_form_carries_the_verdict_and_its_reasons(tmp_path, example):
     assert document["provenance"]["run"] == "abc"
     readable = " ".join(token.content for token in inline_tokens(result.to_markdown()))
     for expected in (result.verdict, "Nothing was tagged", "Mind", *result.reasons):
-        assert expected in readable
+        assert without_sensitive(expected) in readable
         assert expected in result.to_text()
 
 

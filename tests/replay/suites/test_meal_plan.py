@@ -445,4 +445,5 @@ def test_a_score_that_no_model_can_move_is_inconclusive(tmp_path):
         assert result.verdict == "INCONCLUSIVE"
         assert result.reasons[0].startswith(f"{blind}_score can't tell any models apart")
     skipped = {"leftovers_score": {"skip": True}}
-    assert judge_meals(tmp_path, [meal_row(pantry=["riz"])] * 3, plans, plans, criteria=skipped).passed
+    rows, plans = [meal_row(pantry=["riz"], household=at) for at in range(10)], [plan("congee")] * 10
+    assert judge_meals(tmp_path, rows, plans, plans, criteria=skipped).passed

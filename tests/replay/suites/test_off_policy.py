@@ -198,7 +198,9 @@ def test_three_classes_of_which_a_holdout_lacks_one_are_no_policy(tmp_path):
     with pytest.raises(DataError, match="off_policy"):
         judge(tmp_path, log, *outputs, target="reward")
     assert judge(tmp_path, log, *outputs, target="reward", task="multiclass").passed
-    assert judge(tmp_path, {"target": log["reward"]}, *outputs).passed
+    unsaid = judge(tmp_path, {"target": log["reward"]}, *outputs)
+    assert (unsaid.verdict, "Otherwise, set `task`" in unsaid.reasons[0]) == ("INCONCLUSIVE", True)
+    assert judge(tmp_path, {"target": log["reward"]}, *outputs, task="multiclass").passed
 
 
 def test_logged_choices_are_compared_with_a_function():

@@ -32,7 +32,12 @@ def giving(values):
 
 def test_every_score_is_held_to_the_baseline_by_default(tmp_path):
     result = judge(
-        tmp_path, TABLE, ["w", "x", "", "long"], pd.Series(["w", "?", "?", "z"]), suite=ExactMatch()
+        tmp_path,
+        TABLE,
+        ["w", "x", "", "long"],
+        pd.Series(["w", "?", "?", "z"]),
+        suite=ExactMatch(),
+        evidence="point",
     )
     assert result.metrics == {"exact": 0.5, "length": 2}
     assert [check.verdict for check in result.checks] == ["PASS", "FAIL"]
@@ -62,7 +67,7 @@ def test_a_suite_loads_from_a_file(tmp_path):
         "    criteria = {'size': {'max': 1}}\n"
         "    def score(self, batch, outputs): return {'size': [size(output) for output in outputs]}\n"
     )
-    assert judge(tmp_path, TABLE, list("wxyz"), suite=f"{path}:Short").passed
+    assert judge(tmp_path, TABLE, list("wxyz"), suite=f"{path}:Short", evidence="point").passed
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def test_every_metric_has_the_librarys_value_and_an_interval(tmp_path, case):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_the_task_and_its_default_criterion_are_inferred(tmp_path, target, output, metric, expected):
-    result = judge(tmp_path, {"target": target}, output, output)
+    result = judge(tmp_path, {"target": target}, output, output, evidence="point")
     assert [check.metric for check in result.checks] == [metric]
     assert result.metrics[metric] == pytest.approx(expected, 1e-6)
     assert result.passed
@@ -121,7 +121,7 @@ def test_models_that_order_their_classes_differently_agree(tmp_path):
         criteria={"auc": {"worse_by": 0}},
     )
     assert result.metrics == pytest.approx(result.baseline_metrics)
-    assert result.metrics["f1"] == pytest.approx(sk.f1_score(YES, P > 0.5))
+    assert result.metrics["f1"] == pytest.approx(sk.f1_score(YES == 0, P < 0.5))  # ours chose "no"
     shuffled = {"probabilities": True, "classes": ("red", "blue", "green")}
     result = judge(tmp_path, {"target": COLOURS[CLASSES]}, SHARES[:, [2, 0, 1]], SHARES, infos=(shuffled, {}))
     assert result.metrics == result.baseline_metrics

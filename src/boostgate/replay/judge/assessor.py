@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from boostgate.errors import ParameterError, suggest
-from boostgate.replay.config import Config, gap_parts
+from boostgate.replay.config import Config, Criterion, gap_parts
 from boostgate.replay.judge.intervals import Estimate
 from boostgate.replay.judge.jackknife import Grouping
 from boostgate.replay.judge.measures import Measure, SuiteScore
@@ -61,6 +61,14 @@ class Assessor:
 
     # The verdict
 
+    def is_measured(self, name: str, criterion: Criterion | None) -> bool:
+        """Whether the suite specifies this rule on the measured value, so that no bound guards it."""
+        return False
+
+    def witness(self, name: str) -> tuple[str, str] | None:
+        """Another of its scores by which a metric's rules must hold too, and why."""
+        return None
+
     def own_checks(self, name: str, record: ScoresFile) -> list[Check]:
         """Of a metric, beside those of the criteria."""
         return []
@@ -81,6 +89,10 @@ class Assessor:
         self, record: ScoresFile, estimates: Mapping[str, Estimate], ruled: Collection[str]
     ) -> list[str]:
         """They rule out a PASS, and leave a FAIL standing. `ruled` are the metrics that have a rule."""
+        return []
+
+    def cautions(self, record: ScoresFile, ruled: Collection[str]) -> list[str]:
+        """Doubts that point evidence only notes."""
         return []
 
     # The result

@@ -1,4 +1,4 @@
-"""Which rules apply, and holding a metric to them. When in doubt, nothing passes."""
+"""Which rules apply, and the limit that each sets."""
 
 from __future__ import annotations
 
@@ -7,19 +7,14 @@ from dataclasses import dataclass
 from typing import Literal
 
 from boostgate.errors import ParameterError
-from boostgate.replay.config import RUNNING_COSTS, Config, Criterion, gap_parts
+from boostgate.replay.config import RUNNING_COSTS, Criterion, gap_parts
 from boostgate.replay.judge.assessor import Assessor
 from boostgate.replay.judge.intervals import (
-    MIN_UNITS,
     Estimate,
     Evidence,
     of_candidate,
     of_difference,
-    rows_needed,
 )
-from boostgate.replay.judge.measures import Measure
-from boostgate.replay.outcome import Check, Interval, Verdict
-from boostgate.replay.report.wording import apart, plural, signed_range
 
 
 def applied_criteria(assessor: Assessor, has_baseline: bool) -> dict[str, Criterion]:
@@ -98,79 +93,3 @@ def rules_of(criterion: Criterion, higher_is_better: bool) -> list[Rule]:
     if criterion.max is not None:
         rules.append(Rule("max", f"at most {criterion.max:.12g}", False, criterion.max))
     return rules
-
-
-def check_rule(
-    measure: Measure, rule: Rule, estimate: Estimate, config: Config, cluster: str | None
-) -> Check:
-    """For an estimate whose values are finite."""
-    value, limit, evidence = rule.value(estimate), rule.limit(estimate), rule.evidence(estimate)
-    interval = None if evidence is None else evidence.interval(config.confidence)
-    needed, reason = None, None
-    verdict = Verdict.PASS if rule.admits(value, estimate) else Verdict.FAIL
-    if config.evidence == "interval":
-        ends = {rule.admits(end, estimate) for end in interval or ()}
-        verdict = Verdict.INCONCLUSIVE if len(ends) != 1 else Verdict.PASS if ends.pop() else Verdict.FAIL
-    if verdict is Verdict.INCONCLUSIVE and interval is None:
-        needed, reason = _too_few(estimate, cluster)
-    elif verdict is Verdict.INCONCLUSIVE and interval is not None:
-        needed, reason = _straddling(rule, estimate, interval, config.confidence)
-    elif verdict is Verdict.FAIL:
-        reason = _failure(rule, estimate)
-    return Check(
-        measure.name,
-        rule.kind,
-        rule.text,
-        verdict,
-        value,
-        limit,
-        interval,
-        needed,
-        reason and f"{measure.name} {reason}",
-    )
-
-
-def _failure(rule: Rule, estimate: Estimate) -> str:
-    if rule.kind != "baseline":
-        return f"is {apart(estimate.candidate, rule.fixed)[0]}, and must be {rule.text}."
-    ours, needed, theirs = apart(
-        estimate.candidate, estimate.baseline + rule.limit(estimate), estimate.baseline
-    )
-    bound = "" if needed == theirs else f" ({'at least' if rule.is_floor else 'at most'} {needed})"
-    return f"is {ours} against the baseline's {theirs}, and must be {rule.text}{bound}."
-
-
-def _too_few(estimate: Estimate, cluster: str | None) -> tuple[int | None, str]:
-    n = estimate.n_independent
-    if n >= MIN_UNITS:
-        return None, "varies too widely for an interval to be computed."
-    if n == min(estimate.scored_rows):
-        counted = plural(n, "row")
-    elif n < estimate.variation.n_units:
-        counted = f"{plural(n, 'row')} of the rarest class"
-    else:
-        counted = f"{plural(n, 'value')} of {cluster}" if cluster else plural(n, "row")
-    needed = math.ceil(estimate.n_rows * MIN_UNITS / max(n, 1))
-    return (
-        needed,
-        f"rests on {counted}, and an interval takes {MIN_UNITS}: at least {needed:,} rows are needed.",
-    )
-
-
-def _straddling(
-    rule: Rule, estimate: Estimate, interval: Interval, confidence: float
-) -> tuple[int | None, str]:
-    value, limit = rule.value(estimate), rule.limit(estimate)
-    reach = abs(interval[value < limit] - value)
-    needed = rows_needed(estimate.n_rows, reach, abs(value - limit), confidence)
-    if needed is None:
-        outlook = "It sits on the limit, so more rows are unlikely to settle it; allow a margin."
-    else:
-        leaning = "PASS" if rule.admits(value, estimate) else "FAIL"
-        outlook = f"About {needed:,} rows would be needed to settle it; it leans to {leaning}."
-    subject = "difference" if rule.kind == "baseline" else "value"
-    shown = signed_range(interval, signs=rule.kind == "baseline")
-    return needed, (
-        f"must be {rule.text}, but the {confidence * 100:g}% interval of its {subject}, {shown}, "
-        f"includes the limit of {limit:.4g}. {outlook}"
-    )

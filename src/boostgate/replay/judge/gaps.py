@@ -39,6 +39,9 @@ class GroupGap(Measure):
     def source_column(self, role: str) -> str:
         return self._inner.source_column(role)
 
+    def models_are_identical(self) -> bool:
+        return self._inner.models_are_identical()
+
     def why_undefined(self) -> str:
         return f"it needs two groups of {MIN_ROWS} rows, and a value of {self._inner.name} in each"
 

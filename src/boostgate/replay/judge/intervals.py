@@ -1,4 +1,9 @@
-"""Confidence intervals and one-sided tests, by a method that suits the metric."""
+"""Confidence intervals and one-sided tests, by a method that suits the metric.
+
+A mean, or a smooth function of means, gets Student's interval on the jackknife's variance, with room for
+heavy tails. Proportions get score intervals (Wilson's, and Tango's for pairs), which stay right with few
+mistakes. An area under a curve gets its interval on the logit scale, as it is skewed near 1.
+"""
 
 from __future__ import annotations
 
@@ -13,11 +18,13 @@ from scipy.special import expit, logit, ndtri, stdtr, stdtrit
 from boostgate.replay.judge.jackknife import Extremes, Variances
 
 MIN_UNITS = 10  # fewer rows, clusters or positive rows give no interval worth trusting
-_POWER = 0.8
+POWER = 0.8  # the chance of a verdict at the number of rows that is said to be needed
 
 # Chosen by simulation (benchmarks/evidence.py), for few false passes at little cost on normal errors.
 _OUTLIER_CHANCE = 0.12  # that a sample of normal errors has a unit beyond the usual largest
-_OUTLIER_GAIN, _OUTLIER_CUBE, _MOST_ERRORS = 40.0, 60.0, 10.0
+_OUTLIER_GAIN = 40.0  # the room sets in steeply beyond that size
+_OUTLIER_CUBE = 60.0  # but is small while the unit is a small share of the standard error
+_MOST_ERRORS = 5.0  # more would prevent few false passes, and hide plain gains
 _UNSEEN_MISTAKE = 0.15  # of a curve, in rows of the rarer class
 _LOGIT_ROWS = 100  # of the rarer class; with more, the logit scale fades into the plain one
 
@@ -83,7 +90,9 @@ class Evidence:
         return max(self.bounds[0], self.estimate - below), min(self.bounds[1], self.estimate + above)
 
     def interval(self, confidence: float) -> tuple[float, float]:
-        critical = float(stdtrit(self.degrees, (1 + confidence) / 2))
+        return self.ends(float(stdtrit(self.degrees, (1 + confidence) / 2)))
+
+    def ends(self, critical: float) -> tuple[float, float]:
         if self.score is None:
             return self._ends(critical)
         low = _solve(self.score, critical, self.bounds[0], self.estimate)
@@ -230,10 +239,10 @@ def rows_needed(n_rows: int, reach: float, distance: float, confidence: float) -
     critical = ndtri((1 + confidence) / 2)
     if not distance > reach * 1e-6:
         return None
-    return _rounded_up(n_rows * (reach / distance * (critical + ndtri(_POWER)) / critical) ** 2)
+    return rounded_up(n_rows * (reach / distance * (critical + ndtri(POWER)) / critical) ** 2)
 
 
-def _rounded_up(count: float) -> int:
+def rounded_up(count: float) -> int:
     unit = 10 ** max(0, len(str(int(count))) - 2)
     return math.ceil(count / unit) * unit
 

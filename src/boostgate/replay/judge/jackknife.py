@@ -18,7 +18,7 @@ from boostgate.replay.columns import Codes
 
 _MOST_PAIRS = 1 << 22  # of a cluster and a level; beyond this, only those that occur get a number
 
-_BLOCK = 1 << 16
+_BLOCK = 1 << 16  # units at a time, which bounds the memory of their products
 
 
 class Grouping:
@@ -86,9 +86,10 @@ class Extremes(NamedTuple):
     down: float
     up: float
     typical: float  # the mean size
+    skew: float  # of the estimate, from -1 to 1: the sum of the cubes over the sum of the squares to the 3/2
 
 
-_NO_EXTREMES = Extremes(0.0, 0.0, 1.0)
+_NO_EXTREMES = Extremes(0.0, 0.0, 1.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -114,15 +115,26 @@ class Jackknife:
 
     def __init__(self, grouping: Grouping) -> None:
         self._grouping = grouping
-        self._by_unit = None if grouping.n_units is None else np.zeros((3, grouping.n_units))
-        self._moments = np.zeros((8, grouping.n_levels))
-        self._extremes = np.zeros((4, grouping.n_levels))
+        self._by_unit = None if grouping.n_units is None else np.zeros((4, grouping.n_units))
+        self._moments = np.zeros((6, grouping.n_levels))
+        # Of the candidate and of the contrast: the largest unit down and up, and sums of three powers.
+        self._extremes = np.zeros((2, 2, grouping.n_levels))
+        self._powers = np.zeros((2, 3, grouping.n_levels))
 
     def add(
-        self, levels: np.ndarray | None, units: np.ndarray | None, shares: np.ndarray, influences: np.ndarray
+        self,
+        levels: np.ndarray | None,
+        units: np.ndarray | None,
+        shares: np.ndarray,
+        influences: np.ndarray,
+        contrasts: np.ndarray | None = None,
     ) -> None:
-        """`influences` has a row for the candidate and, if there is one, for the baseline."""
-        columns = (shares, influences[0], influences[-1])
+        """`influences` has a row for the candidate and, if there is one, for the baseline.
+
+        The difference's extremes are those of `contrasts`, which by default is the difference of the two.
+        """
+        contrasts = influences[0] - influences[-1] if contrasts is None else contrasts
+        columns = (shares, influences[0], influences[-1], contrasts)
         if self._by_unit is None or units is None:
             self._add_units(levels, *columns)
             return
@@ -134,8 +146,10 @@ class Jackknife:
         if self._by_unit is not None:
             self._add_units(self._grouping.unit_levels(), *self._by_unit)
         counts, squared_shares = self._moments[:2]
-        variances = self._moments[2:6] * (counts - 1) / counts
-        extremes = np.dstack([self._extremes[::2], self._extremes[1::2], self._moments[6:] / counts])
+        variances = self._moments[2:] * (counts - 1) / counts
+        sizes, squares, cubes = self._powers.swapaxes(0, 1)
+        skews = np.divide(cubes, squares**1.5, out=np.zeros_like(cubes), where=squares**1.5 > 0)
+        extremes = np.dstack([self._extremes[:, 0], self._extremes[:, 1], sizes / counts, skews])
         return [
             Variances(
                 int(counts[level]),
@@ -146,21 +160,21 @@ class Jackknife:
             for level in range(len(counts))
         ]
 
-    def _add_units(
-        self, levels: np.ndarray | None, shares: np.ndarray, candidate: np.ndarray, baseline: np.ndarray
-    ) -> None:
+    def _add_units(self, levels: np.ndarray | None, shares: np.ndarray, *influences: np.ndarray) -> None:
+        n_levels = self._grouping.n_levels
         for start in range(0, len(shares), _BLOCK):
             rows = slice(start, start + _BLOCK)
-            share = shares[rows].astype(np.float64, copy=False)
+            share, at = shares[rows].astype(np.float64, copy=False), picked(levels, rows)
             rest = np.maximum(1 - share, 1e-12)
-            ours, theirs = candidate[rows] / rest, baseline[rows] / rest
+            ours, theirs, contrast = (each[rows] / rest for each in influences)
             gap = ours - theirs
-            products = np.array(
-                [share > 0, share**2, ours**2, theirs**2, gap**2, gap * theirs, abs(ours), abs(gap)]
-            )
-            self._moments += level_sums(products, picked(levels, rows), self._grouping.n_levels)
-            for largest, values in zip(self._extremes, (-ours, ours, -gap, gap), strict=True):
-                if levels is None:
-                    largest[0] = values.max(initial=largest[0])
-                else:
-                    np.maximum.at(largest, levels[rows], values)
+            products = np.array([share > 0, share**2, ours**2, theirs**2, gap**2, gap * theirs])
+            self._moments += level_sums(products, at, n_levels)
+            for powers, extremes, values in zip(self._powers, self._extremes, (ours, contrast), strict=True):
+                squares = values**2
+                powers += level_sums(np.array([abs(values), squares, squares * values]), at, n_levels)
+                for largest, moves in zip(extremes, (-values, values), strict=True):
+                    if at is None:
+                        largest[0] = moves.max(initial=largest[0])
+                    else:
+                        np.maximum.at(largest, at, moves)

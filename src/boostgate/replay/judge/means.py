@@ -117,4 +117,15 @@ def _add_influences(
     for model, terms in enumerate(block.terms):
         centre = (slopes[model] * means[model]).sum(axis=0)
         influences[model] = (slopes[model][: len(terms), at] * terms).sum(axis=0) - centre[at]
-    jackknife.add(block.levels, block.units, np.nan_to_num(shares.mean(axis=0)), influences * shares)
+    contrasts = None
+    if len(slopes) == 2 and slopes[0].shape == slopes[1].shape:
+        # A row that both models miss by far shrinks a gap in RMSE, but can never reverse it. With the same
+        # slopes for both, such a row is no extreme.
+        pooled = (slopes[0] + slopes[1]) / 2
+        ours, theirs = (
+            ((pooled[: len(terms), at] * terms).sum(axis=0) - (pooled * mean).sum(axis=0)[at]) * share
+            for terms, mean, share in zip(block.terms, means, shares, strict=True)
+        )
+        contrasts = ours - theirs
+    shared = np.nan_to_num(shares.mean(axis=0))
+    jackknife.add(block.levels, block.units, shared, influences * shares, contrasts)

@@ -26,6 +26,7 @@ class Measure(ABC):
     record: ScoresFile
     keeps_rows = False  # whether it holds all rows in memory at once
     is_of_rows = True  # any part of the rows has a value of its own, so slices can be judged by it
+    is_a_difference = False  # it is 0 for identical models
     detail: str | None = None  # to show beside its value; set by `estimates`
 
     @abstractmethod
@@ -43,6 +44,10 @@ class Measure(ABC):
     def why_blind(self) -> str | None:
         """Why any model would get the same value on these rows, if so. Asked after `estimates`."""
         return self.record.description.blind.get(self.name)
+
+    def models_are_identical(self) -> bool:
+        """Whether they agree in a way that two different models would not by chance."""
+        return False
 
     def harms(self, rows: pa.RecordBatch) -> np.ndarray:
         """How much worse the candidate is in each row, for the search for segments. NaN leaves a row out."""

@@ -44,7 +44,9 @@ def headline(whole: Outcome, sections: Sequence[Section]) -> str:
         Verdict.INCONCLUSIVE: f"that is open on {len(alike)} of {len(sections)} holdouts",
     }[whole.verdict]
     found = plain.finding(deciding.result, deciding.parts)
-    return f"{plain.conclusion(whole)}: {tally}. On {deciding.name}, {found}."
+    return (
+        f"{plain.conclusion(whole)}: {tally}. On {deciding.name}, {found}. {plain.certainty(deciding.result)}"
+    )
 
 
 def as_text(whole: Outcome, sections: Sequence[Section]) -> str:

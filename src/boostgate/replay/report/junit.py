@@ -5,6 +5,7 @@ from __future__ import annotations
 from xml.etree import ElementTree
 
 from boostgate.replay.outcome import Outcome, Verdict
+from boostgate.replay.privacy import without_sensitive
 from boostgate.replay.report import wording
 
 # Never "skipped", which would show as green.
@@ -49,4 +50,4 @@ def suite_of(result: Outcome, title: str, output: str) -> ElementTree.Element:
 
 def _text(value: str) -> str:
     """XML has no way to write these, not even escaped."""
-    return wording.printable(value).replace("\ufffe", "").replace("\uffff", "")
+    return without_sensitive(wording.printable(value)).replace("\ufffe", "").replace("\uffff", "")

@@ -7,11 +7,13 @@ import re
 from collections.abc import Iterable, Sequence
 
 from boostgate.replay.outcome import Outcome
+from boostgate.replay.privacy import without_sensitive
 from boostgate.replay.report import plain, wording
 from boostgate.replay.report.parts import ReportParts
 from boostgate.replay.report.wording import MARKS, number
 
 _MOST_ROWS = 30  # a comment on a pull request has a limit on its size
+_BASES = {"guarded": "values and one-sided bounds", "point": "point values", "interval": "intervals"}
 
 # An underscore inside a word is no emphasis. The rest can start markup, a link, an emoji or a formula.
 _ACTIVE = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w/])|(?<=www)\.", re.I)
@@ -19,7 +21,8 @@ _ACTIVE = re.compile(r"[\\`*\[\]|~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w/])|(?<=w
 
 def escape(text: object) -> str:
     """Text that stays text. The word joiner after @ keeps a name from notifying someone."""
-    escaped = _ACTIVE.sub(lambda found: "\\" + found[0], html.escape(wording.printable(text), quote=False))
+    shown = without_sensitive(wording.printable(text))
+    escaped = _ACTIVE.sub(lambda found: "\\" + found[0], html.escape(shown, quote=False))
     return re.sub(r"@(?=[^\W\d])", "@\u2060", escaped)
 
 
@@ -36,7 +39,7 @@ def render(result: Outcome, parts: ReportParts) -> str:
 
 def details(result: Outcome, parts: ReportParts) -> str:
     """All that follows the summary."""
-    basis = "intervals" if result.evidence == "interval" else "point values"
+    basis = _BASES[result.evidence]
     summary = f"Dataset {result.run.dataset}: {wording.sample(result)}, decided on {basis}."
     sections = [
         bullets(result.reasons),

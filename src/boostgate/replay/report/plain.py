@@ -5,7 +5,16 @@ from __future__ import annotations
 import math
 
 from boostgate.replay.config import gap_parts
-from boostgate.replay.outcome import Check, Comparison, Outcome, Slice, Verdict
+from boostgate.replay.outcome import (
+    TOLERANCE,
+    Check,
+    Comparison,
+    Outcome,
+    Slice,
+    Verdict,
+    confidence_to_pass,
+    n_tries,
+)
 from boostgate.replay.report import wording
 from boostgate.replay.report.parts import ReportParts
 from boostgate.replay.report.wording import number, percent, plural
@@ -36,7 +45,7 @@ def change(found: Comparison | Slice, higher_is_better: bool) -> str:
 
 
 def headline(result: Outcome, parts: ReportParts) -> str:
-    return f"{conclusion(result)}: {finding(result, parts)}."
+    return f"{conclusion(result)}: {finding(result, parts)}. {certainty(result)}"
 
 
 def conclusion(result: Outcome) -> str:
@@ -53,6 +62,48 @@ def finding(result: Outcome, parts: ReportParts) -> str:
     if result.verdict is Verdict.PASS:
         return f"it meets every rule{_gain(result, parts)}"
     return _fault(result, parts) if result.verdict is Verdict.FAIL else _obstacle(result, parts)
+
+
+def certainty(result: Outcome) -> str:
+    """How sure the verdict is, in one sentence."""
+    if result.verdict is Verdict.FAIL:
+        return _certainty_of_fail(result)
+    sure, tries = percent(confidence_to_pass(result.confidence, result.run)), n_tries(result.run)
+    worn = f", raised from {wording.level(result)} as these rows have judged {tries} candidates" * (tries > 1)
+    if result.verdict is Verdict.INCONCLUSIVE:
+        needs_rows = result.evidence != "point" and any(check.rows_needed for check in result.checks)
+        return (
+            f"A PASS takes {sure} confidence{worn}."
+            if needs_rows
+            else "Until that is settled, no verdict is sure."
+        )
+    sampled = [check for check in result.checks if check.kind != "zero_violations"]
+    if result.evidence == "interval":
+        return f"That holds with {sure} confidence{worn}."
+    if not any(check.bound is not None for check in sampled):
+        is_clear = sampled and all(_is_clear(check) for check in sampled)
+        chance = (
+            f"which chance doesn't explain at {wording.level(result)} confidence"
+            if is_clear
+            else "so luck is not ruled out"
+        )
+        return f"This goes by the measured values, {chance}."
+    measured = any(check.bound is None and check.kind != "must_improve" for check in sampled)
+    claim = "it misses no rule" if not measured else "it misses none of the listed rules"
+    return f"With {sure} confidence{worn}, {claim} by more than {percent(TOLERANCE)}."
+
+
+def _certainty_of_fail(result: Outcome) -> str:
+    failed = [check for check in result.checks if check.verdict is Verdict.FAIL]
+    if any(check.kind == "zero_violations" or not math.isfinite(check.estimate) for check in failed):
+        return "That is certain: it happened on these rows."
+    if any(map(_is_clear, failed)) or any(each.status == "worse" for each in result.slices):
+        return f"Chance doesn't explain that, at {wording.level(result)} confidence."
+    return "That may be chance, but a rule that is missed never passes."
+
+
+def _is_clear(check: Check) -> bool:
+    return check.interval is not None and not check.interval[0] <= check.limit <= check.interval[1]
 
 
 def _gain(result: Outcome, parts: ReportParts) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from boostgate.replay.config import Criterion
 from boostgate.replay.judge.assessor import Assessor
 from boostgate.replay.judge.findings import rows_where, some_rows
 from boostgate.replay.judge.jackknife import Grouping
@@ -17,6 +18,9 @@ from boostgate.replay.scores import BASELINE, CANDIDATE, VIOLATION, ScoresFile
 
 class MealPlanAssessor(Assessor):
     required_metric: str = "constraint_respect_score"
+
+    def is_measured(self, name: str, criterion: Criterion | None) -> bool:
+        return criterion == self.description.criteria.get(name)
 
     def own_checks(self, name: str, record: ScoresFile) -> list[Check]:
         """Violations are counted as an integer: one row in millions rounds away in a mean."""

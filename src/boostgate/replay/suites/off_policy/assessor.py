@@ -31,6 +31,10 @@ class OffPolicyAssessor(Assessor):
     def measure(self, name: str, record: ScoresFile) -> Measure:
         return PolicyValue(name, record, LoggedRewards.model_validate(self.description.details))
 
+    def witness(self, name: str) -> tuple[str, str] | None:
+        """A column logged after the action biases the reward model, and no log says which those are."""
+        return ("snips", "which needs no reward model") if name == "doubly_robust" else None
+
     def undecidable(
         self, record: ScoresFile, whole: Grouping, estimates: Mapping[str, Estimate], checks: Sequence[Check]
     ) -> str | None:

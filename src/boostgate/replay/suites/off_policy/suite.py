@@ -122,7 +122,5 @@ def _as_spelt(wanted: list[str], setup: SuiteSetup) -> set[str]:
 
 
 def _context_note(names: list[str]) -> str:
-    return (
-        f"The reward model reads {listed([shown(name) for name in names])}. If any was logged after the "
-        "action, list only the others under `features`."
-    )
+    columns = listed([shown(name) for name in names])
+    return f"The reward model reads {columns}. To keep out what followed the action, list `features`."

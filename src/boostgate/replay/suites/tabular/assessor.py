@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import difflib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -41,6 +41,7 @@ _ALSO_SHOWN = {
     Task.MULTILABEL: ("logloss", "accuracy"),
 }
 _OF_THE_POSITIVE_CLASS = ("precision", "recall", "f1", "average_precision", "cost", "positive_rate")
+_POSITIVE_WORDS = ("1", "1.0", "true", "t", "yes", "y", "positive", "pos")
 _MOST_ROWS_HELD_UNASKED = 1 << 20  # AUC holds all rows in memory
 _BEYOND_DOUBT = 0.999  # the confidence for objecting to what no rule asks about
 
@@ -121,25 +122,28 @@ class TabularAssessor(Assessor):
                 ]
         return []
 
+    def cautions(self, record: ScoresFile, ruled: Collection[str]) -> list[str]:
+        """Of "fraud" and "ok", sorted order makes "ok" the positive class, which nobody means."""
+        task = self.task
+        if task.task is not Task.BINARY or task.classes is None or task.positive_from == "model":
+            return []
+        is_asked = any(name.startswith(_OF_THE_POSITIVE_CLASS) for name in ruled)
+        is_said = record.config.positive_label is not None or _says_positive(task.classes)
+        if not is_asked or is_said or record.matrix("target").mean() <= 0.5:
+            return []
+        negative, positive = map(shown, task.classes)
+        return [
+            f"The commoner class, {positive}, counts as positive, which is seldom meant. "
+            f"Set positive_label to {negative} or {positive}."
+        ]
+
     def notes(self, record: ScoresFile, ruled: Collection[str]) -> list[str]:
-        by_position = [
+        return [
             f"The {role} takes its columns by position, and got all but the target in the dataset's order. "
             "If it was fitted otherwise, list them under `features`."
             for role, meaning in self.task.meanings.items()
             if meaning.inputs_from == "guess"
         ]
-        return [*by_position, *self._positive_class_note(record, ruled)]
-
-    def _positive_class_note(self, record: ScoresFile, ruled: Collection[str]) -> list[str]:
-        """Of "fraud" and "ok", sorted order makes "ok" the positive class, which nobody means."""
-        task = self.task
-        if task.task is not Task.BINARY or task.classes in (None, (0, 1)):
-            return []
-        is_asked = any(name.startswith(_OF_THE_POSITIVE_CLASS) for name in ruled)
-        if not is_asked or record.config.positive_label is not None or record.matrix("target").mean() <= 0.5:
-            return []
-        negative, positive = map(shown, task.classes or ())
-        return [f"The commoner class, {positive}, counts as positive. For {negative}, set positive_label."]
 
     def findings(self, record: ScoresFile, whole: Grouping) -> dict[str, Any]:
         task = self.task.model_dump(mode="json", exclude_none=True)
@@ -177,6 +181,10 @@ class TabularAssessor(Assessor):
             likeliest = sorted(range(len(prediction)), key=lambda at: -prediction[at])[:3]
             own["prediction"] = {str(classes[at]): prediction[at] for at in likeliest}
         return own
+
+
+def _says_positive(classes: Sequence[Any]) -> bool:
+    return str(classes[1]).strip().casefold() in _POSITIVE_WORDS
 
 
 def _measure_of(metric: metrics.Metric, record: ScoresFile, task: TabularTask) -> Measure:

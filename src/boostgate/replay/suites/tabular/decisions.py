@@ -17,7 +17,7 @@ from boostgate.replay.columns import to_matrix, width_of
 from boostgate.replay.config import Config
 from boostgate.replay.judge.measures import MeanMeasure
 from boostgate.replay.scores import BASELINE, CANDIDATE, ScoresFile
-from boostgate.replay.suites.tabular.measures import SummedMeasure
+from boostgate.replay.suites.tabular.measures import SummedMeasure, are_identical
 from boostgate.replay.suites.tabular.task import TabularTask, Task
 
 _OUTCOMES = {
@@ -41,6 +41,9 @@ class DecisionMeasure(MeanMeasure):
 
     def source_column(self, role: str) -> str:
         return self._task.output(role, self._threshold is None)[0]
+
+    def models_are_identical(self) -> bool:
+        return are_identical(self.record, self._task)
 
     def _check_decides(self) -> None:
         task, threshold = self._task.task, self._threshold
@@ -104,6 +107,7 @@ class FlipRate(DecisionMeasure):
     """The share of rows that the candidate decides otherwise than the baseline, for better or worse."""
 
     name = "flip_rate"
+    is_a_difference = True
 
     def __init__(self, record: ScoresFile, task: TabularTask, config: Config) -> None:
         super().__init__(record, task, config)

@@ -6,7 +6,7 @@ against the data.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from boostgate import metrics
@@ -43,6 +43,7 @@ class Settled(NamedTuple):
     coders: dict[str, tuple[str, Coder]]  # for each column to save, the one that it is made of, and how
     notes: tuple[str, ...]
     doubts: tuple[str, ...]
+    cautions: tuple[str, ...]
 
 
 def settle(hints: TaskHints, loaded: Mapping[str, LoadedFacts], rows: Rows) -> Settled:
@@ -55,9 +56,11 @@ def settle(hints: TaskHints, loaded: Mapping[str, LoadedFacts], rows: Rows) -> S
     task, task_from = (hints.task, hints.task_from) if hints.task else _inferred_task(labels, models)
     for model in models if task_from != "settings" else ():
         _refuse_a_policy(model, labels, hints)
-    classes = None
+    classes, positive_from = None, None
     if task in CLASSIFICATION:
-        task, classes = _classes(task, hints.positive_label, labels, models)
+        task, classes = _classes(task, labels, models)
+    if task is Task.BINARY and classes is not None:
+        classes, positive_from = _with_positive_last(classes, hints.positive_label, models)
     for model in models:
         model.read(task, classes, labels)
     kinds = {model.role: model.kind for model in models}
@@ -69,6 +72,7 @@ def settle(hints: TaskHints, loaded: Mapping[str, LoadedFacts], rows: Rows) -> S
         {
             "task": task,
             "task_from": task_from,
+            "positive_from": positive_from,
             "default_metric": default,
             "kinds": kinds,
             "classes": classes,
@@ -80,7 +84,8 @@ def settle(hints: TaskHints, loaded: Mapping[str, LoadedFacts], rows: Rows) -> S
     coders = {"target": ("label", number_coder if classes is None else class_coder(classes))}
     coders |= {name: coder for model in models for name, coder in model.coders.items()}
     doubts = tuple(doubt for model in models for doubt in model.doubts)
-    return Settled(settled, coders, tuple(notes), doubts)
+    cautions = tuple(caution for model in models for caution in model.cautions)
+    return Settled(settled, coders, tuple(notes), doubts, cautions)
 
 
 def _refuse_a_policy(model: OutputReader, labels: ValueSummary, hints: TaskHints) -> None:
@@ -99,10 +104,11 @@ def _refuse_a_policy(model: OutputReader, labels: ValueSummary, hints: TaskHints
         ) + f", and the target has only 0 and 1. {IF_A_POLICY}"
         if hints.has_propensities or n_choices not in (3, 4):  # of so few, a holdout may well lack some
             raise DataError(f"{found} Otherwise, set `task`.")
-        model.notes.append(found)
+        model.cautions.append(f"{found} Otherwise, set `task`.")
     elif hints.has_propensities and served.is_discrete and not model.classes and model.role == CANDIDATE:
-        model.notes.append(
-            f"The dataset has propensities, and {model.label} is read as a classifier. {IF_A_POLICY}"
+        model.cautions.append(
+            f"The dataset has propensities, and {model.label} is read as a classifier. {IF_A_POLICY} "
+            "Otherwise, set `task`."
         )
 
 
@@ -129,7 +135,7 @@ def _could_classify(outputs: ValueSummary, labels: ValueSummary, known: set[Any]
 
 
 def _classes(
-    task: Task, positive: Any, labels: ValueSummary, models: list[OutputReader]
+    task: Task, labels: ValueSummary, models: list[OutputReader]
 ) -> tuple[Task, tuple[Any, ...] | None]:
     """The exact task, and its classes; None where the targets are shares from 0 to 1."""
     if labels.width > 1 or task is Task.MULTILABEL:
@@ -155,9 +161,20 @@ def _classes(
     if len(classes) == 1:
         others = {label for model in models if model.served.is_text for label in model.served.values} - found
         classes = sorted_values(found | others) if len(others) == 1 else (None, classes[0])
+    return Task.BINARY, classes
+
+
+def _with_positive_last(
+    classes: Sequence[Any], positive: Any, models: list[OutputReader]
+) -> tuple[tuple[Any, ...], Source]:
+    """A model whose classes are not in sorted order was told its positive class, so it has the say."""
+    if positive is not None:
+        return binary_classes(classes, positive), "settings"
     # The order of named columns must not decide which class F1 counts.
-    own = (m.classes[-1] for m in stated if m.classes and m.order_from == "model")
-    return Task.BINARY, binary_classes(classes, next(own, None) if positive is None else positive)
+    stated = [tuple(m.classes) for m in reversed(models) if m.classes and m.order_from == "model"]
+    chosen = [own for own in stated if own != sorted_values(own)]
+    positive = next((own[-1] for own in (*chosen, *stated)), None)
+    return binary_classes(classes, positive), "model" if len(chosen) == len(models) else "convention"
 
 
 def _default_metric(task: Task, hints: TaskHints, kinds: Mapping[str, PredictionKind]) -> str:

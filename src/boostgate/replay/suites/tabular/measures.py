@@ -34,6 +34,15 @@ _SUPPLY_PROBABILITIES = (
 )
 
 
+def are_identical(record: ScoresFile, task: TabularTask) -> bool:
+    """Whether both models give the same numbers in every row. Labels alone may agree by chance."""
+    kinds = set(task.kinds.values())
+    if len(record.roles) < 2 or len(kinds) > 1 or PredictionKind.CLASS_INDEX in kinds:
+        return False
+    pairs = ([task.output(role, of_labels)[0] for role in ROLES] for of_labels in (False, True))
+    return all(chunk[0].equals(chunk[1]) for pair in pairs for chunk in record.chunks(pair))
+
+
 class _LibraryMeasure(Measure):
     """One of the library's metrics, on a tabular run."""
 
@@ -62,6 +71,9 @@ class _LibraryMeasure(Measure):
                 f"{self.name} would take the classes for numbers. Set `task`, or judge it apart."
             )
         return column, PredictionKind.VALUE if of_values and are_indices and kind == "class_index" else kind
+
+    def models_are_identical(self) -> bool:
+        return are_identical(self.record, self._task)
 
     def why_undefined(self) -> str:
         return self._caveat or f"it has no value when {self._metric.undefined_when}"

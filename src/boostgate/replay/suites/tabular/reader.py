@@ -66,6 +66,7 @@ class OutputReader:
     coders: dict[str, tuple[str, Coder]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.label = self.hints.label

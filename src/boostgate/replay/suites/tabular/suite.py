@@ -105,12 +105,14 @@ class Tabular(Scorer):
     ) -> tuple[SuiteDescription, Iterator[pa.RecordBatch]]:
         loaded = {role: LoadedFacts(*json.loads(metadata[b"facts"])) for role, metadata in described.items()}
         rows = functools.partial(_unsorted, rows, loaded)
-        task, coders, notes, doubts = settle(self._hints, loaded, rows)
+        task, coders, notes, doubts, cautions = settle(self._hints, loaded, rows)
         found = {
             "criteria": {task.metric().name: Criterion(worse_by=0)},
             "details": task.model_dump(mode="json", exclude_none=True),
         }
-        description = self.description.model_copy(update=found | {"notes": notes, "doubts": doubts})
+        description = self.description.model_copy(
+            update=found | {"notes": notes, "doubts": doubts, "cautions": cautions}
+        )
         return description, _finished_rows(rows, task, coders)
 
 

@@ -49,6 +49,7 @@ class TabularTask(pydantic.BaseModel):
     weight: str | None = None
     group: str | None = None
     task_from: Source | None = None
+    positive_from: Source | None = None  # which of two classes is the positive one
     meanings: dict[str, Meaning] = {}  # by role; format 1 has none
 
     def output(self, role: str, of_labels: bool) -> tuple[str, PredictionKind]:

@@ -45,9 +45,12 @@ lint: .venv/.ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The manual, in site/. A broken link or anchor, or a docstring that names an unknown parameter, is an error.
+# The manual, in site/. A broken link or anchor is an error.
 docs: | $(UV)
-	NO_MKDOCS_2_WARNING=1 UV_PROJECT_ENVIRONMENT=.tools/docs $(UV) run --frozen --only-group docs mkdocs build
+	rm -rf build/manual && mkdir -p build && cp -R docs build/manual
+	cp LICENSE build/manual/LICENSE.txt && cp CHANGELOG.md build/manual/changelog.md
+	sed 's,](docs/,](,g; s,](LICENSE),](LICENSE.txt),; s,](CHANGELOG.md),](changelog.md),' README.md > build/manual/index.md
+	UV_PROJECT_ENVIRONMENT=.tools/docs $(UV) run --frozen --only-group docs zensical build --clean --strict
 
 bench: .venv/.ready
 	$(UV) sync --frozen --inexact --group bench

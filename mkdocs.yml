@@ -1,19 +1,9 @@
 site_name: boostgate
 site_description: Train, evaluate and gate tabular models.
-strict: true
 use_directory_urls: false  # so that the site also opens from a folder
-exclude_docs: "*.py"
-hooks: [docs/home_page.py]
-watch: [README.md, src]
-
-validation:
-  omitted_files: warn
-  absolute_links: warn
-  unrecognized_links: warn
-  anchors: warn
+docs_dir: build/manual  # `make docs` puts docs/ there, with the README as its home page
 
 theme:
-  name: material
   font: false  # nothing is fetched from elsewhere
   features: [content.code.copy, navigation.footer, navigation.sections, toc.integrate]
   palette:
@@ -66,6 +56,7 @@ nav:
       - objectives.md
       - metrics.md
       - models.md
+      - uncertainty.md
       - scale.md
       - commands.md
   - The gate:
@@ -84,5 +75,7 @@ nav:
       - api/replay.md
   - The project:
       - performance.md
+      - methods.md
       - model-file.md
       - architecture.md
+      - changelog.md

@@ -8,13 +8,14 @@ from functools import partial
 import lightgbm as lgb
 import numpy as np
 import pandas as pd
+import shap
 import xgboost as xgb
 
 import boostgate as bg
 from benchmarks.libraries import THREADS, best_time
 
 TRAINING_ROWS, PREDICTED_ROWS, EXPLAINED_ROWS, SINGLE_ROWS = 20_000, 200_000, 1_000, 1_000
-PAIRED_ROWS = 200
+PAIRED_ROWS, BACKGROUND_ROWS = 200, 100
 
 
 def synthetic(with_categories: bool) -> tuple[np.ndarray | pd.DataFrame, np.ndarray]:
@@ -73,6 +74,15 @@ def run(with_categories: bool) -> None:
             theirs = partial(first.predict, matrix(few[:PAIRED_ROWS]), pred_interactions=True)
             np.testing.assert_allclose(ours()[:, 0], theirs(), atol=1e-5)
             compare(f"SHAP interactions of {PAIRED_ROWS:,} rows, {data}", peer, ours, theirs)
+        if peer == "LightGBM" and not with_categories:  # the package takes no categories with a background
+            background = X[-BACKGROUND_ROWS:].astype(np.float32)
+            rows = few.astype(np.float32)
+            ours = partial(model.shap_values, rows, background=background, n_threads=1)
+            theirs = partial(shap.TreeExplainer(second, background).shap_values, rows, check_additivity=False)
+            np.testing.assert_allclose(ours()[:, 0, :-1], theirs(), atol=1e-3)
+            compare(
+                f"SHAP of {EXPLAINED_ROWS:,} rows against {BACKGROUND_ROWS}, one thread", "shap", ours, theirs
+            )
         if not with_categories:
             rows = list(X[:SINGLE_ROWS])
             theirs = each(predict, [row[None] for row in rows])

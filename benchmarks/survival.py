@@ -64,6 +64,38 @@ def quality(folder, n_splits):
         name: pd.DataFrame([one_split(name, X, y, seed) for seed in range(n_splits)]).mean() for name in KINDS
     }
     print(pd.DataFrame(scores).round(4).to_string(), flush=True)
+    curves(X, y)
+
+
+def curves(X, y):
+    """The largest gap to the curves that lifelines draws from our margins."""
+    from lifelines import CoxPHFitter, LogNormalAFTFitter
+
+    times, y = np.linspace(0, 5000, 51)[1:], np.column_stack([np.maximum(y[:, 0], 0.5), y[:, 1]])
+    for name in KINDS:
+        model = bg.train(bg.Dataset(X, y), name)
+        rows = pd.DataFrame({"time": y[:, 0], "event": y[:, 1], "margin": model.predict_raw(X).values})
+        if name == "cox":  # no steps, so that the margin's coefficient stays 1
+            fitted = CoxPHFitter().fit(
+                rows,
+                "time",
+                "event",
+                initial_point=np.array([rows.margin.std()]),
+                fit_options={"step_size": 1e-9, "max_steps": 1},
+            )
+        else:
+            fitted = LogNormalAFTFitter().fit(rows, "time", "event")
+            fitted.params_[:] = [
+                {"margin": 1.0}.get(term, 0.0 if part == "mu_" else np.log(model.objective.scale))
+                for part, term in fitted.params_.index
+            ]
+        gap = np.abs(
+            fitted.predict_survival_function(rows, times=times).to_numpy().T
+            - model.predict_survival(X, times)
+        )
+        print(
+            f"{name}: curves differ from lifelines' by {gap.mean():.5f} on average, {gap.max():.5f} at most"
+        )
 
 
 def censored(n_rows, seed):

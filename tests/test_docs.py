@@ -97,7 +97,8 @@ def test_the_readme_leads_to_every_page():
 
 def test_the_api_reference_has_every_public_name():
     text = "".join(page.read_text(encoding="utf-8") for page in PAGES if page.parent.name == "api")
-    paths = (path.rpartition(".") for path in re.findall(r"^::: (\S+)", text, re.MULTILINE))
+    paths = [path.rpartition(".") for path in re.findall(r"^::: (\S+)", text, re.MULTILINE)]
+    assert {module for module, _, _ in paths} <= {"boostgate", *(f"boostgate.{name}" for name in MODULES)}
     listed = [getattr(importlib.import_module(module), name) for module, _, name in paths]
     for module in map(importlib.import_module, ["boostgate", *(f"boostgate.{name}" for name in MODULES)]):
         for name in module.__all__:

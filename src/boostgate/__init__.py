@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from boostgate.errors import BoostgateError, DataError, MissingExtraError, ModelFileError, ParameterError
     from boostgate.evaluation.actions import Continue, EvalAction, NewBest, Skip, Stop
     from boostgate.evaluation.evaluator import EarlyStoppingConfig, EvalSet, Evaluator
-    from boostgate.evaluation.results import EvalResult, RoundEvalResults
+    from boostgate.evaluation.results import EvalResult, History, RoundEvalResults
     from boostgate.export.lightgbm import to_lightgbm
     from boostgate.importers.lightgbm import from_lightgbm
     from boostgate.importers.xgboost import from_xgboost
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from boostgate.objectives.base import Objective
     from boostgate.predictions import PredictionKind, Predictions, TargetSchema, TaskKind
     from boostgate.training.api import cv, train
+    from boostgate.training.cross_validation import CVResult
     from boostgate.training.trainer import Trainer
     from boostgate.tree.booster import GBTree
 
@@ -31,6 +32,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "BoostgateError",
+    "CVResult",
     "Continue",
     "DataError",
     "Dataset",
@@ -41,6 +43,7 @@ __all__ = [
     "Evaluator",
     "GBLinear",
     "GBTree",
+    "History",
     "Metric",
     "MissingExtraError",
     "Model",
@@ -72,7 +75,7 @@ _NAMES_BY_MODULE = {
     "errors": ["BoostgateError", "DataError", "MissingExtraError", "ModelFileError", "ParameterError"],
     "evaluation.actions": ["Continue", "EvalAction", "NewBest", "Skip", "Stop"],
     "evaluation.evaluator": ["EarlyStoppingConfig", "EvalSet", "Evaluator"],
-    "evaluation.results": ["EvalResult", "RoundEvalResults"],
+    "evaluation.results": ["EvalResult", "History", "RoundEvalResults"],
     "importers.lightgbm": ["from_lightgbm"],
     "importers.xgboost": ["from_xgboost"],
     "export.lightgbm": ["to_lightgbm"],
@@ -82,6 +85,7 @@ _NAMES_BY_MODULE = {
     "objectives.base": ["Objective"],
     "predictions": ["PredictionKind", "Predictions", "TargetSchema", "TaskKind"],
     "training.api": ["cv", "train"],
+    "training.cross_validation": ["CVResult"],
     "training.trainer": ["Trainer"],
     "tree.booster": ["GBTree"],
 }

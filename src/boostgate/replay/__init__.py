@@ -8,22 +8,35 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from boostgate.replay.errors import RunError
     from boostgate.replay.gate import compare, decide, run
-    from boostgate.replay.outcome import Verdict
+    from boostgate.replay.outcome import Check, Comparison, Example, RunInfo, Slice, Verdict, Violations
     from boostgate.replay.result import Result
     from boostgate.replay.suites.base import Suite
 
-__all__ = ["Result", "RunError", "Suite", "Verdict", "compare", "decide", "run"]
+__all__ = [
+    "Check",
+    "Comparison",
+    "Example",
+    "Result",
+    "RunError",
+    "RunInfo",
+    "Slice",
+    "Suite",
+    "Verdict",
+    "Violations",
+    "compare",
+    "decide",
+    "run",
+]
 
 # Names load on first use: models' processes import this package too, and need none of them.
 _HOMES = {
     "Result": "result",
     "RunError": "errors",
     "Suite": "suites.base",
-    "Verdict": "outcome",
     "compare": "gate",
     "decide": "gate",
     "run": "gate",
-}
+} | dict.fromkeys(("Check", "Comparison", "Example", "RunInfo", "Slice", "Verdict", "Violations"), "outcome")
 
 
 def __dir__() -> list[str]:

@@ -106,11 +106,9 @@ def _named_source(name: str, role: str, request: ReplayRequest) -> ModelSource:
     if request.scheduler is None and not request.own_environments:
         FORK_SERVER.start()
     import_mlflow()
-    from boostgate.replay.sources.registry import PyfuncUri, pin
+    from boostgate.replay.sources.registry import PyfuncUri, pin_uri
 
-    if registered := re.fullmatch(r"models:/([^/@]+)[/@]([^/]+)/?", name):
-        return pin(*registered.groups())
-    return PyfuncUri(path="" if is_uri else path, uri=name)
+    return pin_uri(name) or PyfuncUri(path="" if is_uri else path, uri=name)
 
 
 def _model_file(path: str, role: str, categorical: Any) -> Any:

@@ -6,12 +6,14 @@ import contextlib
 import os
 import re
 import urllib.parse
+import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import mlflow
+from mlflow.entities.model_registry.model_version_stages import ALL_STAGES
 from mlflow.exceptions import MlflowException
 
 from boostgate.errors import BoostgateError, ParameterError, suggest
@@ -134,6 +136,35 @@ def pin(name: str, reference: str | int) -> ModelVersion:
             if error.error_code not in _NOT_FOUND:
                 raise
         raise ParameterError(_not_found(client, name, text, alias))
+
+
+def pin_uri(uri: str) -> ModelVersion | None:
+    """The version that a "models:/" URI names, or None for any other URI.
+
+    As in MLflow, "@" is followed by an alias, even one of digits, and "/" by a version or a stage.
+    """
+    by_alias = re.fullmatch(r"models:/([^/]+)(@[^/@]+)/?", uri)
+    if by_alias:
+        return pin(*by_alias.groups())
+    by_path = re.fullmatch(r"models:/([^/]+)/([^/]+)/?", uri)
+    if not by_path:
+        return None
+    name, suffix = by_path.groups()
+    is_stage = not suffix.isdecimal() and suffix.lower() != "latest"
+    return pin(name, _newest_in_stage(name, suffix) if is_stage else suffix)
+
+
+def _newest_in_stage(name: str, stage: str) -> int:
+    hint = f"An alias is written models:/{name}@{stage}, and a version is a bare number."
+    if stage.lower() not in map(str.lower, ALL_STAGES):
+        raise ParameterError(f"{stage!r} is neither a version nor one of MLflow's stages. {hint}")
+    _check_registry_exists(name)
+    with talking_to_mlflow(f"look up model {name!r}"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # that stages are deprecated
+        versions = tracking_client().get_latest_versions(name, [stage])
+    if not versions:
+        raise ParameterError(f"Model {name!r} has no version in the stage {stage!r}. {hint}")
+    return max(int(found.version) for found in versions)
 
 
 def has_tags_and_aliases() -> bool:

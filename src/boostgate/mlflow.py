@@ -21,6 +21,7 @@ import boostgate
 from boostgate.data.dataset import as_list
 from boostgate.data.feature import Feature
 from boostgate.errors import BoostgateError, ModelFileError, ParameterError
+from boostgate.model.example import synthetic_example
 from boostgate.model.metadata import column_kind
 from boostgate.model.model import Model, load
 from boostgate.model.offsets import as_names
@@ -76,6 +77,8 @@ def save_model(
     refuse integers for doubles and categories for strings. "typed" declares the types.
     With `training_data`, a sketch of its rows is kept, by which the gate notices them in a holdout.
 
+    `input_example` asks for an example. The one that is stored is made up, so that no real row travels.
+
     boostgate is not on PyPI, so the default requirements name a wheel of it that goes into the folder.
     `pip_requirements` or `conda_env` replaces them, and must say where to get boostgate. As in MLflow's own
     flavours, requirements are a list or the path of a file, and may hold "-r" and "-c" lines.
@@ -98,7 +101,8 @@ def save_model(
             pip_requirements = _default_requirements(model, draft)
         _write_environment(*_environment(conda_env, pip_requirements, extra_pip_requirements), draft)
         code = _validate_and_copy_code_paths(list(map(os.fspath, as_list(code_paths))) or None, str(draft))
-        _save_example(description, input_example, str(draft))
+        example = None if input_example is None else synthetic_example(model.core)
+        _save_example(description, example, str(draft))
         mlflow.pyfunc.add_to_model(
             description,
             __name__,

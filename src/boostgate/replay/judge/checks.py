@@ -15,7 +15,8 @@ from boostgate.replay.judge.intervals import (
 )
 from boostgate.replay.judge.measures import Measure
 from boostgate.replay.outcome import Check, Interval, Verdict
-from boostgate.replay.report.wording import apart, number, percent, plural, signed, signed_range
+from boostgate.replay.report import wording
+from boostgate.replay.report.wording import apart, number, plural, signed, signed_range
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,6 +70,7 @@ def _guarded(check: Check, measure: Measure, rule: Rule, estimate: Estimate, sta
     check = dataclasses.replace(check, bound=found.bound)
     if found.holds:
         return check
+    sure = wording.confidence(standard.to_pass)
     if rule.kind == "baseline":
         could = f"its difference from the baseline could be {signed(found.bound)}"
     else:
@@ -81,7 +83,7 @@ def _guarded(check: Check, measure: Measure, rule: Rule, estimate: Estimate, sta
     return _open(
         check,
         found.rows_needed,
-        f"is {rule.text} on these rows, but that may be luck: at {percent(standard.to_pass)} confidence "
+        f"is {rule.text} on these rows, but that may be luck: at {sure} confidence "
         f"{could}, which misses the limit by more than {number(found.tolerance, 2)}. {outlook}",
     )
 
@@ -133,6 +135,6 @@ def _straddling(
     subject = "difference" if rule.kind == "baseline" else "value"
     shown = signed_range(interval, signs=rule.kind == "baseline")
     return needed, (
-        f"must be {rule.text}, but the {percent(confidence)} interval of its {subject}, {shown}, "
+        f"must be {rule.text}, but the {wording.confidence(confidence)} interval of its {subject}, {shown}, "
         f"includes the limit of {limit:.4g}. {outlook}"
     )

@@ -24,7 +24,7 @@ POWER = 0.8  # the chance of a verdict at the number of rows that is said to be 
 _OUTLIER_CHANCE = 0.12  # that a sample of normal errors has a unit beyond the usual largest
 _OUTLIER_GAIN = 40.0  # the room sets in steeply beyond that size
 _OUTLIER_CUBE = 60.0  # but is small while the unit is a small share of the standard error
-_MOST_ERRORS = 5.0  # more would prevent few false passes, and hide plain gains
+_MOST_ERRORS = 3.0  # more would prevent few false passes, and hide plain gains
 _UNSEEN_MISTAKE = 0.15  # of a curve, in rows of the rarer class
 _LOGIT_ROWS = 100  # of the rarer class; with more, the logit scale fades into the plain one
 

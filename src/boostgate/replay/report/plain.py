@@ -68,7 +68,7 @@ def certainty(result: Outcome) -> str:
     """How sure the verdict is, in one sentence."""
     if result.verdict is Verdict.FAIL:
         return _certainty_of_fail(result)
-    sure, tries = percent(confidence_to_pass(result.confidence, result.run)), n_tries(result.run)
+    sure, tries = wording.confidence(confidence_to_pass(result.confidence, result.run)), n_tries(result.run)
     worn = f", raised from {wording.level(result)} as these rows have judged {tries} candidates" * (tries > 1)
     if result.verdict is Verdict.INCONCLUSIVE:
         needs_rows = result.evidence != "point" and any(check.rows_needed for check in result.checks)

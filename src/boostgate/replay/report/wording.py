@@ -92,6 +92,11 @@ def sample(result: Outcome) -> str:
     return plural(result.n_rows, "row") + clusters
 
 
+def confidence(share: float) -> str:
+    """With as many digits as keep it from rounding to 100%."""
+    return f"{100 - float(f'{100 * (1 - share):.2g}'):.12g}%"
+
+
 def level(result: Outcome) -> str:
     return f"{result.confidence * 100:g}%"
 

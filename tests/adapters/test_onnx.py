@@ -10,6 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import boostgate as bg
+from boostgate.export.onnx.categories import MAX_CHARACTERS, codes
+from boostgate.export.onnx.graph import Graph
 from boostgate.onnx import export
 from tests.model.samples import Doubled, awkward_rows, mixed_frame, random_model
 
@@ -173,3 +175,28 @@ def test_a_linear_model_of_large_numbers_takes_float64():
     rows = 10.0**9 + STEPS[:, None]
     model = bg.train(bg.Dataset(rows, STEPS / 3), booster=bg.GBLinear())
     np.testing.assert_allclose(run(export(model), {"X": rows}), model.predict(rows).output, atol=1e-6)
+
+
+WORDS = st.lists(st.sampled_from([*"aAsSß.'’-+\\(1 \xa0\tÖ", "o\u0308", "ö"]), max_size=4).map("".join)  # noqa: RUF001
+
+
+@given(st.lists(WORDS.filter(str.strip), min_size=1, max_size=6, unique=True), st.data())
+def test_text_finds_its_category_as_in_predict(known, data):
+    known = [f"x{word}" for word in known]
+    feature = bg.Dataset({"c": known}, categorical=["c"]).schema.features[0]
+    slips = [str.upper, str.lower, " {}\n".format, "{}.".format, lambda text: text.replace(" ", "\u2009 ")]
+    texts = ["", *known, *(slip(word) for word in known for slip in slips)]
+    texts += [f"x{word}" for word in data.draw(st.lists(WORDS, max_size=30))]
+    graph = Graph(["c"])
+    exported = graph.finish(codes(graph, feature, graph.input("c", object, 1), np.float32), "codes", 1)
+    expected = np.array([feature.lookup.find(text) for text in texts], float)
+    np.testing.assert_array_equal(run(exported, {"c": np.array(texts, object)[:, None]})[:, 0], expected)
+
+
+@pytest.mark.parametrize("n_categories", [MAX_CHARACTERS // 14, MAX_CHARACTERS // 10])
+def test_thousands_of_categories_are_found_when_padded(n_categories):
+    feature = bg.Dataset({"c": [f"Köln {n:5d} Ost" for n in range(n_categories)]}, text=[]).schema.features[0]
+    graph = Graph(["c"])
+    exported = graph.finish(codes(graph, feature, graph.input("c", object, 1), np.float32), "codes", 1)
+    texts = np.array([f" {text}" for text in feature.categories], object)[::50, None]
+    np.testing.assert_array_equal(run(exported, {"c": texts})[:, 0], np.arange(n_categories)[::50])

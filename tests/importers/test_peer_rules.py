@@ -12,6 +12,7 @@ from scipy import sparse
 
 import boostgate as bg
 from boostgate.importers import UnknownCategories
+from boostgate.sklearn import BoostgateRegressor
 
 rng = np.random.default_rng(0)
 CODES = rng.integers(0, 3, 300)
@@ -75,3 +76,16 @@ def test_categories_are_refused_by_a_model_that_knows_only_codes(tmp_path):
     np.testing.assert_allclose(model.predict({"seats": CODES}).values, theirs.predict(frame), atol=1e-5)
     with pytest.raises(bg.DataError, match="records only their codes"):
         model.predict(frame)
+
+
+def test_an_offset_takes_the_place_of_xgboosts_intercept():
+    X, offset = rng.normal(size=(300, 2)), rng.normal(size=300)
+    claims = rng.poisson(np.exp(1 + offset))
+    theirs = xgboost.XGBRegressor(objective="count:poisson", n_estimators=4, n_jobs=1)
+    model = bg.from_xgboost(theirs.fit(X, claims, base_margin=offset))
+    assert model.base_margin > 1
+    np.testing.assert_allclose(model.predict(X).values, theirs.predict(X), 1e-5)
+    np.testing.assert_allclose(model.predict(X, offset).values, theirs.predict(X, base_margin=offset), 1e-5)
+    ours = BoostgateRegressor(n_estimators=1, learning_rate=1e-30).fit(X, claims, init_model=model)
+    for keywords in ({"iteration_range": (2, 4)}, {"iteration_range": (2, 4), "base_margin": offset}):
+        np.testing.assert_allclose(ours.predict(X, **keywords), theirs.predict(X, **keywords), 1e-5)

@@ -85,7 +85,7 @@ def lightgbm_text(model: Model, raw: bool = False, offset: float | None = None) 
     times = [shown(column.feature.name) for column in columns if column.feature.kind is FeatureKind.TIME]
     if times:  # it refuses them as they are
         warn(f"LightGBM takes no dates, so give it {listed(times)} as seconds since 1970, in UTC.")
-    base_margin = core.base_margin if offset is None else core.base_margin + offset
+    base_margin = core.base_margin if offset is None else core.base_with_offset + offset
     blocks = _blocks(forest, base_margin, columns)
     header = {
         "version": _VERSION,

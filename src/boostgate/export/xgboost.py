@@ -45,14 +45,17 @@ def _document(core: ModelCore) -> dict[str, Any]:
     forest = plain_forest(core, "XGBoost")
     columns = exported_features(core, forest, "XGBoost")
     _check(core, forest)
-    objective, neutral_score = _objective(core.objective)
+    objective = _objective(core.objective)
     n_outputs, is_softmax = len(core.base_margin), objective["name"] == "multi:softprob"
     # Each output's first tree takes the base margin.
     outputs, firsts = np.unique(forest.tree_outputs, return_index=True)
     if len(outputs) < n_outputs:
         raise ParameterError("The model has no trees to write in XGBoost's format. Train at least one round.")
     bases = np.zeros(forest.n_trees)
-    bases[firsts] = core.base_margin
+    bases[firsts] = core.base_with_offset
+    # Only a model that came from XGBoost has a base margin that an offset replaces.
+    replaced = core.base_margin - core.base_with_offset
+    base_scores = replaced if is_softmax else core.objective.prediction_of_row(replaced)
     model = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(forest.n_trees)},
         "iteration_indptr": forest.round_starts.tolist(),
@@ -68,7 +71,7 @@ def _document(core: ModelCore) -> dict[str, Any]:
         "feature_types": ["c" if each else "float" for each in is_category] if any(is_category) else [],
         "gradient_booster": {"name": "gbtree", "model": model},
         "learner_model_param": {
-            "base_score": str(neutral_score),
+            "base_score": str(base_scores.tolist()),
             "boost_from_average": "0",
             "num_class": str(n_outputs if is_softmax else 0),
             "num_feature": str(len(columns)),
@@ -91,28 +94,28 @@ def _check(core: ModelCore, forest: Forest) -> None:
         raise ParameterError("XGBoost's format can't read 0 as missing. Use boostgate.to_lightgbm.")
 
 
-def _objective(objective: Objective) -> tuple[dict[str, Any], float]:
-    """XGBoost's objective with the same link, and the prediction at a margin of 0."""
+def _objective(objective: Objective) -> dict[str, Any]:
+    """XGBoost's objective with the same link."""
     link = None if needs_its_code(objective) else objective.declared_link()
     unweighted = {"reg_loss_param": {"scale_pos_weight": "1"}}
     if link == "identity" and objective.task_kind == TaskKind.RANKING:
-        return {"name": "rank:ndcg", "lambdarank_param": {}}, 0.0
+        return {"name": "rank:ndcg", "lambdarank_param": {}}
     if link == "identity" and objective.name == "hinge":
-        return {"name": "binary:hinge"}, 0.0
+        return {"name": "binary:hinge"}
     if link == "identity":
-        return {"name": "reg:squarederror"} | unweighted, 0.0
+        return {"name": "reg:squarederror"} | unweighted
     if link == "sigmoid":
-        return {"name": "binary:logistic"} | unweighted, 0.5
+        return {"name": "binary:logistic"} | unweighted
     if link == "softmax":
         classes = {"num_class": str(objective.n_outputs)}
-        return {"name": "multi:softprob", "softmax_multiclass_param": classes}, 0.0
+        return {"name": "multi:softprob", "softmax_multiclass_param": classes}
     if link == "exp" and objective.name == "gamma":
-        return {"name": "reg:gamma"} | unweighted, 1.0
+        return {"name": "reg:gamma"} | unweighted
     if link == "exp" and hasattr(objective, "power"):
         power = {"tweedie_variance_power": str(objective.power)}
-        return {"name": "reg:tweedie", "tweedie_regression_param": power}, 1.0
+        return {"name": "reg:tweedie", "tweedie_regression_param": power}
     if link == "exp":
-        return {"name": "count:poisson", "poisson_regression_param": {"max_delta_step": "0.7"}}, 1.0
+        return {"name": "count:poisson", "poisson_regression_param": {"max_delta_step": "0.7"}}
     raise ParameterError(
         f"XGBoost's format can't turn margins into predictions as this model's {objective.name!r} does. "
         "Use boostgate.onnx.export."

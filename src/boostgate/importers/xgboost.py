@@ -117,7 +117,8 @@ def parse(
                 base_margin = np.full_like(base_margin, base_margin[0])  # it knows only the first
             case name:
                 raise ModelFileError(f"XGBoost's booster {str(name)[:40]!r} is not supported")
-        schema = parts.with_rules(schema, missing=marker, coded=coded)
+        has_base = bool(np.any(base_margin))
+        schema = parts.with_rules(schema, missing=marker, offset_replaces_base=has_base, coded=coded)
         labels = settings.get("classes_")
         return parts.checked_model(ensemble, objective, base_margin, schema, labels, constraints)
 

@@ -59,7 +59,7 @@ class Output:
     @property
     def _base(self) -> np.ndarray:
         core = self.model.core
-        return core.base_margin * self._keeps_base
+        return (core.base_margin if self._no_offset is None else core.base_with_offset) * self._keeps_base
 
     def special(self, X: Any) -> np.ndarray | None:
         """Leaves, contributions or margins, if one of them was asked for."""

@@ -15,9 +15,10 @@ from boostgate.data.messages import listed, shown
 from boostgate.data.schema import Schema
 from boostgate.errors import ParameterError, suggest
 from boostgate.export.float32 import Damage, damaged_features
+from boostgate.export.onnx.categories import codes
 from boostgate.export.onnx.derived import GivenColumn, GraphOperations
 from boostgate.export.onnx.ensembles import OnnxExporter
-from boostgate.export.onnx.graph import ML_DOMAIN, Graph
+from boostgate.export.onnx.graph import Graph
 from boostgate.model.model import Model, model_of
 from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
@@ -70,7 +71,7 @@ def export(
     if offsets is None:
         margins = graph.add("Add", margins, model.base_margin + constant)
     else:
-        margins = graph.add("Add", graph.add("Add", margins, model.base_margin + constant), offsets)
+        margins = graph.add("Add", graph.add("Add", margins, model.core.base_with_offset + constant), offsets)
     result = graph.finish(margins if raw else _link(graph, model.objective, margins), "output", n_outputs)
     helper.set_model_props(result, _metadata(model, raw))
     if path is not None:
@@ -126,7 +127,7 @@ def _encode_columns(graph: Graph, schema: Schema, dtype: Any) -> tuple[str, dict
     for position, feature in enumerate(schema.features):
         column = graph.input(feature.name, object if feature.holds_strings else dtype, 1)
         given[position] = GivenColumn(column, feature.holds_strings)
-        columns.append(_codes(graph, feature, column, dtype) if feature.is_categorical else column)
+        columns.append(codes(graph, feature, column, dtype) if feature.is_categorical else column)
     return graph.add("Concat", *(graph.cast(column, np.float64) for column in columns), axis=1), given
 
 
@@ -144,31 +145,9 @@ def _encode_matrix(graph: Graph, schema: Schema, dtype: Any) -> tuple[str, dict[
         if feature.holds_strings:
             feature = Feature(feature.name, feature.kind, tuple(range(len(feature.categories))))
         order[position] = len(schema) + len(blocks) - 1
-        blocks.append(_codes(graph, feature, given[position].name, dtype))
+        blocks.append(codes(graph, feature, given[position].name, dtype))
     widened = graph.add("Concat", *(graph.cast(block, np.float64) for block in blocks), axis=1)
     return graph.columns(widened, order) if len(blocks) > 1 else widened, given
-
-
-def _codes(graph: Graph, feature: Feature, column: str, dtype: Any) -> str:
-    """float64: each value's position among the categories, or NaN."""
-    if feature.holds_strings:
-        keys = np.array([str(category) for category in feature.categories] or [""], object)
-    else:
-        keys = np.array(feature.categories or [np.inf], dtype).astype(np.float64)
-        column = graph.cast(column, np.float64)
-    if len(set(keys.tolist())) < len(keys):
-        raise ParameterError(
-            f"Some categories of {feature.name!r} can't be told apart in the input's type. "
-            "Export with dtype='float64', or train on them as text."
-        )
-    codes = np.arange(len(keys)) if feature.categories else np.array([-1])
-    options = {
-        "keys_tensor": keys,
-        "values_tensor": codes.astype(np.int64),
-        "default_tensor": np.array([-1], np.int64),
-    }
-    found = graph.cast(graph.add("LabelEncoder", column, domain=ML_DOMAIN, **options), np.float64)
-    return graph.add("Where", graph.add("Less", found, 0.0), np.nan, found)
 
 
 def _link(graph: Graph, objective: Objective, margins: str) -> str:

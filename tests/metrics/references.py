@@ -111,6 +111,15 @@ def _pinballs(y, p, **kw):
     return np.mean([sk.mean_pinball_loss(y, p[:, k], alpha=q, **kw) for k, q in enumerate([0.1, 0.5, 0.8])])
 
 
+def _coverage(y, p, sample_weight=None):
+    inside = [min(row) <= target <= max(row) for target, row in zip(y, p.tolist(), strict=True)]
+    return np.average(inside, weights=sample_weight)
+
+
+def _width(y, p, sample_weight=None):
+    return np.average([max(row) - min(row) for row in p.tolist()], weights=sample_weight)
+
+
 def _one_against_rest(reference):
     return lambda y, p, **kw: per_output(reference)(np.eye(3)[y], p, **kw)
 
@@ -130,6 +139,8 @@ CASES = [
     Case("pinball", "values", V, sk.mean_pinball_loss),
     Case("pinball@0.9", "values3", V, partial(sk.mean_pinball_loss, alpha=0.9)),
     Case("pinball@0.1,0.5,0.8", "quantiles3", V, _pinballs),
+    Case("coverage", "quantiles3", V, _coverage),
+    Case("interval_width", "quantiles3", V, _width),
     Case("poisson_deviance", "counts", V, sk.mean_poisson_deviance),
     Case("gamma_deviance", "positive", V, sk.mean_gamma_deviance),
     Case("tweedie_deviance", "counts", V, partial(sk.mean_tweedie_deviance, power=1.5)),

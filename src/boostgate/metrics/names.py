@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from boostgate.errors import ParameterError, suggest
-from boostgate.metrics import classification, curves, ranking, regression, survival
+from boostgate.metrics import bands, classification, curves, ranking, regression, survival
 from boostgate.metrics.base import Metric
 from boostgate.peers import OUR_METRIC
 from boostgate.predictions import PredictionKind
@@ -21,6 +21,8 @@ _PLAIN: dict[str, Callable[[], Metric]] = {
         regression.PoissonDeviance,
         regression.GammaDeviance,
         regression.TweedieDeviance,
+        bands.Coverage,
+        bands.IntervalWidth,
         classification.LogLoss,
         classification.MultiLogLoss,
         classification.Accuracy,

@@ -57,6 +57,7 @@ nav:
       - metrics.md
       - models.md
       - uncertainty.md
+      - exports.md
       - scale.md
       - commands.md
   - The gate:

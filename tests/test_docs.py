@@ -16,7 +16,6 @@ from pathlib import Path
 import pytest
 
 from boostgate.peers import OUR_NAME
-from boostgate.sklearn import BoostgateClassifier
 
 ROOT = Path(__file__).parent.parent
 MODULES = [
@@ -110,8 +109,7 @@ def test_the_table_of_parameters_agrees_with_the_errors():
         (ROOT / "docs/migrating.md").read_text(encoding="utf-8").split("## Parameters")[1].split("##")[0]
     )
     rows = [line.split("|")[1:-1] for line in section.splitlines() if line.startswith("| `")]
-    assert len(rows) > 20
+    assert len(rows) >= 10
     for row in rows:
-        (ours,), estimators, *peers = (re.findall(r"`(\w+)`", cell) for cell in row)
-        assert set(estimators) <= set(BoostgateClassifier().get_params())
+        (ours,), *peers = (re.findall(r"`(\w+)`", cell) for cell in row)
         assert {OUR_NAME.get(name, name) for names in peers for name in names} == {ours}

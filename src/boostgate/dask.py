@@ -37,6 +37,8 @@ def train(
     weight: Any = None,
     group: Any = None,
     offset: Any = None,
+    entity: Any = None,
+    time: Any = None,
     categorical: Names = None,
     drop: Names = None,
     text: Names = None,
@@ -57,12 +59,24 @@ def train(
 ) -> Model:
     """`boostgate.train` on a Dask frame or array. The model is the one that it gives on the same rows.
 
-    `target`, `weight`, `group` and `offset` name columns, or are Dask series or arrays partitioned like
-    `frame`. An eval set is a Dask frame with those columns or a Dataset, bare or in an `EvalSet`.
-    `n_threads` is for each worker; None is as many as it has. Callbacks and the evaluator run here.
+    The arguments that are not listed here are those of `Dataset` and `train`. Callbacks and the evaluator
+    run in this process.
 
-    When a worker is lost, Dask computes its rows again and training goes on. If that fails, the
-    `ClusterError` holds the model so far.
+    Args:
+        client: A connected `dask.distributed.Client`.
+        frame: A Dask frame, or a dense 2-D Dask array.
+        target: A column's name, or a Dask series or array partitioned like `frame`. So are `weight`,
+            `group`, `offset`, `entity` and `time`.
+        eval_sets: Dask frames with the same columns, or Datasets; bare, or in an `EvalSet`.
+        n_threads: For each worker. None is as many as it has.
+
+    Raises:
+        ClusterError: A worker was lost, and Dask can't compute its rows again. It holds the model so far.
+
+    Example:
+        ```python
+        model = boostgate.dask.train(client, dask.dataframe.read_parquet("orders/"), target="returned")
+        ```
     """
     _check_cluster(client, frame)
     from boostgate.distributed.placement import DaskRows
@@ -72,6 +86,7 @@ def train(
     request = FitRequest.checked(
         objective,
         booster=booster,
+        n_rounds=n_rounds,
         n_bags=n_bags,
         init_model=init_model,
         base_score=base_score,
@@ -82,7 +97,7 @@ def train(
     if not isinstance(request.booster, GBTree):
         raise ParameterError("GBLinear can't be distributed. Use GBTree, or boostgate.train.")
     source = DaskRows.checked(
-        frame, (target, weight, group, offset), categorical=categorical, drop=drop, text=text
+        frame, (target, weight, group, offset, entity, time), categorical=categorical, drop=drop, text=text
     )
     n_threads = None if n_threads in (None, -1) else resolve_threads(n_threads)
     with contextlib.closing(ClusterRows(client, source, named_sets(eval_sets), n_threads)) as rows:

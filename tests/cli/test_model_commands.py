@@ -57,13 +57,29 @@ def test_train_says_what_it_inferred_and_scores_the_held_out_rows(cli, frame):
     result = cli("train churn.csv --target churn --out m.bgm --held_out rows.csv --json").json
     rows = pd.read_csv("rows.csv").row
     held, fitted = frame.loc[rows], frame.drop(rows)
-    assert (len(held), result["n_rows"]) == (60, 240)
+    assert (len(held), result["n_rows"]) == (60, 300)
     truth, share = held.churn == "yes", (fitted.churn == "yes").mean()
-    assert_allclose(
-        result["metrics"]["logloss"], metrics.log_loss(truth, bg.load("m.bgm").predict(held).values)
-    )
+    first, whole = (bg.train(bg.Dataset(own, "churn", drop="score")) for own in (fitted, frame))
+    assert_allclose(result["metrics"]["logloss"], metrics.log_loss(truth, first.predict(held).values))
+    assert bg.load("m.bgm").predict(frame) == whole.predict(frame)
     assert_allclose(result["constant_metrics"]["logloss"], metrics.log_loss(truth, np.full(60, share)))
     assert result["metrics"]["logloss"] < 0.9 * result["constant_metrics"]["logloss"]
+
+
+def test_early_stopping_chooses_the_rounds_of_a_fit_on_all_rows(cli, frame):
+    cli("train score.parquet --target score --patience 4 --n-rounds 900 --history h.csv --out m.bgm")
+    model = bg.load("m.bgm")
+    assert model.n_rounds == len(pd.read_csv("h.csv")) - 4
+    assert set(model.trees_frame().query("node == 0").cover) == {300}
+    assert model.predict_interval(frame).shape == (300, 2)
+
+
+def test_an_entity_is_scored_whole_and_a_warm_start_remembers_it(cli, frame):
+    frame.assign(who=frame.index % 50).drop(columns="score").to_csv("visits.csv", index=False)
+    for flags in ("--target churn --entity who", "--init-model m.bgm"):
+        cli(f"train visits.csv {flags} --n-rounds 2 --held-out rows.csv --out m.bgm")
+        assert set((pd.read_csv("rows.csv").row % 50).value_counts()) == {6}
+        assert bg.load("m.bgm").feature_names == ("x", "code")
 
 
 def test_the_seed_fixes_the_split(cli):
@@ -359,7 +375,7 @@ def test_predict_reads_a_pipe_and_ends_quietly_when_its_reader_has_gone(cli, fra
 def test_real_exports_train_and_predict(cli, real_data, name, flags, objective, n_rows):
     path = real_data / "raw" / name
     result = cli(f"train {path} {flags} --n-rounds 30 --out m.bgm --json").json
-    assert (result["objective"], result["n_rows"] + result["n_valid_rows"]) == (objective, n_rows)
+    assert (result["objective"], result["n_rows"]) == (objective, n_rows)
     ((metric, score),) = result["metrics"].items()
     assert (score > result["constant_metrics"][metric]) == (objective == "lambdarank")
     assert len(table(cli(f"predict m.bgm {path}").out)) >= n_rows

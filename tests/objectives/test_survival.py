@@ -83,18 +83,28 @@ def test_an_imported_model_is_scored_the_right_way_round():
     assert bg.train(bg.Dataset(X, Y), init_model=model, n_rounds=1).objective.name == "cox"
 
 
+def test_labels_that_only_look_like_quantities_are_not_taken_for_them():
+    with pytest.raises(bg.ParameterError, match="'cox' or 'aft'"):
+        bg.train(bg.Dataset(X, Y), n_rounds=0)
+    with pytest.raises(bg.ParameterError, match="'tweedie'"):
+        bg.train(bg.Dataset(X, Y.prod(axis=1), offset=X[:, 0]), n_rounds=0)
+    for counts in (np.arange(1000) % 4, np.arange(1000.0) % 40):
+        assert bg.train(bg.Dataset(X, counts, offset=X[:, 0]), n_rounds=0).objective.name == "poisson"
+    with pytest.warns(UserWarning, match=r"26 integers .* 'softmax'"):
+        bg.train(bg.Dataset(X, np.arange(1000) % 26), n_rounds=0)
+
+
 @pytest.mark.parametrize(
-    ("columns", "message"),
-    [
-        ({"y": Y}, "'cox' or 'aft'"),
-        ({"y": np.arange(1000) % 4, "offset": X[:, 0]}, "'poisson'"),
-        ({"y": np.arange(1000.0) % 40, "offset": X[:, 0]}, "'poisson'"),
-        ({"y": np.arange(1000) % 26}, "26 integers .* 'softmax'"),
-    ],
+    ("distribution", "noise"),
+    [("normal", stats.norm), ("logistic", stats.logistic), ("extreme", stats.gumbel_l)],
 )
-def test_an_inferred_squared_loss_says_what_else_the_labels_look_like(columns, message):
-    with pytest.warns(UserWarning, match=message):
-        bg.train(bg.Dataset(X, **columns), n_rounds=0)
+def test_the_aft_scale_is_that_of_maximum_likelihood_under_heavy_censoring(distribution, noise):
+    logs = 5 + 0.7 * noise.rvs(size=1000, random_state=0)
+    limit = np.quantile(logs, 0.15)
+    labels = np.column_stack([np.exp(np.minimum(logs, limit)), logs <= limit])
+    model = bg.train(bg.Dataset(X, labels), bg.objectives.AFT(distribution), n_rounds=0)
+    expected = noise.fit(stats.CensoredData.right_censored(np.minimum(logs, limit), logs > limit))
+    assert (model.base_margin[0], model.objective.scale) == pytest.approx(expected, rel=1e-3)
 
 
 @pytest.mark.filterwarnings("error")

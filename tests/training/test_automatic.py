@@ -36,9 +36,10 @@ def test_a_given_rate_stays_and_callbacks_see_only_the_final_fit():
     assert (model.booster.learning_rate, seen) == (0.25, list(range(model.n_rounds)))
 
 
-def test_groups_stay_whole_so_that_their_copies_are_not_taken_for_signal():
+def test_groups_stay_whole_so_that_their_likeness_is_not_taken_for_signal():
     groups = np.arange(600) % 100
-    apart, whole = (bg.train(bg.Dataset(X[groups], NOISE[groups], group=own)) for own in (None, groups))
+    rows, y = X[groups] + X[::-1] / 100, NOISE[groups] + NOISE[::-1] / 100
+    apart, whole = (bg.train(bg.Dataset(rows, y, group=own)) for own in (None, groups))
     assert 10 * distance(whole) < distance(apart)
 
 
@@ -123,7 +124,7 @@ def test_a_bag_never_learns_from_the_rows_that_it_leaves_out():
         model = bg.train(bg.Dataset(X, y), "squared", booster=booster, n_bags=4, n_rounds=3, base_score=0)
         return model.trees_frame().query("tree % 4 == 0")[["threshold", "value"]]
 
-    changed, left_out = SIGNAL.copy(), ValidationPlan(600).left_out_of_bags(np.arange(600), 4, 0)[0]
+    changed, left_out = SIGNAL.copy(), ValidationPlan(600).left_out_of_bags(np.arange(600), 4)[0]
     changed[left_out] *= -1
     assert len(left_out) == 30
     np.testing.assert_allclose(first_bag(changed), first_bag(SIGNAL), atol=1e-9)

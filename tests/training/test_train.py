@@ -98,13 +98,6 @@ def test_a_bare_pinball_takes_the_objectives_quantile():
     assert len(evaluator.history.curves()) == 2
 
 
-@pytest.mark.parametrize("watched", [DATA, bg.Dataset(X.copy(), Y.copy())])
-def test_choosing_the_best_round_on_the_training_data_warns(watched):
-    with pytest.warns(UserWarning, match="is the training data") as caught:
-        bg.train(DATA, n_rounds=1, eval_sets=[watched, VALID])
-    assert caught[0].filename == __file__
-
-
 @both_boosters
 @pytest.mark.parametrize("name", ["squared", "pseudo_huber", "poisson", "softmax", "lambdarank"])
 def test_a_warm_start_equals_one_fit(booster, name, tmp_path):

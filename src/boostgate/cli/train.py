@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import itertools
 import os
 import sys
@@ -13,17 +14,12 @@ from typing import Any
 import click
 import numpy as np
 
+from boostgate.callbacks import Checkpoint, Progress
 from boostgate.cli.files import check_writable
 from boostgate.cli.group import INTERRUPTED, say
 from boostgate.cli.model_input import require_log_link
 from boostgate.cli.reading import reading_options
-from boostgate.cli.train_data import (
-    class_factors,
-    load_training_data,
-    splits_by_time,
-    validation_sets,
-    weigh_classes,
-)
+from boostgate.cli.train_data import held_out_split, load_training_data, validation_files, write_held_out
 from boostgate.cli.train_flags import Flags, training_flags
 from boostgate.cli.train_report import Report, describe_task, print_cross_validation, write_history
 from boostgate.data.dataset import Dataset
@@ -31,18 +27,21 @@ from boostgate.data.labels import numeric_labels
 from boostgate.data.messages import warn
 from boostgate.errors import ParameterError
 from boostgate.evaluation.evaluator import Evaluator
+from boostgate.evaluation.sets import EvalSet, WatchedSet
 from boostgate.importers import open_model
 from boostgate.model.model import Model
 from boostgate.support import tracking
 from boostgate.support.parameters import check_integer
 from boostgate.support.urls import without_password
 from boostgate.training.api import cv
-from boostgate.training.loop import Loop, TrainingInterrupted
+from boostgate.training.class_weights import weigh_classes, without_class_weights
+from boostgate.training.loop import Loop
+from boostgate.training.request import FitRequest
 from boostgate.training.task import Task, choose_task, counted_labels
-from boostgate.training.trainer import Trainer
+from boostgate.training.trainer import TrainerCore
 
 _OUTPUTS = ("out", "checkpoint", "history", "held_out")
-_MOST_USUAL_COUNT = 100
+_MOST_USUAL_COUNT = 100  # of claims or visits in one row
 
 
 @click.command("train")
@@ -52,8 +51,8 @@ _MOST_USUAL_COUNT = 100
 def command(**values: Any) -> int:
     """Train a model on DATA: CSV, TSV, Parquet, Arrow, xlsx or libsvm.
 
-    With only --target it infers the objective, holds out a fifth of the rows, stops when their score no
-    longer improves, and prints that score beside a constant model's. Ctrl-C keeps the best model so far.
+    With only --target it infers the objective, scores a fit on a held-out fifth of the rows beside a
+    constant model, and then fits all the rows. Ctrl-C keeps the best model so far.
     """
     flags = Flags(**values)
     _check(flags)
@@ -64,7 +63,6 @@ def command(**values: Any) -> int:
         "base_score": flags.value("base_score"),
         "positive_label": flags.positive_label,
         "n_bags": flags.n_bags,
-        "n_threads": flags.n_threads,
         "seed": flags.seed,
     }
     data = load_training_data(flags, start)
@@ -74,12 +72,14 @@ def command(**values: Any) -> int:
     if flags.exposure is not None:
         require_log_link(task.objective)
     task.targets(data)  # before the split, so that an error names the rows of the file
-    factors = class_factors(flags, data, task)
-    weigh_classes(data, task, factors)
+    data = weigh_classes(data, task, flags.value("class_weight"))
     if flags.cv is not None:
         return _cross_validate(flags, data, task, arguments)
+    request = FitRequest.checked(
+        task.objective, n_rounds=flags.n_rounds, init_model=start, classes=task.classes, **arguments
+    )
     with _tracked(flags):
-        return _fit(flags, data, task, arguments | {"init_model": start}, factors)
+        return _fit(flags, data, task, request)
 
 
 def _for_exposure(data: Dataset) -> str:
@@ -95,42 +95,47 @@ def _check(flags: Flags) -> None:
         check_writable(_flag(name), getattr(flags, name), [flags.data, *flags.valid])
     conflicts = {
         "cv": (*_OUTPUTS, "register", "valid", "valid_fraction", "init_model", "mlflow"),
-        "valid": ("valid_fraction", "held_out", "valid_by"),
+        "valid": ("valid_fraction", "held_out"),
         "exposure": ("offset",),
     }
     for name, others in conflicts.items():
         for other in others:
             if getattr(flags, name) and getattr(flags, other):
                 raise ParameterError(f"{_flag(name)} can't be combined with {_flag(other)}. Leave one out.")
-    if flags.valid_by and (flags.valid_fraction == 0 or flags.folds not in ("auto", "time")):
-        raise ParameterError(
-            "--valid-by holds out the latest rows. Leave --valid-fraction 0 and --folds out."
-        )
+    if flags.valid_by and flags.folds not in ("auto", "time"):
+        raise ParameterError("--valid-by holds out the latest rows. Leave --folds out.")
     if flags.valid_fraction is not None and not 0 <= flags.valid_fraction < 1:
         raise ParameterError(f"--valid-fraction is {flags.valid_fraction}. Give a share from 0 to below 1.")
     Loop(flags.n_rounds, flags.evaluator(has_eval_set=flags.valid_fraction != 0), flags.callbacks(False))
 
 
-def _fit(
-    flags: Flags, data: Dataset, task: Task, arguments: dict[str, Any], factors: np.ndarray | None
-) -> int:
+def _fit(flags: Flags, data: Dataset, task: Task, request: FitRequest) -> int:
+    """A first fit gives the score. If it held rows out for that, a second on all rows gives the model."""
     started = time.perf_counter()
-    rows, eval_sets, write_held_out = validation_sets(flags, data, task, arguments["init_model"])
-    for eval_set in eval_sets if flags.valid else ():
-        weigh_classes(eval_set.dataset, task, factors)
-    trainer = Trainer(rows, task.objective, eval_sets=eval_sets, **arguments).core
+    split = held_out_split(flags, data, task)
+    rows, eval_sets = data, validation_files(flags, data, task, request.init_model)
+    if split is not None:
+        # Rows that only watch have no say in the model, so their score is honest.
+        kind = EvalSet if flags.asks_to_stop_early else WatchedSet
+        rows, eval_sets = (
+            data.subset(split[0]),
+            [kind(without_class_weights(data.take(split[1]), task), "valid")],
+        )
+    trainer = TrainerCore.local(request, rows, eval_sets, flags.n_threads)
     evaluator = flags.evaluator(bool(eval_sets))
     before = Evaluator(evaluator.metric).evaluate(0, trainer.predictions()).results
-    say(describe_task(flags, data, task, rows.n_rows))
+    say(describe_task(flags, data, task, 0 if split is None else len(split[1])))
+    callbacks = flags.callbacks(sys.stderr.isatty(), n_fits=1 if split is None else 2)
+    model, interrupted = None, False
     try:
-        model = Loop(flags.n_rounds, evaluator, flags.callbacks(sys.stderr.isatty()), flags.restore_best).run(
-            trainer
-        )
-        interrupted = False
-    except TrainingInterrupted as stop:
-        if stop.model is None:
+        model = Loop(flags.n_rounds, evaluator, callbacks, flags.restore_best).run(trainer)
+        del trainer  # its bins make room for those of all rows
+        if split is not None:
+            model, rows = _refit(flags, data, request, model), data
+    except KeyboardInterrupt as stop:
+        model, interrupted = model or getattr(stop, "model", None), True
+        if model is None:
             raise
-        model, interrupted = stop.model, True
         flags.out = flags.out or _unused_name("interrupted")
         say(f"Interrupted. The best model so far, of {model.n_rounds:,} rounds, is kept in {flags.out}.")
     after = evaluator.best_results if flags.restore_best else None
@@ -140,23 +145,44 @@ def _fit(
     )
     if flags.out is not None:
         model.save(flags.out)
-    write_held_out()
-    write_history(flags.history, evaluator.history)
+    write_held_out(flags.held_out, split)
+    write_history(flags.history, evaluator.history or model.history or ())
     report.print(None if interrupted else _register(flags, model, report, rows))
     return INTERRUPTED if interrupted else 0
 
 
+def _refit(flags: Flags, data: Dataset, request: FitRequest, scored: Model) -> Model:
+    """What `train` gives on all rows; with early stopping, for the rounds at which the first fit stopped."""
+    if flags.asks_to_stop_early:
+        n_before = 0 if request.init_model is None else request.init_model.n_rounds
+        first: Any = scored.booster
+        booster = dataclasses.replace(request.booster, learning_rate=first.learning_rate)  # type: ignore[type-var]
+        n_rounds = scored.n_rounds - n_before
+        request = dataclasses.replace(request, booster=booster, n_rounds=n_rounds, always_holds_out=True)
+    callbacks = flags.callbacks(sys.stderr.isatty(), n_fits=2, keeps_records=False)
+    if flags.checkpoint is not None:
+        callbacks.append(_LastCheckpoint(flags.checkpoint, period=sys.maxsize))
+    return Loop(request.n_rounds, callbacks=callbacks).run(
+        TrainerCore.local(request, data, (), flags.n_threads)
+    )
+
+
+class _LastCheckpoint(Checkpoint):
+    """Replaces the first fit's checkpoint only by a finished model."""
+
+    def on_end(self, progress: Progress) -> None:
+        if sys.exception() is None:
+            super().on_end(progress)
+
+
 def _cross_validate(flags: Flags, data: Dataset, task: Task, arguments: dict[str, Any]) -> int:
-    say(describe_task(flags, data, task, data.n_rows))
-    folds = flags.folds
-    if flags.valid_by is not None:
-        n_blocks = check_integer("--cv", flags.cv, 2) + 1
-        folds = splits_by_time(flags, data, task, [block / n_blocks for block in range(1, n_blocks)])
+    say(describe_task(flags, data, task, 0))
     result = cv(
         data,
         objective=task.objective,
-        n_folds=flags.cv,
-        folds=folds,
+        n_folds=check_integer("--cv", flags.cv, 2),
+        folds=flags.folds,
+        n_threads=flags.n_threads,
         n_rounds=flags.n_rounds,
         evaluator=flags.evaluator(has_eval_set=True),
         callbacks=flags.callbacks(sys.stderr.isatty()),

@@ -37,7 +37,7 @@ _LINEAR_HELP = {
     "selector": "cyclic, shuffle, random, greedy or thrifty.",
     "top_k": "How many coefficients greedy and thrifty update in a round.",
 }
-_PATIENCE = 50
+_PATIENCE = 50  # rounds, as in the library's own rule
 
 
 def _setting_names(kind: type) -> list[str]:
@@ -75,6 +75,7 @@ _FLAGS = [
     ),
     _flag("--weight", "COL", "The weight of each row."),
     _flag("--group", "COL", "The query of each row, for ranking. A group is never split."),
+    _flag("--entity", "COL", "The customer, patient or device of each row. It is never split."),
     _flag("--offset", "COL", "Added to the margin, such as log exposure.", multiple=True),
     _flag("--exposure", "COL", "What a count or cost is proportional to, such as years insured."),
     _flag("--class-weight", "WEIGHTS", "balanced, or for example yes=5,no=1. It moves the probabilities."),
@@ -95,9 +96,9 @@ _FLAGS = [
     ),
     _flag("--valid", "FILE", "Validation rows, in place of held-out ones. Repeatable.", multiple=True),
     _flag(
-        "--valid-fraction", "SHARE", "The share of DATA to hold out; 0 for none. Default: 0.2.", type=float
+        "--valid-fraction", "SHARE", "The share of DATA to score on; 0 for none. Default: 0.2.", type=float
     ),
-    _flag("--valid-by", "COL", "Hold out the latest rows by this column of dates or numbers."),
+    _flag("--valid-by", "COL", "The time of each row. The score is that of the latest rows."),
     _flag("--held-out", "FILE", "Write the numbers of the held-out rows, from 0, as CSV."),
     _flag("--cv", "N", "Cross-validate in N folds, and keep no model.", type=int),
     _flag("--folds", "KIND", "With --cv: stratified, grouped, time or random.", default="auto"),
@@ -105,11 +106,16 @@ _FLAGS = [
     _flag("--positive-label", "LABEL", "Of two classes, the one whose probability is predicted."),
     _flag("--base-score", "VALUE", "The prediction before the first round."),
     *(_flag(f"--{name}", "VALUE", f"For {of}. {help}") for name, (of, help) in _OBJECTIVE_SETTINGS.items()),
-    _flag("--metric", "NAME", "Repeatable; the first names the best round.", multiple=True),
+    _flag(
+        "--metric",
+        "NAME",
+        "Repeatable. With --valid or --patience, the first names the best round.",
+        multiple=True,
+    ),
     _flag("--n-rounds", "N", "Default: enough for the data.", type=int),
     _flag("--n-bags", "N", "Average N fits on parts of the rows, as one model.", type=int, default=1),
     _flag("--eval-period", "N", "Evaluate every N rounds.", type=int, default=1),
-    _flag("--early-stopping/--no-early-stopping", None, "Default: on, with validation rows.", default=None),
+    _flag("--early-stopping/--no-early-stopping", None, "Stop by the validation rows' score.", default=None),
     _flag("--patience", "N", "Stop after N evaluations without a new best.", type=int),
     _flag("--min-delta", "VALUE", "The least change that counts as better.", type=float),
     _flag("--plateau", "first|any|all", "The metrics that must stall."),
@@ -182,36 +188,40 @@ class Flags(SimpleNamespace):
                 raise ParameterError(f"{setting} is a setting of the objective {owner!r}, not of {name!r}.")
         return dataclasses.replace(default, **settings) if settings else name
 
+    @property
+    def asks_to_stop_early(self) -> bool:
+        tunes_it = any(value is not None for value in (self.patience, self.min_delta, self.plateau))
+        return tunes_it if self.early_stopping is None else self.early_stopping
+
     def evaluator(self, has_eval_set: bool) -> Evaluator:
         given = {"patience": self.patience, "min_delta": self.min_delta, "mode": self.plateau}
         stopping: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
-        is_asked = bool(stopping or self.early_stopping)
-        if is_asked and not has_eval_set:
+        if self.asks_to_stop_early and not has_eval_set:
             raise ParameterError(
                 "Early stopping needs validation rows. Give --valid, or --valid-fraction above 0."
             )
-        if self.early_stopping is None and not stopping and self.n_rounds is None:
+        if self.early_stopping is None and not stopping:
             return Evaluator(list(self.metric) or None, self.eval_period)  # the library's own rule
-        enabled = has_eval_set and self.early_stopping is not False
         stopping.setdefault("patience", max(3, _PATIENCE // max(1, self.eval_period)))
-        config = EarlyStoppingConfig(enabled, **stopping)
+        config = EarlyStoppingConfig(self.asks_to_stop_early, **stopping)
         return Evaluator(list(self.metric) or None, self.eval_period, config)
 
-    def callbacks(self, on_terminal: bool) -> list[Any]:
+    def callbacks(self, on_terminal: bool, n_fits: int = 1, keeps_records: bool = True) -> list[Any]:
+        """For one of so many fits, which share the time limit. Only one of them logs and checkpoints."""
         chosen: list[Any] = []
-        if self.log_period is not None:
-            chosen.append(callbacks.Log(self.log_period))
-        elif on_terminal:
+        if self.log_period is None and on_terminal:
             chosen.append(callbacks.ProgressBar())
+        if self.log_period is not None and keeps_records:
+            chosen.append(callbacks.Log(self.log_period))
         if self.time_limit is not None:
-            chosen.append(callbacks.TimeLimit(self.time_limit))
-        if self.checkpoint is not None:
+            chosen.append(callbacks.TimeLimit(check_number("seconds", self.time_limit) / n_fits))
+        if self.checkpoint is not None and keeps_records:
             chosen.append(callbacks.Checkpoint(self.checkpoint, self.checkpoint_period))
         if self.learning_rate_decay is not None:
             chosen.append(
                 _Decay(check_number("learning_rate_decay", self.learning_rate_decay, positive=True, high=1))
             )
-        if self.mlflow:
+        if self.mlflow and keeps_records:
             chosen.append(callbacks.MLflow())
         return chosen
 

@@ -16,7 +16,7 @@ from boostgate.cli.printing import print_json, print_table
 from boostgate.cli.train_flags import Flags
 from boostgate.data.dataset import Dataset
 from boostgate.data.messages import shown
-from boostgate.evaluation.results import History, RoundEvalResults
+from boostgate.evaluation.results import RoundEvalResults
 from boostgate.evaluation.sets import EvalSet
 from boostgate.model.model import Model
 from boostgate.support.files import atomic_write
@@ -24,20 +24,17 @@ from boostgate.training.cross_validation import CVResult
 from boostgate.training.task import Task
 
 
-def describe_task(flags: Flags, data: Dataset, task: Task, n_fitted: int) -> str:
-    held_out = f", with {data.n_rows - n_fitted:,} more held out" if n_fitted < data.n_rows else ""
-    if held_out and flags.valid_by:
-        held_out += f", the latest by {flags.valid_by!r}"
-    weighted = " The classes are weighted, in the scores too, which moves the probabilities." * bool(
-        flags.class_weight
-    )
+def describe_task(flags: Flags, data: Dataset, task: Task, n_scored: int) -> str:
+    latest = f", the latest by {data.time_name!r}" if data.time_name else ""
+    held_out = f" A first fit is scored on {n_scored:,} of them{latest}." if n_scored else ""
+    weighted = " The classes are weighted, which moves the probabilities." if flags.class_weight else ""
     n_categorical = int((data.schema.n_categories >= 0).sum())
     inferred = (
         "" if flags.chosen_objective() or flags.init_model else " (inferred; --objective chooses another)"
     )
     return (
-        f"Training on {n_fitted:,} rows of {data.n_features:,} features ({n_categorical} categorical)"
-        f"{held_out}. Objective: {task.objective.name}{inferred}.{weighted}"
+        f"Training on {data.n_rows:,} rows of {data.n_features:,} features ({n_categorical} categorical)."
+        f"{held_out} Objective: {task.objective.name}{inferred}.{weighted}"
     )
 
 
@@ -123,7 +120,7 @@ def print_cross_validation(result: CVResult, task: Task, flags: Flags) -> None:
     print_table([("fold", "rounds", *names), *rows, ("mean", "", *means), ("std", "", *deviations)])
 
 
-def write_history(path: str | None, history: History) -> None:
+def write_history(path: str | None, history: Sequence[RoundEvalResults]) -> None:
     if path is not None:
         rows = [(entry.round, r.name, r.metric, r.value) for entry in history for r in entry.results]
         columns = {

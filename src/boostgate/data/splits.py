@@ -62,13 +62,15 @@ def shuffled_within(strata: np.ndarray, generator: np.random.Generator) -> np.nd
 def cut_by_time(times: np.ndarray, shares: Sequence[float]) -> np.ndarray:
     """Each row's period, from 0, if the rows are cut in order of time near each of these rising shares.
 
-    Equal times stay together, so there may be fewer periods than were asked for.
+    Equal times stay together, so there are at most as many periods as different times.
     """
     _, places, counts = np.unique(times, return_inverse=True, return_counts=True)
     if len(counts) < 2:
         return np.zeros(len(times), np.int64)
     before = np.cumsum(counts)[:-1] / len(times)
-    cuts = np.unique([1 + np.abs(before - share).argmin() for share in shares])
+    cuts, steps = np.array([1 + np.abs(before - share).argmin() for share in shares]), np.arange(len(shares))
+    # Where two cuts would meet, they move apart.
+    cuts = np.minimum(np.maximum.accumulate(cuts - steps), max(1, len(counts) - len(shares))) + steps
     return np.searchsorted(cuts, np.arange(len(counts)), "right")[places]
 
 

@@ -12,14 +12,22 @@ from typing import Any
 import numpy as np
 
 from boostgate.data.dataset import Dataset
-from boostgate.data.labels import distinct_labels, label_values
+from boostgate.data.labels import distinct_labels, label_values, read_groups
 from boostgate.data.limits import MAX_CLASSES
 from boostgate.data.matrix import DenseMatrix
 from boostgate.data.schema import Schema
 from boostgate.errors import DataError
 from boostgate.runtime.sums import exact_sum
+from boostgate.training.absurd import extreme_labels, without_absurd_rows
 from boostgate.training.rows import NumberedRows
-from boostgate.training.task import Task, counted_labels, n_columns, special_columns
+from boostgate.training.task import (
+    Task,
+    counted_labels,
+    label_ranges,
+    n_columns,
+    special_columns,
+    vary_within_groups,
+)
 
 _STAND_IN_ROWS = 100  # no rule for choosing an objective or classes tells larger data apart
 
@@ -45,6 +53,8 @@ class PartitionSummary:
     weights: tuple[float, float, Fraction] | None  # the least, the greatest and their sum
     has_offsets: bool
     queries: np.ndarray | None
+    label_ranges: np.ndarray | None  # of each of the queries, if the labels are numbers
+    extremes: np.ndarray | None
     columns: dict[str, Any]
 
 
@@ -56,22 +66,34 @@ def _about(title: str) -> Iterator[None]:
         raise DataError(f"{title}: {error}") from None
 
 
+def as_dataset(rows: Any, roles: Sequence[Any], options: dict[str, Any]) -> Dataset:
+    *special, entity, time = roles
+    return Dataset(rows, *special, entity=entity, time=time, **options)
+
+
 def read_part(
-    title: str, rows: Any, roles: Sequence[Any], options: dict[str, Any], schema: Schema | None
+    title: str,
+    rows: Any,
+    roles: Sequence[Any],
+    options: dict[str, Any],
+    schema: Schema | None,
+    limits: np.ndarray | None,
 ) -> Partition:
-    """`roles` holds the target, weight, group and offset, each as names or as values."""
+    """`roles` holds each of `ROLES` as names or values. Rows with a target beyond `limits` get weight 0."""
     with _about(title):
         if isinstance(rows, Dataset):
             data, ids = rows, rows.groups
         else:
             data = (
-                Dataset(rows, *roles, **options)
+                as_dataset(rows, roles, options)
                 if schema is None
-                else Dataset.encoded_by(schema, rows, *roles)
+                else Dataset.encoded_by(schema, rows, *roles[:4])
             )
             ids = rows[data.group_name] if isinstance(roles[2], str) else roles[2]
         if not isinstance(data.matrix, DenseMatrix):
             raise DataError("Sparse matrices can't be distributed. Make it dense, or use boostgate.train.")
+    if limits is not None:
+        data = without_absurd_rows(data, limits)
     if data.groups is None:
         return Partition(title, data, None)
     counted = np.arange(data.n_rows) if data.weights is None else np.flatnonzero(data.weights)
@@ -90,6 +112,9 @@ def summarise(part: Partition) -> PartitionSummary | None:
     distinct: Any = distinct_labels(labels) if labels.dtype == object else np.unique(labels)
     if len(distinct) > 2 * MAX_CLASSES:
         distinct = [*distinct[:MAX_CLASSES], *distinct[-MAX_CLASSES:]]
+    ranges = None
+    if data.groups is not None and labels.ndim == 1 and labels.dtype.kind in "biuf":
+        ranges = label_ranges(data.groups, labels, labels)
     return PartitionSummary(
         n_rows=data.n_rows,
         schema=data.schema,
@@ -98,6 +123,8 @@ def summarise(part: Partition) -> PartitionSummary | None:
         weights=None if weights is None else (weights.min(), weights.max(), exact_sum(weights)),
         has_offsets=data.offsets is not None,
         queries=part.queries,
+        label_ranges=ranges,
+        extremes=extreme_labels(labels),
         columns=special_columns(data),
     )
 
@@ -110,8 +137,21 @@ def stand_in(summaries: Sequence[PartitionSummary]) -> Dataset:
     return Dataset(
         zeros[:, None],
         labels if first.n_targets == 1 else np.tile(labels[:, None], first.n_targets),
-        group=None if first.queries is None else zeros,
+        group=None if first.queries is None else zeros if _labels_vary(summaries) else np.arange(n_rows),
         offset=zeros if first.has_offsets else None,
+    )
+
+
+def query_codes(summaries: Sequence[PartitionSummary]) -> np.ndarray:
+    """The queries of one partition after another, numbered among all."""
+    ids: Any = [each.queries for each in summaries]
+    return read_groups(np.concatenate(ids), sum(map(len, ids)))
+
+
+def _labels_vary(summaries: Sequence[PartitionSummary]) -> bool:
+    ranges: Any = [each.label_ranges for each in summaries]
+    return ranges[0] is not None and vary_within_groups(
+        label_ranges(query_codes(summaries), *np.hstack(ranges))
     )
 
 
@@ -131,9 +171,9 @@ class BlockEncoding:
 
 
 def make_block(
-    part: Partition, encoding: BlockEncoding, first_row: int, query_codes: np.ndarray | None
+    part: Partition, encoding: BlockEncoding, first_row: int, codes: np.ndarray | None
 ) -> NumberedRows:
-    """`query_codes` numbers the partition's queries among all."""
+    """`codes` numbers the partition's queries among all."""
     data = part.data
     with _about(part.title):
         targets = encoding.task.targets(data)
@@ -144,11 +184,11 @@ def make_block(
         weights=None
         if data.weights is None or encoding.weight_unit is None
         else data.weights / encoding.weight_unit,
-        groups=None if query_codes is None else query_codes[data.groups],
+        groups=None if codes is None else codes[data.groups],
     )
     counted = np.ones(data.n_rows, bool) if data.weights is None else data.weights > 0
-    block = NumberedRows(matrix, targets, first_row - 1 + np.cumsum(counted))
-    return block if counted.all() else block.take(np.flatnonzero(counted))
+    block = NumberedRows(matrix, targets, first_row - 1 + np.cumsum(counted), None, data.entities, data.times)
+    return block.where(counted)
 
 
 def take_queries(block: NumberedRows, codes: np.ndarray) -> NumberedRows:

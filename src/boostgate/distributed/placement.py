@@ -12,7 +12,6 @@ import numpy as np
 from distributed import Client, Future
 
 from boostgate.data.dataset import ColumnNames, Dataset, Names
-from boostgate.data.labels import read_groups
 from boostgate.data.names import match_columns
 from boostgate.data.schema import Schema
 from boostgate.distributed.errors import WorkerLost
@@ -20,7 +19,9 @@ from boostgate.distributed.partitions import (
     BlockEncoding,
     Partition,
     PartitionSummary,
+    as_dataset,
     make_block,
+    query_codes,
     read_part,
     summarise,
     take_queries,
@@ -28,8 +29,7 @@ from boostgate.distributed.partitions import (
 from boostgate.distributed.transport.team import finish
 from boostgate.errors import DataError, ParameterError
 from boostgate.evaluation.sets import EvalSet
-
-ROLES = ("target", "weight", "group", "offset")
+from boostgate.training.task import ROLES
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class DaskRows:
     rows: Any  # a Dask frame or array, or a Dataset of the client
     roles: Sequence[Any]  # for each of ROLES: None, column names, or a Dask collection divided like the rows
     options: dict[str, Any]
+    limits: np.ndarray | None = None  # rows with a target beyond them are left out
 
     @classmethod
     def checked(cls, rows: Any, roles: Sequence[Any], **options: Names) -> DaskRows:
@@ -48,12 +49,12 @@ class DaskRows:
         roles = [_checked_role(role, given) for role, given in zip(ROLES, roles, strict=True)]
         if hasattr(rows, "columns"):  # refuse a wrong name before any partition is computed
             no_rows = [no_rows_of(role) if dask.is_dask_collection(role) else role for role in roles]
-            Dataset(no_rows_of(rows), *no_rows, **options)
+            as_dataset(no_rows_of(rows), no_rows, options)
         return cls("The data", rows, roles, options)
 
     def for_eval_set(self, eval_set: EvalSet) -> DaskRows:
-        """The same columns in other rows, which may do without the weights."""
-        title, roles, rows = f"Eval set {eval_set.name!r}", list(self.roles), eval_set.dataset
+        """The same columns in other rows, which need no entity or time, and may do without the weights."""
+        title, roles, rows = f"Eval set {eval_set.name!r}", [*self.roles[:4], None, None], eval_set.dataset
         if not isinstance(rows, Dataset):
             if any(map(dask.is_dask_collection, roles)) or not hasattr(rows, "columns"):
                 raise ParameterError(
@@ -69,7 +70,9 @@ class DaskRows:
             return [client.submit(_PartitionReader(self, schema), None, rows, pure=False)]
         columns = [_pieces(each) for each in (self.rows, *self.roles) if dask.is_dask_collection(each)]
         if len(set(map(len, columns))) > 1:
-            raise DataError("The rows and their target, weight, group or offset are not partitioned alike.")
+            raise DataError(
+                "The rows and their target, weight or other special column are not partitioned alike."
+            )
         read = dask.delayed(_PartitionReader(self, schema), name="boostgate-read", pure=False)
         return client.compute(
             [read(number, *pieces) for number, pieces in enumerate(zip(*columns, strict=True))]
@@ -92,13 +95,14 @@ class _PartitionReader:
 
     def __init__(self, source: DaskRows, schema: Schema | None) -> None:
         self._title, self._options, self._schema = source.title, source.options, schema
+        self._limits = source.limits
         self._roles = [... if dask.is_dask_collection(role) else role for role in source.roles]
 
     def __call__(self, number: int | None, rows: Any, *vectors: Any) -> Partition:
         given = iter(vectors)
         roles = [next(given) if role is ... else role for role in self._roles]
         title = self._title if number is None else f"{self._title}, partition {number}"
-        return read_part(title, rows, roles, self._options, self._schema)
+        return read_part(title, rows, roles, self._options, self._schema, self._limits)
 
 
 def _checked_role(role: str, given: Any) -> Any:
@@ -151,8 +155,7 @@ class PlacedPartitions:
     def _queries(self) -> tuple[list[np.ndarray], np.ndarray]:
         """Each partition's queries, numbered among all; and for each query, the first partition with it."""
         ids: Any = [each.queries for each in self.summaries]
-        counts = list(map(len, ids))
-        codes = read_groups(np.concatenate(ids), sum(counts))
+        counts, codes = list(map(len, ids)), query_codes(self.summaries)
         owners = np.repeat(np.arange(len(ids)), counts)[np.unique(codes, return_index=True)[1]]
         return np.split(codes, np.cumsum(counts)[:-1]), owners
 

@@ -68,13 +68,21 @@ class ClusterRows:
     # Preparation
 
     def labelled(self) -> Dataset:
+        self._source = dataclasses.replace(self._source, limits=None)
         self._train = PlacedPartitions(self._client, self._source)
         return stand_in(self._train.summaries)
 
     def survey(self, task: Task) -> Survey:
         summaries = self._train.summaries
         schema = Schema.merged(each.schema for each in summaries)
-        return Survey(schema, sum(self._train.sizes), summaries[0].columns)
+        first, ends = summaries[0], [each.extremes for each in summaries if each.extremes is not None]
+        extremes = np.concatenate(ends) if len(ends) == len(summaries) else None
+        return Survey(schema, sum(self._train.sizes), first.columns, extremes, first.has_offsets)
+
+    def leave_out(self, limits: np.ndarray) -> str:
+        n_before, self._source = sum(self._train.sizes), dataclasses.replace(self._source, limits=limits)
+        self._train = PlacedPartitions(self._client, self._source)
+        return f"{n_before - sum(self._train.sizes)} row(s)"
 
     def encode(self, task: Task, schema: Schema) -> TargetSummary:
         self._encoding = BlockEncoding(task, schema, mean_weight(self._train.summaries))

@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from boostgate import metrics as all_metrics
 from boostgate.errors import ParameterError, suggest
 from boostgate.evaluation.actions import Continue, EvalAction, NewBest, Skip, Stop
 from boostgate.evaluation.results import EvalResult, History, RoundEvalResults
-from boostgate.evaluation.sets import EvalSet, default_metric, distinct_names, scorer_of
+from boostgate.evaluation.sets import (
+    EvalSet,
+    Scorer,
+    choosing_metric,
+    default_metric,
+    distinct_names,
+    may_choose,
+    scorer_of,
+)
 from boostgate.metrics.base import Metric
 from boostgate.predictions import Predictions
 from boostgate.support.parameters import check_choice, check_integer, check_number, checked_keywords
@@ -24,8 +32,12 @@ __all__ = ["EarlyStoppingConfig", "EvalSet", "Evaluator"]
 class EarlyStoppingConfig:
     """Stop after `patience` evaluations that don't beat the best score by more than `min_delta`.
 
-    `eval_set` names the set to watch; by default it is the first. With several metrics, `mode` says which
-    must plateau. The first metric always names the best round.
+    Attributes:
+        enabled: Whether to stop at all.
+        patience: Evaluations, not rounds.
+        min_delta: In the metric's own unit.
+        eval_set: The name of the set that decides. By default the first that is not the training rows.
+        mode: With several metrics, which must plateau. The first always names the best round.
     """
 
     enabled: bool = False
@@ -70,6 +82,13 @@ class Evaluator:
 
     Attributes:
         history (History): The results of each evaluated round of the latest fit.
+
+    Example:
+        ```python
+        evaluator = Evaluator("auc", early_stopping=EarlyStoppingConfig(enabled=True, patience=20))
+        model = train(data, eval_sets=[valid], evaluator=evaluator)
+        print(evaluator.best_round, evaluator.best_value)
+        ```
     """
 
     def __init__(
@@ -98,6 +117,8 @@ class Evaluator:
         self._metric_names: list[str] = []
         self._plateaus: list[_Plateau] = []
         self._best: RoundEvalResults | None = None
+        self._best_value, self._may_choose = math.nan, True
+        self.latest_choosing: Sequence[EvalResult] = ()  # the scores that the last action was decided on
         self.release_data()
 
     @property
@@ -108,7 +129,7 @@ class Evaluator:
     @property
     def best_value(self) -> float:
         """The first metric on the watched set at the best round; NaN if there is none yet."""
-        return self._plateaus[0].best if self._plateaus else math.nan
+        return self._best_value
 
     @property
     def best_results(self) -> RoundEvalResults | None:
@@ -129,20 +150,27 @@ class Evaluator:
             return Skip()
         pairs = _checked_pairs(predictions)
         names = distinct_names([eval_set for _, eval_set in pairs])
-        watched = self._watched(names)
+        watched = self._watched(pairs)
         if not pairs:
             return Continue(RoundEvalResults(round, ()))
         if not self._metrics:
             self._choose_metrics(*pairs[watched])
         scores = [self._score(name, *pair) for name, pair in zip(names, pairs, strict=True)]
         results = RoundEvalResults(round, tuple(result for of_set in scores for result in of_set))
-        return self.decide(results, scores[watched])
+        self._may_choose = may_choose(pairs[watched][1])
+        self.latest_choosing = self._choosing_scores(scores[watched], *pairs[watched])
+        return self.decide(results, self.latest_choosing)
 
     def __repr__(self) -> str:
         return f"Evaluator({self.metric!r}, {self.eval_period}, {self.early_stopping})"
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_scorers": {}}
+        return vars(self) | {"_scorers": {}, "_choosing_scorers": {}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickles of releases 1 and 2 have the best value only in the first plateau."""
+        best = state["_plateaus"][0].best if state["_plateaus"] else math.nan
+        vars(self).update({"_best_value": best, "_choosing_scorers": {}} | state)
 
     # The next six members are for the training loop.
 
@@ -150,12 +178,15 @@ class Evaluator:
     def has_stopping_rule(self) -> bool:
         return self._stopping_was_given
 
-    def decide(self, results: RoundEvalResults, watched: Sequence[EvalResult]) -> EvalAction:
+    def decide(self, results: RoundEvalResults, choosing: Sequence[EvalResult]) -> EvalAction:
+        """If no set may choose, the model is that of the last round, so each round is the best so far."""
         config = self.early_stopping
         self.history.append(results)
-        improved = [p.improves(r, config.min_delta) for p, r in zip(self._plateaus, watched, strict=True)]
-        if improved[0]:  # it outranks another metric's plateau, or the best round would have no checkpoint
+        improved = [p.improves(r, config.min_delta) for p, r in zip(self._plateaus, choosing, strict=True)]
+        # A new best outranks another metric's plateau, or the best round would have no checkpoint.
+        if improved[0] or not self._may_choose:
             self._best, self.history.best_round = results, results.round
+            self._best_value = next(r.value for r in results.results if r.name == choosing[0].name)
             return NewBest(results)
         spent = [plateau.waited >= config.patience for plateau in self._plateaus]
         if config.enabled and {"first": spent[0], "any": any(spent), "all": all(spent)}[config.mode]:
@@ -164,23 +195,24 @@ class Evaluator:
 
     def forget_scores(self) -> None:
         """`reset`, but for the metrics that were chosen."""
-        self.history, self._best = History(), None
+        self.history, self._best, self._best_value = History(), None, math.nan
         self._plateaus = [_Plateau() for _ in self._metrics]
 
     def release_data(self) -> None:
         """Let go of the eval sets' data."""
-        self._scorers: dict[EvalSet, list[Callable[[Predictions], float]]] = {}
+        self._scorers: dict[EvalSet, list[Scorer]] = {}
+        self._choosing_scorers: dict[EvalSet, list[Scorer | None]] = {}
 
-    def start_run(self, pairs: Sequence[tuple[Predictions, EvalSet]]) -> EvalSet | None:
-        """Start a run: refuse now whatever `evaluate` would refuse. Returns the watched set."""
+    def start_run(self, pairs: Sequence[tuple[Predictions, EvalSet]]) -> bool:
+        """Refuse now whatever `evaluate` would refuse. Returns whether a set will choose the round."""
         self.reset()
-        watched = self._watched(distinct_names([eval_set for _, eval_set in pairs]))
+        watched = self._watched(pairs)
         if not pairs:
-            return None
+            return False
         self._choose_metrics(*pairs[watched])
         for predictions, eval_set in pairs:
             self._scorers_of(eval_set, predictions)
-        return pairs[watched][1]
+        return may_choose(pairs[watched][1])
 
     def is_due(self, round: int) -> bool:
         return round % self.eval_period == 0
@@ -193,7 +225,21 @@ class Evaluator:
             )
         ]
 
-    def _scorers_of(self, eval_set: EvalSet, like: Predictions) -> list[Callable[[Predictions], float]]:
+    def _choosing_scores(
+        self, reported: list[EvalResult], predictions: Predictions, eval_set: EvalSet
+    ) -> list[EvalResult]:
+        """Mostly those that are reported. See `training/criterion.py` for when they are not."""
+        if eval_set not in self._choosing_scorers:
+            pairs = [(metric, choosing_metric(eval_set, metric)) for metric in self._metrics]
+            self._choosing_scorers[eval_set] = [
+                None if own is metric else scorer_of(eval_set, own, predictions) for metric, own in pairs
+            ]
+        return [
+            result if scorer is None else replace(result, value=float(scorer(predictions)))
+            for result, scorer in zip(reported, self._choosing_scorers[eval_set], strict=True)
+        ]
+
+    def _scorers_of(self, eval_set: EvalSet, like: Predictions) -> list[Scorer]:
         """Labels are encoded and checked once for each set, not once a round."""
         if eval_set not in self._scorers:
             if len(self._scorers) > 100:  # the caller makes new sets every round
@@ -221,17 +267,24 @@ class Evaluator:
         self._metric_names = [m.full_name if names.count(m.name) > 1 else m.name for m in self._metrics]
         self._plateaus = [_Plateau() for _ in self._metrics]
 
-    def _watched(self, names: list[str]) -> int:
-        config = self.early_stopping
+    def _watched(self, pairs: Sequence[tuple[Predictions, EvalSet]]) -> int:
+        """The position of the set that decides, or of the first if none may."""
+        config, sets = self.early_stopping, [eval_set for _, eval_set in pairs]
+        names = distinct_names(sets)
         if config.enabled and not names:
             raise ParameterError(
                 "Early stopping needs an eval set. Pass eval_sets=[EvalSet(valid)], or turn it off."
             )
         if config.eval_set is None or not names:
-            return 0
+            return next((at for at, eval_set in enumerate(sets) if may_choose(eval_set)), 0)
         if config.eval_set not in names:
             raise ParameterError(
                 f"No eval set is named {config.eval_set!r}. {suggest(config.eval_set, names)}"
+            )
+        if not may_choose(sets[names.index(config.eval_set)]):
+            raise ParameterError(
+                f"The eval set {config.eval_set!r} is the training data, whose score can't choose the round. "
+                "Name a set of held-out rows, or none."
             )
         return names.index(config.eval_set)
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import importlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from boostgate.support.model_files import require
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -36,7 +38,11 @@ class RoundEvalResults:
 
 
 class History(list[RoundEvalResults]):
-    """The results of each evaluated round, in order."""
+    """The results of each evaluated round, in order.
+
+    Attributes:
+        best_round: The round that was chosen, counted from 0. None if no score was finite.
+    """
 
     def __init__(self, rounds: Iterable[RoundEvalResults] = (), best_round: int | None = None) -> None:
         super().__init__(rounds)
@@ -68,6 +74,36 @@ class History(list[RoundEvalResults]):
     def plot(self, **options: Any) -> Any:
         """Short for `boostgate.plot.learning_curves(history)`."""
         return importlib.import_module("boostgate.plot").learning_curves(self, **options)
+
+    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """As a model file holds it. Every round of one fit has the same scores."""
+        curves = [[result.name, result.metric, result.higher_is_better] for result in self[0].results]
+        values = np.array([[result.value for result in entry.results] for entry in self], np.float64)
+        return {"curves": curves, "best_round": self.best_round}, {"rounds": self.rounds, "values": values}
+
+    @classmethod
+    def from_stored(cls, record: Any, arrays: Mapping[str, np.ndarray]) -> History:
+        """The reverse of `stored`, for a file that anyone may have written."""
+        curves, best, rounds, values = (
+            record["curves"],
+            record["best_round"],
+            arrays["rounds"],
+            arrays["values"],
+        )
+        require(
+            all([type(part) for part in curve] == [str, str, bool] for curve in curves)
+            and (best is None or type(best) is int)
+            and (rounds.dtype, rounds.ndim, values.dtype) == (np.int64, 1, np.float64)
+            and values.shape == (len(rounds), len(curves))
+            and values.size > 0,
+            "the history is malformed",
+        )
+
+        def results(row: list[float]) -> tuple[EvalResult, ...]:
+            pairs = zip(curves, row, strict=True)
+            return tuple(EvalResult(name, metric, value, higher) for (name, metric, higher), value in pairs)
+
+        return cls(map(RoundEvalResults, rounds.tolist(), map(results, values.tolist())), best)
 
     def __repr__(self) -> str:
         lines = [str(entry) + ("  (best)" if entry.round == self.best_round else "") for entry in self]

@@ -50,6 +50,23 @@ class PreparedSet(EvalSet):
 
     metric: Metric  # the objective's default
     bind: Callable[[Metric, Predictions], Scorer]
+    # The metric that chooses the round in the place of a reported one. None: this set may not choose.
+    choosing_metric: Callable[[Metric], Metric] | None
+
+
+class WatchedSet(EvalSet):
+    """An eval set that a fit scores, but never lets choose the round."""
+
+
+def may_choose(eval_set: EvalSet) -> bool:
+    """The training rows may not: their score improves for ever."""
+    return not isinstance(eval_set, PreparedSet) or eval_set.choosing_metric is not None
+
+
+def choosing_metric(eval_set: EvalSet, metric: Metric) -> Metric:
+    if isinstance(eval_set, PreparedSet) and eval_set.choosing_metric is not None:
+        return eval_set.choosing_metric(metric)
+    return metric
 
 
 def default_metric(eval_set: EvalSet, like: Predictions) -> Metric | None:
@@ -144,7 +161,9 @@ def named_sets(given: Any) -> list[EvalSet]:
     if not all(isinstance(each, EvalSet) or _holds_rows(each) for each in listed):
         raise ParameterError("eval_sets is a list such as [EvalSet(Dataset(X_valid, y_valid))].")
     sets = [each if isinstance(each, EvalSet) else EvalSet(each) for each in listed]
-    return [EvalSet(each.dataset, name) for each, name in zip(sets, distinct_names(sets), strict=True)]
+    kinds = [WatchedSet if isinstance(each, WatchedSet) else EvalSet for each in sets]
+    named = zip(kinds, sets, distinct_names(sets), strict=True)
+    return [kind(each.dataset, name) for kind, each, name in named]
 
 
 def distinct_names(eval_sets: Sequence[EvalSet]) -> list[str]:

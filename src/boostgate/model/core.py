@@ -15,6 +15,7 @@ from boostgate.data.matrix import Matrix
 from boostgate.data.schema import Schema
 from boostgate.data.streamed import add_by_batch
 from boostgate.errors import DataError
+from boostgate.evaluation.results import History
 from boostgate.learning import Booster, Ensemble
 from boostgate.model import derived as by_column
 from boostgate.model import offsets as offset_rules
@@ -49,6 +50,7 @@ class ModelCore:
     has_offset: bool = False  # as values, or as a column
     baseline_hazard: BaselineHazard | None = None
     calibration: Calibration | None = None
+    history: History | None = None
 
     def __post_init__(self) -> None:
         self.base_margin = read_only(np.array(self.base_margin, np.float64).reshape(self.objective.n_outputs))

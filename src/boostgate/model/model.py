@@ -45,7 +45,8 @@ class Model:
         booster: The settings of training, with the automatic ones filled in. Of an imported model, just
             its constraints, or None.
         base_margin: The margin of each output before the first round.
-        columns: The target, weight, group, and offset or exposure columns, where training knew their names.
+        columns: The target and the other special columns, where training knew their names.
+        history: The validation curve that chose the rounds, or None. `history.plot()` draws it.
     """
 
     def __init__(self, core: ModelCore) -> None:
@@ -56,6 +57,7 @@ class Model:
         self.booster = core.booster
         self.seed = core.seed
         self.columns = core.columns
+        self.history = core.history
 
     @property
     def n_rounds(self) -> int:

@@ -18,6 +18,7 @@ from boostgate.data.derived.base import Derivation, Derived
 from boostgate.data.derived.stored import from_records, to_records
 from boostgate.data.schema import Schema
 from boostgate.errors import ModelFileError
+from boostgate.evaluation.results import History
 from boostgate.learning import Ensemble
 from boostgate.linear.weights import LinearWeights
 from boostgate.model.core import ModelCore
@@ -59,6 +60,7 @@ class OptionalPart(Protocol):
 
 # Each key is a field of `ModelCore` that may be None, a key of the header, and the prefix of its arrays.
 _OPTIONAL_PARTS: dict[str, type[OptionalPart]] = {
+    "history": History,
     "baseline_hazard": BaselineHazard,
     "calibration": Calibration,
 }
@@ -103,6 +105,7 @@ def _oldest_version(core: ModelCore) -> int:
     return max(
         core.schema.format_version,
         2 if "exposure" in core.columns else 1,
+        3 if {"entity", "time"} & core.columns.keys() else 1,
         3 if _optional_parts(core) else 1,
         *(part.file_version for part in core.derived),
     )

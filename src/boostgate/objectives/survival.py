@@ -26,7 +26,9 @@ _BLOCK_ROWS = 1 << 15
 _LEAST_LOG_RISK = -300.0  # below the highest, so that the square of a risk set's inverse is finite
 _EVENT_SHARE = 0.05  # of a row's curvature. Its inverse bounds the step where no event was expected
 _NORMAL, _LOGISTIC, _EXTREME = range(3)
-_DEVIATIONS = {"normal": 1.0, "logistic": math.pi / math.sqrt(3), "extreme": math.pi / math.sqrt(6)}
+_DISTRIBUTIONS = ("normal", "logistic", "extreme")
+_LEAST_SCALE = 1e-3  # times that differ less are all the same
+_MOST_NEWTON_STEPS = 100  # about ten are usual
 
 
 @bare_kernel
@@ -211,7 +213,7 @@ class AFT(_Survival):
     """Accelerated failure time: log(time) is the margin, plus `scale` times noise of that distribution.
 
     It predicts exp(margin), which is the median time unless the noise is "extreme" (Weibull times).
-    `scale=None` follows the spread of the events' log times, and the model records it.
+    `scale=None` is estimated by maximum likelihood, which heeds the censored rows. The model records it.
     """
 
     distribution: Literal["normal", "logistic", "extreme"] = "normal"
@@ -220,7 +222,7 @@ class AFT(_Survival):
     _output_kind = PredictionKind.VALUE
 
     def __post_init__(self) -> None:
-        check_choice("distribution", self.distribution, _DEVIATIONS)
+        check_choice("distribution", self.distribution, _DISTRIBUTIONS)
         if self.scale is not None:
             self._set("scale", check_number("scale", self.scale, positive=True))
 
@@ -228,9 +230,40 @@ class AFT(_Survival):
         super().tuned_to_targets(summary)
         if self.scale is not None:
             return self
-        share, mean, square = summary.mean(lambda rows: rows.values[:, 1:] * _log_errors(rows) ** [0, 1, 2])
-        spread = math.sqrt(max(0.0, square / share - (mean / share) ** 2))
-        return self._replace(scale=spread / _DEVIATIONS[self.distribution] if spread > 1e-3 else 1.0)
+        assert isinstance(summary, Targets)
+        return self._replace(scale=self.likeliest_scale(summary))
+
+    def likeliest_scale(self, targets: Targets) -> float:
+        """By maximum likelihood, together with a constant that is added to the offsets.
+
+        The events alone would give too small a scale, since the censored times are the long ones. In the
+        variables a = 1 / scale and b = constant / scale the log-likelihood is concave (Olsen, 1978), so
+        Newton's method finds its maximum.
+        """
+        errors, events = _log_errors(targets)[:, 0], targets.values[:, 1]
+        weights = np.ones(len(errors)) if targets.weights is None else targets.weights
+        if errors[events > 0].std() < _LEAST_SCALE:
+            return 1.0
+        spread, n_events = errors.std(), (weights * events).sum()
+        errors, standard = (errors - errors.mean()) / spread, self._replace(scale=1.0)
+        at_time_one, terms = (
+            Targets(np.column_stack([np.ones(len(errors)), events])),
+            np.array([errors, -(errors**0)]),
+        )
+        point = np.array([1.0, 0.0])
+        for _ in range(_MOST_NEWTON_STEPS):
+            # With a time of 1 and a scale of 1, the standardised error is minus the margin.
+            slopes, curvatures = standard.checked_derivatives(
+                -(point[:, None] * terms).sum(0)[None], at_time_one
+            )
+            gradient = -(terms * slopes * weights).sum(axis=1) - [n_events / point[0], 0]
+            hessian = (terms[:, None] * terms * curvatures * weights).sum(axis=2)
+            hessian[0, 0] += n_events / point[0] ** 2
+            step = np.linalg.solve(hessian, gradient)
+            point -= step / max(1, 2 * abs(step[0]) / point[0], abs(step[1]))  # far away, in short steps
+            if np.abs(step).max() < 1e-6 * point[0]:
+                break
+        return float(f"{max(spread / point[0], _LEAST_SCALE):.5g}")
 
     def _best_constant(self, summary: TargetSummary) -> np.ndarray:
         return self._minimised(summary, summary.mean(_log_errors))
@@ -240,7 +273,7 @@ class AFT(_Survival):
 
     def _writer(self, targets: Targets, unit: float, exact: bool) -> GradientWriter:
         log_times, events = read_only(_log_times(targets)), read_only(targets.values[:, 1], np.float32)
-        settings = list(_DEVIATIONS).index(self.distribution), self.scale or 1.0, unit, exact
+        settings = _DISTRIBUTIONS.index(self.distribution), self.scale or 1.0, unit, exact
         blocks = weight_blocks(targets, _BLOCK_ROWS)
 
         def write(margins: np.ndarray, out: np.ndarray, n_threads: int) -> None:

@@ -14,11 +14,13 @@ from boostgate.plot.style import GREY, axes, label
 def learning_curves(source: Any, metric: str | None = None, ax: Axes | None = None) -> Axes:
     """One metric (the first, by default) on every eval set, with the best round marked.
 
-    `source` is an Evaluator, its history, or a fitted estimator.
+    `source` is a model, a fitted estimator, an Evaluator or a history. A fit that had no eval set shows the
+    curve of its internal validation.
     """
-    history = getattr(source, "history", getattr(source, "history_", source))
+    holder = getattr(source, "model_", source)
+    history = getattr(source, "history_", None) or getattr(holder, "history", holder)
     if not hasattr(history, "curves") or not len(history):
-        raise ParameterError("There are no scores to plot. Train with an eval set, and pass its Evaluator.")
+        raise ParameterError("There are no scores to plot. Train with an eval set, or without n_rounds.")
     curves = history.curves()
     names = list(dict.fromkeys(name for _, name in curves))
     metric = names[0] if metric is None else metric

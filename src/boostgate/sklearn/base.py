@@ -12,7 +12,6 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import Tags, check_array, column_or_1d
-from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from boostgate import objectives
@@ -60,6 +59,8 @@ class Estimator(Parameters):
         y: Any,
         sample_weight: Any = None,
         *,
+        entity: Any = None,
+        time: Any = None,
         offset: Any = None,
         eval_set: Any = None,
         eval_sample_weight: Any = None,
@@ -71,11 +72,14 @@ class Estimator(Parameters):
     ) -> Self:
         """Train on `X` and `y`. `keywords` are those of XGBoost's and LightGBM's `fit`.
 
+        `entity` and `time` are columns' names or values, which validation respects: see `Dataset`.
         `eval_set` is a list of (X, y) pairs, and `X_val` and `y_val` are one such pair. `init_model` is an
         estimator, a model or a file, ours or a peer's, to go on from.
         """
         keywords |= {"offset": offset, "init_model": init_model, "X_val": X_val, "y_val": y_val}
         keywords |= {
+            "entity": entity,
+            "time": time,
             "eval_set": eval_set,
             "eval_sample_weight": eval_sample_weight,
             "eval_offset": eval_offset,
@@ -201,18 +205,20 @@ class Estimator(Parameters):
         return {name: value for name, value in self.get_params().items() if name != "n_estimators"}
 
     def _fit(self, X: Any, y: Any, weight: Any, given: Mapping[str, Any]) -> Self:
+        given = dict(given)
+        ties = {name: given.pop(name, None) for name in ("entity", "time")}
         settings, keywords = self._settings(), read_keywords(given, type(self).__name__)
         settings.dialect = dialect_of(settings, keywords)
-        training = Rows(X, y, weight, keywords.get("group"), keywords.get("offset"))
+        training = Rows(X, y, weight, keywords.get("group"), keywords.get("offset"), **ties)
         others = eval_rows(keywords, training)
         X = self._features(X, reset=True)
         names = as_list(keywords.get("feature_name"))
         categorical = _categorical(settings, keywords, names)
         y = self._training_labels(y)
-        data = self._dataset(Rows(X, y, weight, training.group, training.offset), categorical)
+        data = self._dataset(Rows(X, y, weight, training.group, training.offset, **ties), categorical)
         if names and len(names) != data.n_features:
             raise ParameterError(f"feature_name has {len(names)} names, for {data.n_features} features.")
-        eval_sets = [(self._dataset(rows, categorical), rows.is_training) for rows in others]
+        eval_sets = [(self._dataset(rows, categorical), rows) for rows in others]
         marker = missing_marker(settings)
         if marker is not None:
             for rows in (data, *(rows for rows, _ in eval_sets)):
@@ -220,7 +226,9 @@ class Estimator(Parameters):
         start = start_model(keywords.get("init_model"))
         objective, classes = self._task(settings, y, start)
         fit = Fit(settings, keywords, start)
-        model = _with_marker(fit.run(data, eval_sets, objective, classes), marker)
+        model = _with_marker(
+            fit.run(data, eval_sets, objective, classes, vars(self).get("class_weight")), marker
+        )
         if isinstance(model.objective, FunctionObjective):
             model = Model(model.core.replace(objective=model.objective.without_code()))
         self._set_names, self._given_names, self._peer = fit.set_names, names, settings.dialect.peer
@@ -292,12 +300,9 @@ class Estimator(Parameters):
             if not weight.any():
                 raise DataError("Every weight is zero, so no row is left. Give some rows a positive weight.")
         y = self._labels(rows.y)
-        data = Dataset(rows.X, y, weight, rows.group, rows.offset, categorical)
-        class_weight = vars(self).get("class_weight") if rows.class_weight is None else rows.class_weight
-        if class_weight is not None:
-            factors = compute_sample_weight(class_weight, y)
-            data.weights = factors if data.weights is None else factors * data.weights
-        return data
+        return Dataset(
+            rows.X, y, weight, rows.group, rows.offset, categorical, entity=rows.entity, time=rows.time
+        )
 
     def _output(self, offset: Any, keywords: Mapping[str, Any]) -> Output:
         check_is_fitted(self)

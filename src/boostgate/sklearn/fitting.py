@@ -18,10 +18,10 @@ from boostgate.data.messages import warn
 from boostgate.data.peer_rules import PeerRules
 from boostgate.errors import ParameterError, suggest
 from boostgate.evaluation.evaluator import EarlyStoppingConfig, EvalSet, Evaluator
+from boostgate.evaluation.sets import WatchedSet
 from boostgate.importers import open_model
 from boostgate.importers.lightgbm import from_lightgbm
 from boostgate.importers.xgboost import from_xgboost
-from boostgate.learning import Booster, DataShape
 from boostgate.metrics.base import Metric
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
@@ -34,13 +34,13 @@ from boostgate.sklearn.losses import PERCENTAGE_ERRORS, with_gains
 from boostgate.sklearn.parameters import Settings, n_threads
 from boostgate.sklearn.scores import MetricReader
 from boostgate.sklearn.units import in_our_units, uses_peers_units
-from boostgate.support.parameters import check_integer, check_number
+from boostgate.support.parameters import check_number
 from boostgate.training.api import train
+from boostgate.training.class_weights import weigh_classes, without_class_weights
 from boostgate.training.task import Task, choose_task
 from boostgate.training.validation import holdout
 from boostgate.tree.booster import GBTree
 
-_MAX_PACED_RATE = 0.3
 _PATIENCE = 10  # of scikit-learn's early_stopping=True
 
 
@@ -64,6 +64,8 @@ class Rows:
     offset: Any = None
     class_weight: Any = None
     is_training: bool = False
+    entity: Any = None
+    time: Any = None
 
 
 def eval_rows(keywords: Settings, training: Rows) -> list[Rows]:
@@ -83,7 +85,8 @@ def eval_rows(keywords: Settings, training: Rows) -> list[Rows]:
         raise ParameterError(
             "eval_set is a list of (X, y) pairs, and their weights, groups and offsets are lists as long."
         )
-    return [_beside(Rows(X, y, *extra), training) for (X, y), *extra in zip(pairs, *extras, strict=True)]
+    listed = [Rows(X, y, *extra) for (X, y), *extra in zip(pairs, *extras, strict=True)]
+    return [_without_entity(_beside(rows, training), training.entity) for rows in listed]
 
 
 def _is_one_pair(given: Any) -> bool:
@@ -96,6 +99,12 @@ def _beside(rows: Rows, training: Rows) -> Rows:
         return rows
     inherited = {name: getattr(training, name) for name in ("group", "offset") if getattr(rows, name) is None}
     return dataclasses.replace(rows, is_training=True, **inherited)
+
+
+def _without_entity(rows: Rows, entity: Any) -> Rows:
+    """The entity's column is no feature of an eval set either, which may also lack it."""
+    has_column = isinstance(entity, str) and entity in list(getattr(rows.X, "columns", ()))
+    return dataclasses.replace(rows, entity=entity) if has_column else rows
 
 
 def missing_marker(settings: Settings) -> PeerRules | None:
@@ -133,18 +142,27 @@ class Fit:
         self.set_names: list[tuple[str, ...]] = []
 
     def run(
-        self, data: Dataset, eval_sets: Sequence[tuple[Dataset, bool]], objective: Objective, classes: Any
+        self,
+        data: Dataset,
+        given_sets: Sequence[tuple[Dataset, Rows]],
+        objective: Objective,
+        classes: Any,
+        class_weight: Any,
     ) -> Model:
-        """`eval_sets` says of each set whether it is the training rows."""
+        """`given_sets` has each eval set with the rows that it was made of."""
         settings, seed = self._settings, self._settings.seed()
         task = choose_task(data, objective, self._start, None, classes)
         self._check_parameters(data, task.objective)
-        self._weigh_positives(data, task)
+        positive_weight = self._positive_weight(data, task)
+        data = weigh_classes(weigh_classes(data, task, class_weight), task, positive_weight)
+        eval_sets = [
+            (weigh_classes(own, task, rows.class_weight), rows.is_training) for own, rows in given_sets
+        ]
         if task.objective.task_kind == TaskKind.RANKING:
             self._regrade([data, *(rows for rows, _ in eval_sets)])
         if self._stopping is not None and not eval_sets:
             kept, held_out = holdout(data, objective, settings.get("validation_fraction"), seed or 0)
-            data, eval_sets = data.take(kept), [(data.take(held_out), False)]
+            data, eval_sets = data.take(kept), [(without_class_weights(data.take(held_out), task), False)]
         booster = chosen_booster(settings, data.n_rows, data.n_features)
         if isinstance(booster, GBTree) and uses_peers_units(settings):
             booster = in_our_units(booster, settings, task.objective, task.targets(data))
@@ -158,7 +176,7 @@ class Fit:
         return train(
             data,
             objective,
-            booster=booster if self._start else self._paced(booster, data, task.objective),
+            booster=booster,
             n_rounds=settings.get("n_estimators"),
             n_bags=settings.get("n_bags", 1),
             eval_sets=watched,
@@ -213,22 +231,24 @@ class Fit:
             return None
         return peer_callbacks.Stopping(patience, settings.get("early_stopping_min_delta", 0.0))
 
-    def _weigh_positives(self, data: Dataset, task: Task) -> None:
+    def _positive_weight(self, data: Dataset, task: Task) -> dict[Any, float] | None:
+        """`scale_pos_weight` or `is_unbalance`, as class weights."""
         factor, balances = self._settings.get("scale_pos_weight", 1), self._settings.get("is_unbalance")
         if factor == 1 and not balances:
-            return
+            return None
         if task.objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION:  # the peers ignore them there too
             warn("scale_pos_weight and is_unbalance do nothing for several classes. Use class_weight.")
-            return
+            return None
         if task.objective.task_kind != TaskKind.BINARY_CLASSIFICATION or (factor != 1 and balances):
             raise ParameterError(
                 "Give one of scale_pos_weight and is_unbalance, and only for two classes. "
                 "class_weight and sample_weight take any weights."
             )
-        is_positive = task.targets(data).values[:, 0] > 0.5
-        factor = (~is_positive).sum() / max(1, is_positive.sum()) if balances else factor
-        factors = np.where(is_positive, check_number("scale_pos_weight", factor, positive=True), 1.0)
-        data.weights = factors if data.weights is None else factors * data.weights
+        negative, positive = task.classes or (0, 1)
+        if not balances:
+            return {positive: check_number("scale_pos_weight", factor, positive=True)}
+        counts = np.bincount(task.targets(data).values[:, 0] > 0.5, minlength=2).clip(1)
+        return {negative: counts.max() / counts[0], positive: counts.max() / counts[1]}
 
     def _watched_first(self, eval_sets: Sequence[tuple[Dataset, bool]]) -> list[EvalSet]:
         """The sets with their names. The last that is not the training rows decides, so it goes first."""
@@ -246,7 +266,8 @@ class Fit:
         order = sorted(
             range(len(eval_sets)), key=lambda at: (wanted in self.set_names[at], not eval_sets[at][1], at)
         )
-        return [EvalSet(eval_sets[at][0], self.set_names[at][0]) for at in reversed(order)]
+        kinds = [WatchedSet if is_training else EvalSet for _, is_training in eval_sets]
+        return [kinds[at](eval_sets[at][0], self.set_names[at][0]) for at in reversed(order)]
 
     def _evaluator(self, task: Task, watched: Dataset) -> Evaluator:
         chosen, stopping = self._metrics(task, watched), self._stopping
@@ -290,15 +311,3 @@ class Fit:
         ):
             return objective.prediction_of_row(np.zeros(objective.n_outputs))
         return given
-
-    def _paced(self, booster: Booster, data: Dataset, objective: Objective) -> Booster:
-        """If `n_estimators` is too few for the automatic learning rate, the booster with a higher one."""
-        n_rounds = self._settings.get("n_estimators")
-        if not isinstance(booster, GBTree) or booster.learning_rate is not None or n_rounds is None:
-            return booster
-        n_rows = data.n_rows if data.weights is None else np.count_nonzero(data.weights)
-        shape = DataShape(int(n_rows), data.n_features, has_noisy_targets=objective.predicts_mean_by_log())
-        automatic: Any = booster.resolved(shape, objective)
-        distance = automatic.learning_rate * automatic.default_rounds(shape, objective, False)
-        rate = min(distance / max(1, check_integer("n_estimators", n_rounds, 0)), _MAX_PACED_RATE)
-        return dataclasses.replace(booster, learning_rate=rate) if rate > automatic.learning_rate else booster

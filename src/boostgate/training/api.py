@@ -48,9 +48,10 @@ def train(
         objective: A name, such as "logistic", or an `Objective`. None infers it from the labels.
         booster: A `GBTree`, which is the default, or a `GBLinear`.
         n_rounds: None stops once the eval set's score no longer improves. Without an eval set, internal
-            validation then chooses the rounds for a fit on all rows.
+            validation then chooses the rounds for a fit on all rows. Few given rounds get a higher learning
+            rate, unless the booster or `init_model` has one.
         n_bags: Above 1, the model is the mean of so many fits on parts of the rows.
-        eval_sets: Rows to score while training.
+        eval_sets: Rows to score while training. The first that is not the training rows chooses the round.
         evaluator: The metrics, their period and early stopping. It holds the history afterwards.
         callbacks: Functions of a `Progress`, or `Callback`s.
         init_model: A model that gets `n_rounds` more rounds. It supplies the objective, booster and seed
@@ -63,7 +64,8 @@ def train(
         seed: By default 0.
 
     Returns:
-        The model. `model.booster` has the settings that were chosen.
+        The model. `model.booster` has the settings that were chosen, and `model.history` the validation
+        curve.
 
     Example:
         ```python
@@ -75,6 +77,7 @@ def train(
     request = FitRequest.checked(
         objective,
         booster=booster,
+        n_rounds=n_rounds,
         n_bags=n_bags,
         init_model=init_model,
         base_score=base_score,
@@ -112,8 +115,9 @@ def cv(
     Args:
         n_folds: How many folds a named method makes.
         folds: "random", "stratified", "grouped", "time" (each fold trains on all earlier rows), a list of
-            (training rows, held-out rows), or a scikit-learn splitter. "auto" is grouped if there are
-            groups, else stratified for classes.
+            (training rows, held-out rows), or a scikit-learn splitter. "auto" follows the rows' time
+            if they have one, and else is stratified for classes. Every named method keeps copies, and the
+            rows of an entity or a group, on one side.
         groups: One id for each row. It takes the place of the dataset's groups in forming folds.
 
     Returns:
@@ -133,6 +137,7 @@ def cv(
     request = FitRequest.checked(
         task.objective,
         booster=booster,
+        n_rounds=n_rounds,
         n_bags=n_bags,
         base_score=base_score,
         positive_label=positive_label,
@@ -140,4 +145,4 @@ def cv(
         seed=seed,
     )
     splits = make_folds(data, task.objective, folds, n_folds, request.seed, groups)
-    return cross_validate(data, splits, request, loop, n_threads)
+    return cross_validate(data, task, splits, request, loop, n_threads)

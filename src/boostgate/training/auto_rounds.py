@@ -19,12 +19,13 @@ import numpy as np
 
 from boostgate import metrics
 from boostgate.errors import DataError, ParameterError
+from boostgate.evaluation.results import EvalResult, History, RoundEvalResults
 from boostgate.metrics.base import Metric
 from boostgate.predictions import PredictionKind, TaskKind
 from boostgate.training.bags import BaggedRows, Bagging
+from boostgate.training.criterion import Criterion
 from boostgate.training.finish import Findings, HeldOut
 from boostgate.training.trainer import TrainerCore
-from boostgate.training.validation import INTERNAL_FOLDS
 from boostgate.tree import defaults
 
 _MIN_ROWS = 50  # a fifth of fewer says less than a rule of thumb
@@ -67,17 +68,58 @@ def choose_rounds(trainer: TrainerCore, seconds: float = math.inf) -> int:
     if trainer.plan.rate_is_automatic:
         rate = float(f"{min(max(rate, shrinkage / _MOST_ROUNDS), shrinkage / _FEWEST_ROUNDS):.3g}")
     trainer.settle(rate, Findings(best.temperature, HeldOut.joined(held_out[best])))
+    trainer.history = _history(trainer, checks, best, rate)
     return defaults.rounds_for(shrinkage, rate)
+
+
+def validate_rounds(trainer: TrainerCore, n_rounds: int, seconds: float = math.inf) -> None:
+    """Predict held-out rows after the given rounds, for a model that is calibrated on them."""
+    deadline, bagging = time.monotonic() + seconds, _validation_bagging(trainer)
+    if bagging is None or trainer.plan.start is not None:
+        return
+    with trainer.validating(bagging):
+        for _ in range(n_rounds):
+            trainer.boost_for_validation(1, trainer.learning_rate)
+            if time.monotonic() >= deadline:
+                break
+        held_out = HeldOut.joined(trainer.gather(BaggedRows.held_out_rows, 1.0))
+    trainer.settle(trainer.learning_rate, Findings(held_out=held_out))
+
+
+def _metric(trainer: TrainerCore) -> Metric:
+    """The training rows have their class weights already, and none is absurd."""
+    plan = trainer.plan
+    return Criterion(plan.criterion.n_targets).adjusted(metrics.get(plan.objective.default_metric))
+
+
+def _history(trainer: TrainerCore, checks: list[_Check], best: _Check, rate: float) -> History:
+    """Each check's score, at the last round that the final fit would have had if it had been the best."""
+    metric, losses = _metric(trainer), dict[int, float]()
+
+    def round_of(check: _Check) -> int:
+        return trainer.n_rounds + defaults.rounds_for(_LONGER * check.shrinkage, rate) - 1
+
+    for check in checks[1:]:
+        if check.temperature == 1 or best.temperature != 1:
+            losses[round_of(check)] = min(check.loss, losses.get(round_of(check), math.inf))
+    sign, higher = -1 if metric.higher_is_better else 1, bool(metric.higher_is_better)
+    entries = (
+        RoundEvalResults(round, (EvalResult("internal validation", metric.name, sign * loss, higher),))
+        for round, loss in losses.items()
+    )
+    return History(entries, round_of(best))
 
 
 def _validation_bagging(trainer: TrainerCore) -> Bagging | None:
     """None if there is too little to hold out."""
     plan = trainer.plan
-    if not plan.booster.can_overfit or plan.shape.n_rows < _MIN_ROWS or plan.validation.n_units < 2:
+    validation = plan.validation
+    if not trainer.holds_out or plan.shape.n_rows < _MIN_ROWS or not validation.usable_folds:
         return None
-    n_units = plan.validation.n_units
-    n_rows = min(_effective_rows(trainer), _ROWS_OF_A_UNIT * n_units)
-    n_folds = min(math.ceil(_WANTED_ROWS * INTERNAL_FOLDS / max(n_rows, 1)), _MAX_FOLDS, n_units)
+    n_scored = min(_effective_rows(trainer), _ROWS_OF_A_UNIT * validation.n_units) * validation.scored_share
+    n_folds = min(
+        math.ceil(round(_WANTED_ROWS / max(n_scored, 1), 6)), _MAX_FOLDS, len(validation.usable_folds)
+    )
     n_bags = min(plan.n_bags, _MAX_BAGS)
     if plan.objective.task_kind != TaskKind.REGRESSION:
         return Bagging(n_bags, n_folds)
@@ -110,7 +152,7 @@ def _run_checks(trainer: TrainerCore, deadline: float) -> tuple[list[_Check], di
     The held-out rows' margins are kept for the checks that may yet be chosen.
     """
     held_out: dict[_Check, list[HeldOut]] = {}
-    metric = metrics.get(trainer.plan.objective.default_metric)
+    metric = _metric(trainer)
     try:
         checks = [_Check(_losses(trainer, metric, [1.0])[0], 0.0)]
     except (DataError, ParameterError):

@@ -22,12 +22,11 @@ from boostgate.metrics.base import Metric
 from boostgate.objectives.base import GradientWriter
 from boostgate.objectives.targets import Targets
 from boostgate.predictions import Predictions
-from boostgate.runtime.hashing import make_key
 from boostgate.runtime.jit import read_only
 from boostgate.runtime.sums import exact_sum
-from boostgate.training.finish import MOST_HELD_OUT_ROWS, HeldOut
+from boostgate.training.finish import HELD_OUT_KEY, MOST_HELD_OUT_ROWS, HeldOut
 from boostgate.training.plan import FitPlan
-from boostgate.training.validation import INTERNAL_FOLDS, Fold
+from boostgate.training.validation import Fold
 from boostgate.tree.grow.fixed_point import LEFT_OUT
 
 
@@ -132,8 +131,7 @@ class BaggedRows:
 
     def _rows_left_out(self) -> list[np.ndarray]:
         """The rows that each copy does without: fold after fold, and within one, bag after bag."""
-        plan = self._start.plan
-        bags = plan.validation.left_out_of_bags(self._row_numbers, self._bagging.n_bags, plan.seed)
+        bags = self._start.plan.validation.left_out_of_bags(self._row_numbers, self._bagging.n_bags)
         if not self._bagging.n_folds:
             return bags
         return [np.concatenate((fold.left_out, bag)) for fold in self._folds for bag in bags]
@@ -147,8 +145,7 @@ class BaggedRows:
 
     @functools.cached_property
     def _folds(self) -> list[Fold]:
-        plan = self._start.plan
-        return plan.validation.internal_folds(self._row_numbers, self._bagging.n_folds, plan.seed)
+        return self._start.plan.validation.internal_folds(self._row_numbers, self._bagging.n_folds)
 
     @functools.cached_property
     def _held_out(self) -> tuple[np.ndarray, np.ndarray, list[Any]]:
@@ -164,8 +161,9 @@ class BaggedRows:
         """Its positions among the held-out rows, its row numbers, and its targets, unclipped."""
         rows = self._held_out[0]
         numbers = self._row_numbers[rows]
-        n_held_out = self._start.plan.shape.n_rows * self._bagging.n_folds / INTERNAL_FOLDS
-        taken = np.flatnonzero(drawn(numbers, MOST_HELD_OUT_ROWS / n_held_out, make_key("held out")))
+        plan = self._start.plan
+        n_held_out = plan.shape.n_rows * plan.validation.scored_share * self._bagging.n_folds
+        taken = np.flatnonzero(drawn(numbers, MOST_HELD_OUT_ROWS / n_held_out, HELD_OUT_KEY))
         return taken, numbers[taken], self._start.targets.take(rows[taken])
 
     @property

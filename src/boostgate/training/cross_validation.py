@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,9 +14,11 @@ from boostgate.evaluation.results import History, RoundEvalResults
 from boostgate.evaluation.sets import EvalSet
 from boostgate.model.model import Model
 from boostgate.predictions import Predictions
+from boostgate.training.class_weights import without_class_weights
 from boostgate.training.fold_fits import FoldFit, common_rounds
 from boostgate.training.loop import Loop
-from boostgate.training.request import FitRequest
+from boostgate.training.request import FitRequest, RoundsAtRate
+from boostgate.training.task import Task
 from boostgate.training.trainer import TrainerCore
 from boostgate.training.validation import Split
 
@@ -64,8 +66,11 @@ class CVResult:
 
     @property
     def n_rounds(self) -> int:
-        """The number of rounds of the models: a choice for a final fit on all the rows."""
-        return round(np.median([model.n_rounds for model in self.models]))
+        """The number of rounds of the models. Given to `train`, it brings their learning rate along."""
+        booster: Any = self.models[0].booster
+        return RoundsAtRate.of(
+            round(np.median([model.n_rounds for model in self.models])), booster.learning_rate
+        )
 
     def to_frame(self) -> pd.DataFrame:
         """One row a fold, with its number of rounds and a column for each metric."""
@@ -80,22 +85,22 @@ class CVResult:
 
 
 def cross_validate(
-    data: Dataset, splits: Sequence[Split], request: FitRequest, loop: Loop, n_threads: int | None
+    data: Dataset, task: Task, splits: Sequence[Split], request: FitRequest, loop: Loop, n_threads: int | None
 ) -> CVResult:
     fits = []
     for number, (kept, held) in enumerate(splits):
-        valid = EvalSet(data.take(held), "valid")
+        valid = EvalSet(without_class_weights(data.take(held), task), "valid")
         try:
             fits.append(FoldFit(TrainerCore.local(request, data.subset(kept), [valid], n_threads), loop))
         except DataError as error:
             raise DataError(f"Fold {number}: {error}") from None
     best, last = common_rounds(fits, loop)
     chosen = best if loop.restore_best and best is not None else last
-    models, held_out = tuple(fit.model(chosen) for fit in fits), tuple(held for _, held in splits)
+    histories, held_out = tuple(fit.history(best, last) for fit in fits), tuple(held for _, held in splits)
+    models = tuple(fit.model(chosen, history) for fit, history in zip(fits, histories, strict=True))
     parts = [
         m.predict(data.take(held), n_threads=n_threads) for m, held in zip(models, held_out, strict=True)
     ]
-    histories = tuple(fit.history(best, last) for fit in fits)
     results = tuple(fit.results(chosen) for fit in fits)
     return CVResult(models, histories, results, held_out, _gathered(parts, held_out, data.n_rows))
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from boostgate.data.matrix import Matrix
 from boostgate.data.splits import drawn
+from boostgate.evaluation.results import History
 from boostgate.learning import Ensemble
 from boostgate.model.core import ModelCore
 from boostgate.model.model import Model
@@ -24,6 +25,7 @@ from boostgate.training.plan import FitPlan
 from boostgate.training.rows import Blocks, FitRows, NumberedRows
 
 MOST_HELD_OUT_ROWS = 1 << 17  # about so many settle any quantile to a few tenths of a percent
+HELD_OUT_KEY = make_key("held out")  # one key, so that a smaller sample lies within a larger one
 _SAMPLE_KEY = make_key("calibration")
 _EVAL_STRETCHES = 16
 
@@ -50,14 +52,12 @@ class HeldOut:
         matrix = None if self.matrix is None else self.matrix.take(rows)
         return HeldOut(self.row_numbers[rows], self.margins[:, rows], self.targets.take(rows), matrix)
 
-    def with_features(self, blocks: Blocks) -> HeldOut:
-        """For rows of the training set."""
-        parts = blocks.map(functools.partial(_rows_numbered, self.row_numbers))
-        return dataclasses.replace(self, matrix=NumberedRows.joined(parts).matrix)
-
-
-def _rows_numbered(numbers: np.ndarray, block: NumberedRows) -> NumberedRows:
-    return block.where(np.isin(block.row_numbers, numbers))
+    def with_features(self, sample: NumberedRows) -> HeldOut:
+        """Those of the rows that are in a sample of the training rows."""
+        numbers, ours, theirs = np.intersect1d(
+            self.row_numbers, sample.row_numbers, True, return_indices=True
+        )
+        return HeldOut(numbers, self.margins[:, ours], self.targets.take(ours), sample.matrix.take(theirs))
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,7 @@ class Findings:
     temperature: float = 1.0  # the factor of the new trees
     held_out: HeldOut | None = None  # by internal validation, at its best round
     eval_sample: NumberedRows | None = None  # or else rows of the eval set that chooses the round
+    history: History | None = None
 
 
 def finish(plan: FitPlan, ensemble: Ensemble, findings: Findings, shift: float, rows: FitRows) -> Model:
@@ -87,6 +88,7 @@ def finish(plan: FitPlan, ensemble: Ensemble, findings: Findings, shift: float, 
         seed=plan.seed,
         columns=plan.columns,
         has_offset=plan.has_offset,
+        history=findings.history,
     ).trimmed()
     if isinstance(plan.objective, Cox):
         core = core.replace(

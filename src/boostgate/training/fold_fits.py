@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +20,18 @@ from boostgate.training.loop import Loop
 from boostgate.training.trainer import TrainerCore
 
 
+class _Scored(NamedTuple):
+    results: RoundEvalResults
+    choosing: RoundEvalResults  # the scores by which the round is chosen
+    checkpoint: object
+
+
 class FoldFit:
     """One fold, run through the loop. It remembers each scored round, and can go on past its own stop."""
 
     def __init__(self, trainer: TrainerCore, loop: Loop) -> None:
         self._trainer, self._loop = trainer, loop
-        self._scored: dict[int, tuple[RoundEvalResults, object]] = {}
+        self._scored: dict[int, _Scored] = {}
         self.rates: dict[int, float] = {}
         loop.run(trainer, self._record)
         self.was_cut_short = loop.was_stopped_by_callback
@@ -35,13 +42,17 @@ class FoldFit:
         return list(self._scored)
 
     def results(self, round: int) -> RoundEvalResults:
-        return self._scored[round][0]
+        return self._scored[round].results
 
-    def model(self, round: int) -> Model:
-        return self._trainer.model(self._scored[round][1])
+    def choosing_results(self, round: int) -> RoundEvalResults:
+        return self._scored[round].choosing
+
+    def model(self, round: int, history: History) -> Model:
+        self._trainer.history = history
+        return self._trainer.model(self._scored[round].checkpoint)
 
     def history(self, best: int | None, last: int) -> History:
-        return History((results for round, (results, _) in self._scored.items() if round <= last), best)
+        return History((own.results for round, own in self._scored.items() if round <= last), best)
 
     def reach(self, round: int, rates: dict[int, float]) -> bool:
         """Train up to a round, without callbacks, and score it. False if it was passed unscored."""
@@ -50,15 +61,18 @@ class FoldFit:
             while round >= trainer.n_rounds:
                 trainer.learning_rate = rates[trainer.n_rounds]
                 trainer.advance()
-            results = self._evaluator.evaluate(round, self._loop.predictions(trainer)).results
-            assert results is not None
-            self._scored[round] = results, trainer.checkpoint
+            self._evaluator.evaluate(round, self._loop.predictions(trainer))
+            self._note_scores(round, self._evaluator)
         return round in self._scored
 
     def _record(self, progress: Progress) -> None:
         self.rates[progress.round] = progress.trainer.learning_rate
         if progress.action.results is not None:
-            self._scored[progress.round] = progress.action.results, progress.trainer.checkpoint()
+            self._note_scores(progress.round, progress.evaluator)
+
+    def _note_scores(self, round: int, evaluator: Evaluator) -> None:
+        choosing = RoundEvalResults(round, evaluator.latest_choosing)
+        self._scored[round] = _Scored(evaluator.history[-1], choosing, self._trainer.checkpoint)
 
 
 def common_rounds(fits: Sequence[FoldFit], loop: Loop) -> tuple[int | None, int]:
@@ -74,7 +88,7 @@ def common_rounds(fits: Sequence[FoldFit], loop: Loop) -> tuple[int | None, int]
         if not all(fit.reach(round, leader.rates) for fit in fits):
             continue
         last, mean = round, _mean([fit.results(round) for fit in fits])
-        action = evaluator.decide(mean, mean.results)
+        action = evaluator.decide(mean, _mean([fit.choosing_results(round) for fit in fits]).results)
         if isinstance(action, Stop) or (isinstance(action, Continue) and loop.has_stalled(round)):
             break
     return evaluator.best_round, last

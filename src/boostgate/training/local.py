@@ -10,8 +10,8 @@ import numpy as np
 
 from boostgate.data.dataset import Dataset
 from boostgate.data.matrix import Matrix
+from boostgate.data.messages import name_rows
 from boostgate.data.schema import Schema
-from boostgate.data.streamed import StreamedMatrix
 from boostgate.errors import DataError
 from boostgate.evaluation.sets import EvalSet, Scorer, bound_scorer, local_dataset, named_sets
 from boostgate.learning import Problem, Rows
@@ -20,17 +20,18 @@ from boostgate.objectives.targets import Targets
 from boostgate.predictions import Predictions
 from boostgate.runtime.sums import exact_mean
 from boostgate.runtime.threads import resolve_threads
+from boostgate.training.absurd import extreme_labels, is_absurd, without_absurd_rows
 from boostgate.training.bags import BaggedRows, Bagging, StartingRows
 from boostgate.training.plan import FitPlan
 from boostgate.training.rows import TRAINING, Blocks, NumberedRows, Survey, T
-from boostgate.training.task import Task, special_columns
+from boostgate.training.task import Task, labels_of, special_columns
 
 
 class LocalRows:
     """`FitRows`, whose methods are explained there."""
 
     def __init__(self, data: Dataset, eval_sets: Any, n_threads: int | None) -> None:
-        self._given = data
+        self._given = self._weighted = data
         self.n_threads = resolve_threads(n_threads)
         self.eval_sets: Sequence[EvalSet] = named_sets(eval_sets)
 
@@ -38,10 +39,21 @@ class LocalRows:
         return self._given
 
     def survey(self, task: Task) -> Survey:
-        targets = task.targets(self._given)  # of all rows, so that an error has the user's row numbers
-        self._data = data = self._given.without_zero_weights()
-        self._targets = _with_unit_weights(targets if data is self._given else task.targets(data))
-        return Survey(data.schema, data.n_rows, special_columns(self._given))
+        targets = task.targets(self._weighted)  # of all rows, so that an error has the user's row numbers
+        self._data = data = self._weighted.without_zero_weights()
+        self._targets = _with_unit_weights(targets if data is self._weighted else task.targets(data))
+        extremes, columns = (
+            extreme_labels(labels_of(data)) if task.classes is None else None,
+            special_columns(data),
+        )
+        return Survey(
+            data.schema, data.n_rows, columns, extremes, data.offsets is not None, data.class_factors
+        )
+
+    def leave_out(self, limits: np.ndarray) -> str:
+        self._weighted = without_absurd_rows(self._given, limits)
+        was_counted = True if self._given.weights is None else self._given.weights > 0
+        return name_rows(is_absurd(labels_of(self._given), limits) & was_counted)
 
     def encode(self, task: Task, schema: Schema) -> Targets:
         self._sets = [(schema.encode(self._data), self._targets)]
@@ -53,17 +65,11 @@ class LocalRows:
         if targets.weights is not None and not targets.weights.all():
             counted = np.flatnonzero(targets.weights)
             matrix, targets = matrix.take(counted), targets.take(counted)
-        return function(Blocks.of(NumberedRows(matrix, targets, np.arange(matrix.shape[0]))))
+        ties = (self._data.entities, self._data.times) if of_set == TRAINING else (None, None)
+        return function(Blocks.of(NumberedRows(matrix, targets, np.arange(matrix.shape[0]), None, *ties)))
 
     def is_training_data(self, eval_set: EvalSet) -> bool:
-        ours, theirs = self._given, eval_set.dataset
-        if ours is theirs:
-            return True
-        if ours.matrix.shape != theirs.matrix.shape or not np.array_equal(ours.labels, theirs.labels):  # type: ignore[arg-type]
-            return False
-        if isinstance(ours.matrix, StreamedMatrix) or isinstance(theirs.matrix, StreamedMatrix):
-            return True  # the same labels in the same order are reason enough
-        return np.array_equal(ours.matrix.values, theirs.matrix.values, equal_nan=True)
+        return eval_set.dataset is self._given
 
     def begin(self, plan: FitPlan) -> None:
         matrix, targets = self._sets[TRAINING]

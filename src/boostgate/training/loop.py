@@ -16,7 +16,7 @@ from boostgate.evaluation.sets import EvalSet
 from boostgate.model.model import Model
 from boostgate.predictions import Predictions
 from boostgate.support.parameters import check_integer
-from boostgate.training.auto_rounds import choose_rounds
+from boostgate.training.auto_rounds import choose_rounds, validate_rounds
 from boostgate.training.callback import AnyCallback, Callback, FunctionCallback, Progress
 from boostgate.training.trainer import TrainerCore, as_trainer
 
@@ -74,25 +74,26 @@ class Loop:
         return self._progress.model()
 
     def _start(self, trainer: TrainerCore) -> None:
-        watched = self.evaluator.start_run(trainer.predictions())
-        self._has_eval_set = watched is not None
-        chooses_by_it = self.restore_best or self.evaluator.early_stopping.enabled
-        if watched is not None and chooses_by_it and trainer.rows.is_training_data(watched):
-            warn(
-                f"The eval set {watched.name!r}, which picks the best round, is the training data. "
-                "Put held-out data first, or name it in EarlyStoppingConfig(eval_set=...).",
-            )
+        self._has_eval_set = bool(trainer.eval_sets)
+        self._eval_set_chooses = self.evaluator.start_run(trainer.predictions())
+        if self._eval_set_chooses:
+            trainer.history = self.evaluator.history
         first = trainer.n_rounds
-        count = self._automatic_rounds(trainer) if self._n_rounds is None else self._n_rounds
+        count = self._rounds_to_add(trainer)
         self._best: object = None
         self._progress = Progress(as_trainer(trainer), self.evaluator, first, first + count, first)
 
-    def _automatic_rounds(self, trainer: TrainerCore) -> int:
-        if self._has_eval_set:
+    def _rounds_to_add(self, trainer: TrainerCore) -> int:
+        if self._n_rounds is None and self._eval_set_chooses:
             return trainer.default_rounds(has_eval_set=True)
+        if self._n_rounds is not None and not (self._n_rounds and trainer.holds_out):
+            return self._n_rounds
         seconds = min((callback.before_validation() for callback in self._callbacks), default=math.inf)
         try:
-            return choose_rounds(trainer, seconds)
+            if self._n_rounds is None:
+                return choose_rounds(trainer, seconds)
+            validate_rounds(trainer, self._n_rounds, seconds)
+            return self._n_rounds
         except KeyboardInterrupt as interrupt:
             raise TrainingInterrupted(None).with_traceback(interrupt.__traceback__) from None
 

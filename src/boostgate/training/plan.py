@@ -15,6 +15,7 @@ from boostgate.data.schema import Schema
 from boostgate.data.streamed import add_by_batch
 from boostgate.learning import Booster, DataShape, Ensemble
 from boostgate.objectives.base import Objective
+from boostgate.training.criterion import Criterion
 from boostgate.training.derived_features import FitFeatures, RowNumbers
 from boostgate.training.task import Task
 from boostgate.training.validation import ValidationPlan
@@ -37,6 +38,7 @@ class FitPlan:
     columns: dict[str, Any]
     has_offset: bool
     validation: ValidationPlan
+    criterion: Criterion
     start: Ensemble | None  # of a warm start
     earlier_features: tuple[Derived, ...] = ()  # those of a warm start's model
     features: FitFeatures | None = None  # with it, `start` and the learner's trees read extended rows

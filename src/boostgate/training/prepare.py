@@ -10,28 +10,33 @@ from typing import Any
 
 import numpy as np
 
-from boostgate import metrics
 from boostgate.data.derived.choice import Choice, has_candidates
 from boostgate.data.derived.sample import sampled
 from boostgate.data.derived.words import is_free_text
 from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.messages import shown, warn
 from boostgate.data.schema import Schema
+from boostgate.data.splits import drawn
 from boostgate.errors import DataError, ParameterError
 from boostgate.evaluation.sets import PreparedSet
-from boostgate.learning import DataShape
+from boostgate.learning import Booster, DataShape
 from boostgate.objectives.base import Objective
 from boostgate.objectives.targets import Targets, TargetSummary
 from boostgate.predictions import TaskKind
+from boostgate.training import calibration
+from boostgate.training.absurd import can_be_spoilt, is_absurd, plausible_limits
+from boostgate.training.criterion import Criterion
 from boostgate.training.derived_features import FitFeatures, choose_derived
-from boostgate.training.finish import MOST_HELD_OUT_ROWS
+from boostgate.training.eval_sets import prepare_eval_sets
+from boostgate.training.finish import HELD_OUT_KEY
 from boostgate.training.plan import FitPlan
 from boostgate.training.request import FitRequest
 from boostgate.training.rows import Blocks, FitRows, NumberedRows, Survey
+from boostgate.training.structure import find_structure
 from boostgate.training.task import Task, choose_task
-from boostgate.training.validation import ValidationPlan, plan_validation
+from boostgate.training.validation import ValidationPlan
 
-_MOST_EVAL_VALUES = 1 << 23  # of the sample of an eval set that the finishing step may predict
+_HIGHEST_PACED_RATE = 0.3  # XGBoost's default. Larger steps overshoot
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,10 @@ class PreparedFit:
     plan: FitPlan
     rows: FitRows
     eval_sets: list[PreparedSet]
-    eval_sample: NumberedRows | None  # of the first eval set
+    eval_sample: NumberedRows | None  # of the first eval set that may choose the round
+    holds_out: bool  # whether internal validation is to run
+    # Rows that it will hold out, for the intervals. After binning, Dask's workers have no features left.
+    held_out_sample: NumberedRows | None
 
 
 def prepare(request: FitRequest, rows: FitRows) -> PreparedFit:
@@ -47,14 +55,19 @@ def prepare(request: FitRequest, rows: FitRows) -> PreparedFit:
     task = choose_task(
         rows.labelled(), request.objective, request.init_model, request.positive_label, request.classes
     )
-    survey = rows.survey(task)
+    survey, limits = _without_absurd_rows(task, rows)
     schema = schema_for(request, survey)
-    plan = _first_plan(request, task, schema, survey, rows.encode(task, schema))
-    eval_sets, eval_sample = _prepared_sets(plan, rows)
-    plan = dataclasses.replace(plan, validation=rows.study(plan_validation))
+    plan = _first_plan(request, task, schema, survey, rows.encode(task, schema), limits)
+    eval_sets, eval_sample = prepare_eval_sets(plan, rows)
+    is_calibrated = request.always_holds_out or plan.objective.wants_calibration()
+    holds_out = (
+        eval_sample is None and plan.booster.can_overfit and (request.n_rounds is None or is_calibrated)
+    )
+    plan = dataclasses.replace(plan, validation=_validation_plan(plan, rows, holds_out))
     plan = _with_derived_features(plan, rows)
+    held_out_sample = _held_out_sample(plan, rows) if holds_out else None
     rows.begin(plan)
-    return PreparedFit(plan, rows, eval_sets, eval_sample)
+    return PreparedFit(plan, rows, eval_sets, eval_sample, holds_out, held_out_sample)
 
 
 def schema_for(request: FitRequest, survey: Survey) -> Schema:
@@ -74,7 +87,12 @@ def schema_for(request: FitRequest, survey: Survey) -> Schema:
 
 
 def _first_plan(
-    request: FitRequest, task: Task, schema: Schema, survey: Survey, summary: TargetSummary
+    request: FitRequest,
+    task: Task,
+    schema: Schema,
+    survey: Survey,
+    summary: TargetSummary,
+    limits: np.ndarray | None,
 ) -> FitPlan:
     """What follows from statistics of the targets: the objective's scale, the settings, the base score."""
     objective, start = task.objective.tuned_to_targets(summary), request.init_model
@@ -85,7 +103,7 @@ def _first_plan(
         _minority_share(objective, summary),
         objective.has_noisy_targets(summary),
     )
-    booster = request.booster.resolved(shape, objective)
+    booster = _paced(request.booster.resolved(shape, objective), request, shape, objective)
     base_margin = _base_margin(request, objective, summary)
     if start is not None and start.core.has_offset and not summary.has_offsets:
         given = start.core.offset_columns
@@ -106,26 +124,77 @@ def _first_plan(
         columns=dict(survey.columns),
         has_offset=summary.has_offsets,
         validation=ValidationPlan(survey.n_rows),
+        criterion=_criterion(objective, survey, limits),
         start=None if start is None else start.core.ensemble_for(schema),
         earlier_features=() if start is None else start.core.derived,
     )
 
 
-def _prepared_sets(plan: FitPlan, rows: FitRows) -> tuple[list[PreparedSet], NumberedRows | None]:
-    if not rows.eval_sets:
-        return [], None
-    default = metrics.get(plan.objective.default_metric)
-    sets = [
-        PreparedSet(each.dataset, each.name, metric=default, bind=functools.partial(rows.scorer, number))
-        for number, each in enumerate(rows.eval_sets, 1)
-    ]
-    size = min(MOST_HELD_OUT_ROWS, _MOST_EVAL_VALUES / len(plan.schema))
-    return sets, rows.study(lambda blocks: blocks.sample(size, "held out"), of_set=1)
+def _without_absurd_rows(task: Task, rows: FitRows) -> tuple[Survey, np.ndarray | None]:
+    """The survey of the other rows, and the limits of a plausible target."""
+    survey = rows.survey(task)
+    if not can_be_spoilt(task.objective, survey.has_offsets):
+        return survey, None
+    limits = plausible_limits(survey.extremes, survey.n_rows, task.objective)
+    if limits is None or survey.extremes is None or not is_absurd(survey.extremes, limits).any():
+        return survey, limits
+    warn(
+        f"The target of {rows.leave_out(limits)} lies absurdly far beyond all the others, and would spoil "
+        "their predictions. The fit goes on without it. If it is right, fit the target's logarithm."
+    )
+    return rows.survey(task), limits
+
+
+def _paced(booster: Any, request: FitRequest, shape: DataShape, objective: Objective) -> Booster:
+    """If the given rounds are too few for the automatic learning rate, the booster with a higher one."""
+    is_open = request.booster.learning_rate is None and request.init_model is None and booster.can_overfit
+    if request.n_rounds is None or not is_open:
+        return booster
+    shrinkage = booster.learning_rate * booster.default_rounds(shape, objective, False)
+    rate = min(shrinkage / max(1, request.n_rounds), _HIGHEST_PACED_RATE)
+    return dataclasses.replace(booster, learning_rate=rate) if rate > booster.learning_rate else booster
+
+
+def _criterion(objective: Objective, survey: Survey, limits: np.ndarray | None) -> Criterion:
+    has_quantities = objective.task_kind == TaskKind.REGRESSION and not objective.label_column_roles()
+    n_targets = survey.extremes.shape[1] if has_quantities and survey.extremes is not None else 1
+    return Criterion(n_targets, survey.class_factors, limits)
+
+
+def _validation_plan(plan: FitPlan, rows: FitRows, holds_out: bool) -> ValidationPlan:
+    """Only a fit that holds rows out pays for the search for copies."""
+    if not (holds_out or plan.n_bags > 1 or _seeks_features(plan)):
+        return plan.validation
+    structure = rows.study(functools.partial(find_structure, plan.schema, plan.columns.get("time")))
+    return ValidationPlan.of(structure, plan.seed)
+
+
+def _held_out_sample(plan: FitPlan, rows: FitRows) -> NumberedRows | None:
+    validation = plan.validation
+    if (
+        plan.start is not None
+        or not validation.usable_folds
+        or not calibration.needs_features(plan.objective)
+    ):
+        return None
+    share = calibration.MOST_ROWS / (plan.shape.n_rows * validation.scored_share)
+
+    def wanted(block: NumberedRows) -> NumberedRows:
+        if share >= 1:
+            return block
+        scored = validation.internal_folds(block.row_numbers, 1)[0].scored
+        return block.take(scored[drawn(block.row_numbers[scored], share, HELD_OUT_KEY)])
+
+    return rows.study(lambda blocks: NumberedRows.joined(blocks.map(wanted)))
+
+
+def _seeks_features(plan: FitPlan) -> bool:
+    return getattr(plan.booster, "derived_features", False) and has_candidates(plan.schema)
 
 
 def _with_derived_features(plan: FitPlan, rows: FitRows) -> FitPlan:
     choice = Choice()
-    if getattr(plan.booster, "derived_features", False) and has_candidates(plan.schema):
+    if _seeks_features(plan):
         choice = rows.study(functools.partial(_choose_features, dataclasses.replace(plan, start=None)))
     earlier = plan.earlier_features
     if not (choice.parts or choice.replaced or earlier):

@@ -86,7 +86,8 @@ class Blocks:
         def visit(function: Callable[[NumberedRows], T]) -> list[T]:
             if not isinstance(rows.matrix, StreamedMatrix):
                 return [function(rows)]
-            return [function(_batch_of(rows, place, batch)) for place, batch in rows.matrix.batches()]
+            batches = ((place, batch) for place, batch in rows.matrix.batches() if batch.shape[0])
+            return [function(_batch_of(rows, place, batch)) for place, batch in batches]
 
         return cls(len(rows.row_numbers), visit)
 
@@ -115,6 +116,9 @@ class Survey(NamedTuple):
     schema: Schema
     n_rows: int
     columns: dict[str, Any]  # the names of the target and of the other special columns
+    extremes: np.ndarray | None  # of the labels, if they are numbers
+    has_offsets: bool
+    class_factors: np.ndarray | None = None
 
 
 class FitRows(Protocol):
@@ -133,13 +137,17 @@ class FitRows(Protocol):
     def survey(self, task: Task) -> Survey:
         """Check the labels, and say what the features are."""
 
+    def leave_out(self, limits: np.ndarray) -> str:
+        """Give weight 0 to the rows with a target beyond these limits, for the next survey. Names them."""
+
     def encode(self, task: Task, schema: Schema) -> TargetSummary:
         """Encode all sets. The summary is of the training targets, with weights of mean 1."""
 
     def study(self, function: Callable[[Blocks], T], of_set: int = TRAINING) -> T:
         """Run a function near the encoded rows."""
 
-    def is_training_data(self, eval_set: EvalSet) -> bool: ...
+    def is_training_data(self, eval_set: EvalSet) -> bool:
+        """Whether it holds the very object that was given to train on."""
 
     def begin(self, plan: FitPlan) -> None:
         """Bin the rows, and make the learner."""

@@ -27,6 +27,9 @@ from boostgate.objectives.base import Objective
 from boostgate.objectives.targets import TargetError, Targets, as_columns
 from boostgate.predictions import TargetSchema, TaskKind
 
+ROLES = ("target", "weight", "group", "offset", "entity", "time")
+
+_HIGHEST_GRADE = 31  # of relevance, as in LightGBM and XGBoost
 _MAX_INFERRED_CLASSES = 10  # more different integers than this are taken for a quantity
 
 
@@ -130,8 +133,10 @@ def infer_objective(data: Dataset) -> str:
     is_numeric = labels.dtype.kind in "biuf"
     if labels.ndim == 2:
         return "logistic" if is_numeric and np.isin(labels, (0, 1)).all() else "squared"
-    if is_numeric and data.groups is not None and 0 <= labels.min() <= labels.max() <= 31:
+    if is_numeric and data.groups is not None and _are_grades(data, labels):
         return "lambdarank"
+    if data.offsets is not None and _are_counts(labels):
+        return "poisson"  # the offset is then the logarithm of an exposure, which multiplies
     if is_numeric and len(np.unique(labels[:1000])) > _MAX_INFERRED_CLASSES:
         return "squared"
     n_distinct = len(distinct_labels(labels))
@@ -143,22 +148,59 @@ def infer_objective(data: Dataset) -> str:
     return "softmax" if are_codes and data.offsets is None else "squared"
 
 
-def _doubt_about_squared(data: Dataset, labels: np.ndarray) -> str | None:
-    """What else the labels look like, and the objective to name for that."""
+def _are_counts(labels: np.ndarray) -> bool:
+    if labels.dtype.kind not in "iuf" or labels.min() < 0 or (labels != np.floor(labels)).any():
+        return False
+    return len(distinct_labels(labels)) != 2
+
+
+def _are_grades(data: Dataset, labels: np.ndarray) -> bool:
+    """Whether the labels can be the relevance of a query's rows, rather than a patient's or a customer's."""
+    assert data.groups is not None
+    if labels.min() < 0 or labels.max() > _HIGHEST_GRADE or (labels != np.floor(labels.astype(float))).any():
+        return False
+    groups = data.groups if data.weights is None else data.groups[data.weights > 0]
+    return vary_within_groups(label_ranges(groups, labels, labels))
+
+
+def label_ranges(groups: np.ndarray, lows: np.ndarray, highs: np.ndarray) -> np.ndarray:
+    """(2, groups): the least of `lows` and the greatest of `highs` in each."""
+    ranges = np.tile([[np.inf], [-np.inf]], groups.max() + 1)
+    np.minimum.at(ranges[0], groups, lows.astype(np.float64))
+    np.maximum.at(ranges[1], groups, highs.astype(np.float64))
+    return ranges
+
+
+def vary_within_groups(ranges: np.ndarray) -> bool:
+    """In most of those that have a row above the lowest grade. Many queries have no relevant row at all."""
+    lows, highs = ranges[:, ranges[1] > ranges[0].min()]
+    return bool(2 * np.count_nonzero(lows < highs) > len(lows))
+
+
+def _check_inferred_squared(data: Dataset, labels: np.ndarray) -> None:
+    """Refuse labels of which a plain regression would give numbers that look right and are not."""
     if labels.dtype.kind not in "biuf" or labels.min() < 0:
-        return None
+        return
     if labels.ndim == 2:
-        is_survival = labels.shape[1] == 2 and np.isin(labels[:, 1], (0, 1)).all()
-        return "the labels look like a time and an event. Name 'cox' or 'aft'" if is_survival else None
-    if data.offsets is not None and (labels == np.floor(labels)).all():
-        return "the labels are counts with an offset, which it takes for a number to add. Name 'poisson'"
-    if labels.dtype.kind != "f" and labels.max() <= MAX_CLASSES:
+        if labels.shape[1] == 2 and np.isin(labels[:, 1], (0, 1)).all():
+            raise ParameterError(
+                "The labels look like a time and an event. Name the objective: 'cox' or 'aft', or 'squared' "
+                "for two quantities."
+            )
+    elif data.offsets is not None and labels.min() == 0 < labels.max():
+        raise ParameterError(
+            "The labels look like costs, and the offset may be a log exposure or an amount to add. Name the "
+            "objective: 'tweedie' for the first, or 'squared' for the second."
+        )
+    elif labels.dtype.kind != "f" and labels.max() <= MAX_CLASSES:
         counts = np.bincount(labels.astype(np.int64))
         n_values = np.count_nonzero(counts)
-        # Codes run from 0 or 1 with hardly a gap, and each has several rows.
+        # Codes run from 0 or 1 with hardly a gap, and each has several rows. So do ages and counts.
         if n_values > _MAX_INFERRED_CLASSES and 0.9 * (len(counts) - 1) <= n_values <= len(labels) / 2:
-            return f"the labels are {n_values:,} integers that may be codes. Name 'softmax' for classes"
-    return None
+            warn(
+                f"The objective 'squared' was inferred, but the labels are {n_values:,} integers that may be "
+                "codes. Name 'softmax' for classes, or 'squared' to end this warning."
+            )
 
 
 def choose_task(
@@ -173,8 +215,8 @@ def choose_task(
     if start is not None:
         return _continued_task(labels, objective, start, positive_label)
     chosen = objectives.get(infer_objective(data) if objective is None else objective)
-    if objective is None and chosen.name == "squared" and (doubt := _doubt_about_squared(data, labels)):
-        warn(f"The objective 'squared' was inferred, but {doubt}, or 'squared' to end this warning.")
+    if objective is None and chosen.name == "squared":
+        _check_inferred_squared(data, labels)
     if n_columns(labels) > 1:
         chosen = chosen.sized_for_targets(n_columns(labels), None)
     elif classes is not None:
@@ -243,5 +285,5 @@ def _have_one_link(first: Objective, second: Objective) -> bool:
 
 def special_columns(data: Dataset) -> dict[str, Any]:
     """The names of the target and of the other special columns, as a model records them."""
-    names = {role: getattr(data, f"{role}_name") for role in ("target", "weight", "group", "offset")}
+    names = {role: getattr(data, f"{role}_name") for role in ROLES}
     return {role: list(name) if isinstance(name, tuple) else name for role, name in names.items() if name}

@@ -11,13 +11,13 @@ from typing import Any
 
 from boostgate.data.dataset import Dataset
 from boostgate.errors import ParameterError
+from boostgate.evaluation.results import History
 from boostgate.evaluation.sets import EvalSet
 from boostgate.learning import Booster, Learner
 from boostgate.model.model import Model
 from boostgate.objectives.base import Objective
 from boostgate.predictions import Predictions
 from boostgate.support.parameters import check_number, checked_keywords
-from boostgate.training import calibration
 from boostgate.training.bags import BaggedRows, Bagging
 from boostgate.training.finish import Findings, HeldOut, finish
 from boostgate.training.local import LocalRows
@@ -40,6 +40,8 @@ class TrainerCore:
         self.plan, self.rows, self.eval_sets = fit.plan, fit.rows, fit.eval_sets
         self.n_rounds = 0 if fit.plan.start is None else fit.plan.start.n_rounds
         self.learning_rate = float(fit.plan.booster.learning_rate or 0)
+        self.history: History | None = None  # the curve that chooses the rounds
+        self.holds_out, self._held_out_sample = fit.holds_out, fit.held_out_sample
         self._learner = fit.rows.learner
         self._findings = Findings(eval_sample=fit.eval_sample)
         self._is_broken = False
@@ -71,7 +73,9 @@ class TrainerCore:
         if not isinstance(checkpoint, _Checkpoint) or checkpoint.learner is not self._learner:
             raise ParameterError("That checkpoint is not from this trainer's checkpoint().")
         ensemble = self._learner.ensemble(checkpoint.state)
-        return finish(self.plan, ensemble, self._findings, checkpoint.shift, self.rows)
+        history = History(self.history, self.history.best_round) if self.history else None
+        findings = dataclasses.replace(self._findings, history=history)
+        return finish(self.plan, ensemble, findings, checkpoint.shift, self.rows)
 
     def default_rounds(self, has_eval_set: bool) -> int:
         return self.plan.booster.default_rounds(self.plan.shape, self.plan.objective, has_eval_set)
@@ -123,9 +127,7 @@ class TrainerCore:
         """With the features that intervals need. None in a warm start, whose model may have seen the rows."""
         if held_out is None or self.plan.start is not None:
             return None
-        if not calibration.needs_features(self.plan.objective):
-            return held_out
-        return self.rows.study(held_out.sample(calibration.MOST_ROWS).with_features)
+        return held_out if self._held_out_sample is None else held_out.with_features(self._held_out_sample)
 
 
 @checked_keywords

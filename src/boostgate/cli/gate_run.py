@@ -30,6 +30,10 @@ _OPTIONS = (
         metavar="PATH",
         help="A Parquet or CSV file, or a dataset folder. Repeat it for several holdouts: all must pass.",
     ),
+    click.option(
+        "--labels", metavar="FILE", help="Labels that arrived later. Rows without one are left out."
+    ),
+    click.option("--on", multiple=True, metavar="COL", help="The key that joins --labels. Repeatable."),
     click.option("--no-baseline", is_flag=True, help="Judge by the absolute criteria alone."),
     click.option(
         "--suite", metavar="NAME", help="A built-in suite, or FILE.py:CLASS.  [default: by the columns]"

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from boostgate.data.columns import is_text
 from boostgate.data.names import match_columns
 from boostgate.errors import DataError, suggest
 
@@ -65,6 +66,16 @@ def decoded(values: pa.Array) -> pa.Array:
     if isinstance(values, pa.ExtensionArray):
         values = values.storage
     return values.cast(pa.string()) if pa.types.is_string_view(values.type) else values
+
+
+def without_blanks(column: pa.Array) -> pa.Array:
+    """The decoded values, with null for NaN and for blank text."""
+    values = decoded(column)
+    if pa.types.is_floating(values.type):
+        return pc.if_else(pc.is_nan(values), None, values)
+    if is_text(values.type):
+        return pc.if_else(pc.equal(pc.utf8_trim_whitespace(values), ""), None, values)
+    return values
 
 
 def flattened(lists: pa.Array) -> tuple[pa.Array, np.ndarray]:

@@ -12,6 +12,7 @@ import numpy as np
 from boostgate.errors import ParameterError
 from boostgate.replay.config import Config, load_config
 from boostgate.replay.judge.assessor import Assessor
+from boostgate.replay.judge.unlabelled import PartlyLabelledJudge
 from boostgate.replay.judge.verdict import Judge
 from boostgate.replay.result import Result
 from boostgate.replay.scores import CONTEXT, ScoresFile
@@ -56,12 +57,22 @@ def judging(
         config = record.config if config is None else _compatible(load_config(config), of_the_run)
         if "evidence" not in config.model_fields_set:
             config = config.model_copy(update={"evidence": description.evidence})
-        cluster, clusters = config.cluster or description.cluster, None
-        if cluster is not None:
-            column = record.context_column(cluster, "cluster")
-            cluster = column.removeprefix(CONTEXT)
-            clusters = stack.enter_context(contextlib.closing(record.codes(column)))
-        yield Judge(record, assessor_of(description, config), cluster, clusters, is_lenient)
+        assessor = assessor_of(description, config)
+        judge = _judge_of(record, assessor, is_lenient, stack)
+        if description.n_unlabelled:
+            judge = PartlyLabelledJudge(
+                judge, _judge_of(record.with_unlabelled(), assessor, is_lenient, stack)
+            )
+        yield judge
+
+
+def _judge_of(record: ScoresFile, assessor: Assessor, is_lenient: bool, stack: contextlib.ExitStack) -> Judge:
+    cluster, clusters = assessor.config.cluster or record.description.cluster, None
+    if cluster is not None:
+        column = record.context_column(cluster, "cluster")
+        cluster = column.removeprefix(CONTEXT)
+        clusters = stack.enter_context(contextlib.closing(record.codes(column)))
+    return Judge(record, assessor, cluster, clusters, is_lenient)
 
 
 def _compatible(config: Config, of_the_run: Assessor) -> Config:

@@ -64,6 +64,8 @@ def run(
         reading (dict): The layout options of `Dataset.from_file`, such as `{"separator": ";"}`.
         env (str): "model" runs each model in an environment that is built from its requirements.
         training_data (path | frame): The candidate's, to check the holdout against.
+        labels (path | frame): Labels that arrived later. Rows that still lack one are counted and left out.
+        on (str | list): The column, or columns, by which `labels` are joined.
 
     Returns:
         The verdict and its evidence. FAIL and INCONCLUSIVE are results, not errors. With several holdouts,

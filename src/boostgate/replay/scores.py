@@ -50,6 +50,7 @@ class SuiteDescription(pydantic.BaseModel):
     cluster: str | None = None
     keep: tuple[str, ...] = ()  # columns of the dataset that are always saved
     segment_columns: tuple[str, ...] = ()  # those of them that slices = "auto" searches
+    n_unlabelled: int = 0  # rows without a label; they come last, in row groups of their own
     notes: tuple[str, ...] = ()
     doubts: tuple[str, ...] = ()  # reasons that rule out a PASS
     cautions: tuple[str, ...] = ()  # the same, except that point evidence only notes them
@@ -190,7 +191,7 @@ def _from_format_2(header: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class ScoresFile:
-    """A scores file, open for reading."""
+    """A scores file, open for reading. It shows the rows that have a label."""
 
     change: Callable[[pa.RecordBatch], pa.RecordBatch] | None = None
 
@@ -210,13 +211,31 @@ class ScoresFile:
         self.version: int = stored["version"]
         self.roles: Sequence[str] = header.roles
         self.description, self.config, self.run = header.description, header.config, header.run
-        self.n_rows: int = self._file.metadata.num_rows
+        sizes = [self._file.metadata.row_group(index).num_rows for index in range(self._file.num_row_groups)]
+        self._starts = np.cumsum([0, *sizes])
+        self._n_labelled_groups = int(self._starts.searchsorted(sum(sizes) - self.description.n_unlabelled))
+        self.row_groups = range(self._n_labelled_groups)
+        self.n_rows = int(self._starts[self._n_labelled_groups])
         self.require(["row", *(f"{role}_{name}" for role in self.roles for name in self.description.scores)])
-        if self.n_rows == 0:
+        if sum(sizes) == 0:
             raise DataError(f"Scores {self.path!r} have no rows, so there is nothing to judge.")
 
     def close(self) -> None:
         self._file.close()
+
+    def unlabelled(self) -> ScoresFile:
+        """A view of the rows that have no label."""
+        return self._from_group(self._n_labelled_groups)
+
+    def with_unlabelled(self) -> ScoresFile:
+        """A view of all rows."""
+        return self._from_group(0)
+
+    def _from_group(self, first: int) -> ScoresFile:
+        view = copy.copy(self)
+        view.row_groups = range(first, self._file.num_row_groups)
+        view.n_rows = int(self._starts[-1] - self._starts[first])
+        return view
 
     def require(self, columns: Iterable[str]) -> None:
         if absent := set(columns) - set(self.schema.names):
@@ -230,7 +249,7 @@ class ScoresFile:
 
     def chunks(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """The rows in order, cut at the same places whichever the columns."""
-        for index in range(self._file.num_row_groups):
+        for index in self.row_groups:
             chunk = self._chunk(index, columns)
             yield chunk if self.change is None else self.change(chunk)
 
@@ -248,8 +267,7 @@ class ScoresFile:
 
     def rows(self, numbers: Sequence[int]) -> list[dict[str, Any]]:
         """Every column of a few rows, by position."""
-        sizes = [self._file.metadata.row_group(index).num_rows for index in range(self._file.num_row_groups)]
-        starts = np.cumsum([0, *sizes])
+        starts = self._starts - self._starts[self.row_groups.start]
         homes = np.searchsorted(starts, numbers, side="right") - 1
         found = {}
         for index in set(homes.tolist()):

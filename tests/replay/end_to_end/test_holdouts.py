@@ -133,3 +133,19 @@ def test_a_holdout_is_known_by_its_rows_and_each_new_candidate_counts_once():
     assert tries(retrained(2)[3:].rename(columns={"x": "z"}).assign(extra=1)) == 3
     assert tries(retrained(3, sample(9, 1))) == 1
     assert tries(retrained(4).assign(old=GOOD.old + 0.1)) == 1  # another champion
+
+
+def test_trying_again_takes_more_evidence_and_the_summary_says_so():
+    def narrowly_better(seed):
+        errors = np.random.default_rng(seed).normal(size=len(GOOD))
+        return GOOD.assign(new=GOOD.y + errors * 0.9 * (GOOD.old - GOOD.y).std() / errors.std())
+
+    candidates = [narrowly_better(seed) for seed in range(1, 5)]
+    assert all(map(columns, candidates))
+    results = [columns(each, db="r.db", scores="s.parquet") for each in candidates]
+    assert (results[0].verdict, results[-1].verdict, decide("s.parquet").verdict) == (
+        "PASS",
+        *["INCONCLUSIVE"] * 2,
+    )
+    assert ("99.7%" in results[-1].summary, "4 candidates" in results[-1].summary) == (True, True)
+    assert "4 candidates" in columns([sample(5, 0.5), candidates[-1]], db="r.db").summary

@@ -21,14 +21,15 @@ def rows_where(
     record: ScoresFile, column: str, test: Callable[[pa.Array], np.ndarray]
 ) -> tuple[int, list[tuple[int, Any]]]:
     """How many rows meet the test, and the first few as (row, value)."""
-    count, start = 0, 0
+    count = 0
     examples: list[tuple[int, Any]] = []
-    for chunk in record.chunks([column]):
+    for chunk in record.chunks([column, "row"]):
         rows = np.flatnonzero(test(chunk.column(0)))
         examples += [
-            (start + row, chunk.column(0)[row].as_py()) for row in rows[: N_EXAMPLES - len(examples)].tolist()
+            (chunk["row"][row].as_py(), chunk.column(0)[row].as_py())
+            for row in rows[: N_EXAMPLES - len(examples)].tolist()
         ]
-        count, start = count + len(rows), start + len(chunk)
+        count += len(rows)
     return count, examples
 
 

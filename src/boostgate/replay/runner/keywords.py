@@ -35,6 +35,8 @@ class Keywords(TypedDict, total=False):
     reading: Mapping[str, Any] | None
     env: str
     training_data: Any
+    labels: Any
+    on: str | Sequence[str] | None
 
 
 def as_list(given: Any) -> list[Any]:
@@ -43,5 +45,5 @@ def as_list(given: Any) -> list[Any]:
 
 def named_inputs(keywords: Keywords) -> list[Any]:
     """What the run reads besides its models and datasets. No output may replace it."""
-    names = ("recipes", "db", "training_data")
+    names = ("recipes", "db", "training_data", "labels")
     return [*as_list(keywords.get("config")), *(keywords.get(name) for name in names)]

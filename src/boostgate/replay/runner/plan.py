@@ -15,10 +15,11 @@ from boostgate.errors import ParameterError
 from boostgate.replay.config import RUNNING_COSTS, Config
 from boostgate.replay.runner.dataset import DatasetLocation, ReplayData, open_data
 from boostgate.replay.runner.inputs import categorical_columns, survey, with_fitted_columns
+from boostgate.replay.runner.labels import LabelledData, check_suite, join_labels
 from boostgate.replay.runner.request import ReplayRequest
 from boostgate.replay.scores import ROLES
 from boostgate.replay.sources.base import InputLayout, ModelInfo, ModelSource, ModelTraits
-from boostgate.replay.suites.base import RowSource, Scorer
+from boostgate.replay.suites.base import RowSource, Scorer, as_names
 from boostgate.replay.suites.choice import prepare_suite
 
 DEFAULT_TIMEOUT = 600.0
@@ -114,6 +115,11 @@ def make_plan(
     kinds.sort(key=lambda pair: pair[1] == "text")
     known = Conventions.shared(source.conventions() for source in sources)
     data = open_data(location, scratch, dict(kinds), request.reading, known)
+    late: tuple[str, ...] = ()
+    # Beside the latest rows there may be a golden set, which has labels of its own and no key.
+    if request.labels is not None and (len(request.holdouts) == 1 or request.labels.are_for(data)):
+        data = join_labels(data, request.labels, as_names(config.target or ()), request.reading, scratch)
+        late = tuple(data.labels.schema.names)
     logged = next((source for source in sources if source.logged_columns(data.schema)), None)
     for name in RUNNING_COSTS:
         if logged and config.asks_for(name):
@@ -125,6 +131,10 @@ def make_plan(
         dataclasses.replace(s.info(data.schema), role=role, withheld=withheld)
         for s, role in zip(sources, ROLES, strict=False)
     ]
-    suite = prepare_suite(request.suite, config, RowSource(data.schema, data.scan, location.given), *infos)
+    suite = prepare_suite(
+        request.suite, config, RowSource(data.schema, data.scan, location.given, late), *infos
+    )
+    if isinstance(data, LabelledData):
+        check_suite(data, suite)
     request.outputs.spare(suite.files.values())
     return ReplayPlan(data, suite, config, tuple(map(PlannedModel, ROLES, sources, infos, params)))

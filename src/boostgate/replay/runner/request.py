@@ -14,6 +14,7 @@ from boostgate.replay.config import Config, load_config
 from boostgate.replay.report.wording import plural
 from boostgate.replay.result import Result
 from boostgate.replay.runner.keywords import FilePath, Keywords, as_list, named_inputs
+from boostgate.replay.runner.labels import LateLabels
 from boostgate.replay.suites.base import Suite
 from boostgate.support.files import atomic_write
 
@@ -86,6 +87,7 @@ class ReplayRequest:
     reading: ReadOptions | None
     own_environments: bool
     training_data: Any
+    labels: LateLabels | None
     db: FilePath | None
 
     @classmethod
@@ -110,6 +112,7 @@ class ReplayRequest:
             reading=None if reading is None else ReadOptions.from_keywords(reading),
             own_environments=env == "model",
             training_data=keywords.get("training_data"),
+            labels=LateLabels.checked(keywords.get("labels"), keywords.get("on")),
             db=keywords.get("db"),
         )
 

@@ -18,6 +18,7 @@ import pandas as pd
 
 from boostgate import __version__
 from boostgate.data.io.opening import find_files
+from boostgate.data.messages import listed, shown
 from boostgate.data.names import folded
 from boostgate.errors import BoostgateError, DataError
 from boostgate.replay.deciding import decide
@@ -27,6 +28,7 @@ from boostgate.replay.runner.cluster import ClusterReplayer
 from boostgate.replay.runner.combined import combine
 from boostgate.replay.runner.dataset import DatasetLocation, content_hash, locate, locate_frame
 from boostgate.replay.runner.holdout import check_holdout
+from boostgate.replay.runner.labels import LabelledData
 from boostgate.replay.runner.plan import ReplayPlan, make_plan
 from boostgate.replay.runner.progress import progress_of
 from boostgate.replay.runner.replayer import Replayer
@@ -76,6 +78,10 @@ def replay_and_judge(
         with _naming(location, request):
             plan = make_plan(request, holdout.config, _sources_on(holdout, sources), location, folder)
         replays.append(HoldoutReplay(request, plan, location, file_states, folder, record))
+    if request.labels is not None and not any(isinstance(each.plan.data, LabelledData) for each in replays):
+        raise DataError(
+            f"No holdout has the key {listed([*map(shown, request.labels.on)])} to join the labels on."
+        )
     result = combine([each.judged(run) for each in replays])
     join_scores([each.folder / SCORES_FILE for each in replays], scratch / SCORES_FILE)
     if request.outputs.scores is not None:
@@ -190,6 +196,11 @@ def _provenance(plan: ReplayPlan, location: DatasetLocation) -> dict[str, Any]:
     files = {**plan.suite.files, "schema": location.description}
     return {
         "dataset_sha256": content_hash(location.files),
+        **(
+            {"labels_sha256": content_hash(plan.data.label_files)}
+            if isinstance(plan.data, LabelledData)
+            else {}
+        ),
         "config_sha256": plan.config.digest(),
         **{f"{name}_sha256": content_hash(find_files(path)) for name, path in files.items() if path},
         "seed": SEED,

@@ -28,6 +28,7 @@ class RowSource:
     schema: pa.Schema
     scan: Callable[[Sequence[str]], Iterator[pa.RecordBatch]]
     name: str
+    late_labels: tuple[str, ...] = ()  # the columns that were joined to it, and may have nulls
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,7 @@ class Scorer(ABC):
     config: Config  # set before `prepare`
     weight: str | None = None  # the dataset's column of weights
     wants_probabilities = False
+    takes_unlabelled_rows = False  # it then saves them last, with each role's "prediction"
     files: Mapping[str, str] = MappingProxyType({})  # what it reads besides the dataset, for the provenance
 
     @classmethod

@@ -13,6 +13,7 @@ from boostgate.errors import ParameterError
 from boostgate.metrics.classification import ClassMetric
 from boostgate.predictions import PredictionKind
 from boostgate.replay.config import Config
+from boostgate.replay.judge.unlabelled import needs_labels
 from boostgate.replay.scores import BASELINE
 from boostgate.replay.sources.base import ModelInfo
 from boostgate.replay.suites.base import SuiteSetup, as_names
@@ -49,6 +50,7 @@ class TaskHints:
     wants_probabilities: bool
     takes_scores: bool  # a criterion can rank by outputs on any scale
     has_propensities: bool
+    may_lack_labels: bool  # in some rows or all. Then there may be no target column either.
 
     @property
     def columns(self) -> list[str]:
@@ -66,10 +68,14 @@ def gather_hints(setup: SuiteSetup) -> TaskHints:
         raise ParameterError(
             "A quantile task needs its quantiles. Add, for example, quantiles = [0.1, 0.5, 0.9]."
         )
-    targets = _column(setup, "target", ("target", "label"))
-    if not targets:
+    targets = setup.source.late_labels or _column(setup, "target", ("target", "label"))
+    ruled = [name for name, rule in (config.criteria or {}).items() if not rule.skip]
+    is_label_free = bool(ruled) and not any(map(needs_labels, [*ruled, *config.must_improve]))
+    if is_label_free and None in match_columns(targets, names):
+        targets = ()
+    if not targets and not is_label_free:
         raise ParameterError("The tabular suite needs the target's column. Pass --target.")
-    if task is Task.SURVIVAL and len(targets) != 2:
+    if task is Task.SURVIVAL and len(targets) not in (0, 2):
         raise ParameterError(
             'Survival needs two target columns. Add target = ["time", "event"], in that order.'
         )
@@ -93,6 +99,7 @@ def gather_hints(setup: SuiteSetup) -> TaskHints:
         or (config.threshold is not None and task is not Task.REGRESSION),
         any(PredictionKind.RANK_SCORE in metric.accepted_kinds for metric in asked),
         any(match_columns([name], names) != [None] for name in PROPENSITY_NAMES),
+        is_label_free or bool(setup.source.late_labels),
     )
 
 

@@ -26,6 +26,7 @@ from boostgate.replay.suites.tabular.coders import (
 from boostgate.replay.suites.tabular.hints import CLASSIFICATION, TaskHints
 from boostgate.replay.suites.tabular.reader import IF_A_POLICY, LoadedFacts, OutputReader
 from boostgate.replay.suites.tabular.task import Source, TabularTask, Task
+from boostgate.replay.suites.tabular.unlabelled import HAS_LABEL, supposed_labels
 
 _DEFAULT_METRICS = {
     Task.REGRESSION: "rmse",
@@ -50,9 +51,13 @@ def settle(hints: TaskHints, loaded: Mapping[str, LoadedFacts], rows: Rows) -> S
     labels = ValueSummary()
     models = [OutputReader(role, hints.models[role], facts, hints) for role, facts in loaded.items()]
     for batch in rows():
-        labels.add(batch.column("label"))
+        known = batch["label"].filter(batch[HAS_LABEL]) if hints.may_lack_labels else batch["label"]
+        if len(known):
+            labels.add(known)
         for model in models:
             model.served.add(batch.column(f"{model.role}_output"))
+    if not labels.n_rows:
+        labels = supposed_labels(hints, models)
     task, task_from = (hints.task, hints.task_from) if hints.task else _inferred_task(labels, models)
     for model in models if task_from != "settings" else ():
         _refuse_a_policy(model, labels, hints)

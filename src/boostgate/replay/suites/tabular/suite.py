@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,12 +39,14 @@ from boostgate.replay.suites.tabular.hints import gather_hints
 from boostgate.replay.suites.tabular.meaning import settle
 from boostgate.replay.suites.tabular.reader import LoadedFacts
 from boostgate.replay.suites.tabular.task import TabularTask, Task
+from boostgate.replay.suites.tabular.unlabelled import HAS_LABEL, labelled_mask, rows_with
 
 Coders = Mapping[str, tuple[str, Coder]]
 
 
 class Tabular(Scorer):
     name = "tabular"
+    takes_unlabelled_rows = True
 
     def prepare(self, setup: SuiteSetup) -> None:
         self._hints = gather_hints(setup)
@@ -55,7 +58,7 @@ class Tabular(Scorer):
             suite=self.name, criteria={"rmse": Criterion(worse_by=0)}, cluster=self._hints.group
         )
         first_row, has_weight = 0, self._hints.weight is None
-        for batch in setup.source.scan(self._hints.columns):
+        for batch in setup.source.scan(self._hints.columns) if self._hints.columns else ():
             shared = self.shared(batch, first_row)
             has_weight = has_weight or bool(shared["weight"].to_numpy().any())
             first_row += len(batch)
@@ -66,13 +69,12 @@ class Tabular(Scorer):
 
     def shared(self, batch: pa.RecordBatch, first_row: int) -> dict[str, pa.Array]:
         hints = self._hints
-        labels = [_present(batch, name, "target", first_row) for name in hints.targets]
-        if len(labels) == 1:
-            columns = {"label": decoded(batch.column(hints.targets[0]))}
-        elif any(column.dtype == object for column in labels):
-            raise DataError("Several target columns must hold numbers, or 0 and 1 for labels.")
-        else:
-            columns = {"label": from_matrix(np.column_stack(labels).astype(np.float64))}
+        has_label = (
+            labelled_mask(batch, hints.targets) if hints.may_lack_labels else np.ones(len(batch), bool)
+        )
+        columns = {"label": _labels(batch, hints.targets, has_label, first_row)}
+        if hints.may_lack_labels:
+            columns[HAS_LABEL] = pa.array(has_label)
         if hints.weight:
             columns["weight"] = pa.array(
                 read_weights(batch.column(hints.weight), len(batch), hints.weight, first_row)
@@ -113,7 +115,14 @@ class Tabular(Scorer):
         description = self.description.model_copy(
             update=found | {"notes": notes, "doubts": doubts, "cautions": cautions}
         )
-        return description, _finished_rows(rows, task, coders)
+        if not self._hints.may_lack_labels:
+            return description, _finished_rows(rows, task, coders)
+        labelled, unlabelled = (functools.partial(rows_with, rows, has_label) for has_label in (True, False))
+        saved = itertools.chain(
+            _finished_rows(labelled, task, coders) if any(map(len, labelled())) else (),
+            _unlabelled_rows(unlabelled, task, coders),
+        )
+        return description.model_copy(update={"n_unlabelled": sum(map(len, unlabelled()))}), saved
 
 
 def _unsorted(rows: Rows, loaded: Mapping[str, LoadedFacts]) -> Iterator[pa.RecordBatch]:
@@ -127,8 +136,25 @@ def _unsorted(rows: Rows, loaded: Mapping[str, LoadedFacts]) -> Iterator[pa.Reco
         yield batch
 
 
-def _present(batch: pa.RecordBatch, name: str, role: str, first_row: int) -> np.ndarray:
+def _labels(batch: pa.RecordBatch, targets: Sequence[str], has_label: np.ndarray, first_row: int) -> pa.Array:
+    if not targets:
+        return pa.nulls(len(batch), pa.float64())
+    labels = [_present(batch, name, "target", first_row, has_label) for name in targets]
+    if len(labels) == 1:
+        return decoded(batch.column(targets[0]))
+    known = np.column_stack(labels)[has_label]
+    if known.dtype == object and not all(map(is_number, known.flat)):
+        raise DataError("Several target columns must hold numbers, or 0 and 1 for labels.")
+    matrix = np.full((len(batch), len(targets)), np.nan)
+    matrix[has_label] = known
+    return from_matrix(matrix)
+
+
+def _present(
+    batch: pa.RecordBatch, name: str, role: str, first_row: int, is_due: np.ndarray | bool = True
+) -> np.ndarray:
     values, missing = label_values(batch.column(name), f"The {role} {shown(name)}")
+    missing = missing & is_due
     if missing.any():
         raise DataError(
             f"The {role} {shown(name)} is missing or not finite in {name_rows(missing, first_row)}. "
@@ -190,13 +216,10 @@ def _finished_rows(rows: Rows, task: TabularTask, coders: Coders) -> Iterator[pa
     metric = task.metric()
     query_losses = _query_losses(metric, rows, task, coders) if isinstance(metric, RankingMetric) else None
     pair_losses = _pair_losses(rows, task, coders) if task.task is Task.SURVIVAL else None
-    raw = {f"{role}_{name}" for role in task.kinds for name in ("output", "probabilities")}
-    raw |= {"label"} if task.classes is None else set()
     start = 0
     for batch in rows():
         matrices = {name: coder(batch[source]) for name, (source, coder) in coders.items()}
-        columns = {name: batch[name] for name in batch.schema.names if name not in raw}
-        columns |= {name: from_matrix(matrix) for name, matrix in matrices.items()}
+        columns = _saved_columns(batch, task, matrices)
         for role in task.kinds:
             if pair_losses is not None:
                 columns[f"{role}_loss"] = pair_losses[role][start : start + len(batch)]
@@ -208,6 +231,28 @@ def _finished_rows(rows: Rows, task: TabularTask, coders: Coders) -> Iterator[pa
                 columns[f"{role}_loss"] = _scattered(first_rows, losses[role], start, len(batch))
         start += len(batch)
         yield pa.record_batch(columns)
+
+
+def _unlabelled_rows(rows: Rows, task: TabularTask, coders: Coders) -> Iterator[pa.RecordBatch]:
+    """In the same columns, with NaN for the target and no loss."""
+    for batch in rows():
+        unknown = np.full((len(batch), width_of(batch["label"].type)), np.nan)
+        matrices = {
+            name: unknown if name == "target" else coder(batch[source])
+            for name, (source, coder) in coders.items()
+        }
+        losses = {f"{role}_loss": pa.nulls(len(batch), pa.float64()) for role in task.kinds}
+        yield pa.record_batch(_saved_columns(batch, task, matrices) | losses)
+
+
+def _saved_columns(
+    batch: pa.RecordBatch, task: TabularTask, matrices: Mapping[str, np.ndarray]
+) -> dict[str, Any]:
+    """The encoded columns, in place of those that they were made of."""
+    raw = {f"{role}_{name}" for role in task.kinds for name in ("output", "probabilities")}
+    raw |= {"label"} if task.classes is None else set()
+    columns = {name: batch[name] for name in batch.schema.names if name not in raw}
+    return columns | {name: from_matrix(matrix) for name, matrix in matrices.items()}
 
 
 def _row_losses(

@@ -51,6 +51,30 @@ def test_workers_and_uneven_or_empty_partitions_do_not_change_the_model(client, 
     assert_same_model(model, fit_locally(frame, LABELS[objective], n_rounds=5))
 
 
+@pytest.mark.filterwarnings("ignore:.*absurdly")
+@pytest.mark.parametrize("ties", [{}, {"entity": "who", "time": "day"}])
+def test_copies_entities_times_and_absurd_targets_are_found_across_partitions(client, ties):
+    rng, rows = np.random.default_rng(0), np.r_[:300, :100]
+    frame = pd.DataFrame(rng.normal(size=(300, 4)), columns=list("abcy"))
+    frame = frame.assign(who=[f"c{at % 70}" for at in range(300)], day=pd.date_range("2024", periods=300))
+    frame = frame.assign(y=np.where(frame.index == 150, 1e9, frame.y + frame.a)).iloc[rows]
+    booster = bg.GBTree(learning_rate=0.9, max_leaves=3)
+    ours = bgd.train(client, spread(client, frame), target="y", booster=booster, **ties)
+    theirs = bg.train(bg.Dataset(frame, "y", **ties), booster=booster)
+    assert_same_model(ours, theirs)
+    assert ours.history == theirs.history
+    np.testing.assert_array_equal(ours.predict_interval(frame), theirs.predict_interval(frame))
+
+
+@pytest.mark.parametrize(
+    ("label", "expected"), [(lambda row: row % 10 % 2, "logistic"), (lambda row: row // 20, "lambdarank")]
+)
+def test_whether_labels_vary_within_groups_is_seen_across_partitions(client, label, expected):
+    frame = pd.DataFrame({"x": np.sin(np.arange(40)), "q": np.arange(40) % 10, "y": label(np.arange(40))})
+    model = fit_both(client, frame, "y", {"cuts": (0.25, 0.5, 0.75)}, group="q", n_rounds=1)
+    assert model.objective.name == expected
+
+
 @pytest.mark.parametrize(
     ("objective", "special", "n_bags"),
     [("gamma", {"weight": "w", "group": "pair"}, 1), ("logistic", {}, 1), ("absolute", {}, 2)],

@@ -42,7 +42,9 @@ _CHECK_GROWTH, _ROUNDS_PER_DOUBLING = 1.12, 100
 _PATIENCE, _TOLERANCE = 1.5, 0.002
 _MIN_SHRINKAGE = 3.0  # an interaction may take this long to show
 
-_LONGER = 1.35  # the final fit has more rows and takes smaller steps, so it overfits later
+# The final fit has more rows and takes smaller steps, so it overfits later. Under time that is cancelled out:
+# the future is further from the training rows than a held-out stretch is.
+_LONGER = 1.35
 _FEWEST_ROUNDS, _MOST_ROUNDS = 50, 1600  # beyond these an automatic learning rate gives way
 _TEMPERATURES = [round(0.95**step, 3) for step in range(16)]
 _MIN_TEMPERATURE_GAIN = 0.003  # of the loss. Less is likely to be chance
@@ -64,11 +66,12 @@ def choose_rounds(trainer: TrainerCore, seconds: float = math.inf) -> int:
     if not checks:
         return trainer.default_rounds(has_eval_set=False)
     best = _best_of(checks)
-    shrinkage, rate = _LONGER * best.shrinkage, trainer.learning_rate
+    longer = _LONGER if trainer.plan.validation.folds_by_time is None else 1.0
+    shrinkage, rate = longer * best.shrinkage, trainer.learning_rate
     if trainer.plan.rate_is_automatic:
         rate = float(f"{min(max(rate, shrinkage / _MOST_ROUNDS), shrinkage / _FEWEST_ROUNDS):.3g}")
     trainer.settle(rate, Findings(best.temperature, HeldOut.joined(held_out[best])))
-    trainer.history = _history(trainer, checks, best, rate)
+    trainer.history = _history(trainer, checks, best, rate, longer)
     return defaults.rounds_for(shrinkage, rate)
 
 
@@ -92,12 +95,12 @@ def _metric(trainer: TrainerCore) -> Metric:
     return Criterion(plan.criterion.n_targets).adjusted(metrics.get(plan.objective.default_metric))
 
 
-def _history(trainer: TrainerCore, checks: list[_Check], best: _Check, rate: float) -> History:
+def _history(trainer: TrainerCore, checks: list[_Check], best: _Check, rate: float, longer: float) -> History:
     """Each check's score, at the last round that the final fit would have had if it had been the best."""
     metric, losses = _metric(trainer), dict[int, float]()
 
     def round_of(check: _Check) -> int:
-        return trainer.n_rounds + defaults.rounds_for(_LONGER * check.shrinkage, rate) - 1
+        return trainer.n_rounds + defaults.rounds_for(longer * check.shrinkage, rate) - 1
 
     for check in checks[1:]:
         if check.temperature == 1 or best.temperature != 1:

@@ -180,6 +180,7 @@ class Outcome:
     n_rows: int
     evidence: str
     confidence: float
+    tolerance: float | None = None  # that guarded evidence allows; results of earlier releases have none
     cluster: str | None
     n_clusters: int | None
     comparisons: tuple[Comparison, ...]

@@ -21,7 +21,16 @@ from boostgate.replay.judge.measures import Measure
 from boostgate.replay.judge.running import RUNNING_MEASURES
 from boostgate.replay.judge.slices import MIN_ROWS, judge_slices, slice_reasons
 from boostgate.replay.judge.sufficiency import few_rows_decide, lacking_evidence, scores_nothing
-from boostgate.replay.outcome import Check, Comparison, Outcome, Slice, Verdict, confidence_to_pass, worst
+from boostgate.replay.outcome import (
+    TOLERANCE,
+    Check,
+    Comparison,
+    Outcome,
+    Slice,
+    Verdict,
+    confidence_to_pass,
+    worst,
+)
 from boostgate.replay.report.wording import apart, plural
 from boostgate.replay.scores import BASELINE, CANDIDATE, ScoresFile
 
@@ -89,6 +98,7 @@ class Judge:
             n_rows=record.n_rows,
             evidence=self.config.evidence,
             confidence=self.config.confidence,
+            tolerance=TOLERANCE,
             cluster=self.cluster,
             n_clusters=None if self.clusters is None else len(self.clusters.values),
             comparisons=tuple(self._comparison(measures[name], estimates[name]) for name in measures),

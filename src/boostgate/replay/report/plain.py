@@ -6,7 +6,6 @@ import math
 
 from boostgate.replay.config import gap_parts
 from boostgate.replay.outcome import (
-    TOLERANCE,
     Check,
     Comparison,
     Outcome,
@@ -45,7 +44,7 @@ def change(found: Comparison | Slice, higher_is_better: bool) -> str:
 
 
 def headline(result: Outcome, parts: ReportParts) -> str:
-    return f"{conclusion(result)}: {finding(result, parts)}. {certainty(result)}"
+    return f"{conclusion(result)}: {finding(result, parts)}. {certainty(result)}".rstrip()
 
 
 def conclusion(result: Outcome) -> str:
@@ -65,7 +64,9 @@ def finding(result: Outcome, parts: ReportParts) -> str:
 
 
 def certainty(result: Outcome) -> str:
-    """How sure the verdict is, in one sentence."""
+    """How sure the verdict is, in one sentence. An earlier release's result keeps the summary that it had."""
+    if result.tolerance is None:
+        return ""
     if result.verdict is Verdict.FAIL:
         return _certainty_of_fail(result)
     sure, tries = wording.confidence(confidence_to_pass(result.confidence, result.run)), n_tries(result.run)
@@ -90,7 +91,7 @@ def certainty(result: Outcome) -> str:
         return f"This goes by the measured values, {chance}."
     measured = any(check.bound is None and check.kind != "must_improve" for check in sampled)
     claim = "it misses no rule" if not measured else "it misses none of the listed rules"
-    return f"With {sure} confidence{worn}, {claim} by more than {percent(TOLERANCE)}."
+    return f"With {sure} confidence{worn}, {claim} by more than {percent(result.tolerance)}."
 
 
 def _certainty_of_fail(result: Outcome) -> str:

@@ -27,10 +27,10 @@ from boostgate.model.model import Model, load
 from boostgate.model.offsets import as_names
 from boostgate.model.storage import needs_its_code
 from boostgate.objectives.base import Objective
-from boostgate.sketch import SKETCH_FILE, TrainingSketch
 from boostgate.support.tracking import import_mlflow, legal_name
 from boostgate.support.urls import without_password
 from boostgate.support.wheel import write_wheel
+from boostgate.training.record import with_record_of
 
 import_mlflow()
 
@@ -75,7 +75,7 @@ def save_model(
 
     The default signature names the columns and leaves their types to the model, because MLflow's own checks
     refuse integers for doubles and categories for strings. "typed" declares the types.
-    With `training_data`, a sketch of its rows is kept, by which the gate notices them in a holdout.
+    A model that has no record of its training rows, such as an imported one, gets one of `training_data`.
 
     `input_example` asks for an example. The one that is stored is made up, so that no real row travels.
 
@@ -87,6 +87,8 @@ def save_model(
         raise ParameterError(
             f"Expected a boostgate Model, not {type(model).__name__}. Of an estimator, pass its model_."
         )
+    if training_data is not None:
+        model = Model(with_record_of(model.core, training_data))
     folder = Path(path).absolute()
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise ParameterError(f"{os.fspath(path)!r} already exists. Give a folder that is new or empty.")
@@ -111,8 +113,6 @@ def save_model(
             conda_env="conda.yaml",
             python_env="python_env.yaml",
         )
-        if training_data is not None and (sketch := TrainingSketch.of_dataset(training_data)):
-            (draft / SKETCH_FILE).write_text(sketch.model_dump_json(), encoding="utf-8")
         description.add_flavor(FLAVOR_NAME, boostgate_version=boostgate.__version__, data="data")
         description.save(str(draft / MLMODEL_FILE_NAME))
         if folder.exists():

@@ -1,6 +1,6 @@
-"""A small summary of training rows, which tells whether other rows are among them, or unlike them.
+"""The training sketch that release 2 kept beside a registered model. It is still read, and no longer made.
 
-It keeps the lowest of the rows' hashes. Rows whose hashes are that low are a random sample of any table, so
+It holds the lowest of the rows' hashes. Rows whose hashes are that low are a random sample of any table, so
 the share of them that it knows estimates the share of all.
 """
 
@@ -8,31 +8,21 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Literal
 
 import numpy as np
 import pydantic
 
 from boostgate.data.columns import Column, Levels, Numbers, as_numbers
-from boostgate.data.dataset import Dataset
-from boostgate.data.frames import Frame, as_frame
-from boostgate.data.matrix import SparseMatrix
-from boostgate.data.streamed import StreamedMatrix
+from boostgate.data.drift import stability_index
+from boostgate.data.frames import Frame
+from boostgate.data.training_record import Overlap
 from boostgate.data.values import as_number, plain
-from boostgate.errors import ParameterError
 
 SKETCH_FILE = "training_sketch.json"
-_KEPT_HASHES = 1 << 14
 _PROFILED_ROWS = 50_000
-_RAREST_LEVEL = 0.02
 _MISSING = np.uint64(0x7FF8 << 48)
-
-
-class Overlap(NamedTuple):
-    n_sampled: int  # distinct rows
-    n_known: int
-    expected_share: float  # for new rows from the same source
 
 
 class ColumnProfile(pydantic.BaseModel):
@@ -62,37 +52,6 @@ class TrainingSketch(pydantic.BaseModel):
     hashes: str  # ascending 64-bit integers, little-endian, in base 64
     is_whole: bool  # no hash was left out
 
-    @classmethod
-    def of(cls, frames: Iterable[Frame], n_rows: int) -> TrainingSketch:
-        """From batches with the same columns."""
-        hashes: list[np.ndarray] = []
-        samples = []
-        for frame in frames:
-            if not hashes:
-                columns = [_empty_profile(name, frame.column(at)) for at, name in enumerate(frame.names)]
-                named = frame.named
-            own, sample = _hashed(frame, columns, n_rows)
-            hashes.append(own)
-            samples.append(sample)
-        distinct, counts = np.unique(np.concatenate(hashes), return_counts=True)
-        for column, keys in zip(columns, np.concatenate(samples, axis=1), strict=True):
-            _fill_profile(column, keys)
-        return cls(
-            n_rows=n_rows,
-            named=named,
-            columns=columns,
-            repeated_share=_repeated_share(counts),
-            hashes=base64.b64encode(distinct[:_KEPT_HASHES].astype("<u8").tobytes()).decode(),
-            is_whole=len(distinct) <= _KEPT_HASHES,
-        )
-
-    @classmethod
-    def of_dataset(cls, data: Dataset) -> TrainingSketch | None:
-        """None for sparse rows, which the gate doesn't replay."""
-        if not isinstance(data, Dataset):
-            raise ParameterError(f"training_data is a {type(data).__name__}. Give the Dataset of training.")
-        return None if isinstance(data.matrix, SparseMatrix) else cls.of(_frames(data), data.n_rows)
-
     def compare(self, frames: Iterable[Frame], n_rows: int) -> tuple[Overlap, dict[str, float]]:
         """Also each column's population stability index beyond chance. `frames` have its columns."""
         known = np.frombuffer(base64.b64decode(self.hashes), "<u8")
@@ -104,37 +63,14 @@ class TrainingSketch(pydantic.BaseModel):
         distinct, counts = np.unique(np.concatenate(sampled), return_counts=True)
         # Good and Turing: a new row is a known one as often as a known row repeats. The other rows' own
         # repeats count too, as duplicates may have been dropped before training.
-        expected = max(self.repeated_share, _repeated_share(counts, by_row=False))
+        expected = max(self.repeated_share, float(np.mean(counts > 1)) if len(counts) else 0.0)
         overlap = Overlap(len(distinct), int(np.isin(distinct, known).sum()), expected)
-        pairs = zip(self.columns, np.concatenate(samples, axis=1), strict=True)
+        n_profiled = min(self.n_rows, _PROFILED_ROWS)
         return overlap, {
-            column.name: self._drift(column, keys) for column, keys in pairs if not column.is_time
+            column.name: stability_index(np.array(column.shares), n_profiled, column.counts(keys))
+            for column, keys in zip(self.columns, np.concatenate(samples, axis=1), strict=True)
+            if not column.is_time
         }
-
-    def _drift(self, column: ColumnProfile, keys: np.ndarray) -> float:
-        then, now = (np.maximum(each, 1e-3) for each in (column.shares, column.counts(keys) / len(keys)))
-        by_chance = (len(now) - 1) * (1 / len(keys) + 1 / min(self.n_rows, _PROFILED_ROWS))
-        return max(0.0, float(((now - then) * np.log(now / then)).sum()) - 4 * by_chance)
-
-
-def _repeated_share(counts: np.ndarray, by_row: bool = True) -> float:
-    weights = counts if by_row else np.ones(len(counts))
-    return float(weights[counts > 1].sum() / max(1, weights.sum()))
-
-
-def _frames(data: Dataset) -> Iterator[Frame]:
-    features, matrix = data.schema.features, data.matrix
-    for batch in (each for _, each in matrix.batches()) if isinstance(matrix, StreamedMatrix) else [matrix]:
-        codes = as_frame(batch)
-
-        def read(at: int, codes: Frame = codes) -> Column:
-            column = codes.read(at)
-            assert isinstance(column, Numbers)
-            if features[at].categories:
-                return Levels(np.nan_to_num(column.values, nan=-1).astype(np.intp), features[at].categories)
-            return Numbers(column.values, is_time=features[at].kind == "time")
-
-        yield Frame(data.feature_names, codes.n_rows, read, data.schema.named)
 
 
 def _hashed(frame: Frame, columns: Sequence[ColumnProfile], n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -177,20 +113,3 @@ def _level_key(level: object) -> np.uint64:
 
 def _numbers(keys: np.ndarray) -> np.ndarray:
     return keys.view(np.float64)
-
-
-def _empty_profile(name: str, column: Column) -> ColumnProfile:
-    is_numeric = isinstance(column, Numbers)
-    return ColumnProfile(
-        name=name, is_time=isinstance(column, Numbers) and column.is_time, edges=[0] * is_numeric
-    )
-
-
-def _fill_profile(column: ColumnProfile, keys: np.ndarray) -> None:
-    numbers = _numbers(keys)
-    if column.edges and (finite := numbers[np.isfinite(numbers)]).size:
-        column.edges = np.unique(np.quantile(finite, np.arange(1, 10) / 10, method="lower")).tolist()
-    elif not column.edges:
-        levels, counts = np.unique(keys, return_counts=True)
-        column.levels = levels[counts >= max(10, _RAREST_LEVEL * len(keys))].tolist()
-    column.shares = (column.counts(keys) / len(keys)).round(5).tolist()

@@ -147,7 +147,7 @@ def _fit(flags: Flags, data: Dataset, task: Task, request: FitRequest) -> int:
         model.save(flags.out)
     write_held_out(flags.held_out, split)
     write_history(flags.history, evaluator.history or model.history or ())
-    report.print(None if interrupted else _register(flags, model, report, rows))
+    report.print(None if interrupted else _register(flags, model, report))
     return INTERRUPTED if interrupted else 0
 
 
@@ -192,7 +192,7 @@ def _cross_validate(flags: Flags, data: Dataset, task: Task, arguments: dict[str
     return 0
 
 
-def _register(flags: Flags, model: Model, report: Report, rows: Dataset) -> str | None:
+def _register(flags: Flags, model: Model, report: Report) -> str | None:
     if flags.register is None:
         if flags.out is None:
             say("The model is not saved. --out or --register keeps it.")
@@ -202,9 +202,7 @@ def _register(flags: Flags, model: Model, report: Report, rows: Dataset) -> str 
     settings = None if flags.mlflow else report.settings()  # the callback has logged them already
     tags = {"data": without_password(flags.data)}
     try:
-        return register(
-            model, flags.register, params=settings, metrics=report.scores(), tags=tags, training_data=rows
-        )
+        return register(model, flags.register, params=settings, metrics=report.scores(), tags=tags)
     except BaseException:
         if flags.out is None:
             model.save(name := _unused_name("unregistered"))

@@ -84,8 +84,7 @@ def copy_groups(prints: np.ndarray, near: bool = True) -> np.ndarray | None:
         return None
     first_equal = _first_equal(prints)
     distinct = rows[first_equal == rows]
-    # Drawn from the distinct rows, as among copies every column would seem to explain every other.
-    sample = np.random.default_rng(0).choice(distinct, min(len(distinct), _SAMPLED_ROWS), replace=False)
+    sample = _sample_of(distinct)
     frequencies = _frequencies(prints, prints[sample])
     leaders = rows.copy()
     for band in _bands(frequencies, len(distinct)) if near else ():
@@ -95,6 +94,19 @@ def copy_groups(prints: np.ndarray, near: bool = True) -> np.ndarray | None:
     too_many = np.bincount(leaders)[leaders] > max(_FEW_ROWS / 4, _LARGEST_SHARE * n_rows)
     leaders[too_many] = rows[too_many]
     return None if np.array_equal(leaders, rows) else leaders
+
+
+def chance_twins(prints: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How many equal rows chance would give each of these rows, and which slots hold measurements or ids."""
+    prints = np.ascontiguousarray(prints)
+    distinct = np.flatnonzero(_first_equal(prints) == np.arange(len(prints)))
+    frequencies = _frequencies(prints, prints[_sample_of(distinct)])
+    return _chance_twins(prints[rows], frequencies), frequencies.is_fine
+
+
+def _sample_of(distinct: np.ndarray) -> np.ndarray:
+    """Drawn from the distinct rows, as among copies every column would seem to explain every other."""
+    return np.random.default_rng(0).choice(distinct, min(len(distinct), _SAMPLED_ROWS), replace=False)
 
 
 def _frequencies(prints: np.ndarray, sample: np.ndarray) -> Frequencies:
@@ -125,21 +137,21 @@ def _copied_rows(
     prints: np.ndarray, first_equal: np.ndarray, sample: np.ndarray, frequencies: Frequencies
 ) -> np.ndarray:
     """A mask of the rows that later ones equal beyond chance. Rare values count for more than common ones."""
-    order, slots = frequencies.order, np.arange(prints.shape[1])
+    is_copied = np.bincount(first_equal, minlength=len(prints)) > 1
+    # Where most rows that can be told apart have copies, the ordinary ones that repeat are copies too.
+    telling = is_copied[sample[_chance_twins(prints[sample], frequencies) < _CHANCE_TWINS]]
+    allowed = _CHANCE_TWINS + _FEW_ROWS * (telling.sum() / (len(telling) + 1)) ** 4
+    is_copied[is_copied] = _chance_twins(prints[is_copied], frequencies) < allowed
+    return is_copied
+
+
+def _chance_twins(rows: np.ndarray, frequencies: Frequencies) -> np.ndarray:
+    order = frequencies.order
     shares = np.empty(len(order))
     for place, slot in enumerate(order):
         shares[slot] = frequencies.left_over[order[:place], slot].min(initial=1)
-
-    def chance_twins(rows: np.ndarray) -> np.ndarray:
-        own = frequencies.counts[slots, prints[rows]] / frequencies.n_rows
-        return frequencies.n_rows * np.exp((np.log(own) * shares).sum(axis=1))
-
-    is_copied = np.bincount(first_equal, minlength=len(prints)) > 1
-    # Where most rows that can be told apart have copies, the ordinary ones that repeat are copies too.
-    telling = is_copied[sample[chance_twins(sample) < _CHANCE_TWINS]]
-    allowed = _CHANCE_TWINS + _FEW_ROWS * (telling.sum() / (len(telling) + 1)) ** 4
-    is_copied[is_copied] = chance_twins(np.flatnonzero(is_copied)) < allowed
-    return is_copied
+    own = frequencies.counts[np.arange(len(order)), rows] / frequencies.n_rows
+    return frequencies.n_rows * np.exp((np.log(own) * shares).sum(axis=1))
 
 
 def _bands(frequencies: Frequencies, n_distinct: int) -> list[np.ndarray]:

@@ -14,6 +14,7 @@ from boostgate.data.derived.base import Derivation, Derived
 from boostgate.data.matrix import Matrix
 from boostgate.data.schema import Schema
 from boostgate.data.streamed import add_by_batch
+from boostgate.data.training_record import TrainingRecord
 from boostgate.errors import DataError
 from boostgate.evaluation.results import History
 from boostgate.learning import Booster, Ensemble
@@ -51,6 +52,7 @@ class ModelCore:
     baseline_hazard: BaselineHazard | None = None
     calibration: Calibration | None = None
     history: History | None = None
+    training_record: TrainingRecord | None = None
 
     def __post_init__(self) -> None:
         self.base_margin = read_only(np.array(self.base_margin, np.float64).reshape(self.objective.n_outputs))

@@ -17,6 +17,7 @@ import boostgate
 from boostgate.data.derived.base import Derivation, Derived
 from boostgate.data.derived.stored import from_records, to_records
 from boostgate.data.schema import Schema
+from boostgate.data.training_record import TrainingRecord
 from boostgate.errors import ModelFileError
 from boostgate.evaluation.results import History
 from boostgate.learning import Ensemble
@@ -63,6 +64,7 @@ _OPTIONAL_PARTS: dict[str, type[OptionalPart]] = {
     "history": History,
     "baseline_hazard": BaselineHazard,
     "calibration": Calibration,
+    "training_record": TrainingRecord,
 }
 
 
@@ -138,6 +140,8 @@ def from_bytes(content: bytes, given_objective: Objective | None) -> ModelCore:
             parts[name] = kind.from_stored(header[name], own)
     if "calibration" in parts:
         parts["calibration"].check(schema, objective)
+    if "training_record" in parts:
+        parts["training_record"].profile.check(schema)
     return ModelCore(**parts, has_offset=header.get("has_offset") is True)
 
 

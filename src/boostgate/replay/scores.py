@@ -18,12 +18,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pydantic
 
+from boostgate.data.columns import is_text
 from boostgate.data.names import match_columns
 from boostgate.errors import BoostgateError, DataError, ParameterError, suggest
 from boostgate.replay.columns import Codes, to_matrix, width_of
 from boostgate.replay.config import Config, Criterion, EvidenceKind
 from boostgate.replay.errors import OutputError
 from boostgate.replay.outcome import RunInfo
+from boostgate.replay.privacy import CodedColumn
 from boostgate.support.files import atomic_write
 
 ROLES = CANDIDATE, BASELINE = "candidate", "baseline"
@@ -66,8 +68,16 @@ Finish = Callable[[Rows, Mapping[str, Any]], tuple[SuiteDescription, Iterator[pa
 class ScoresWriter:
     """Takes batches in the dataset's order. The file appears, whole, when the block ends without an error."""
 
-    def __init__(self, path: str | os.PathLike[str], finish: Finish, config: Config, run: RunInfo) -> None:
-        self.run = run
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        finish: Finish,
+        config: Config,
+        run: RunInfo,
+        marks: Mapping[str, np.ndarray] | None = None,
+    ) -> None:
+        """`marks` are further columns, each whole."""
+        self.run, self._marks = run, marks or {}
         self._path, self._finish, self._config = Path(path), finish, config
         self._stream: Any = None
         self._pending: list[pa.RecordBatch] = []
@@ -90,6 +100,7 @@ class ScoresWriter:
         by_role = {CANDIDATE: candidate} | ({} if baseline is None else {BASELINE: baseline})
         columns = dict(zip(shared.schema.names, shared.columns, strict=True))
         columns["row"] = pa.array(np.arange(self._n_rows, self._n_rows + len(shared)))
+        columns |= {name: own[self._n_rows :][: len(shared)] for name, own in self._marks.items()}
         for role, scores in by_role.items():
             columns |= {f"{role}_{name}": scores.column(name) for name in scores.schema.names}
         batch = pa.record_batch(columns)
@@ -121,6 +132,27 @@ class ScoresWriter:
         self._spool.seek(0)
         yield from pa.ipc.open_stream(self._spool)
 
+    def _pseudonyms(self, description: SuiteDescription) -> dict[str, CodedColumn]:
+        """For the ids of clusters, and for rare texts. Any other column that `keep` names stays as it is."""
+        schema = next(self._spooled()).schema
+        saved = [name for name in schema.names if name.startswith(CONTEXT)]
+        ids = [_saved_as(name, saved) for name in (description.cluster, self._config.cluster) if name]
+        kept = [_saved_as(name, saved) for name in self._config.keep]
+        columns, clusters = {}, None
+        for name in filter(None, ids):
+            clusters = columns[name] = self._coded(name).with_pseudonyms()
+        for name in saved:
+            if name not in ids + kept and is_text(schema.field(name).type):
+                column = self._coded(name)
+                is_common = column.is_common(clusters)
+                if not is_common.all():
+                    columns[name] = column.with_pseudonyms(is_common)
+        return columns
+
+    def _coded(self, name: str) -> CodedColumn:
+        with contextlib.closing(Codes(batch[name] for batch in self._spooled())) as codes:
+            return CodedColumn(codes.whole(), codes.values)
+
     def _save(self) -> None:
         if self._n_rows == 0:
             raise DataError(f"Dataset {self.run.dataset!r} has no rows, so there is nothing to judge.")
@@ -128,6 +160,9 @@ class ScoresWriter:
         self._stream.close()
         described = {role: schema.metadata for role, schema in self._first.items()}
         description, batches = self._finish(self._spooled, described)
+        if not self._config.show_ids:
+            pseudonyms = self._pseudonyms(description)
+            batches = (_with_columns(batch, pseudonyms) for batch in batches)
         header = {
             "version": FORMAT_VERSION,
             "roles": list(self._first),
@@ -145,6 +180,19 @@ class ScoresWriter:
         with atomic_write(self._path) as file, pq.ParquetWriter(file, schema, **options) as writer:
             for batch in itertools.chain([first], batches):
                 writer.write_batch(batch)
+
+
+def _with_columns(batch: pa.RecordBatch, columns: Mapping[str, CodedColumn]) -> pa.RecordBatch:
+    for name, (codes, values) in columns.items():
+        own = values.take(codes[np.asarray(batch["row"])])
+        batch = batch.set_column(batch.schema.get_field_index(name), name, own)
+    return batch
+
+
+def _saved_as(name: str, saved: Sequence[str]) -> str | None:
+    """Which of the saved columns is the dataset's column of this name."""
+    found = match_columns([name, f"input.{name}"], [column.removeprefix(CONTEXT) for column in saved])
+    return next((saved[at] for at in found if at is not None), None)
 
 
 def _repetitive_columns(schema: pa.Schema) -> bool | list[str]:
@@ -278,14 +326,14 @@ class ScoresFile:
 
     def context_column(self, name: str, role: str) -> str:
         """The saved column that holds this one of the dataset's."""
-        saved = [column.removeprefix(CONTEXT) for column in self.schema.names if column.startswith(CONTEXT)]
-        at = next((at for at in match_columns([name, f"input.{name}"], saved) if at is not None), None)
-        if at is None:
-            others = f" {suggest(name, saved)}" if saved else ""
+        saved = [column for column in self.schema.names if column.startswith(CONTEXT)]
+        column = _saved_as(name, saved)
+        if column is None:
+            others = f" {suggest(name, [each.removeprefix(CONTEXT) for each in saved])}" if saved else ""
             raise ParameterError(
                 f"The scores have no {role} column {name!r}.{others} To save it, replay with it under `keep`."
             )
-        return CONTEXT + saved[at]
+        return column
 
     def _chunk(self, index: int, columns: Sequence[str]) -> pa.RecordBatch:
         with self._reading():

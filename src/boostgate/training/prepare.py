@@ -30,6 +30,7 @@ from boostgate.training.derived_features import FitFeatures, choose_derived
 from boostgate.training.eval_sets import prepare_eval_sets
 from boostgate.training.finish import HELD_OUT_KEY
 from boostgate.training.plan import FitPlan
+from boostgate.training.record import RecordDraft, draft_record
 from boostgate.training.request import FitRequest
 from boostgate.training.rows import Blocks, FitRows, NumberedRows, Survey
 from boostgate.training.structure import find_structure
@@ -48,6 +49,7 @@ class PreparedFit:
     holds_out: bool  # whether internal validation is to run
     # Rows that it will hold out, for the intervals. After binning, Dask's workers have no features left.
     held_out_sample: NumberedRows | None
+    record: RecordDraft
 
 
 def prepare(request: FitRequest, rows: FitRows) -> PreparedFit:
@@ -58,6 +60,7 @@ def prepare(request: FitRequest, rows: FitRows) -> PreparedFit:
     survey, limits = _without_absurd_rows(task, rows)
     schema = schema_for(request, survey)
     plan = _first_plan(request, task, schema, survey, rows.encode(task, schema), limits)
+    record = _record(request, schema, rows)
     eval_sets, eval_sample = prepare_eval_sets(plan, rows)
     is_calibrated = request.always_holds_out or plan.objective.wants_calibration()
     holds_out = (
@@ -67,7 +70,7 @@ def prepare(request: FitRequest, rows: FitRows) -> PreparedFit:
     plan = _with_derived_features(plan, rows)
     held_out_sample = _held_out_sample(plan, rows) if holds_out else None
     rows.begin(plan)
-    return PreparedFit(plan, rows, eval_sets, eval_sample, holds_out, held_out_sample)
+    return PreparedFit(plan, rows, eval_sets, eval_sample, holds_out, held_out_sample, record)
 
 
 def schema_for(request: FitRequest, survey: Survey) -> Schema:
@@ -84,6 +87,12 @@ def schema_for(request: FitRequest, survey: Survey) -> Schema:
             features[at] = Feature(found.names[at], FeatureKind.CATEGORY, is_text=True)
     has_text = any(feature.is_text for feature in features)
     return dataclasses.replace(found, features=tuple(features)) if has_text else found
+
+
+def _record(request: FitRequest, schema: Schema, rows: FitRows) -> RecordDraft:
+    earlier = None if request.init_model is None else request.init_model.core.training_record
+    draft = rows.study(functools.partial(draft_record, schema, rows.n_threads))
+    return dataclasses.replace(draft, earlier=earlier)
 
 
 def _first_plan(

@@ -42,7 +42,7 @@ class TrainerCore:
         self.learning_rate = float(fit.plan.booster.learning_rate or 0)
         self.history: History | None = None  # the curve that chooses the rounds
         self.holds_out, self._held_out_sample = fit.holds_out, fit.held_out_sample
-        self._learner = fit.rows.learner
+        self._learner, self._record = fit.rows.learner, fit.record
         self._findings = Findings(eval_sample=fit.eval_sample)
         self._is_broken = False
         if fit.plan.n_bags > 1:
@@ -75,7 +75,8 @@ class TrainerCore:
         ensemble = self._learner.ensemble(checkpoint.state)
         history = History(self.history, self.history.best_round) if self.history else None
         findings = dataclasses.replace(self._findings, history=history)
-        return finish(self.plan, ensemble, findings, checkpoint.shift, self.rows)
+        model = finish(self.plan, ensemble, findings, checkpoint.shift, self.rows)
+        return Model(self._record.added_to(model.core))
 
     def default_rounds(self, has_eval_set: bool) -> int:
         return self.plan.booster.default_rounds(self.plan.shape, self.plan.objective, has_eval_set)

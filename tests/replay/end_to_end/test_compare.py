@@ -199,11 +199,11 @@ def test_a_candidate_that_was_trained_on_the_holdout_cannot_pass(registry, capsy
     name = registry.new_name()
     rows = sample(2, 3000)[[*FEATURES, "y"]].assign(shop=list("xyz") * 1000, old=0.5)
     rows["day"] = pd.date_range("2024-01-01", periods=3000, freq="h")
-    rows.to_csv("all.csv", index=False)
+    rows[:2400].to_csv("all.csv", index=False)
     rows[:500].to_parquet("seen.parquet")
-    train = "train all.csv --target y --drop old --n-rounds 20 --held-out numbers.csv --register"
+    train = "train all.csv --target y --drop old --n-rounds 20 --register"
     assert command([*train.split(), name]) == 0
-    rows.iloc[pd.read_csv("numbers.csv").row].to_csv("unseen.csv", index=False)
+    rows[2400:].to_csv("unseen.csv", index=False)
     leaked, fair = (compare(f"models:/{name}/1", "column:old", f) for f in ("seen.parquet", "unseen.csv"))
     assert (leaked.verdict, fair.verdict, fair.warnings) == ("INCONCLUSIVE", "PASS", ())
     assert "was trained on about" in leaked.reasons[0]

@@ -203,7 +203,7 @@ def test_a_slice_that_is_worse_fails_a_candidate_that_is_better_overall(tmp_path
         "north": "ok",
         "south": "ok",
         "west": "worse",
-        "tiny": "too_small",
+        "(as in row 0)": "too_small",
         "(missing)": "too_small",
     }
     assert "slice region = west" in result.reasons[0]

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from boostgate.replay.columns import to_matrix
 from boostgate.replay.judge.assessor import Assessor
 from boostgate.replay.outcome import Example
+from boostgate.replay.privacy import COMMON, is_pseudonym
 from boostgate.replay.scores import BASELINE, CANDIDATE, CONTEXT, ScoresFile
 
 N_EXAMPLES = 10
@@ -75,7 +76,26 @@ def worst_regressions(record: ScoresFile, assessor: Assessor) -> tuple[Example, 
         harms, rows = np.concatenate([harms, harm[contenders]]), np.concatenate([rows, start + contenders])
         best = np.argsort(-harms, kind="stable")[:N_EXAMPLES]
         harms, rows, start = harms[best], rows[best], start + len(chunk)
-    return tuple(assessor.readable(_example(values, record)) for values in record.rows(rows.tolist()))
+    worst = record.rows(rows.tolist())
+    if worst and not record.config.show_ids:
+        _withhold_rare_values(worst, record)
+    return tuple(assessor.readable(_example(values, record)) for values in worst)
+
+
+def _withhold_rare_values(rows: list[dict[str, Any]], record: ScoresFile) -> None:
+    """Of the dataset's own columns, a report shows only values that many rows share, and pseudonyms."""
+    for name in record.schema.names:
+        if not name.startswith(CONTEXT) or pa.types.is_null(record.schema.field(name).type):
+            continue
+        values = pa.array([row[name] for row in rows], record.schema.field(name).type)
+        counts = np.zeros(len(rows) + 1, np.int64)
+        for chunk in record.chunks([name]):
+            counts += np.bincount(
+                pc.index_in(chunk[name], values).fill_null(len(rows)), minlength=len(counts)
+            )
+        for row, first in zip(rows, pc.index_in(values, values).to_pylist(), strict=True):
+            if counts[first] < COMMON and not is_pseudonym(row[name]):
+                row[name] = None
 
 
 def _example(values: dict[str, Any], record: ScoresFile) -> Example:

@@ -143,10 +143,11 @@ class HoldoutReplay:
         replayer = Replayer(plan) if address is None else ClusterReplayer(plan, address)
         with contextlib.closing(replayer):
             run = self._described(run)  # while the models load
-            plan = plan.informed(replayer.traits())
+            traits = replayer.traits()
+            plan = plan.informed(traits)
             run = run.extended(warnings=[warning for model in plan.models for warning in model.warnings])
-            run = check_holdout(run, plan, self.request, location, self.folder)
-            self._replay(replayer, plan, run)
+            run, marks = check_holdout(run, plan, traits, self.request, location, self.folder)
+            self._replay(replayer, plan, run, marks)
         if location.file_states() != self.file_states:
             raise DataError(
                 f"The dataset {location.given} changed during the replay. Replay a copy that stays put."
@@ -158,13 +159,15 @@ class HoldoutReplay:
         run = dataclasses.replace(run, dataset=self.location.given).extended(facts, self.location.warnings)
         return run if self.record is None else self.record.described(run, self.plan.suite.name)
 
-    def _replay(self, replayer: Replayer | ClusterReplayer, plan: ReplayPlan, run: RunInfo) -> None:
+    def _replay(
+        self, replayer: Replayer | ClusterReplayer, plan: ReplayPlan, run: RunInfo, marks: dict[str, Any]
+    ) -> None:
         hasher = None
         if self.record is not None:  # it imports the store, which a bare `compare` does without
             from boostgate.replay.runner.row_hashes import TrialHasher
 
             hasher = TrialHasher(plan)
-        with ScoresWriter(self.folder / SCORES_FILE, plan.suite.finish, plan.config, run) as writer:
+        with ScoresWriter(self.folder / SCORES_FILE, plan.suite.finish, plan.config, run, marks) as writer:
             with progress_of(plan.data.n_rows, self.request.progress) as advance:
                 for scored in replayer.replay(plan, plan.data.parts):
                     writer.write(*scored)

@@ -44,6 +44,8 @@ class ModelTraits:
     inner_names: tuple[str, ...] = ()  # of a pipeline's last step, where its first knows none
     is_positional: bool = False  # an estimator that was fitted on several unnamed columns
     unmet_requirements: tuple[str, ...] = ()
+    # Of a boostgate model: its schema and its record of training rows, as its file holds them.
+    training: tuple[Any, Any, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -133,8 +135,12 @@ class ModelSource(ABC):
         return None
 
     def training_sketch(self) -> Path | None:
-        """The file that it keeps of its training rows."""
+        """The file that release 2 kept of its training rows."""
         return None
+
+    def fitted_input(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> Any:
+        """These rows as the model that keeps a record of its training rows gets them."""
+        return pa.Table.from_batches([rows])
 
     def column_kinds(self) -> dict[str, str]:
         """The columns that it takes as "text", "number" or "time", which a text file doesn't state."""

@@ -35,7 +35,7 @@ from boostgate.replay.sources.base import (
     ModelTraits,
 )
 from boostgate.replay.sources.frames import model_input
-from boostgate.replay.sources.traits import traits_of
+from boostgate.replay.sources.traits import training_of, traits_of
 
 if TYPE_CHECKING:
     from boostgate import Model
@@ -182,6 +182,9 @@ class LibraryModel(LocalSource):
     def n_bytes(self) -> int | None:
         return os.path.getsize(self.path) if self.path else _pickled_size(self.model)
 
+    def traits(self) -> ModelTraits:
+        return ModelTraits(training=training_of(self.model))
+
     def outputs(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> ModelOutputs:
         return ModelOutputs(self.model.predict(pa.Table.from_batches([rows])).values)
 
@@ -210,7 +213,25 @@ class PythonObject(LocalSource):
         return _pickled_size(self.model) if hasattr(self.model, "predict") else None
 
     def traits(self) -> ModelTraits:
-        return traits_of(self.model if hasattr(self.model, "predict") else None)
+        traits = traits_of(self.model if hasattr(self.model, "predict") else None)
+        pipeline = self._pipeline
+        return traits if pipeline is None else replace(traits, training=traits_of(pipeline[-1]).training)
+
+    @property
+    def _pipeline(self) -> Any:
+        """The estimator, or a search's best, if it is a pipeline with steps before its last."""
+        estimator = getattr(self.model, "best_estimator_", self.model)
+        steps = getattr(estimator, "steps", None)
+        return estimator if isinstance(steps, list) and len(steps) > 1 else None
+
+    def fitted_input(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> Any:
+        if self._pipeline is None:
+            return super().fitted_input(rows, first_row, layout)
+        data = self._input(rows, first_row, layout)
+        for _, step in self._pipeline.steps[:-1]:
+            if hasattr(step, "transform"):  # a resampler acts only in a fit
+                data = step.transform(data)
+        return data
 
     def outputs(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> ModelOutputs:
         data = self._input(rows, first_row, layout)

@@ -39,8 +39,16 @@ def traits_of(estimator: Any) -> ModelTraits:
         categorical=categorical if first is last else (),
         coded=categorical if categorical and _knows_only_codes(_booster(last)) else (),
         inner_names=() if names else inner_names,
+        training=training_of(last) if first is last else None,
         is_positional=not (names or inner_names) and _n_features(_booster(first)) > 1,
     )
+
+
+def training_of(model: Any) -> tuple[Any, Any, Any] | None:
+    """Of a boostgate model or estimator. Plain values, as they may come from another release's process."""
+    core = _attribute(_attribute(model, "model_") or model, "core")
+    record = _attribute(core, "training_record")
+    return None if record is None else (core.schema.to_json(), *record.stored())
 
 
 def _innermost(estimator: Any, step: int) -> Any:

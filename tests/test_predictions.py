@@ -107,3 +107,11 @@ def test_rows_and_copies_keep_the_kind(array):
     for rows in (slice(1, 3), slice(0), [3], COLUMN > 0.5):
         assert whole[rows] == bg.Predictions(Kind.PROBABILITY, array[rows])
     assert (copy.deepcopy(whole) == pickle.loads(pickle.dumps(whole))) is True
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_one_row_of_an_array_is_predicted_as_in_a_batch(dtype, n_classes):
+    rows = np.random.default_rng(0).normal(size=(200, 3)).astype(dtype)
+    model = bg.train(bg.Dataset(rows, np.digitize(rows[:, 0], [0, 1][: n_classes - 1])), n_rounds=5)
+    assert model.predict(rows[7:8]) == model.predict(rows)[7:8]

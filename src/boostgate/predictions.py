@@ -179,3 +179,10 @@ class Predictions:
         lines += ["<th>…</th>"] * (n_rows > _ROWS_SHOWN)
         caption = f"<caption>{self.kind.name}, {n_rows:,} × {n_outputs:,}</caption>"
         return f"<table>{caption}{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+
+
+def unchecked(kind: PredictionKind, output: np.ndarray) -> Predictions:
+    """For a matrix that is known to be one. The checks take a quarter of the time of a row's prediction."""
+    predictions = object.__new__(Predictions)
+    vars(predictions).update(kind=kind, output=output)
+    return predictions

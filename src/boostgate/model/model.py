@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal
@@ -22,7 +23,7 @@ from boostgate.model import (
 from boostgate.model import offsets as offset_rules
 from boostgate.model.core import ModelCore
 from boostgate.objectives.base import Objective
-from boostgate.predictions import PredictionKind, Predictions, TaskKind
+from boostgate.predictions import PredictionKind, Predictions, TaskKind, unchecked
 from boostgate.runtime.threads import resolve_threads
 from boostgate.support.files import atomic_write
 from boostgate.support.model_files import read_file, refusing
@@ -58,6 +59,12 @@ class Model:
         self.seed = core.seed
         self.columns = core.columns
         self.history = core.history
+        # A row of categories is left to the batch's path, whose messages name its column.
+        self._row_shape = (1, len(core.schema)) if (core.schema.n_categories < 0).all() else None
+
+    @functools.cached_property
+    def _kind(self) -> PredictionKind:
+        return self.core.base_prediction().kind
 
     @property
     def n_rounds(self) -> int:
@@ -69,11 +76,26 @@ class Model:
         return self.core.schema.names
 
     def predict(self, X: Any, offset: Any = None, n_threads: int | None = None) -> Predictions:
-        """Values, probabilities or scores, as the objective says. `X` may also be a Dataset.
+        """Values, probabilities or scores, as the objective says.
 
-        `offset` is added to the margins: a number, one for each row, or a matrix (rows, outputs). Without
-        it, a Dataset's own offsets are used, or the offset column of training if `X` has it.
+        Args:
+            X: An array, a sparse matrix, a frame, a dict of columns or a Dataset. Named columns are matched
+                by name, and others are ignored.
+            offset: Added to the margins: a number, one for each row, or a matrix (rows, outputs). By default
+                a Dataset's own, or the offset column of training. A model trained with one needs one.
+            n_threads: By default all cores.
+
+        Returns:
+            `Predictions`, which stand in for an array and say what they are.
+
+        Example:
+            ```python
+            frame["risk"] = model.predict(frame)
+            ```
         """
+        is_one_row = type(X) is np.ndarray and X.shape == self._row_shape and X.dtype.char in "fd"
+        if is_one_row and offset is None and n_threads in (None, 1):  # as a server asks, again and again
+            return unchecked(self._kind, self.predict_row(X[0])[None])
         return self.objective.predictions_of_margins(self.predict_raw(X, offset, n_threads).output.T)
 
     def predict_raw(self, X: Any, offset: Any = None, n_threads: int | None = None) -> Predictions:

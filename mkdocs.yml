@@ -44,6 +44,7 @@ nav:
   - Home: index.md
   - Guides:
       - From a table to an explained model: guides/explaining.md
+      - Customers and time: guides/customers-and-time.md
       - Pricing with counts and exposure: guides/pricing.md
       - Gating someone else's model: guides/gating.md
       - migrating.md

@@ -244,3 +244,11 @@ def test_load_model_ends_at_the_best_round_as_xgboosts_does(tmp_path):
     theirs.load_model(tmp_path / "m.json")
     found = BoostgateRegressor().load_model(tmp_path / "m.json").predict(X)
     np.testing.assert_allclose(found, theirs.predict(X), atol=1e-5)
+
+
+def test_the_booster_leaves_an_init_score_out_as_lightgbms_does(tmp_path):
+    fitted = BoostgateRegressor(n_estimators=3, learning_rate="0.1").fit(X, Y, init_score=Y / 2)
+    fitted.booster_.save_model(tmp_path / "model.txt")
+    expected = fitted.predict(X, offset=Y / 2) - Y / 2
+    for model in (fitted, fitted.booster_, lightgbm.Booster(model_file=tmp_path / "model.txt")):
+        np.testing.assert_allclose(model.predict(X), expected, atol=1e-12)

@@ -19,7 +19,7 @@ from boostgate.model.core import ModelCore
 from boostgate.tree.arrays import CATEGORICAL
 from boostgate.tree.forest import Forest
 
-_NOTICEABLE_SHARE = 1e-4  # of rows that move; measurements near 0 with all their digits stay under 1e-5
+_NOTICEABLE_SHARE = 1e-4  # of rows that move: more than ordinary measurements near 0 come to
 _LARGE_SHARE = 1e-2
 _EXACT_HALVES = 2**23  # below this, float32 holds every whole number and the thresholds between them
 _TYPED_DIGITS = 10  # a threshold with no more digits lies between values that were rounded or typed

@@ -160,7 +160,7 @@ class Estimator(Parameters):
     @property
     def booster_(self) -> views.LightGBMView:
         check_is_fitted(self)
-        return views.LightGBMView(self)
+        return views.LightGBMView(self, self._default_offset)
 
     @property
     def feature_name_(self) -> list[str]:

@@ -8,6 +8,7 @@ import numbers
 from typing import Any
 
 from boostgate.data.messages import warn
+from boostgate.data.values import parse_number
 from boostgate.errors import ParameterError, suggest
 from boostgate.linear.booster import GBLinear
 from boostgate.sklearn.lacking import is_same, lacks
@@ -75,6 +76,8 @@ def _value(name: str, value: Any) -> Any:
     if name in ("monotone", "interactions"):
         value = _parsed(name, value) if isinstance(value, str) else value
         return None if value is None or (hasattr(value, "__len__") and not len(value)) else value
+    if isinstance(value, str) and parse_number(value) is not None:  # as read from a file of settings
+        value = parse_number(value)
     if name == "max_depth" and isinstance(value, numbers.Integral) and int(value) <= 0:
         return None
     if name in _LIMITS and isinstance(value, numbers.Integral) and value:  # so large a number means no limit

@@ -136,7 +136,7 @@ class Fit:
         given = [*as_list(settings.get("callbacks")), *as_list(keywords.get("callbacks"))]
         self._callbacks, stopping = peer_callbacks.translated(given)
         stopping = stopping or self._stopping_by_parameters()
-        self._stopping = stopping if stopping and stopping.patience != 0 else None
+        self._stopping = stopping if stopping and stopping.patience not in (0, -1) else None  # LightGBM's off
         self._as_lightgbm = settings.dialect.scores == "LightGBM"
         self.evaluator = Evaluator()
         self.set_names: list[tuple[str, ...]] = []

@@ -39,7 +39,7 @@ _XGBOOST_DEFAULTS = {
     "rank:ndcg": "ndcg@32",
     "rank:pairwise": "ndcg@32",
 }
-_NO_METRIC = ("none", "null", "na", "custom")
+_NO_METRIC = ("", "none", "null", "na", "custom")
 _EVERY_ROW = 10**9
 _XGBOOST_TOP = 32  # how many rows of a query its "pre" looks at
 

@@ -68,6 +68,11 @@ class _View:
 
 
 class LightGBMView(_View):
+    def __init__(self, estimator: Estimator, offset: float | None) -> None:
+        """`offset` is 0 after a fit with `init_score`, which LightGBM's predictions and files leave out."""
+        super().__init__(estimator)
+        self._offset = offset
+
     @property
     def best_iteration(self) -> int:
         """Counted from 1, and 0 if there is none."""
@@ -97,10 +102,10 @@ class LightGBMView(_View):
         return values.astype(np.int64) if importance_type == "split" else values
 
     def predict(self, data: Any, **keywords: Any) -> np.ndarray:
-        return self._predict(data, keywords)
+        return self._predict(data, {"offset": self._offset} | keywords)
 
     def model_to_string(self, num_iteration: int | None = None, *, importance_type: str = "split") -> str:
-        return lightgbm_text(self._up_to(num_iteration))
+        return lightgbm_text(self._up_to(num_iteration), offset=self._offset)
 
     def save_model(
         self,
@@ -111,7 +116,7 @@ class LightGBMView(_View):
     ) -> None:
         """In LightGBM's format, without importances. If that can't hold the model, the file is left alone."""
         with _or_our_format():
-            to_lightgbm(self._up_to(num_iteration), filename)
+            to_lightgbm(self._up_to(num_iteration), filename, offset=self._offset)
 
     def _up_to(self, num_iteration: int | None) -> Model:
         return Output(self.model_, {"num_iteration": num_iteration}).model

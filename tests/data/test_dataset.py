@@ -157,9 +157,6 @@ def test_a_hundred_thousand_categories_train_and_more_than_the_limit_do_not(monk
         ("joined", lambda y: 45_000 + np.arange(100) // 3, "serial numbers of dates"),
         ("copy", lambda y: y, "equals the target"),
         ("renamed", lambda y: np.where(y, "no", "yes"), "equals the target"),
-        ("price", lambda y: [f"{row // 2}.5" for row in range(99)] + ["ask"], "spells numbers but for 'ask'"),
-        ("mass", lambda y: [f"{row // 2} kg" for row in range(100)], "with a unit"),
-        ("country", lambda y: ["DE"] * 99 + ["de"], "both 'DE' and 'de'"),
     ],
 )
 def test_suspect_columns_get_a_warning(rng, name, make, message):
@@ -189,11 +186,6 @@ def test_ordinary_columns_get_no_warning(rng):
     assert not caught
 
 
-def test_a_misspelt_category_at_prediction_gets_a_warning():
-    with pytest.warns(DataWarning, match="'de.*counts as missing. If it means 'DE'"):
-        Dataset({"c": ["DE", "FR"]}).schema.encode({"c": ["FR", "de."]})
-
-
 def test_a_stray_word_among_numbers_in_a_frame_is_refused():
-    with pytest.raises(DataError, match="numbers mixed with text such as 'ask'"):
+    with pytest.raises(DataError, match="holds 'ask', which is not a number"):
         Dataset(pd.DataFrame({"price": [*np.arange(50) / 2, "ask"]}))

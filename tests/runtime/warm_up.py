@@ -6,6 +6,7 @@ from scipy import sparse
 
 from boostgate import objectives
 from boostgate.data.dataset import Dataset
+from boostgate.data.io import kernels
 from boostgate.data.matrix import DenseMatrix
 from boostgate.distributed.coordinator import Coordinator
 from boostgate.distributed.shard import Shard
@@ -27,6 +28,7 @@ _ROWS = 120
 
 
 def warm_up():
+    _read_text()
     rng = np.random.default_rng(0)
     X = np.column_stack((rng.integers(4, size=_ROWS), rng.normal(size=(_ROWS, 2))))
     y, weights = np.exp(X[:, 0] % 2 + X[:, 1] / 4), rng.uniform(1, 2, _ROWS)
@@ -79,6 +81,12 @@ def _fit(X, y, objective, booster, metrics, **columns):
     model.predict_row(np.zeros(len(model.feature_names)))
     model.shap_values(held_out, background=held_out)
     return model
+
+
+def _read_text():
+    words, numbers = kernels.split_rows(b"word,-12.5\n" * 100_000, ",", '"', 2)
+    kernels.encode_texts(words)
+    kernels.parse_short_numbers(numbers)
 
 
 def _fit_on_a_shard():

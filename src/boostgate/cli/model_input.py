@@ -74,7 +74,7 @@ def batches_for(
     """`n_results` is how many numbers the caller makes of each row."""
     batch_rows = min(BATCH_ROWS, max(64, _BATCH_CELLS // (len(model.feature_names) + n_results)))
     schema, queries = model.core.schema, dict[Any, int]()
-    opened = open_file(path, reading, roles.expected_names(schema), schema.conventions)
+    opened = open_file(path, reading, roles.expected_names(schema), schema.for_reading)
     for rows in read_rows(opened, roles, schema, batch_rows):
         with about_file(opened.path), counting_from(rows.first_row):
             dataset = Dataset.of_rows(rows, schema)

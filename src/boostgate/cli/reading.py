@@ -9,7 +9,10 @@ from typing import Any
 import click
 
 _OPTIONS: dict[str, dict[str, Any]] = {
-    "--format": {"metavar": "NAME", "help": "csv, parquet, arrow, xlsx or libsvm. Default: by content."},
+    "--format": {
+        "metavar": "NAME",
+        "help": "csv, parquet, arrow, xlsx (any workbook) or libsvm. Default: by content.",
+    },
     "--separator": {"metavar": "CHAR", "help": "What divides the cells: a character, 'tab' or 'space'."},
     "--quote": {"metavar": "CHAR", "help": "The quotation mark, or '' for none."},
     "--decimal": {"metavar": "CHAR", "help": "The decimal mark: '.' or ','."},
@@ -20,6 +23,7 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "--date-order": {"metavar": "dmy|mdy", "help": "How to read a date such as 01/02/2024."},
     "--sheet": {"metavar": "NAME", "help": "The sheet of a workbook."},
     "--query-file": {"metavar": "FILE", "help": "Query sizes for libsvm. Default: DATA.query."},
+    "--first-index": {"type": int, "metavar": "0|1", "help": "The index of the first feature in libsvm."},
 }
 NAMES = [flag.partition("/")[0].removeprefix("--").replace("-", "_") for flag in _OPTIONS]
 

@@ -37,6 +37,11 @@ class Numbers:
         if self.missing is not None:
             out[self.missing] = np.nan
 
+    def take(self, rows: np.ndarray) -> Numbers:
+        return replace(
+            self, values=self.values[rows], missing=None if self.missing is None else self.missing[rows]
+        )
+
     def absent(self) -> np.ndarray:
         nan = np.isnan(self.values) if self.values.dtype.kind == "f" else np.zeros(len(self), bool)
         return nan if self.missing is None else nan | self.missing
@@ -58,9 +63,17 @@ class Levels:
     codes: np.ndarray
     levels: Sequence[Any]
     order: Sequence[Any] = ()  # of an ordered category: all the values that it may have, from the lowest
+    is_category: bool = False  # by its type, so that "7" is a name and no number
 
     def __len__(self) -> int:
         return len(self.codes)
+
+    def take(self, rows: np.ndarray) -> Levels:
+        return replace(self, codes=self.codes[rows])
+
+    def counts(self) -> np.ndarray:
+        """The rows of each level."""
+        return np.bincount(np.add(self.codes, 1, dtype=np.intp), minlength=len(self.levels) + 1)[1:]
 
     @classmethod
     def joined(cls, parts: Sequence[Levels]) -> Levels:
@@ -155,6 +168,8 @@ def settle(column: Levels) -> Column:
             [0 if gone else v for v, gone in zip(column.levels, absent, strict=True)] + [0], dtype
         )
         return Numbers(table[column.codes], np.array([*absent, True])[column.codes])
+    if len(whole) == len(present) and min(abs(low), abs(high)) > 2**53:
+        return column  # ids, which floats would merge
     for is_time, fits in ((False, single.is_number), (False, single.is_duration), (True, single.is_time)):
         if all(map(fits, present)):
             mapped = as_numbers(column, is_time)
@@ -193,6 +208,18 @@ def is_list(kind: pa.DataType) -> bool:
     return types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)
 
 
+def is_period(kind: pa.DataType) -> bool:
+    return getattr(kind, "extension_name", None) == "pandas.period"
+
+
+def period_starts(periods: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Arrow holds pandas' periods as ordinals, which mean another time at each frequency."""
+    import pyarrow as pa
+
+    starts = periods.type.to_pandas_dtype().__from_arrow__(periods).to_timestamp()
+    return pa.array(np.asarray(starts, "M8[us]"), from_pandas=True)
+
+
 def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
     import pyarrow as pa
     from pyarrow import types
@@ -203,7 +230,9 @@ def from_arrow(array: pa.Array | pa.ChunkedArray) -> Column:
     if types.is_floating(kind) or (types.is_integer(kind) and not array.null_count):
         return Numbers(_numpy(array))
     if types.is_dictionary(kind):
-        return _from_dictionary(array)
+        return replace(_from_dictionary(array), is_category=True)
+    if is_period(kind):
+        return from_arrow(period_starts(array))
     if types.is_string_view(kind) or types.is_binary_view(kind):
         return from_arrow(array.cast(pa.large_string() if is_text(kind) else pa.large_binary()))
     if is_text(kind) or types.is_binary(kind) or types.is_large_binary(kind):

@@ -39,6 +39,17 @@ class Conventions:
         vars(self).update({"units": {}, "centuries": {}} | state)
 
     @classmethod
+    def found(
+        cls,
+        notations: Mapping[str, str | None] = {},
+        units: Mapping[str, str] = {},
+        centuries: Mapping[str, int | None] = {},
+        missing: tuple[str, ...] | None = None,
+    ) -> Conventions:
+        """Those of data that is read today. Columns that have nothing to record are left out."""
+        return cls(_stated(notations), missing, _stated(units), _stated(centuries), revision=2)
+
+    @classmethod
     def meaning(cls, style: str | None) -> tuple[str | None, bool]:
         """A style's decimal mark or order of dates, and whether it has a mark for thousands."""
         return _MEANINGS.get(style or "", (None, False))
@@ -47,6 +58,13 @@ class Conventions:
     def change_values(self) -> bool:
         """Whether a reader that ignored them could get other numbers, without a word."""
         return bool(self.missing) or any(self.meaning(style)[0] == "," for style in self.notations.values())
+
+    def read_alike(self, other: Conventions) -> bool:
+        """Whether data that was read by the `other` ones has the values that these would give."""
+        if self is other:
+            return True
+        ours, theirs = ((own.units, own.centuries, own.indices, own.revision) for own in (self, other))
+        return ours == theirs and not self.change_values
 
     def updated(self, later: Conventions) -> Conventions:
         """Those of a model after a warm start on data with the `later` ones."""
@@ -103,6 +121,10 @@ class Conventions:
                 if are_years and all(isinstance(text, str) for text in texts):
                     return cls(notations, tuple(missing) or None, units, centuries, indices, revision)
         raise ModelFileError("The model's record of how its training file was written is damaged.")
+
+
+def _stated(by_name: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in by_name.items() if value}
 
 
 _MEANINGS = {style: meaning for meaning, style in Conventions.STYLES.items()}

@@ -5,27 +5,32 @@ from __future__ import annotations
 import copy
 import dataclasses
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from boostgate.data.columns import Column, Numbers
-from boostgate.data.feature import Feature, FeatureKind, text_marks
+from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.frames import Frame, as_frame, take_in
-from boostgate.data.labels import compact, read_groups, read_labels, read_offsets, read_weights
+from boostgate.data.inference import GivenColumns, Tally, infer
+from boostgate.data.labels import (
+    are_categories,
+    compact,
+    read_groups,
+    read_labels,
+    read_offsets,
+    read_weights,
+)
 from boostgate.data.matrix import DenseMatrix, Matrix
-from boostgate.data.messages import about_file
-from boostgate.data.names import ColumnNames, array_names, find_column
+from boostgate.data.messages import about_file, listed, warn
+from boostgate.data.names import ColumnNames
+from boostgate.data.picking import Names, Picker, as_list, positions_of
 from boostgate.data.schema import Schema
 from boostgate.data.streamed import StreamedMatrix
-from boostgate.data.suspects import (
-    check_text_numbers,
-    warn_about_spellings,
-    warn_about_suspects,
-    warn_about_units,
-)
+from boostgate.data.suspects import warn_about_suspects
 from boostgate.data.ties import read_entities, read_times
+from boostgate.data.totals import totals_in
 from boostgate.errors import DataError, ParameterError
 from boostgate.support.garbage import collection_paused
 from boostgate.support.parameters import checked_keywords
@@ -34,7 +39,7 @@ if TYPE_CHECKING:
     from boostgate.data.io.options import ReadOptions
     from boostgate.data.loading import FileRows, Roles, StreamedFeatures
 
-Names = str | int | Sequence[str | int] | None
+__all__ = ["Dataset", "Names", "StreamedDataset", "as_list", "load_dataset"]
 
 _VECTORS = ("labels", "weights", "groups", "offsets", "entities", "times")
 
@@ -62,11 +67,17 @@ class Dataset:
         weight: 0 or more for each row.
         group: One query id for each row.
         offset: Added to the margin, such as the logarithm of an exposure.
-        categorical: The columns of numbers to treat as categories. Strings always are, but for free text.
+        categorical: The columns of numbers to treat as categories. Text is, unless it spells numbers or
+            dates, or is free text. Naming the target makes classes of its numbers.
         entity: The customer, patient or device of each row. Validation keeps an entity's rows together.
         time: Dates or numbers. Validation holds out whole periods. A column stays a feature unless dropped.
         drop: The columns to leave out.
         text: The columns of free text, whose words a model uses. None tells them from the data.
+
+    Example:
+        >>> data = Dataset({"age": [31, 58], "plan": ["pro", "basic"], "churn": ["no", "yes"]}, "churn")
+        >>> data.feature_names
+        ('age', 'plan')
     """
 
     schema: Schema
@@ -77,6 +88,8 @@ class Dataset:
     entity_name: str | None = None
     time_name: str | None = None
     class_factors: np.ndarray | None = None  # those that `weights` include; see training/class_weights.py
+    has_classes = False  # whether the labels were given as categories, and so are classes even if numbers
+    _given: GivenColumns | None = None
 
     def __init__(
         self,
@@ -92,17 +105,18 @@ class Dataset:
         drop: Names = None,
         text: Names = None,
     ) -> None:
-        features = self._take_special_columns(take_in(X), y, weight, group, offset, drop, entity, time)
-        declared, texts = _positions(categorical, features, "categorical"), _positions(text, features, "text")
-        schema, self.matrix = Schema.infer(features, declared | texts)
-        self.schema = schema.marked(text_marks(schema.names, None if text is None else texts, declared))
-        for at in sorted(set(np.flatnonzero(schema.n_categories > 0).tolist()) - texts):
-            if at not in declared:
-                check_text_numbers(self.schema.features[at])
-            warn_about_spellings(self.schema.features[at])
-            warn_about_units(self.schema.features[at])
+        data = _without_totals(take_in(X), [y, weight, group, offset, entity, time])
+        features = self._take_special_columns(data, y, weight, group, offset, drop, entity, time)
+        self._infer_schema(features, categorical, text)
+
+    def _infer_schema(self, features: Frame | Matrix, categorical: Names, text: Names) -> None:
+        keys, targets = as_list(categorical), as_list(self.target_name)
+        others = [key for key in keys if not (isinstance(key, str) and key in targets)]
+        self.has_classes |= len(others) < len(keys)
+        declared, texts = positions_of(others, features, "categorical"), positions_of(text, features, "text")
+        self.schema, self.matrix, self._given = infer(features, declared, None if text is None else texts)
         with np.errstate(all="ignore"):
-            warn_about_suspects(self.schema, self.matrix, self.labels)
+            warn_about_suspects(self.schema, self.matrix, self.labels, self.target_name)
 
     @classmethod
     def from_file(
@@ -123,15 +137,22 @@ class Dataset:
         stream: bool = False,
         **options: Any,
     ) -> Dataset:
-        """Read CSV, TSV, Parquet, Arrow, xlsx or libsvm, compressed or not, or a Delta table.
+        """Read CSV and its relatives, Parquet, Arrow, a workbook or libsvm, packed or not, or a Delta table.
 
-        `path` is a file, a folder of parts or a glob, here or in an object store such as `s3://`.
+        The arguments that name columns are those of `Dataset`, with `target` for `y`.
 
-        The layout is detected; `separator`, `decimal`, `encoding`, `header`, `skip_rows`, `missing`,
-        `date_order`, `sheet`, `query_file` and `format` settle it where it is ambiguous. With `like`, a
-        model or a training set, only its features are read, and as its types.
+        Args:
+            path: A file, a folder of parts or a glob, here or in an object store such as `s3://`.
+            drop_unlabelled: Leave out the rows without a label, which are otherwise an error.
+            like: A model or a training set. Only its features are read, and as its types.
+            stream: Leave the features in the file. Trees are then trained on their bins alone.
+            **options: The layout is detected. Where it is ambiguous, `separator`, `quote`, `decimal`,
+                `encoding`, `header`, `skip_rows`, `missing`, `date_order`, `sheet`, `query_file`,
+                `first_index` and `format` settle it.
 
-        `stream=True` leaves the features in the file: trees are then trained on their bins alone.
+        Example:
+            >>> train = Dataset.from_file("sales/2024-*.csv", target="sold")  # doctest: +SKIP
+            >>> valid = Dataset.from_file("sales/2025-01.csv", target="sold", like=train)  # doctest: +SKIP
         """
         from boostgate.data.io.options import ReadOptions
         from boostgate.data.loading import Roles
@@ -152,13 +173,18 @@ class Dataset:
 
     @classmethod
     def of_rows(cls, rows: FileRows, schema: Schema | None) -> Dataset:
+        """What the reader gave, under a model's schema or else its own."""
         labels, weights, groups, offsets = rows.special
+        dataset, data = Dataset.__new__(Dataset), take_in(rows.data)
+        if schema is None and rows.conventions is None:  # the reader of text has seen to totals itself
+            data = _without_totals(data, rows.special)
+        features = dataset._take_special_columns(data, labels, weights, groups, offsets, **rows.ties)
         if schema is None:
-            dataset = Dataset(rows.data, labels, weights, groups, offsets, rows.categorical, **rows.ties)
-            if rows.conventions.to_json():
-                dataset.schema = dataclasses.replace(dataset.schema, conventions=rows.conventions)
+            dataset._infer_schema(features, rows.categorical, None)
+            conventions = rows.conventions or dataset.schema.conventions
+            dataset.schema = dataclasses.replace(dataset.schema, conventions=conventions)
         else:
-            dataset = Dataset.encoded_by(schema, rows.data, labels, weights, groups, offsets, **rows.ties)
+            dataset.schema, dataset.matrix = schema, schema.encode(features)
         dataset._origin = rows.origin
         return dataset
 
@@ -191,13 +217,14 @@ class Dataset:
         time: Any = None,
     ) -> Frame | Matrix:
         """Check and keep what goes with the rows, and return the columns that are left as features."""
-        picker = _Picker(data)
+        picker = Picker(data)
         n_rows = data.n_rows if isinstance(data, Frame) else data.shape[0]
         y, self.target_name = picker.resolve(y, "target column")
         weight, self.weight_name = picker.resolve(weight, "weight column")
         group, self.group_name = picker.resolve(group, "group column")
         offset, self.offset_name = picker.resolve(offset, "offset column")
         self.labels = None if y is None else read_labels(y, n_rows, _one(self.target_name))
+        self.has_classes = self.labels is not None and self.labels.dtype.kind in "iuf" and are_categories(y)
         self.weights = None if weight is None else read_weights(weight, n_rows, self.weight_name)
         self.groups = None if group is None else read_groups(group, n_rows, self.group_name)
         self.offsets = None if offset is None else read_offsets(offset, n_rows, _one(self.offset_name))
@@ -249,6 +276,8 @@ class Dataset:
         for name in _VECTORS:
             if (values := getattr(self, name)) is not None:
                 setattr(part, name, values[positions])
+        if self._given is not None:
+            part._given = self._given.take(positions)
         if self._origin is not None:
             part._origin = self._origin.take(positions)
         return part
@@ -274,16 +303,33 @@ class Dataset:
         self.matrix = self.matrix.take(rows)
 
     def _drop_unseen_categories(self) -> None:
-        marks = {feature.name: feature.is_text for feature in self.schema.features}
-        schema, self.matrix = Schema.infer(self._decoded(only_known=True))
-        schema = schema.marked(marks)
-        self.schema = dataclasses.replace(schema, conventions=self.schema.conventions)
+        decoded, features = self._decoded(only_known=True).cached(), list(self.schema.features)
+        for at in np.flatnonzero(self.schema.n_categories >= 0).tolist():
+            _, counts = Feature.counted(features[at].name, decoded.read(at))
+            features[at] = dataclasses.replace(features[at].with_categories(counts), has_rare=False)
+        self.schema = dataclasses.replace(self.schema, features=tuple(features))
+        self.matrix = self.schema.encode_table(decoded)
 
     def features_for(self, schema: Schema) -> Frame | Matrix:
         """The features as the user gave them, for another schema to encode."""
-        is_plain = all(feature.kind is FeatureKind.NUMBER for feature in self.schema.features)
-        features = self.matrix if is_plain and not self.schema.named else self._decoded()
+        features = self._as_given()
         return features if self._origin is None else self._origin.restore(features, schema)
+
+    def tally(self) -> Tally:
+        """That of the columns as they were given, to be merged with those of other rows."""
+        given = self._given or GivenColumns((), {}, frozenset(), {})
+        return Tally.of(as_frame(self._as_given()), given.declared, given.text_marks)
+
+    @property
+    def counters(self) -> set[str]:
+        """The columns that are no features because they only number the rows."""
+        return set() if self._given is None else set(self._given.columns).difference(self.schema.names)
+
+    def _as_given(self) -> Frame | Matrix:
+        if self._given is not None and self._given.columns:
+            return self._given.restore(self._decoded())
+        is_plain = all(feature.kind is FeatureKind.NUMBER for feature in self.schema.features)
+        return self.matrix if is_plain and not self.schema.named else self._decoded()
 
     def _decoded(self, only_known: bool = False) -> Frame:
         """`only_known` leaves out the categories that the schema lacks, though not free text."""
@@ -310,11 +356,13 @@ class StreamedDataset(Dataset):
         rows = features.special_columns(self.schema)
         labels, weights, groups, offsets = rows.special
         self._take_special_columns(take_in(rows.data), labels, weights, groups, offsets, **rows.ties)
+        self.has_classes |= self.target_name in rows.categorical
         self.labels = None if self.labels is None else compact(self.labels)
         if schema is None:
             place, first = next(self.matrix.batches())
             with np.errstate(all="ignore"):
-                warn_about_suspects(self.schema, first, None if self.labels is None else self.labels[place])
+                labels = None if self.labels is None else self.labels[place]
+                warn_about_suspects(self.schema, first, labels, self.target_name)
 
     @property
     def matrix(self) -> StreamedMatrix:  # type: ignore[override]
@@ -353,7 +401,7 @@ def load_dataset(
     from boostgate.data.io.table import Table
     from boostgate.data.loading import ColumnChoice, StreamedFeatures, read_rows
 
-    known = next((own.conventions for own in (schema, roles.like) if own), None)
+    known = next((own.for_reading for own in (schema, roles.like) if own), None)
     opened = (open_table if stream else open_file)(path, options, roles.expected_names(schema), known)
     with about_file(opened.path):
         if isinstance(opened, Table) and (stream or opened.n_rows * len(opened.names) > most_values):
@@ -366,78 +414,19 @@ def load_dataset(
     return dataset
 
 
-@dataclasses.dataclass
-class _Picker:
-    """Takes the columns that have another role out of the features."""
-
-    data: Frame | Matrix
-    taken: set[int] = dataclasses.field(default_factory=set)
-
-    def resolve(self, given: Any, role: str, is_feature: bool = False) -> tuple[Any, Any]:
-        """The values of a special column, and its name (a tuple for several columns) if it has one."""
-        if isinstance(given, str | ColumnNames) or self._lists_columns(given):
-            if not isinstance(self.data, Frame):
-                raise DataError(
-                    f"The {role} is given as the name {given!r}, but the data has no column names."
-                )
-            positions = [find_column(key, self.data.names, role) for key in as_list(given)]
-            self.taken.update(() if is_feature else positions)
-            given = self.data.select(positions)
-            names = tuple(given.names)
-        elif role in ("weight column", "offset column"):
-            return given, None  # np.log(frame.exposure) keeps its name, but is not that column
-        else:
-            names = tuple(getattr(given, "columns", [getattr(given, "name", None)]))
-        if not names or not all(isinstance(name, str) and name for name in names):
-            return given, None
-        return given, names[0] if len(names) == 1 else names
-
-    def take_entity(self, name: str | None, entities: np.ndarray) -> None:
-        """`entity=frame.customer` means the same as `entity="customer"`."""
-        if isinstance(self.data, Frame) and name in self.data.names:
-            at = self.data.names.index(name)
-            if at not in self.taken and np.array_equal(
-                read_entities(self.data.read(at), len(entities)), entities
-            ):
-                self.taken.add(at)
-
-    def _lists_columns(self, given: Any) -> bool:
-        if not isinstance(self.data, Frame) or not isinstance(given, list | tuple):
-            return False
-        return 0 < len(given) != self.data.n_rows and all(
-            isinstance(n, str) and n in self.data.names for n in given
-        )
-
-    def rest(self, dropped: Sequence[str | int]) -> Frame | Matrix:
-        data = self.data
-        if dropped or self.taken:
-            frame = as_frame(data)
-            self.taken.update(find_column(key, frame.names, "column to drop") for key in dropped)
-            data = frame.select([at for at in range(len(frame.names)) if at not in self.taken])
-            if not frame.named:
-                data = dataclasses.replace(data, names=array_names(len(data.names)))
-        if not (len(data.names) if isinstance(data, Frame) else data.shape[1]):
-            raise DataError("The data has no feature columns.")
+def _without_totals(data: Frame | Matrix, special: Sequence[Any]) -> Frame | Matrix:
+    """Rows can be left out only if the `special` columns are the table's own, and not arrays beside it."""
+    if not isinstance(data, Frame) or not data.named:
         return data
-
-
-def as_list(keys: Any) -> list[Any]:
-    if keys is None:
-        return []
-    return list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
+    data = data.cached()
+    totals = totals_in(data)
+    if not totals:
+        return data
+    if not all(given is None or isinstance(given, str | ColumnNames) for given in special):
+        raise DataError(f"Row(s) {listed(totals)} hold totals of other rows. Remove them, with their labels.")
+    warn(f"Totals are left out, in row(s) {listed(totals)}.")
+    return data.take(np.delete(np.arange(data.n_rows), totals))
 
 
 def _one(name: str | tuple[str, ...] | None) -> str | None:
     return ", ".join(name) if isinstance(name, tuple) else name
-
-
-def _positions(given: Names, features: Frame | Matrix, role: str) -> set[int]:
-    keys = as_list(given)
-    if not keys:
-        return set()
-    names = features.names if isinstance(features, Frame) else array_names(features.shape[1])
-    if len(keys) == len(names) and all(isinstance(key, bool | np.bool_) for key in keys):
-        return {at for at, key in enumerate(keys) if key}
-    if not all(isinstance(key, str | int | np.integer) and not isinstance(key, bool) for key in keys):
-        raise ParameterError(f"{role} takes column names, positions, or one boolean for each feature.")
-    return {find_column(key, names, f"{role} column") for key in keys}

@@ -13,7 +13,7 @@ import numpy as np
 
 from boostgate.data.columns import Column, Levels, Mapped, Numbers, as_numbers
 from boostgate.data.limits import MAX_CATEGORIES
-from boostgate.data.messages import listed, shown, warn
+from boostgate.data.messages import shown, warn
 from boostgate.data.values import (
     MISSING_MARKERS,
     Lookup,
@@ -22,15 +22,16 @@ from boostgate.data.values import (
     as_time,
     gist,
     is_number,
+    parse_number,
     plain,
     sorted_values,
 )
 from boostgate.data.zones import check_zones, has_zone
 from boostgate.errors import DataError, ParameterError
 
-MANY_LEVELS = 32
+MANY_LEVELS = 32  # a column with more may be text, or have levels that derived features sum up
 
-_MAX_NEAR_MISSES = 1000
+_MAX_NEAR_MISSES = 1000  # of new values, each of which costs a look-up
 
 
 class FeatureKind(StrEnum):
@@ -56,6 +57,10 @@ class Feature:
     zone: str | None = field(default=None, kw_only=True)
     # Whether training had further categories, which were too rare to keep.
     has_rare: bool = field(default=False, kw_only=True)
+    # Whether a text finds its category in another case or with other spaces. Not in older or imported models.
+    folds: bool = field(default=False, kw_only=True, compare=False)
+    # The other ways in which training spelt its categories, for exports that can only look texts up.
+    spellings: tuple[str, ...] = field(default=(), kw_only=True, compare=False)
     # Whether it is free text, of which a model keeps no categories. None: a fit tells that from the values.
     is_text: bool | None = field(default=None, compare=False)
 
@@ -64,6 +69,11 @@ class Feature:
             object.__setattr__(self, "kind", FeatureKind(self.kind))
         if type(self.categories) is not tuple:
             object.__setattr__(self, "categories", tuple(self.categories))
+        if self.spellings:  # none outlives its category
+            kept = {gist(text) for text in self.categories if isinstance(text, str)}
+            object.__setattr__(
+                self, "spellings", tuple(text for text in self.spellings if gist(text) in kept)
+            )
         if len(self.categories) > MAX_CATEGORIES:
             raise DataError(
                 f"{shown(self.name)} has {len(self.categories):,} categories, and the limit is "
@@ -71,22 +81,32 @@ class Feature:
             )
 
     @classmethod
-    def of(cls, name: str, column: Column) -> Feature:
-        """The feature that a column of training data makes."""
+    def counted(cls, name: str, column: Column) -> tuple[Feature, dict[Plain, int]]:
+        """The feature that a column's type makes, as yet without categories, and the rows of each value."""
         if isinstance(column, Numbers):
             form = column.form
             if column.values.dtype == bool:
                 form = "nullable" if column.absent().any() else "boolean"
             kind = FeatureKind.TIME if column.is_time else FeatureKind.NUMBER
-            return cls(name, kind, form=form, zone=column.zone)
-        used = column.used()
-        values = list(map(plain, used))
-        is_converted = any(
-            value is not None and value != level for value, level in zip(values, used, strict=True)
-        )
-        order = dict.fromkeys(value for value in map(plain, column.order) if value is not None)
-        feature = cls(name, FeatureKind.CATEGORY, order=tuple(order), form="converted" * is_converted)
-        return feature.with_categories(value for value in values if value is not None)
+            return cls(name, kind, form=form, zone=column.zone), {}
+        counts: dict[Plain, int] = {}
+        is_converted, n_rows = False, column.counts()
+        for at, count in zip(np.flatnonzero(n_rows).tolist(), n_rows[n_rows > 0].tolist(), strict=True):
+            level = column.levels[at]
+            value = plain(level)
+            if value is not None:
+                counts[value] = counts.get(value, 0) + count
+                is_converted = is_converted or bool(value != level)
+        order = tuple(dict.fromkeys(value for value in map(plain, column.order) if value is not None))
+        return cls(
+            name, FeatureKind.CATEGORY, order=order, form="converted" * is_converted, folds=True
+        ), counts
+
+    @classmethod
+    def of(cls, name: str, column: Column) -> Feature:
+        """The feature that a column's type makes, with each of its values as a category."""
+        feature, counts = cls.counted(name, column)
+        return feature.with_categories(counts)
 
     def with_categories(self, values: Iterable[Plain]) -> Feature:
         categories = sorted_values(values)
@@ -132,7 +152,7 @@ class Feature:
 
     @cached_property
     def lookup(self) -> Lookup:
-        return Lookup(self.categories)
+        return Lookup(self.categories, self.folds)
 
     def encode(self, column: Column) -> Numbers | Mapped:
         if self.is_categorical:
@@ -141,7 +161,7 @@ class Feature:
             codes, unseen = list(map(self.lookup.exact.get, values)), None
             if self.categories and None in codes:
                 codes = list(map(self.lookup.find, values))
-                self._warn_of_unseen(levels, codes)
+                self._check_unseen(levels, codes)
             if self.keeps_unseen and None in codes:
                 unseen = _unseen(levels.codes, values, codes)
             return Mapped(levels.codes, np.array([*codes, None], np.float32), unseen)
@@ -167,38 +187,41 @@ class Feature:
         places = np.where((places < 0) & (unseen.codes >= 0), len(self.categories) + unseen.codes, places)
         return Levels(places, [*self.categories, *unseen.levels])
 
-    def _warn_of_unseen(self, column: Levels, codes: list[int | None]) -> None:
+    def _check_unseen(self, column: Levels, codes: list[int | None]) -> None:
         """A few new categories are usual. Another spelling of a known one, or a column of them, is not."""
-        counts = np.bincount(column.codes[column.codes >= 0], minlength=len(codes))
+        counts = column.counts()
         unseen = [at for at, code in enumerate(codes) if code is None and counts[at]]
         unseen = [at for at in unseen if not _is_gap(column.levels[at])]
+        n_known = counts[[code is not None for code in codes]].sum()
+        if unseen and not n_known and all(is_number(column.levels[at]) for at in unseen):
+            self._refuse_codes()
         if any(self._warn_of_near_miss(column.levels[at]) for at in unseen[:_MAX_NEAR_MISSES]):
             return
-        if not self.has_rare and counts[unseen].sum() > counts[[code is not None for code in codes]].sum():
-            example = column.levels[max(unseen, key=counts.__getitem__)]
+        if not self.has_rare and counts[unseen].sum() > n_known:
             warn(
-                f"Column {shown(self.name)} has mostly categories that training never saw, such as "
-                f"{shown(example)}, and they count as missing or as rare. {self._known}"
+                f"Column {shown(self.name)} has mostly categories that training never saw, and they count "
+                "as missing or as rare."
             )
+
+    def _refuse_codes(self) -> None:
+        """Numbers in place of words are codes of the categories, and no new ones."""
+        are_words = all(isinstance(known, str) and parse_number(known) is None for known in self.categories)
+        if self.folds and are_words and not self.has_rare:
+            raise DataError("it holds numbers, but held text in training. Give its values, not their codes.")
 
     def _warn_of_near_miss(self, value: Any) -> bool:
-        known = self._gists.get(gist(value)) if isinstance(value, str) else None
-        if known:
+        is_near = isinstance(value, str) and gist(value) in self._gists
+        if is_near:
             warn(
-                f"Column {shown(self.name)} has {shown(value)}, which training never saw, so it counts as "
-                f"missing. If it means {shown(known)}, spell it so."
+                f"Column {shown(self.name)} has a category that counts as new, as it differs from those of "
+                "training in case or spacing. If it is one of them, spell it as in training."
             )
-        return bool(known)
+        return is_near
 
     @cached_property
-    def _known(self) -> str:
-        first = [shown(value) for value in self.categories[:3]]
-        return f"Training had {listed(first, 3, len(self.categories))}."
-
-    @cached_property
-    def _gists(self) -> dict[str, str]:
+    def _gists(self) -> set[str]:
         few = len(self.categories) <= 10 * _MAX_NEAR_MISSES
-        return {gist(text): text for text in self.categories if isinstance(text, str)} if few else {}
+        return {gist(text) for text in self.categories if isinstance(text, str)} if few else set()
 
     def encode_value(self, value: Any) -> float:
         if self.is_categorical:
@@ -206,7 +229,7 @@ class Feature:
             is_new = code is None and bool(self.categories) and not _is_gap(value)
             if is_new and not self._warn_of_near_miss(value) and not self.has_rare:
                 # Without the value, so that a server is warned once and not for every new one.
-                warn(f"Column {shown(self.name)} has a new category, which counts as missing. {self._known}")
+                warn(f"Column {shown(self.name)} has a new category, which counts as missing.")
             return math.nan if code is None else code
         is_time = self.kind is FeatureKind.TIME
         number = as_time(value) if is_time and not is_number(value) else as_number(value)

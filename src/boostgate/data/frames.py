@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,18 @@ class Frame:
     def select(self, positions: Sequence[int]) -> Frame:
         names = [self.names[at] for at in positions]
         return Frame(names, self.n_rows, lambda at: self.read(positions[at]), self.named)
+
+    def take(self, rows: np.ndarray) -> Frame:
+        return Frame(self.names, len(rows), lambda at: self.read(at).take(rows), self.named)
+
+    def blanked(self, names: Collection[str]) -> Frame:
+        """With no values in some columns, which keep their places."""
+        blank = Numbers(np.full(self.n_rows, np.nan, np.float32))
+        return replace(self, read=lambda at: blank if self.names[at] in names else self.read(at))
+
+    def cached(self) -> Frame:
+        """One that converts each column only once."""
+        return Frame(self.names, self.n_rows, functools.cache(self.read), self.named)
 
 
 def take_in(data: Any) -> Frame | Matrix:
@@ -172,7 +185,7 @@ def _from_pandas_array(array: Any) -> Column:
     dtype = array.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         levels = dtype.categories.tolist()
-        return Levels(array.codes, levels, levels if dtype.ordered else ())
+        return Levels(array.codes, levels, levels if dtype.ordered else (), is_category=True)
     if isinstance(dtype, pd.PeriodDtype):
         return _from_pandas_array(array.to_timestamp())
     if isinstance(dtype, pd.DatetimeTZDtype):

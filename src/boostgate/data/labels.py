@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,14 @@ from boostgate.data.frames import Frame, as_column, as_frame, take_in
 from boostgate.data.limits import MAX_CLASSES
 from boostgate.data.matrix import DenseMatrix
 from boostgate.data.messages import listed, name_rows, shown
-from boostgate.data.values import Lookup, Plain, plain, sorted_values
+from boostgate.data.spelling import other_spellings
+from boostgate.data.values import Lookup, Plain, gist, parse_number, plain, sorted_values
 from boostgate.errors import DataError, ParameterError
 
 Classes = tuple[Plain, ...]
+
+_MOST_GRADES = 20  # such as 0.5 to 5 stars, which may be classes
+_MOST_CODES = 100
 
 
 def read_labels(labels: Any, n_rows: int, name: str | None = None, first_row: int = 0) -> np.ndarray:
@@ -153,7 +158,7 @@ def _check_length(values: np.ndarray, n_rows: int, what: str) -> None:
 def distinct_labels(labels: np.ndarray) -> Classes:
     """The sorted labels, as plain Python values of the user's own type."""
     if labels.dtype == object:
-        return sorted_values(labels.ravel().tolist())
+        return distinct_of(Counter(labels.ravel().tolist()))
     if labels.dtype.kind != "U" and labels.size:
         low, high = labels.min(), labels.max()
         if ((labels == low) | (labels == high)).all():  # saves sorting the labels of a binary task
@@ -161,11 +166,35 @@ def distinct_labels(labels: np.ndarray) -> Classes:
     return tuple(np.unique(labels).tolist())
 
 
+def distinct_of(counts: Mapping[Plain, int]) -> Classes:
+    """The sorted labels, each in its commonest spelling. Which that is doesn't decide the positive class."""
+    others = other_spellings(counts, are_labels=True)
+    labels = sorted_values(label for label in counts if label not in others)
+    if others and all(isinstance(label, str) for label in labels):
+        return tuple(sorted(labels, key=lambda label: gist(str(label))))
+    return labels
+
+
+def are_categories(labels: Any) -> bool:
+    """Whether labels have the category type, which makes classes even of numbers."""
+    if isinstance(labels, np.ndarray | list):
+        return False
+    first, *others = _columns(labels, "The label")
+    return isinstance(first, Levels) and first.is_category and not others
+
+
+def spell_quantities(distinct: Classes) -> bool:
+    """Whether labels of text are amounts. Whole numbers may be the names of classes, unless too many."""
+    numbers = [parse_number(label) if isinstance(label, str) else label for label in distinct]
+    has_fractions = any(isinstance(number, float) and not number.is_integer() for number in numbers)
+    return None not in numbers and len(numbers) > (_MOST_GRADES if has_fractions else _MOST_CODES)
+
+
 def find_classes(labels: np.ndarray) -> Classes:
     """The sorted classes. A continuous target, and too many classes, are refused."""
     if labels.dtype.kind == "f" and (labels != np.floor(labels)).any():
         classes = distinct_labels(labels)
-        if len(classes) > 20 or (len(classes) > 2 and 2 * len(classes) > labels.size):
+        if len(classes) > _MOST_GRADES or (len(classes) > 2 and 2 * len(classes) > labels.size):
             raise DataError(
                 f"The target looks continuous, with {len(classes):,} values such as "
                 f"{shown(next(c for c in classes if c != int(c)))}, so it has no classes. "
@@ -191,7 +220,7 @@ def binary_classes(classes: Sequence[Plain], positive_label: Any = None) -> Clas
         )
     if positive_label is None:
         return tuple(classes)
-    position = Lookup(classes).find(plain(positive_label))
+    position = Lookup(classes, folds=True).find(plain(positive_label))
     if position is None:
         raise ParameterError(
             f"The positive label {shown(positive_label)} is not in the target. "
@@ -211,7 +240,7 @@ def encode_labels(labels: np.ndarray, classes: Sequence[Any], first_row: int = 0
     if not isinstance(column, Levels):
         distinct, codes = np.unique(labels.ravel() if column is None else column.values, return_inverse=True)
         column = Levels(codes, distinct.tolist())
-    lookup = Lookup(classes)
+    lookup = Lookup(classes, folds=True)
     table = np.array([lookup.find(plain(level)) for level in column.levels], np.float64)
     encoded = table[column.codes].reshape(labels.shape)
     if (unknown := np.isnan(encoded)).any():

@@ -14,12 +14,14 @@ import pyarrow.compute as pc
 
 from boostgate.data.columns import Column, from_arrow, is_text
 from boostgate.data.feature import text_marks
-from boostgate.data.frames import Frame, take_in
-from boostgate.data.io.libsvm import LibsvmFile, SparseRows, resized
-from boostgate.data.io.notations import COMMA
+from boostgate.data.frames import Frame, as_frame, take_in
+from boostgate.data.inference import Tally
+from boostgate.data.io.libsvm import LibsvmFile, SparseRows, resized, shift_for, shifted
+from boostgate.data.io.notations import COMMA, notations
 from boostgate.data.io.opening import open_table
 from boostgate.data.io.options import ReadOptions
-from boostgate.data.io.table import BATCH_ROWS, ColumnRequest, Table
+from boostgate.data.io.survey import KnownColumn
+from boostgate.data.io.table import BATCH_ROWS, PADDING, ColumnRequest, Table
 from boostgate.data.io.text_table import TextTable
 from boostgate.data.labels import label_values, read_weights
 from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
@@ -30,8 +32,9 @@ from boostgate.data.streamed import StreamedMatrix
 from boostgate.data.values import as_number
 from boostgate.errors import DataError, ParameterError, suggest
 
-_GLANCE = 4096
-_BATCH_VALUES = 1 << 21
+_GLANCE = 4096  # rows, which show whether a column's values repeat
+_BATCH_VALUES = 1 << 21  # 16 MB as floats
+_MOST_TALLIES = 8
 
 Keys = Sequence[str | int]
 
@@ -114,6 +117,7 @@ class ColumnChoice:
         self.special += [ColumnRequest(names[at], at, "feature") for at in unread]
         time = ColumnNames(next((r.name for r in read if r.position == at), names[at]) for at in times)
         self.ties = {"entity": entity, "time": time or None, "drop": [names[at] for at in unread]}
+        self.declared_targets = [names[at] for at in found["target"] if at in declared]
         self._n_checked = len(found["target"]) * roles.drop_unlabelled
 
     def labelled(self, rows: pa.Table, first_target: int) -> pa.Table:
@@ -162,7 +166,7 @@ def _kind(role: str, is_declared: bool, classes: Sequence[Any], is_training: boo
         is_category = is_declared or any(isinstance(label, str) for label in classes)
         if is_category:
             return "text" if _are_literal(classes) else "category"
-        return "label" if is_training else None
+        return "label" if is_training or not classes else None
     return "category" if role in ("group", "entity") else "number"
 
 
@@ -179,7 +183,7 @@ class FileRows:
     categorical: Sequence[str | int] = ()
     kept: pa.Table | None = None
     origin: Spellings | AnyWidth | None = None
-    conventions: Conventions = field(default_factory=Conventions)
+    conventions: Conventions | None = None  # None where the file's columns have types, as a frame's do
     ties: dict[str, Any] = field(default_factory=dict)  # see ColumnChoice
 
 
@@ -213,8 +217,8 @@ def _table_rows(
             request.name
             for request, kind in zip(choice.features, data.schema.types, strict=False)
             if request.kind in ("category", "text")
-            or (is_spelt and (is_text(kind) or pa.types.is_dictionary(kind)))
-        ]
+            or (table.is_settled(request) and (is_text(kind) or pa.types.is_dictionary(kind)))
+        ] + choice.declared_targets
         origin = Spellings.of(table, choice.features, rest) if is_spelt else None
         kept = rest if choice.kept else None
         yield (
@@ -237,33 +241,48 @@ def _sparse_rows(
     if roles.drop and schema is None:
         raise DataError("Features can't be dropped from libsvm, since the others would change their numbers.")
     categorical = [int(key) if str(key).isdecimal() else key for key in roles.categorical]
-    for matrix, labels, weights, queries in file.blocks() if size else [SparseRows.joined(file.blocks())]:
+    whole = None if size else [SparseRows.joined(file.blocks())]
+    shift, conventions = file.first_index or 0, None
+    if schema is not None:
+        matrices = (rows.matrix for rows in whole or file.blocks())
+        shift = shift_for(schema.conventions, len(schema), file.first_index, matrices)
+    for matrix, labels, weights, queries in whole or file.blocks():
         if size and not (roles.target or roles.needs_target):  # then a placeholder such as nan is no fault
             labels = np.zeros(len(labels))
-        matrix = matrix if schema is None else resized(matrix, len(schema))
+        if schema is None:
+            is_from_0 = file.first_index == 0 or (matrix.features == 0).any()
+            indices = "shifted" if shift else "from 0" if is_from_0 else "from 1"
+            conventions = replace(Conventions.found(), indices=indices)
+        matrix = shifted(matrix, shift) if schema is None else resized(shifted(matrix, shift), len(schema))
         special = [labels, weights, queries]
         if roles.drop_unlabelled:
             kept = np.flatnonzero(np.isfinite(labels))
             matrix, special = matrix.take(kept), [None if own is None else own[kept] for own in special]
-        yield FileRows(matrix, [*special, None], 0, categorical, origin=AnyWidth()), len(labels)
+        origin = AnyWidth(shift, file.first_index, is_fitted=schema is not None)
+        yield FileRows(matrix, [*special, None], 0, categorical, None, origin, conventions), len(labels)
 
 
 @dataclass(frozen=True)
 class Spellings:
-    """The text of the columns that another schema may take for categories, or read with a decimal comma."""
+    """The text of the columns that another schema may take for categories, or read in another way."""
 
     texts: pa.Table
     guessed: frozenset[str] = frozenset()  # those in which 1.200 was taken for 1.2, for want of evidence
     between_commas: bool = False
     rows: np.ndarray | None = None
+    units: tuple[tuple[str, str], ...] = ()  # by column
+    short_years: tuple[tuple[str, str], ...] = ()  # the notation of each column of dates that has them
 
     @classmethod
     def of(cls, table: Any, features: Sequence[ColumnRequest], texts: pa.Table) -> Spellings:
         guessed = frozenset(request.name for request in features if table.surveys[request.position].is_guess)
+        short_years = {name: table.types[name].notation.name for name in table.conventions.centuries}
         if len(texts) >= _GLANCE:  # the text of measurements is large, and no model's categories
             repeat = [len(cells[:_GLANCE].unique()) < _GLANCE * 0.95 for cells in texts.columns]
-            texts = texts.select([at for at, r in enumerate(features) if repeat[at] or r.name in guessed])
-        return cls(texts, guessed, table.separator == ",")
+            needed = guessed.union(short_years, table.conventions.units)
+            texts = texts.select([at for at, r in enumerate(features) if repeat[at] or r.name in needed])
+        units = tuple(table.conventions.units.items())
+        return cls(texts, guessed, table.separator == ",", None, units, tuple(short_years.items()))
 
     def take(self, rows: np.ndarray) -> Spellings:
         return replace(self, rows=rows if self.rows is None else self.rows[rows])
@@ -272,34 +291,56 @@ class Spellings:
         assert isinstance(features, Frame)
         theirs = dict(zip(match_columns(schema.names, features.names), schema.features, strict=True))
         places = {name: at for at, name in enumerate(self.texts.column_names)}
-        commas = ("1.234,5",) if self.between_commas else ("1.234,5", "1,5")
 
         def read(at: int) -> Column:
-            name, feature = features.names[at], theirs.get(at)
+            name, feature, column = features.names[at], theirs.get(at), None
             if feature is not None and name in places:
                 text = self.texts[places[name]]
                 text = text if self.rows is None else text.take(self.rows)
-                if feature.is_categorical:
-                    return from_arrow(text)
-                if name in self.guessed and schema.conventions.notations.get(feature.name) in commas:
-                    return from_arrow(COMMA.convert(_only_numbers(text.cast(pa.string()))))
-            return features.read(at)
+                known = KnownColumn.of(schema.conventions, feature.name)
+                column = text if feature.is_categorical else self._read_again(name, text, known)
+            return features.read(at) if column is None else from_arrow(column)
 
         return replace(features, read=read)
 
+    def _read_again(self, name: str, text: pa.ChunkedArray, known: KnownColumn) -> pa.Array | None:
+        """Numbers or dates as a model reads them. None if that is as they were read."""
+        known.check_unit(dict(self.units).get(name, ""))
+        if known.century and name in dict(self.short_years):
+            notation = next(n for n in notations("") if n.name == dict(self.short_years)[name])
+            return notation.convert(_only_numbers(text), known.century)
+        if name in self.guessed and known.style == "1.234,5":
+            return COMMA.convert(_only_numbers(text))
+        if name in self.guessed and known.style == "1,5" and not self.between_commas:
+            raise DataError(
+                "its points may divide thousands or decimals. Read the file with decimal= (--decimal)."
+            )
+        return None
 
-def _only_numbers(texts: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.if_else(pc.match_substring_regex(texts, r"\d"), texts, None)
+
+def _only_numbers(texts: pa.ChunkedArray) -> pa.Array:
+    cells = pc.utf8_trim(texts.cast(pa.string()), PADDING)
+    return pc.if_else(pc.match_substring_regex(cells, r"\d"), cells, None).combine_chunks()
 
 
+@dataclass(frozen=True)
 class AnyWidth:
-    """A libsvm file is only as wide as its highest index, so it fits a wider model."""
+    """A libsvm file is only as wide as its highest index, and may count from 1, so it fits many models."""
+
+    shift: int = 0  # by which its indices have been lowered
+    first_index: int | None = None  # as the user stated it
+    is_fitted: bool = False  # to a model, so that its features are where that one has them
 
     def take(self, rows: np.ndarray) -> AnyWidth:
         return self
 
     def restore(self, features: Frame | Matrix, schema: Schema) -> Frame | Matrix:
-        return resized(features, len(schema)) if isinstance(features, SparseMatrix) else features
+        if not isinstance(features, SparseMatrix):
+            return features
+        if not self.is_fitted:
+            stated = shifted(features, -self.shift)
+            features = shifted(stated, shift_for(schema.conventions, len(schema), self.first_index, [stated]))
+        return resized(features, len(schema))
 
 
 class StreamedFeatures:
@@ -325,7 +366,7 @@ class StreamedFeatures:
 
     def infer_schema(self) -> Schema:
         """One pass for the schema that the rows of positive weight would have in memory."""
-        parts: list[Schema] = []
+        parts: list[Tally] = []
         n_read = 0
         for rows, n_rows in _table_rows(self.table, self._roles, None, self._batch_rows):
             data, weight = rows.data, rows.special[1]
@@ -333,9 +374,12 @@ class StreamedFeatures:
                 data = data.filter(read_weights(data[weight[0]], len(data), weight[0], n_read) > 0)
             special = [*rows.special, rows.ties["entity"], rows.ties["drop"]]
             data = data.drop_columns([name for names in special for name in names or ()])
-            part, _ = Schema.infer(take_in(data), set(map(data.column_names.index, rows.categorical)))
-            parts, n_read = [Schema.merged([*parts, part])], n_read + n_rows
-        return replace(parts[0], conventions=self.table.conventions)
+            declared = {at for at, name in enumerate(data.column_names) if name in rows.categorical}
+            parts.append(Tally.of(as_frame(take_in(data)), declared))
+            # Now and then, as merging costs as much as all that is tallied so far.
+            parts, n_read = parts if len(parts) < _MOST_TALLIES else [Tally.merged(parts)], n_read + n_rows
+        schema = Tally.merged(parts).schema()
+        return replace(schema, conventions=self.table.conventions or schema.conventions)
 
     def special_columns(self, schema: Schema) -> FileRows:
         """The labels and the other special columns of all rows."""
@@ -347,7 +391,7 @@ class StreamedFeatures:
         self.n_labelled, n_read = len(data), sum(map(len, batches))
         if len(data) < n_read:
             warn(f"{self._path}: Dropped {n_read - len(data):,} of {n_read:,} rows, which have no label.")
-        return FileRows(data, choice.special_names, ties=choice.ties)
+        return FileRows(data, choice.special_names, categorical=choice.declared_targets, ties=choice.ties)
 
     def take(self, rows: np.ndarray) -> StreamedFeatures:
         if (np.diff(rows) <= 0).any():
@@ -364,7 +408,7 @@ class StreamedFeatures:
     def _encoded(self, schema: Schema) -> Iterator[DenseMatrix]:
         n_read = n_labelled = 0
         with about_file(self._path):
-            self.table.known = schema.conventions
+            self.table.known = schema.for_reading
             choice = ColumnChoice(self.table, self._roles, schema)
             special = choice.special if self._roles.drop_unlabelled else []
             for batch in self.table.select([*choice.features, *special], self._batch_rows, coded=True):

@@ -90,6 +90,11 @@ def counting_from(first_row: int) -> Iterator[None]:
         _FIRST_ROW.reset(token)
 
 
+def first_of_batch() -> int:
+    """The row that `counting_from` has set."""
+    return _FIRST_ROW.get()
+
+
 def name_rows(bad: np.ndarray, first_row: int = 0) -> str:
     """'row 3' or 'rows 3 and 7', from a mask with one entry or one row of entries for each row."""
     rows = np.flatnonzero(bad if bad.ndim == 1 else bad.any(axis=1)) + first_row + _FIRST_ROW.get()

@@ -2,34 +2,35 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import math
 import operator
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
-from boostgate.data.columns import Mapped, Numbers, exact_in_float32
+from boostgate.data.columns import Column, Levels, Mapped, Numbers, exact_in_float32
 from boostgate.data.conventions import Conventions
 from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.frames import Frame, as_frame, take_in
 from boostgate.data.limits import MAX_FEATURES
 from boostgate.data.matrix import DenseMatrix, Matrix, RowWithUnseen
 from boostgate.data.messages import about_column, shown
-from boostgate.data.names import array_names, check_unique, find_columns, match_columns, only_count
+from boostgate.data.names import array_names, find_columns, match_columns, only_count
 from boostgate.data.peer_rules import PeerRules
 from boostgate.data.streamed import StreamedMatrix
 from boostgate.data.values import is_number, plain
-from boostgate.data.zones import NO_ZONE
 from boostgate.errors import DataError, ModelFileError
-from boostgate.runtime.threads import available_cores, run_tasks
+from boostgate.runtime.threads import run_tasks
+from boostgate.support.encodings import code_pages_for
 
 __all__ = ["Conventions", "Feature", "FeatureKind", "Schema"]
 
-_ROWS_FOR_THREADS = 200_000
+_SPELT_CATEGORIES = 1_000  # of each feature, which show a model's alphabet well enough
 _FLOAT_LIKE = frozenset({float, int, bool, type(None), np.float64, np.float32, np.int64, np.int32})
 
 
@@ -57,24 +58,6 @@ class Schema:
             raise DataError(f"The data has {n_features:,} features, and the limit is {MAX_FEATURES:,}.")
         return cls(tuple(map(Feature, array_names(n_features))), named=False)
 
-    @classmethod
-    def infer(cls, data: Frame | Matrix, categorical: Collection[int] = ()) -> tuple[Schema, Matrix]:
-        """The schema of training data, and the data encoded by it."""
-        if not isinstance(data, Frame) and not categorical:
-            return cls.numeric(data.shape[1]), data if isinstance(data, DenseMatrix) else data.without_zeros()
-        frame = as_frame(data)
-        check_unique(frame.names)
-        features, encoded = [], []
-        for at, name in enumerate(frame.names):
-            with about_column(name):
-                column = frame.read(at)
-                if at in categorical and isinstance(column, Numbers):
-                    column = column.as_levels()
-                features.append(Feature.of(name, column))
-                encoded.append(features[-1].encode(column))
-        n_threads = min(available_cores(), 8) if frame.n_rows >= _ROWS_FOR_THREADS else 1
-        return cls(tuple(features), frame.named), _assemble(encoded, frame.n_rows, n_threads)
-
     def marked(self, is_text: Mapping[str, bool | None]) -> Schema:
         """With the user's word, by name, on which features are free text."""
         if all(f.is_text == is_text.get(f.name) for f in map(self.features.__getitem__, self._categorical)):
@@ -98,21 +81,29 @@ class Schema:
     def _categorical(self) -> tuple[int, ...]:
         return tuple(np.flatnonzero(self.n_categories >= 0).tolist())
 
+    @cached_property
+    def for_reading(self) -> Conventions:
+        """All that a reader of later files should know."""
+        known = (self.features[at].categories[:_SPELT_CATEGORIES] for at in self._categorical)
+        text = "".join([*self.names, *(str(category) for categories in known for category in categories)])
+        return dataclasses.replace(self.conventions, code_pages=code_pages_for(text))
+
     def encode(self, data: Any) -> Matrix:
         """Any supported input, or a Dataset. Columns are matched by name, and categories by value."""
         if hasattr(data, "features_for"):
-            is_alike = data.schema is self or (data.schema == self and not self.conventions.change_values)
-            if is_alike:
+            if data.schema is self or (
+                data.schema == self and self.conventions.read_alike(data.schema.conventions)
+            ):
                 return data.matrix
             data = data.features_for(self)
             if isinstance(data, StreamedMatrix):
                 return data
         rules = self.peer_rules
         if rules is None:
-            return self._encode_table(take_in(data))
-        return rules.with_gaps(self._encode_table(take_in(rules.rounded(data))), self.n_categories < 0)
+            return self.encode_table(take_in(data))
+        return rules.with_gaps(self.encode_table(take_in(rules.rounded(data))), self.n_categories < 0)
 
-    def _encode_table(self, data: Frame | Matrix) -> Matrix:
+    def encode_table(self, data: Frame | Matrix, n_threads: int = 1) -> Matrix:
         if not isinstance(data, Frame):
             self._check_width(data.shape[1])
             if not self._categorical:
@@ -125,10 +116,38 @@ class Schema:
                 if feature.kind is FeatureKind.TIME and not frame.named and isinstance(column, Numbers):
                     column = dataclasses.replace(column, is_time=True)
                 if self.peer_rules is None:
-                    encoded.append(feature.encode(column))
+                    encoded.append(self._encode_column(feature, column))
                 else:
                     encoded.append(self.peer_rules.encode(feature, len(encoded), column, not frame.named))
-        return _assemble(encoded, frame.n_rows)
+        return _assemble(encoded, frame.n_rows, n_threads)
+
+    def _encode_column(self, feature: Feature, column: Column) -> Numbers | Mapped:
+        """Text in place of numbers or times is read as a file's would be, unless it spells them plainly."""
+        if feature.is_categorical or not isinstance(column, Levels):
+            return feature.encode(column)
+        if feature.name not in self._with_commas:
+            with contextlib.suppress(DataError):
+                return feature.encode(column)
+        from boostgate.data.io.frame_text import read_as_trained
+
+        return feature.encode(read_as_trained(column, feature.name, feature.kind.value, self.conventions))
+
+    @cached_property
+    def _with_commas(self) -> frozenset[str]:
+        """The features in whose text a point is no decimal mark."""
+        styles = self.conventions.notations.items() if self.conventions.revision > 1 else ()
+        return frozenset(name for name, style in styles if Conventions.meaning(style)[0] == ",")
+
+    def _encode_other(self, feature: Feature, value: Any) -> float:
+        """One value that is no plain number, for a feature of numbers or times."""
+        if not isinstance(value, str):
+            return feature.encode_value(value)
+        if feature.name not in self._with_commas:
+            with contextlib.suppress(DataError):
+                return feature.encode_value(value)
+        encoded = np.empty(1)
+        self._encode_column(feature, Levels(np.zeros(1, np.intp), [value])).write(encoded)
+        return float(encoded[0])
 
     def positions_in(self, names: Sequence[str], named: bool = True) -> Sequence[int]:
         """Where each feature stands among the columns of some data."""
@@ -200,7 +219,7 @@ class Schema:
             if not _FLOAT_LIKE.issuperset(map(type, encoded)):
                 for at, value in enumerate(encoded):
                     if type(value) not in _FLOAT_LIKE:
-                        encoded[at] = self.features[at].encode_value(value)
+                        encoded[at] = self._encode_other(self.features[at], value)
         except DataError as error:
             raise DataError(f"Column {shown(self.names[at])}: {error}") from None
         if not unseen:
@@ -219,8 +238,12 @@ class Schema:
     def extended(self, other: Schema) -> Schema:
         """This schema with the categories that only `other` has. Old codes keep their place."""
         features = []
-        for feature, at in zip(self.features, self.positions_in(other.names, other.named), strict=True):
-            found = other.features[at]
+        # The other data may lack a feature only because it took that column for a counter of its rows.
+        places: Sequence[int | None] = match_columns(self.names, other.names)
+        if not (self.named and other.named and any(at is not None for at in places)):
+            places = self.positions_in(other.names, other.named)
+        for feature, at in zip(self.features, places, strict=True):
+            found = feature if at is None else other.features[at]
             if feature.is_categorical and not feature.is_text and not feature.categories and found.categories:
                 feature = dataclasses.replace(found, name=feature.name, has_rare=feature.has_rare)
             elif feature.is_categorical and not feature.is_text:
@@ -231,23 +254,19 @@ class Schema:
         rules = self.peer_rules and dataclasses.replace(self.peer_rules, rounds_arrays=False)
         return Schema(tuple(features), self.named, self.conventions.updated(other.conventions), rules)
 
-    @classmethod
-    def merged(cls, schemas: Iterable[Schema]) -> Schema:
-        """The schema of all the rows, from the schemas of their parts."""
-        parts = list(schemas)
-        first = parts[0]
-        for part in parts:
-            if set(part.names) != set(first.names):
-                name = min(set(part.names) ^ set(first.names))
-                raise DataError(f"Column {shown(name)} is in some parts of the data and not in others.")
-        by_name = [dict(zip(part.names, part.features, strict=True)) for part in parts]
-        return cls(tuple(_merged([part[name] for part in by_name]) for name in first.names), first.named)
+    @staticmethod
+    def merged(tallies: Any) -> Schema:
+        from boostgate.data.inference import Tally
+
+        return Tally.merged(tallies).schema()
 
     @property
     def format_version(self) -> int:
         """The oldest version of the model file whose readers would encode data as this schema does."""
-        if self.peer_rules is not None or any(
-            f.zone is not None or f.has_rare or f.form == "string" for f in self.features
+        if (
+            self.peer_rules is not None
+            or self.conventions.revision > 1
+            or any(f.zone is not None or f.has_rare or f.folds or f.form == "string" for f in self.features)
         ):
             return 3
         return (
@@ -271,6 +290,10 @@ class Schema:
                 features[at]["text"] = True
             if self.features[at].has_rare:
                 features[at]["has_rare"] = True
+            if self.features[at].folds:
+                features[at]["folds"] = True
+            if self.features[at].spellings:
+                features[at]["spellings"] = list(self.features[at].spellings)
         optional = {
             "conventions": self.conventions.to_json(),
             "peer_rules": self.peer_rules and self.peer_rules.to_json(),
@@ -300,37 +323,6 @@ def _assemble(columns: Sequence[Numbers | Mapped], n_rows: int, n_threads: int =
     return DenseMatrix(values, unseen)
 
 
-def _merged(parts: Sequence[Feature]) -> Feature:
-    # A part in which the column is empty can't know its kind, and calls it a number.
-    kinds = {part.kind for part in parts} - {FeatureKind.NUMBER}
-    if len(kinds) > 1:
-        raise DataError(
-            f"Column {shown(parts[0].name)} holds dates in some parts of the data, and text in others."
-        )
-    orders = {part.order for part in parts if part.categories}
-    order = orders.pop() if len(orders) == 1 else ()
-    is_text = next((part.is_text for part in parts if part.is_text is not None), None)
-    form = max(part.form for part in parts)
-    merged = Feature(
-        parts[0].name,
-        kinds.pop() if kinds else FeatureKind.NUMBER,
-        is_text=is_text,
-        order=order,
-        form=form,
-        zone=_common_zone(parts),
-    )
-    return merged.with_categories(category for part in parts for category in part.categories)
-
-
-def _common_zone(parts: Sequence[Feature]) -> str | None:
-    zones = {part.zone for part in parts if part.zone is not None}
-    if len(zones) > 1 and NO_ZONE in zones:
-        raise DataError(
-            f"Column {shown(parts[0].name)} has a time zone in some parts of the data, and none in others."
-        )
-    return "UTC" if len(zones) > 1 else next(iter(zones), None)
-
-
 def _feature_from_json(entry: Any) -> Feature:
     match entry:
         case {"name": str(name), "kind": "number" | "time" as kind} if "categories" not in entry:
@@ -339,10 +331,14 @@ def _feature_from_json(entry: Any) -> Feature:
         case {"name": str(name), "kind": "category", "categories": [], "text": True}:
             return Feature(name, FeatureKind.CATEGORY, is_text=True)
         case {"name": str(name), "kind": "category", "categories": list(values)}:
-            order = entry.get("order", [])
-            are_plain = isinstance(order, list) and all(
-                isinstance(v, str | int) or (isinstance(v, float) and math.isfinite(v))
-                for v in values + order
+            order, spellings = entry.get("order", []), entry.get("spellings", [])
+            are_plain = (
+                isinstance(order, list)
+                and isinstance(spellings, list)
+                and all(
+                    isinstance(v, str | int) or (isinstance(v, float) and math.isfinite(v))
+                    for v in values + order
+                )
             )
             if are_plain and len(set(values)) == len(values):
                 try:
@@ -350,7 +346,12 @@ def _feature_from_json(entry: Any) -> Feature:
                     feature = Feature(
                         name, FeatureKind.CATEGORY, tuple(values), order=tuple(order), form=form
                     )
-                    return dataclasses.replace(feature, has_rare=entry.get("has_rare") is True)
+                    return dataclasses.replace(
+                        feature,
+                        has_rare=entry.get("has_rare") is True,
+                        folds=entry.get("folds") is True,
+                        spellings=tuple(map(str, spellings)),
+                    )
                 except DataError as error:
                     raise ModelFileError(str(error)) from None
     raise ModelFileError(f"The model's schema is damaged at the feature {shown(entry)}.")

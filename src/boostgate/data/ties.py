@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from boostgate.data.columns import Column, Levels, Numbers, as_numbers
+from boostgate.data.columns import Column, Levels
+from boostgate.data.conventions import Conventions
 from boostgate.data.frames import Frame, as_column
 from boostgate.data.messages import name_rows, shown
 from boostgate.data.values import plain
@@ -34,11 +35,14 @@ def read_times(given: Any, n_rows: int, name: str | None = None) -> np.ndarray:
     what = "The time" if name is None else f"The time {shown(name)}"
     column = _one_column(given, n_rows, what)
     if isinstance(column, Levels):
+        from boostgate.data.io.frame_text import read_as_trained  # Arrow is slow to import
+
         try:
-            mapped = as_numbers(column, is_time=True)
-        except DataError:
-            raise DataError(f"{what} holds text. Give dates or numbers.") from None
-        column = Numbers(mapped.table[mapped.codes])
+            column = read_as_trained(column, what, "feature", Conventions.found())
+        except DataError as error:
+            raise DataError(f"{what}: {error}") from None
+    if isinstance(column, Levels):
+        raise DataError(f"{what} holds text. Give dates or numbers.")
     missing = column.absent() | ~np.isfinite(column.values)
     if missing.any():
         raise DataError(f"{what} is missing in {name_rows(missing)}. Correct or remove such rows.")

@@ -12,6 +12,7 @@ import unicodedata
 import uuid
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from functools import cached_property
 from pathlib import PurePath
 from typing import Any
 
@@ -26,13 +27,25 @@ Plain = str | int | float | bool
 MISSING_MARKERS = frozenset(
     ["", *r"? - -- – — . na n/a n.a. #n/a #na <na> nan -nan nat null (null) none nil missing \n".split()]  # noqa: SIM905
 )
+# The same, with what statistics offices and surveys write for a number that nobody knows.
+NO_NUMBER = MISSING_MARKERS | frozenset(
+    word.strip()
+    for word in """.., ..., …, :, *, **, ***, ****, *****, ---, ??, ???, n.a, n/k, n/d, n.d., nd, unk,
+    unknown, not known, undefined, unspecified, not specified, not stated, not given, not provided,
+    not reported, not recorded, not measured, not available, unavailable, not applicable, not answered,
+    no answer, no response, no data, no value, refused, declined, withheld, undisclosed, suppressed,
+    don't know, don\u2019t know, dont know, do not know, not sure, prefer not to say, prefer not to answer,
+    tbd, blank, (blank), empty, k.a., unbekannt, inconnu, desconocido""".split(",")  # noqa: SIM905
+)
 TRUTH = {"true": True, "false": False}
 
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”–—", "''\"\"--")  # noqa: RUF001
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff"))  # spaces without width
 _EPOCH = dt.datetime(1970, 1, 1, tzinfo=dt.UTC)
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)", re.ASCII)
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _YEAR_FIRST = re.compile(r"(?P<year>[12]\d{3})[-/](?P<month>0[1-9]|1[0-2])", re.ASCII)
+_QUARTER = re.compile(r"([12]\d{3})[- ]?q([1-4])", re.ASCII | re.IGNORECASE)
 _MONTH_FIRST = re.compile(
     rf"(?P<month>0[1-9]|1[0-2]|{'|'.join(MONTHS)})[a-z.]*[-/ ](?P<year>[12]\d{{3}})", re.ASCII
 )
@@ -142,6 +155,8 @@ def as_time(value: Any) -> float | None:
 
 
 def _first_of_month(text: str) -> dt.datetime | None:
+    if quarter := _QUARTER.fullmatch(text):
+        return dt.datetime(int(quarter[1]), 3 * int(quarter[2]) - 2, 1)
     found = _YEAR_FIRST.fullmatch(text) or _MONTH_FIRST.fullmatch(text.lower())
     if found is None:
         return None
@@ -177,11 +192,14 @@ class Lookup:
     """The position of a value among categories or classes.
 
     Files lose types and padding, so the number 7 finds "7" or "007", "7" finds 7 and "a" finds " a", where
-    only one of them fits. Two texts that differ otherwise never match: "7" is not "007".
+    only one of them fits. If it `folds`, a text also finds the only one with other spaces, or else the only
+    one with the same `gist`. Two texts that differ otherwise never match: "7" is not "007".
     """
 
-    def __init__(self, known: Sequence[Any]) -> None:
-        self.exact = dict(zip(known, itertools.count()))
+    folds = False
+
+    def __init__(self, known: Sequence[Any], folds: bool = False) -> None:
+        self.exact, self.folds = dict(zip(known, itertools.count())), folds
         self._aliases: dict[Plain, int | None] | None = None
 
     def find(self, value: Plain | None) -> int | None:
@@ -191,7 +209,22 @@ class Lookup:
         if not isinstance(value, str):
             return self._rounded(value) if type(value) is int and abs(value) > 2**53 else self._alias(value)
         position = self._alias(_tidy(value))
-        return self.exact.get(parse_number(value), None) if position is None else position
+        if position is None:
+            position = self.exact.get(parse_number(value), None)
+        if position is None and self.folds:
+            by_spacing, by_gist = self._folded
+            position = by_spacing.get(spaced(value), by_gist.get(gist(value)))
+        return position
+
+    @cached_property
+    def _folded(self) -> list[dict[str, int | None]]:
+        tables: list[dict[str, int | None]] = [{}, {}]
+        for known, at in self.exact.items():
+            for table, key in (
+                zip(tables, (spaced(known), gist(known)), strict=True) if isinstance(known, str) else ()
+            ):
+                table[key] = None if key in table else at
+        return tables
 
     def _rounded(self, value: int) -> int | None:
         """Release 1 learnt the huge integers of an array as floats, and its models still know them so."""
@@ -211,12 +244,21 @@ class Lookup:
         return self._aliases.get(key)
 
 
+def spaced(text: str) -> str:
+    """A text with single, plain spaces and no padding."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+    return " ".join(text.split())
+
+
 def gist(text: str) -> str:
     """A text without the differences that typing and word processors bring in."""
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", text).translate(_PLAIN_PUNCTUATION)
+        text = unicodedata.normalize("NFKC", text).translate(_PLAIN_PUNCTUATION | _INVISIBLE)
     return " ".join(text.casefold().split()).removesuffix(".")
 
 
 def _tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
+    text = unicodedata.normalize("NFC", text.strip())
+    # pandas gives the interval (2, 5] as (2.0, 5.0] where its column has gaps.
+    return re.sub(r"\.0(?=[,\])])", "", text) if text.startswith(("(", "[")) else text

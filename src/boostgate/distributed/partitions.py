@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,10 +13,13 @@ from typing import Any
 import numpy as np
 
 from boostgate.data.dataset import Dataset
-from boostgate.data.labels import distinct_labels, label_values, read_groups
+from boostgate.data.inference import Tally
+from boostgate.data.labels import label_values, read_groups
 from boostgate.data.limits import MAX_CLASSES
 from boostgate.data.matrix import DenseMatrix
 from boostgate.data.schema import Schema
+from boostgate.data.spelling import in_miniature
+from boostgate.data.values import sorted_values
 from boostgate.errors import DataError
 from boostgate.runtime.sums import exact_sum
 from boostgate.training.absurd import extreme_labels, without_absurd_rows
@@ -47,8 +51,10 @@ class PartitionSummary:
     """A partition's rows of positive weight, of which there is at least one."""
 
     n_rows: int
-    schema: Schema
+    tally: Tally
     labels: np.ndarray  # distinct; if they are too many to be classes, some from each end
+    label_counts: Counter[Any] | None  # of each of those, if they are text
+    has_classes: bool
     n_targets: int
     weights: tuple[float, float, Fraction] | None  # the least, the greatest and their sum
     has_offsets: bool
@@ -56,6 +62,10 @@ class PartitionSummary:
     label_ranges: np.ndarray | None  # of each of the queries, if the labels are numbers
     extremes: np.ndarray | None
     columns: dict[str, Any]
+
+    @property
+    def schema(self) -> Tally:
+        return self.tally
 
 
 @contextlib.contextmanager
@@ -109,7 +119,8 @@ def summarise(part: Partition) -> PartitionSummary | None:
         return None
     data = part.data.without_zero_weights()
     labels, weights = counted_labels(data), data.weights
-    distinct: Any = distinct_labels(labels) if labels.dtype == object else np.unique(labels)
+    counts = Counter(labels.ravel().tolist()) if labels.dtype == object else None
+    distinct: Any = np.unique(labels) if counts is None else sorted_values(counts)
     if len(distinct) > 2 * MAX_CLASSES:
         distinct = [*distinct[:MAX_CLASSES], *distinct[-MAX_CLASSES:]]
     ranges = None
@@ -117,8 +128,10 @@ def summarise(part: Partition) -> PartitionSummary | None:
         ranges = label_ranges(data.groups, labels, labels)
     return PartitionSummary(
         n_rows=data.n_rows,
-        schema=data.schema,
+        tally=data.tally(),
         labels=np.array(distinct, labels.dtype),
+        label_counts=counts and Counter({label: counts[label] for label in distinct}),
+        has_classes=data.has_classes,
         n_targets=n_columns(labels),
         weights=None if weights is None else (weights.min(), weights.max(), exact_sum(weights)),
         has_offsets=data.offsets is not None,
@@ -132,14 +145,20 @@ def summarise(part: Partition) -> PartitionSummary | None:
 def stand_in(summaries: Sequence[PartitionSummary]) -> Dataset:
     """A few rows from which the same objective and classes follow as from all of them."""
     first, labels = summaries[0], np.concatenate([each.labels for each in summaries])
+    if all(each.label_counts for each in summaries):
+        labels = np.array(
+            in_miniature(sum((each.label_counts or Counter() for each in summaries), Counter())), object
+        )
     n_rows = max(len(labels), min(sum(each.n_rows for each in summaries), _STAND_IN_ROWS))
     labels, zeros = np.resize(labels, n_rows), np.zeros(n_rows)
-    return Dataset(
+    data = Dataset(
         zeros[:, None],
         labels if first.n_targets == 1 else np.tile(labels[:, None], first.n_targets),
         group=None if first.queries is None else zeros if _labels_vary(summaries) else np.arange(n_rows),
         offset=zeros if first.has_offsets else None,
     )
+    data.has_classes = first.has_classes
+    return data
 
 
 def query_codes(summaries: Sequence[PartitionSummary]) -> np.ndarray:

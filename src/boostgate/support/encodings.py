@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import math
+from collections.abc import Sequence
 
-_MOST_CHAOS = 0.5  # text in another script has more when it is read as Western
-
-
-def encoding_of(sample: bytes) -> str | None:
-    """UTF-8, UTF-16, UTF-32 or Windows-1252. None for any other text, and for what is no text."""
-    from charset_normalizer import from_bytes
-
-    wide = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-    choices = ["utf_8", *(wide if b"\0" in sample.rstrip(b"\0") else ["cp1252"])]
-    matches = from_bytes(sample, cp_isolation=choices, threshold=math.inf, preemptive_behaviour=False)
-    best = min(matches, key=lambda m: (m.encoding == "cp1252", not _has_lines(str(m)), m.chaos), default=None)
-    if best is None or (best.encoding == "cp1252" and best.chaos > _MOST_CHAOS):
-        return None
-    return best.encoding if best.encoding not in wide or best.bom or _has_lines(str(best)) else None
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
+# Those in which Windows and the Mac save a spreadsheet as text.
+CODE_PAGES = (
+    *(f"cp{number}" for number in (*range(1250, 1259), 850, 874, 932, 949)),
+    *("gbk", "big5", "euc-jp", "koi8-r", "mac-roman"),
+)
 
 
-def _has_lines(text: str) -> bool:
-    return "\0" not in text.rstrip("\0") and ("\n" in text or "\r" in text or text.isascii())
+def encoding_of(sample: bytes, code_pages: Sequence[str] = ()) -> str | None:
+    """Unicode, or one of the code pages (by default, of all). None for what is no text."""
+    import chardet
+
+    choices = ["ascii", *_UNICODE, *(code_pages or CODE_PAGES)]
+    return chardet.detect(sample, include_encodings=choices, no_match_encoding=None)["encoding"]
+
+
+def code_pages_for(text: str) -> tuple[str, ...]:
+    """Those that can spell a text, if it rules any out. A few rows alone often fit the wrong one."""
+    letters = "".join(letter for letter in set(text) if not letter.isascii())
+    pages = CODE_PAGES if letters else ()
+    return tuple(page for page in pages if letters.encode(page, "ignore").decode(page) == letters)

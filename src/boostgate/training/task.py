@@ -18,6 +18,7 @@ from boostgate.data.labels import (
     find_classes,
     numeric_labels,
     read_labels,
+    spell_quantities,
 )
 from boostgate.data.limits import MAX_CLASSES
 from boostgate.data.messages import warn
@@ -135,11 +136,16 @@ def infer_objective(data: Dataset) -> str:
         return "logistic" if is_numeric and np.isin(labels, (0, 1)).all() else "squared"
     if is_numeric and data.groups is not None and _are_grades(data, labels):
         return "lambdarank"
+    if data.has_classes:
+        return "logistic" if len(distinct_labels(labels)) <= 2 else "softmax"
     if data.offsets is not None and _are_counts(labels):
         return "poisson"  # the offset is then the logarithm of an exposure, which multiplies
     if is_numeric and len(np.unique(labels[:1000])) > _MAX_INFERRED_CLASSES:
         return "squared"
-    n_distinct = len(distinct_labels(labels))
+    distinct = distinct_labels(labels)
+    n_distinct = len(distinct)
+    if labels.dtype == object and spell_quantities(distinct):
+        return "squared"
     if labels.dtype.kind not in "iuf":
         return "logistic" if n_distinct <= 2 else "softmax"
     if n_distinct == 2:

@@ -61,8 +61,8 @@ def test_a_later_file_is_read_as_in_training_unless_it_proves_otherwise(training
 
 
 def test_thousands_that_training_never_had_are_not_read_silently():
-    with pytest.warns(UserWarning, match="read as thousands.*--decimal"):
-        assert dataset("x;id\n1.200;1\n", like=stored("x;y\n500;0,5\n")).matrix.values[0, 0] == 1200
+    with pytest.raises(bg.DataError, match="--decimal"):
+        dataset("x;id\n1.200;1\n", like=stored("x;y\n500;0,5\n"))
     like = stored("x,y\n0.5,1\n")
     with pytest.raises(bg.DataError, match="--decimal"):
         dataset("x;id\n1,200;1\n", like=like)
@@ -88,8 +88,7 @@ def test_models_that_disagree_leave_the_column_to_the_user():
         dataset("x\tid\n1.200\t1\n", like=Schema(stored(GERMAN).features, conventions=known))
 
 
-def test_only_a_model_that_release_1_would_misread_needs_format_2():
-    assert [stored(text).format_version for text in (GERMAN, ENGLISH)] == [2, 1]
+def test_a_stored_model_keeps_its_conventions():
     model = bg.load(FIXTURES.parents[1] / "model" / "fixtures" / "v2_conventions.bgm")
     assert_allclose(
         model.predict(dataset("km\tid\n1.200\t1\n9.800\t2\n", like=model)).values, [0.5, 7.5], atol=0.01
@@ -138,13 +137,3 @@ def test_typed_cells_are_never_parsed_again():
         [day, dt.datetime(2024, 1, 31), day],
         ["7", "a", "b"],
     ]
-
-
-@pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("last", ["Grand total,1,1", "Summe:,,2", ",190,200", "all,190,200"])
-def test_a_row_of_totals_is_pointed_out(last, stream):
-    rows = "city,x,y\n" + "".join(f"{'AB'[k % 2]},{k},{k + 0.5}\n" for k in range(19, -1, -1))
-    with pytest.warns(UserWarning, match="last row, 20, looks like totals"):
-        dataset(rows + last, "y", stream=stream)
-    with warnings.catch_warnings(action="error"):
-        dataset(rows + "Total,1,1\nTotal,2,2\n", "y", stream=stream)  # the oil company

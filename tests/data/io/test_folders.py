@@ -2,6 +2,7 @@
 
 import datetime as dt
 import gzip
+import json
 import pickle
 import socket
 import subprocess
@@ -46,7 +47,7 @@ def test_a_folder_is_its_parts_in_natural_order():
     litter = ["_temporary/0/part-0.parquet", ".staging/a.parquet", "_old.parquet", "part.2.parquet.bak"]
     for at, name in enumerate(parts + litter):
         write(f"_jobs/t/{name}", y=[at])
-    for name in ("_SUCCESS", "README", "schema.json", "notes.csv"):
+    for name in ("_SUCCESS", "README", "schema.json", "notes.md"):
         Path("_jobs/t", name).write_text("y\n9\n")
     assert read("_jobs/t") == {"y": [0, 1, 2, 3]}
     assert read("_jobs/*/part.*.parquet") == {"y": [1, 2]}
@@ -56,6 +57,43 @@ def test_a_folder_is_its_parts_in_natural_order():
         read("_jobs/t")
     with pytest.raises(bg.DataError, match="No such file"):
         read("_jobs/t/*.tsv")
+
+
+def test_every_file_of_data_is_a_part_or_an_error():
+    for at, name in enumerate(["t/000000_0", "t/000000_0_copy_1", "t/_k=1/sales.txt", "t/sales.csv"]):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(f"y\n{at}\n")
+    assert read("t") == {"y": [0, 1, 2, 3], "_k": [None, None, 1, None]}
+    for name, content, message in [
+        ("sales.csv.gz", gzip.compress(b"y\n3\n"), "may hold the same rows"),
+        ("late.parquet", pd.DataFrame({"y": [4]}).to_parquet(), "is text, but late.parquet is parquet"),
+        ("late.json", b'{"y": 4}', "late.json: It is JSON"),
+    ]:
+        Path("t", name).write_bytes(content)
+        with pytest.raises(bg.DataError, match=message):
+            read("t")
+        Path("t", name).unlink()
+
+
+def test_only_what_spark_committed_is_read():
+    for at in range(3):
+        write(f"stream/k=a b/part-{at}.parquet", y=[at])
+        write(f"job/part-0-tid-{at}-x.parquet", y=[at])
+    Path("stream/_spark_metadata").mkdir()
+    for log, at in (("9.compact", 0), ("10", 2), (".11.tmp", 1)):
+        entry = {"path": f"hdfs://old/place/k=a%20b/part-{at}.parquet", "action": "add"}
+        Path("stream/_spark_metadata", log).write_text(f"v1\n{json.dumps(entry)}")
+    assert read("stream")["y"] == read("stream/*/*.parquet")["y"] == [0, 2]
+    Path("job/_started_2").touch()
+    Path("job/_committed_1").write_text('{"added": [], "removed": ["part-0-tid-0-x.parquet"]}')
+    assert read("job") == {"y": [1]}
+
+
+def test_partitions_that_only_look_like_one_number_stay_categories():
+    for version in ("1.1", "1.10"):
+        write(f"t/version={version}/0.parquet", y=[1])
+    for stream in (False, True):
+        assert bg.Dataset.from_file("t", "y", stream=stream).matrix.values.tolist() == [[0], [1]]
 
 
 def test_a_name_with_brackets_is_no_glob():
@@ -68,6 +106,7 @@ def test_a_name_with_brackets_is_no_glob():
     [
         (["2", "10", "__HIVE_DEFAULT_PARTITION__"], [2, 10, None]),
         (["0.5", "1.250"], [0.5, 1.25]),
+        (["1.1", "1.2", "1.10"], ["1.1", "1.2", "1.10"]),
         (["false", "true"], [False, True]),
         (
             ["2024-01-31", "2024-02-01 10%3A30%3A00"],
@@ -86,7 +125,7 @@ def test_the_values_of_partitions_have_their_types(spelt, values):
 
 def test_a_partition_that_a_model_learnt_as_a_category_stays_one():
     write("t/day=2024-01-02/0.parquet", y=[1])
-    training = bg.Dataset({"day": ["2024-01-01", "2024-01-02"]})
+    training = bg.Dataset({"day": ["2024-01-01", "2024-01-02"]}, categorical="day")
     assert bg.Dataset.from_file("t", like=training).matrix.values.tolist() == [[1]]
 
 
@@ -171,6 +210,16 @@ def test_a_delta_table_has_its_current_rows(monkeypatch):
         read("t")
 
 
+def test_column_mapping_is_refused_whatever_deltalake_makes_of_it():
+    deltalake.write_deltalake("t", pa.table({"y": [1]}))
+    (log,) = Path("t/_delta_log").glob("*.json")
+    log.write_text(
+        log.read_text().replace('"configuration":{}', '"configuration":{"delta.columnMapping.mode":"name"}')
+    )
+    with pytest.raises(bg.DataError, match="has column mapping"):
+        read("t")
+
+
 @pytest.mark.parametrize(("log", "name"), [("metadata/v1.metadata.json", "Iceberg"), (".hoodie/a", "Hudi")])
 def test_other_tables_with_a_log_are_refused(log, name):
     write("t/data/0.parquet", y=[1])
@@ -219,12 +268,14 @@ def test_an_object_store_is_read_like_a_disk_and_its_password_goes_nowhere(store
     Path("all").mkdir()
     frame.to_parquet("all/hive", partition_cols=["k"], index=False)
     frame.to_csv("all/rows.csv.gz", index=False)
+    frame.to_parquet("all/März + 5% more", partition_cols=["k"], index=False)
+    deltalake.write_deltalake("all/my delta", frame)
     for rows in (frame[:9], frame):
         deltalake.write_deltalake("all/delta", rows, mode="overwrite")
     system, _ = pyarrow.fs.FileSystem.from_uri(store("") + "&allow_bucket_creation=true")
     system.create_dir("bucket")
     pyarrow.fs.copy_files(str(tmp_path / "all"), "bucket", destination_filesystem=system, use_threads=False)
-    for path in ("hive", "hive/k=*/*.parquet", "rows.csv.gz", "delta"):
+    for path in ("hive", "hive/k=*/*.parquet", "rows.csv.gz", "delta", "März + 5% more", "my delta"):
         streamed = bg.Dataset.from_file(store(path), "y", stream=True)
         assert streamed.matrix.values.tolist() == frame[["x", "k"]].to_numpy().tolist()
         location = locate(store(path))

@@ -7,6 +7,7 @@ from sklearn.datasets import dump_svmlight_file
 from benchmarks.fuzz_libsvm import fuzz
 from boostgate import DataError, Dataset
 from boostgate.data.messages import DataWarning
+from boostgate.data.schema import Schema
 
 
 @pytest.fixture
@@ -40,9 +41,35 @@ def test_queries_and_weights_come_from_the_files_beside_it(path):
 def test_a_file_fits_a_model_of_another_width(path):
     path.write_text("1 0:5 2:7\n")
     assert Dataset(np.zeros((1, 5))).schema.encode(Dataset.from_file(path)).shape == (1, 5)
-    with pytest.warns(DataWarning, match="beyond the model's last"):
+    with pytest.warns(DataWarning, match="beyond the model's 2"):
         narrow = Dataset.from_file(path, like=Dataset(np.zeros((1, 2))))
     assert narrow.matrix.densified().values.tolist() == [[5, 0]]
+
+
+def test_indices_count_from_0_or_1_as_the_model_and_the_file_show(path):
+    def read(line, **options):
+        path.write_text(f"1 {line}\n")
+        return Dataset.from_file(path, **options)
+
+    def first_row(schema, line, **options):
+        rows = [schema.encode(read(line, like=like, **options)).densified().values for like in (schema, None)]
+        assert_array_equal(*rows)
+        return rows[0][0].tolist()
+
+    of_array, from_1, shifted = (
+        d.schema for d in (Dataset(np.eye(3)), read("1:1 2:1"), read("3:1", first_index=1))
+    )
+    assert first_row(of_array, "1:5 3:7") == first_row(of_array, "0:5 2:7") == [5, 0, 7]
+    assert first_row(of_array, "1:5 2:6", first_index=1) == first_row(shifted, "1:5 2:6") == [5, 6, 0]
+    assert first_row(from_1, "1:5") == first_row(Schema.numeric(3), "1:5") == [0, 5, 0]  # as in older models
+    for schema, line in (
+        (of_array, "1:5 2:6"),
+        (from_1, "0:5"),
+        (shifted, "0:5"),
+        (Schema.numeric(3), "3:1"),
+    ):
+        with pytest.raises(DataError, match="first_index=0"):
+            first_row(schema, line)
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,9 @@ def write(tmp_path):
 def stream(monkeypatch):
     def stream(path, schema, roles, batch_rows):
         monkeypatch.setattr("boostgate.cli.model_input.BATCH_ROWS", batch_rows)
-        model = SimpleNamespace(_schema=schema, feature_names=schema.names)
+        model = SimpleNamespace(
+            core=SimpleNamespace(schema=schema, has_offset=False), feature_names=schema.names
+        )
         return list(batches_for(model, path, roles, ReadOptions(), 1))
 
     return stream
@@ -82,7 +84,7 @@ def test_the_training_schema_decides_the_types_of_an_eval_file(write):
     training = Dataset({"code": ["007", "7", "x", "NA"], "tag": ["?", "a", "a", "a"], "n": [1, 2, 3, 4]})
     path = write("n,code,tag,y\n010,7,?,0\n020,007,a,1\n030,NA,a,1\n")
     expected = np.array([[1, 0, 10], [0, 1, 20], [2, 1, 30]])
-    with pytest.warns(DataWarning, match="looks like a code"):
+    with pytest.warns(DataWarning, match="without their leading zeros"):
         valid = pickle.loads(pickle.dumps(Dataset.from_file(path, "y")))
     assert_array_equal(training.schema.encode(valid).values, expected)
     assert_array_equal(training.schema.encode(valid.take([2, 0])).values, expected[[2, 0]])

@@ -89,7 +89,7 @@ def test_every_way_in_gives_the_dataset_of_the_frame(tmp_path_factory, name, row
     loaded, streamed = (bg.Dataset.from_file(path, "y", stream=stream) for stream in (False, True))
     schema = loaded.schema
     assert schema == streamed.schema == expected.schema
-    model = SimpleNamespace(_schema=schema, feature_names=schema.names)
+    model = SimpleNamespace(core=SimpleNamespace(schema=schema, has_offset=False), feature_names=schema.names)
     (predicted, *others) = (
         batch.dataset for batch in batches_for(model, path, Roles(["y"]), ReadOptions(), 1)
     )

@@ -130,7 +130,7 @@ class BatchOperations:
 
     def word_sums(self, column: int, vocabulary: Vocabulary, weights: np.ndarray) -> list[np.ndarray]:
         places, texts = distinct_texts(self.matrix, self.schema, column)
-        lengths, counts = vocabulary.count(*split_texts(texts))
+        lengths, counts = vocabulary.count(*split_texts(texts, vocabulary.has_ngrams))
         by_text = np.column_stack([lengths, counts.sum(axis=1), counts @ weights.astype(np.int64)])
         return list(by_text.T.astype(np.float64).take(places, axis=1))
 

@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from boostgate.data.io import kernels
 from boostgate.data.io.notations import ISO_DATE, POINT, TIME, WHOLE, WHOLE_POINT, Notation
 from boostgate.data.io.table import PADDING
-from boostgate.data.values import MISSING_MARKERS
+from boostgate.data.values import NO_NUMBER
 
-# What exports write for "no value" in a column of text. Among numbers, all of MISSING_MARKERS count.
+# What exports write for "no value" in a column of text. Among numbers, all of NO_NUMBER count.
 TEXT_MARKERS = ("NA", "?", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N")
 _LONG = 1000
 _STARTS_AS_ISO, _STARTS_AS_NUMBER = re.compile(rb"[12]\d{3}-\d\d-\d\d").match, re.compile(rb"[-.\d]").match
@@ -28,6 +29,8 @@ _WHOLE_NAMES = (WHOLE.name, WHOLE_POINT.name, ".", ",")
 class ColumnType(NamedTuple):
     notation: Notation | None = None  # None: text
     markers: Sequence[str] | None = None  # of missing text. None: it stays exactly as it is written
+    century: int | None = None  # the first year that two digits can mean, if a date has such a year
+    zone: str | None = None  # of times that state their offset
 
 
 class PlainValues(NamedTuple):
@@ -35,7 +38,7 @@ class PlainValues(NamedTuple):
 
     values: pa.Array
     notations: Sequence[str]  # those that fit
-    example: str = ""  # of digits with a leading zero, or of a point that may divide thousands
+    example: str = ""  # of digits with a leading zero, of a point that may divide thousands, or of a zone
     width: int = 0  # of whole numbers, if all have the same
 
 
@@ -43,6 +46,7 @@ class Cells:
     """One block of one column: its `texts`, only the distinct ones if there are `codes` that point at them.
 
     `values` are the texts without the markers of missing numbers. `typed` has a sheet's other cells.
+    With `repeats`, each of the `raw` cells stands for so many.
     """
 
     def __init__(
@@ -51,7 +55,9 @@ class Cells:
         missing: Sequence[str],
         typed: pa.Array | None = None,
         plain: PlainValues | None = None,
+        repeats: np.ndarray | None = None,
     ) -> None:
+        self.repeats = repeats
         self.raw, self.missing, self.typed, self.codes = raw, missing, typed, None
         if typed is not None:
             self.typed = pc.if_else(_without(raw, missing).is_valid(), typed, None)
@@ -62,28 +68,50 @@ class Cells:
             self.values = _without(self.texts, TEXT_MARKERS)
             self.plain = _plain(self.values)
         if self.plain is None:
-            encoded = raw.dictionary_encode()
+            encoded = kernels.encode_texts(raw) or raw.dictionary_encode()
             self.codes = encoded.indices
             self.texts = _without(pc.utf8_trim(encoded.dictionary, PADDING), ("", *missing))
-            self.values = _without(self.texts, list(MISSING_MARKERS), pc.ascii_lower(self.texts))
+            self.values = _without(self.texts, list(NO_NUMBER), pc.ascii_lower(self.texts))
             self.plain = _plain(self.values)
 
     @property
     def n_values(self) -> int:
-        if self.codes is not None and self.values.null_count:
+        if self.repeats is not None or (self.codes is not None and self.values.null_count):
             return self.count(np.flatnonzero(self.values.is_valid()))
         return len(self.raw) - (self.values if self.codes is None else self.codes).null_count
 
     def count(self, places: np.ndarray) -> int:
         """The cells that have the texts at these places."""
-        return len(places) if self.codes is None or not len(places) else int(self._counts[places].sum())
+        if not len(places) or (self.codes is None and self.repeats is None):
+            return len(places)
+        return int(self._counts[places].sum())
 
     @cached_property
     def _counts(self) -> np.ndarray:
-        return np.bincount(pc.drop_null(self.codes))
+        if self.codes is None:
+            return np.asarray(self.repeats)
+        return np.bincount(self.code_array() + 1, self.repeats)[1:]
+
+    def code_array(self) -> np.ndarray:
+        """The codes, with -1 for an empty cell."""
+        assert self.codes is not None
+        return self.codes.fill_null(-1).to_numpy()
+
+    def numbers(self, notation: Notation) -> np.ndarray:
+        """The cells that are numbers in this notation, and NaN for the others."""
+        if self.plain is not None and self.plain.values.type != TIME:
+            values = self.plain.values
+        else:
+            values = notation.convert(
+                _nulled(self.values, pa.array(~notation.fits(self.values.fill_null(""))))
+            )
+        values = values if self.codes is None else values.take(self.codes)
+        if self.typed is not None and self.typed.type in (WHOLE.type, POINT.type):
+            values = pc.coalesce(*(own.cast(POINT.type, safe=False) for own in (self.typed, values)))
+        return values.to_numpy(zero_copy_only=False)
 
     def read_as(self, column_type: ColumnType, coded: bool = False) -> pa.Array:
-        notation, markers = column_type
+        notation, markers, century, zone = column_type
         if notation is None and self.typed is not None:
             return Cells(self.raw, self.missing).read_as(column_type, coded)
         if notation is None:
@@ -100,9 +128,11 @@ class Cells:
         elif self.plain is not None and notation is POINT:
             values = self.plain.values.cast(POINT.type, safe=False)
         else:
-            values = notation.convert(self.values)
+            values = notation.convert(self.values, *filter(None, [century]))
         values = values if self.codes is None else values.take(self.codes)
-        return values if self.typed is None else pc.coalesce(self.typed.cast(values.type, safe=False), values)
+        if self.typed is not None:
+            values = pc.coalesce(self.typed.cast(values.type, safe=False), values)
+        return values.view(pa.timestamp("us", zone)) if zone else values
 
 
 def _without(texts: pa.Array, markers: Sequence[str], keys: pa.Array | None = None) -> pa.Array:
@@ -138,18 +168,19 @@ def _plain(texts: pa.Array) -> PlainValues | None:
     try:
         if _STARTS_AS_ISO(data):
             zone = "UTC" if b"Z" in data or b"+" in data else None
-            return PlainValues(texts.cast(pa.timestamp("us", zone)).view(TIME), [ISO_DATE.name])
+            return PlainValues(texts.cast(pa.timestamp("us", zone)).view(TIME), [ISO_DATE.name], zone or "")
         # Of letters, Arrow reads only those of inf and nan as numbers, and hexadecimals.
         if not _STARTS_AS_NUMBER(data) or any(map(data.__contains__, b"nNxX")):
             return None
         if b"." in data or b"e" in data or b"E" in data:
-            return _fractions(texts, pc.call_function("cast", [texts], _TO_FLOAT), data, bounds)
+            floats = kernels.parse_short_numbers(texts) or pc.call_function("cast", [texts], _TO_FLOAT)
+            return _fractions(texts, floats, data, bounds)
         values = pc.call_function("cast", [texts], _TO_WHOLE)
     except pa.ArrowInvalid:
         return None
     widths = bounds[1:] - bounds[:-1]
     padded = (np.frombuffer(data, np.uint8).take(bounds[:-1], mode="clip") == ord("0")) & (widths > 1)
-    at, width = padded.argmax(), int(widths[widths.argmax()])
+    at, width = padded.argmax(), int(widths.max())
     is_even = width * (len(texts) - texts.null_count) == len(data)
     return PlainValues(values, _WHOLE_NAMES, texts[at].as_py() if padded[at] else "", width * is_even)
 

@@ -13,7 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow.fs import SubTreeFileSystem
 
-from boostgate.data.io.files import DataFile, column_names
+from boostgate.data.columns import is_period, period_starts
+from boostgate.data.io.files import DataFile
+from boostgate.data.io.parts import column_names
 from boostgate.data.io.survey import partition_values
 from boostgate.data.io.table import BATCH_ROWS, ColumnRequest, Table
 from boostgate.data.messages import about_file, refusing
@@ -32,6 +34,11 @@ class ColumnarTable(Table):
         """`stated` is a Delta table's schema, of which older files may lack columns."""
         self.path, self.files, self.format, self._stated = path, files, format, stated
         footers = [self._footer(file) for file in files]
+        if any(b"pandas.period" in (field.metadata or {}).values() for own, _ in footers for field in own):
+            import pandas as pd
+
+            pa.array(pd.array([], "period[D]"))  # which makes pandas tell Arrow of that type
+            footers = [self._footer(file) for file in files]
         self.row_groups = [sizes for _, sizes in footers]
         self.n_rows = sum(map(sum, self.row_groups))
         parts = [
@@ -88,11 +95,19 @@ class ColumnarTable(Table):
             return any(batch[name].null_count < len(batch) for batch in batches)
 
     def schema(self, requests: Sequence[ColumnRequest]) -> pa.Schema:
-        types = self._schema.types
-        return pa.schema(
-            (r.name, types[r.position] if r.position < len(types) else self._partition(r).type)
-            for r in requests
-        )
+        return pa.schema((request.name, self._type(request)) for request in requests)
+
+    def _type(self, request: ColumnRequest) -> pa.DataType:
+        if request.position >= len(self._schema):
+            return self._partition(request).type
+        stored = self._schema.field(request.position).type
+        if is_period(stored) and request.kind in ("feature", "time", "number"):
+            # A model that asks for numbers has learnt the periods' ordinals.
+            return stored.storage_type if request.kind == "number" else pa.timestamp("us")
+        return stored
+
+    def is_settled(self, request: ColumnRequest) -> bool:
+        return request.position >= len(self._schema)
 
     def _partition(self, request: ColumnRequest) -> pa.Array:
         """A value for each file."""
@@ -156,6 +171,8 @@ def _arrow_batches(reader: Any) -> Iterator[pa.RecordBatch]:
 def _widened(name: str, values: pa.Array, kind: pa.DataType) -> pa.Array:
     if values.type == kind:
         return values
+    if is_period(values.type) and pa.types.is_timestamp(kind):
+        return period_starts(values)
     with refusing(f"Column {name!r} can't become {kind}, as in other files, unchanged. Give it one type"):
         return values.cast(kind) if values.null_count < len(values) else pa.nulls(len(values), kind)
 
@@ -179,6 +196,9 @@ def delta_parts(place: DataFile) -> tuple[list[DataFile], pa.Schema]:
             }
     with refusing("The Delta table can't be read. Export its rows as Parquet"):
         table = deltalake.DeltaTable(uri, storage_options=settings)
+        # Some versions of deltalake give nulls for such columns, without a word.
+        if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":
+            raise DataError("The Delta table has column mapping, which can't be read. Export it as Parquet.")
         found = table.to_pyarrow_dataset(filesystem=SubTreeFileSystem(place.path, place.filesystem))
         added = pa.table(table.get_add_actions())
     names = (unquote(basename(path)) for path in added["path"].to_pylist())

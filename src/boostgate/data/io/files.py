@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import math
 import os
-import posixpath
 import re
+import string
 import tempfile
 import weakref
 import zipfile
@@ -15,26 +16,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TextIO
-from urllib.parse import unquote
+from urllib.parse import quote
 
 import pyarrow as pa
 from pyarrow import fs
 
 from boostgate.data import limits
 from boostgate.data.messages import listed, refusing, warn
-from boostgate.errors import DataError, suggest
+from boostgate.errors import DataError
 from boostgate.support.encodings import encoding_of
 from boostgate.support.urls import without_password
 
 BLOCK_CHARACTERS = 1 << 23
 _URL = re.compile(r"([a-z][\w+.-]+)://", re.IGNORECASE)
 _STORES = ("s3", "s3a", "gs", "gcs", "abfs", "abfss", "hdfs", "viewfs", "file")
-# A folder's parts are its files of the first of these kinds that it has.
-_PARTS = (
-    r".*\.(parquet|parq|pq)(\.(gz|gzip|snappy|zstd?))?",
-    r".*\.(arrows?|feather|ipc)",
-    r"(.*\.[ct]sv|(part-)?[\d_-]+|\d+\.part)(\.(gz|bz2|xz|zst|zip))?",
-)
+_SAMPLE_BYTES = 1 << 14  # as many as the detector weighs
+_WORKBOOK_MEMBERS = frozenset(["xl/workbook.xml", "xl/workbook.bin", "content.xml"])  # xlsx, xlsb, ods
 _NAME_IT = "Name its encoding with encoding= (--encoding), for example cp1250, cp1251, gbk or shift_jis."
 
 
@@ -95,18 +92,15 @@ class DataFile:
                 _check_size(file.tell(), limit)
         return copy
 
-    def encoding(self) -> str:
-        """Told from the text that leads up to the first line which is not plain ASCII."""
-        if b"\0" not in (sample := self.head()).rstrip(b"\0"):
-            with open(self.path, "rb") as file:
-                while (block := file.read(1 << 20)) and block.isascii():
-                    pass
-                found = re.search(rb"[\x80-\xff][^\r\n]{0,999}[\x80-\xff]*", block := block + file.read(4096))
-            sample = block[max(0, found.start() - 200) : found.end()] if found else b""
-        if (encoding := encoding_of(sample)) is None:
-            raise DataError(f"It is not text in Unicode or Windows-1252, nor Parquet or xlsx. {_NAME_IT}")
-        if encoding == "cp1252":
-            warn(f"{self.name} is not UTF-8, and is read as Windows-1252. If that is wrong: {_NAME_IT}")
+    def encoding(self, code_pages: Sequence[str] = ()) -> str:
+        """Told from the first stretch that is not plain ASCII, since only such a one shows it."""
+        with open(self.path, "rb") as file:
+            stretches = iter(lambda: file.read(_SAMPLE_BYTES), b"")
+            sample = next(itertools.dropwhile(bytes.isascii, stretches), b"") + file.read(_SAMPLE_BYTES)
+        if (encoding := encoding_of(sample or self.head(), code_pages)) is None:
+            raise DataError(f"It is not text that can be read, nor Parquet or a workbook. {_NAME_IT}")
+        if not encoding.lower().startswith(("ascii", "utf")):
+            warn(f"{self.name} is not Unicode, and is read as {encoding}. See encoding= (--encoding).")
         return encoding
 
     @contextlib.contextmanager
@@ -139,73 +133,19 @@ def locate(given: str) -> DataFile:
     if url[1].lower() not in _STORES:
         raise DataError(f"Of URLs, only those of {listed(_STORES, 9)} are read. Download it first.")
     with refusing("It is not a URL that can be opened"):
-        filesystem, path = fs.FileSystem.from_uri(re.sub("^s3a:", "s3:", given))
+        filesystem, path = fs.FileSystem.from_uri(re.sub("^s3a:", "s3:", _escaped(given)))
     return DataFile(without_password(given), path.rstrip("/"), filesystem, url=given)
 
 
-def find_parts(place: DataFile) -> list[DataFile]:
-    """The one file, or the parts of a folder or glob in natural order: part.2 before part.10."""
-    system, root = place.filesystem, place.path
-    kind = place.info().type
-    if kind not in (fs.FileType.NotFound, fs.FileType.Directory):
-        return [place]
-    import pyarrow.dataset as ds
-    from fsspec.implementations.arrow import ArrowFSWrapper
-
-    matches = [root]
-    if kind == fs.FileType.NotFound:
-        root = re.sub(r"/[^/]*[*?[].*", "", root)
-        matches = [] if root == place.path else ArrowFSWrapper(system).glob(place.path)
-    if not matches:
-        folder, name = os.path.split(place.path)
-        hint = suggest(name, os.listdir(folder)[:5000]) if os.path.isdir(folder) else ""
-        raise DataError(f"No such file or directory. {hint if hint.startswith('Did') else 'Check the path.'}")
-    paths = {path for match in matches for path in ds.dataset(match, pa.schema([]), filesystem=system).files}
-    names = [name for path in paths if not re.search("/[._]", name := path[len(root) :])]
-    names.sort(key=lambda name: ([int(w) if w.isdecimal() else w for w in re.split(r"(\d+)", name)], name))
-    _refuse_logged_tables(system, root, names)
-    files = [DataFile(name[1:], root + name, system, _partition(name)) for name in names]
-    for pattern in _PARTS:
-        if parts := [file for file in files if _is_part(file, pattern)]:
-            return parts
-    if kind == fs.FileType.Directory or not files:
-        raise DataError("It is a folder without Parquet, Arrow or CSV files. Name a file, or a glob.")
-    return files
-
-
-def column_names(files: Sequence[DataFile], stored: Sequence[Sequence[str]]) -> tuple[str, ...]:
-    """The columns that each part stores, and then those that folders such as year=2024 name."""
-    for file, own in zip(files, stored, strict=False):
-        if differing := set(own) ^ set(stored[0]):
-            raise DataError(f"Only one of {files[0].name} and {file.name} has the column {min(differing)!r}.")
-    return *stored[0], *dict.fromkeys(key for file in files for key in file.partition if key not in stored[0])
-
-
-def _is_part(file: DataFile, pattern: str) -> bool:
-    if re.fullmatch(pattern, posixpath.basename(file.path), re.IGNORECASE):
-        return pattern != _PARTS[2] or bool(file.head(1))
-    return pattern == _PARTS[0] and not re.search(r"\.[A-Za-z]+$", file.path) and file.head(4) == b"PAR1"
-
-
-def _partition(name: str) -> dict[str, Any]:
-    pairs = (map(unquote, pair) for pair in re.findall(r"/([^/=]+)=([^/]*)(?=/)", name))
-    return {key: None if value == "__HIVE_DEFAULT_PARTITION__" else value for key, value in pairs}
-
-
-def _refuse_logged_tables(system: fs.FileSystem, root: str, names: list[str]) -> None:
-    """The files of such tables include deleted rows, which only their log tells."""
-    for folder in {re.sub(r"(/[^/]*=[^/]*)*/[^/]*$", "", root + name) for name in names}:
-        if system.get_file_info(f"{folder}/_delta_log").type == fs.FileType.Directory:
-            raise DataError(f"It takes files from the Delta table {folder}. Name that table's own folder.")
-    is_hudi = system.get_file_info(f"{root}/.hoodie").type == fs.FileType.Directory
-    if is_hudi or any(name.endswith(".metadata.json") for name in names):
-        raise DataError(f"It is {'a Hudi' if is_hudi else 'an Iceberg'} table. Export its rows as Parquet.")
+def _escaped(url: str) -> str:
+    """Keys are given as the store lists them, with spaces and accents that a URL can't hold."""
+    return quote(re.sub("%(?![0-9A-Fa-f]{2})", "%25", url), safe=string.punctuation)
 
 
 def _only_member(file: Any, limit: int) -> Any:
     archive = zipfile.ZipFile(file)
     _check_size(sum(member.file_size for member in archive.infolist()), limit)
-    if "xl/workbook.xml" in archive.namelist():
+    if not _WORKBOOK_MEMBERS.isdisjoint(archive.namelist()):
         return file
     members = [name for name in archive.namelist() if not re.search(r"^__MACOSX/|/$|\.DS_Store$", name)]
     if len(members) != 1:

@@ -11,13 +11,15 @@ from boostgate.data import limits
 from boostgate.data.io.options import ReadOptions
 from boostgate.data.messages import shown, warn
 from boostgate.data.names import folded, headless_names
-from boostgate.data.values import MISSING_MARKERS
+from boostgate.data.values import NO_NUMBER
 from boostgate.errors import DataError
 
 SAMPLE_ROWS = 300
 _MAX_TITLE_ROWS = 60
-_ENOUGH_COLUMNS = 500
+_ENOUGH_COLUMNS = 100  # of numbers or dates, to tell a header from data
 _VALUE = re.compile(r"[-+−($€£]*[.,]?\d[\d.,:/' \xa0eETZ+%)-]*|[-+]?inf|true|false", re.IGNORECASE)
+_PERIOD = re.compile(r"(?:1[89]|2[01])\d\d(?:[-/.]\d\d?){0,2}|\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?")
+_PROSE = re.compile(r"[#*(©].*|[^:]*[^\W\d]:(\s.*)?|\S+\s+\S+\s+\S.*", re.DOTALL)
 
 Row = Sequence[str]
 
@@ -53,13 +55,43 @@ def find_header(
                 "Say so with header=False (--no-header), or the opposite with header=True (--header)."
             )
     else:
-        start, names = at + 1, _names(rows[at], body.used)
+        is_indexed = len(rows[at]) == body.used - 1 and body.counts_rows()  # as R writes a table
+        start, names = at + 1, _names(["", *rows[at]] if is_indexed else rows[at], body.used)
     if n_skipped := filled.index(start if at is None else at):
-        warn(
-            f"{file_name}: {n_skipped} line(s) above the table are skipped, "
-            f"from {shown(rows[filled[0]][0])} on. skip_rows= (--skip-rows) sets how many."
-        )
+        warn(f"{file_name}: {n_skipped} line(s) above the table are skipped. See skip_rows= (--skip-rows).")
     return names, start, max(width, len(names))
+
+
+def is_prose(cell: str) -> bool:
+    """Whether a cell reads like a note: "Source: census", "(120 rows)", or three words and more."""
+    return _PROSE.fullmatch(cell) is not None
+
+
+def is_sparse(row: Row, n_columns: int) -> bool:
+    """Whether a row has so few cells that it may be a note."""
+    n_more = sum(map(bool, row[1:]))
+    return not n_more or (2 * (n_more + 1) <= n_columns and is_prose(row[0]))
+
+
+def count_notes(rows: Sequence[Row], n_columns: int) -> int:
+    """How many of the last rows are notes below the table, rather than rows with a first cell alone."""
+    last = next((at for at in reversed(range(len(rows))) if not is_sparse(rows[at], n_columns)), None)
+    if last is None or n_columns < 2:
+        return 0
+    above = rows[last][0]
+    for at in range(last + 1, len(rows)):
+        cell = "".join(rows[at][:1])
+        if cell.lower() in NO_NUMBER or _VALUE.fullmatch(cell):
+            continue
+        follows_gap = not any(rows[at - 1]) and any(rows[last - 1])
+        if follows_gap or _VALUE.fullmatch(above) or (is_prose(cell) and not is_prose(above)):
+            return len(rows) - at
+    return 0
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell looks like a number or a date."""
+    return _VALUE.fullmatch(cell) is not None
 
 
 class _Body:
@@ -76,11 +108,23 @@ class _Body:
 
     def count(self, row: Row) -> tuple[int, int]:
         """The words, and the numbers or dates, that a row has where data has numbers or dates."""
-        cells = [
-            row[at] for at in self.value_columns if at < len(row) and row[at].lower() not in MISSING_MARKERS
-        ]
+        cells = [row[at] for at in self.value_columns if at < len(row) and row[at].lower() not in NO_NUMBER]
         n_values = sum(_VALUE.fullmatch(cell) is not None for cell in cells)
         return len(cells) - n_values, n_values
+
+    def names_periods(self, row: Row) -> bool:
+        """Whether a row's numbers are years or dates, above columns that hold something else."""
+        places = [at for at in range(min(len(row), self.used)) if _VALUE.fullmatch(row[at])]
+        periods = [row[at] for at in places]
+        if not places or not all(map(_PERIOD.fullmatch, periods)) or len(set(periods)) < len(periods):
+            return False
+        below = [other[at] for other in self.rows[-40:] if other is not row for at in places if other[at]]
+        is_alone = len(places) == 1 and (self.recurs(row) or _is_like_those(row[places[0]], below))
+        return not is_alone and 2 * sum(_PERIOD.fullmatch(cell) is not None for cell in below) < len(below)
+
+    def counts_rows(self) -> bool:
+        numbers = [row[0] for row in self.rows]
+        return len(numbers) > 1 and all(map(str.isdecimal, numbers)) and len(set(numbers)) == len(numbers)
 
     def is_title(self, row: Row) -> bool:
         return not any(row[1:]) and self.used > 1 and not _VALUE.fullmatch(row[0])
@@ -117,13 +161,14 @@ def _header_row(
     if not body.value_columns:
         at = next((at for at in wide if 2 * sum(map(bool, rows[at])) > body.used), wide[0])
         return at if certain or not body.recurs(rows[at]) else None
-    wordy = [at for at in wide if body.count(rows[at])[0] or _counts_columns(rows[at])]
+    numbered = [at for at in wide if _counts_columns(rows[at]) or body.names_periods(rows[at])]
+    wordy = [at for at in wide if body.count(rows[at])[0] or at in numbered]
     if not wordy:
         return wide[0] if certain else None
     # The fullest row; of equals, one that follows an empty row, and else the first.
     at = max(wordy, key=lambda at: (min(body.n_names(rows[at]), body.used), at > 0 and not any(rows[at - 1])))
     n_words, n_values = body.count(rows[at])
-    if n_values > n_words and not certain and not _counts_columns(rows[at]):
+    if n_values > n_words and not certain and at not in numbered:
         raise DataError(
             f"The row that starts with {shown(rows[at][0])} mixes names and numbers, and may be the "
             "header. Say which with header=True (--header) or header=False (--no-header)."
@@ -137,8 +182,13 @@ def _counts_columns(row: Row) -> bool:
     return len(numbers) > 2 and numbers == [str(number) for number in range(len(numbers))]
 
 
+def _is_like_those(year: str, cells: Sequence[str]) -> bool:
+    """Whether what looks like a year may be one more of these whole numbers, such as prices."""
+    return all(map(str.isdecimal, cells)) and any(len(cell) == len(year) for cell in cells)
+
+
 def _are_values(cells: Sequence[str]) -> bool:
-    found = [bool(_VALUE.fullmatch(cell)) for cell in cells if cell.lower() not in MISSING_MARKERS]
+    found = [bool(_VALUE.fullmatch(cell)) for cell in cells if cell.lower() not in NO_NUMBER]
     return 5 * sum(found) >= 4 * len(found) > 0
 
 

@@ -1,7 +1,7 @@
 """The libsvm format: a line for each row, `label [qid:query] index:value ...`.
 
-An index is the feature's position as it stands, as in XGBoost and LightGBM: a file that counts from 1 has an
-empty feature 0.
+In training, an index is the feature's position as it stands, as in XGBoost and LightGBM: a file that counts
+from 1 has an empty feature 0. The model records that, and `shift_for` settles how a later file counts.
 """
 
 from __future__ import annotations
@@ -16,8 +16,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from boostgate.data import limits
+from boostgate.data.conventions import Conventions
 from boostgate.data.io import files
 from boostgate.data.io.options import ReadOptions
+from boostgate.data.io.parts import find_parts
 from boostgate.data.matrix import SparseMatrix
 from boostgate.data.messages import refusing, shown, warn
 from boostgate.errors import DataError
@@ -59,9 +61,10 @@ def looks_like_libsvm(head: bytes) -> bool:
 class LibsvmFile:
     def __init__(self, file: files.DataFile, place: files.DataFile, options: ReadOptions) -> None:
         self.path, self._file, self._encoding = place.name, file, options.encoding or file.encoding()
-        given = options.query_file and files.find_parts(files.locate(os.fspath(options.query_file)))[0]
+        given = options.query_file and find_parts(files.locate(os.fspath(options.query_file)))[0]
         self._sizes = _numbers_in(given or _beside(place, ".query") or _beside(place, ".group"))
         self._weights = _numbers_in(_beside(place, ".weight"))
+        self.first_index = options.first_index
 
     def blocks(self) -> Iterator[SparseRows]:
         """Rows with the queries and weights of the files beside them. Each block is as wide as it needs."""
@@ -133,14 +136,52 @@ def parse(text: str, first_line: int = 1) -> SparseRows:
     return SparseRows(_compressed(rows, features, values, numbers), labels, None, queries)
 
 
+def shift_for(
+    known: Conventions, n_features: int, stated: int | None, matrices: Iterable[SparseMatrix]
+) -> int:
+    """The index that a model's first feature has in a file, whose blocks are read only as far as needed."""
+    if stated is not None:
+        return 0 if known.indices == "from 1" else stated
+    if known.indices == "shifted":
+        return 1
+    has_zero, highest = False, -1
+    for matrix in matrices:
+        has_zero, highest = (matrix.features == 0).any(), max(highest, matrix.features.max(initial=-1))
+        if has_zero:
+            break
+    never_saw_libsvm = known.revision > 1 and not known.indices
+    if has_zero and known.indices == "from 1":
+        raise DataError(
+            "It has the index 0, which the training file hadn't. If it counts from 0 and that one from 1, "
+            "renumber it; if they count alike, say so with first_index=0 (--first-index)."
+        )
+    if has_zero or known.indices == "from 1":
+        return 0
+    if never_saw_libsvm and highest == n_features:
+        return 1
+    if highest == n_features or (never_saw_libsvm and highest >= 0):
+        raise DataError(
+            "No row has the index 0, so its indices may count from 0 or from 1. Say which index the model's "
+            "first feature has, with first_index=0 or 1 (--first-index)."
+        )
+    return 0
+
+
+def shifted(matrix: SparseMatrix, shift: int) -> SparseMatrix:
+    """The matrix with each index lowered by so much."""
+    if not shift:
+        return matrix
+    if (matrix.features < shift).any():
+        raise DataError("It has the index 0, but its indices were to count from 1. Give first_index=0.")
+    features = matrix.features - shift
+    return SparseMatrix(matrix.row_starts, features, matrix.values, max(1, matrix.n_features - shift))
+
+
 def resized(matrix: SparseMatrix, n_features: int) -> SparseMatrix:
     """The matrix at a model's width, which the format does not record."""
     kept = matrix.features < n_features
     if not kept.all():
-        warn(
-            f"The libsvm data has indices beyond the model's last, {n_features - 1}, which are ignored. "
-            "If the file counts from 1 and the model from 0, every feature is shifted: renumber the file."
-        )
+        warn(f"The libsvm data has features beyond the model's {n_features:,}, which are ignored.")
     return matrix.filtered(kept, n_features)
 
 

@@ -14,9 +14,10 @@ import pyarrow as pa
 from boostgate.data.conventions import Conventions
 from boostgate.data.io.columnar import ColumnarTable, delta_parts
 from boostgate.data.io.delimited import DelimitedFile
-from boostgate.data.io.files import DataFile, find_parts, locate
+from boostgate.data.io.files import DataFile, locate
 from boostgate.data.io.libsvm import LibsvmFile, looks_like_libsvm
 from boostgate.data.io.options import ReadOptions
+from boostgate.data.io.parts import find_parts
 from boostgate.data.io.table import Table
 from boostgate.data.io.text_table import TextTable
 from boostgate.data.io.workbook import Sheet
@@ -25,9 +26,14 @@ from boostgate.errors import DataError
 
 PathLike = str | os.PathLike[str]
 
-_MAGIC = {b"PAR1": "parquet", b"ARROW1": "arrow", b"\xff\xff\xff\xff": "arrow", b"PK\3\4": "xlsx"}
+_MAGIC = {
+    b"PAR1": "parquet",
+    b"ARROW1": "arrow",
+    b"\xff\xff\xff\xff": "arrow",
+}
+_MAGIC |= dict.fromkeys([b"PK\3\4", b"\xd0\xcf\x11\xe0"], "xlsx")  # any workbook
 _REFUSED = {
-    rb"\xd0\xcf\x11\xe0": "an old or encrypted Excel workbook",
+    rb"ORC[\x00-\x1f]|Obj\x01": "ORC or Avro",
     rb"\x93NUMPY": "a NumPy array",
     rb"\x80[\x02-\x05]": "a pickle",
     rb"SQLite format 3": "an SQLite database",
@@ -84,18 +90,34 @@ def open_file(
     with about_file(name):
         if delta_schema is not None:
             return ColumnarTable(name, parts, "parquet", delta_schema)
-        first = parts[0].unpacked()
-        format = options.format or _binary_format(first)
-        is_plain = format == "parquet" and first is parts[0]  # then so are the others
-        files = parts if is_plain else [first, *(part.unpacked() for part in parts[1:])]
+        files, format = _unpacked(parts, options)
         if format in ("parquet", "arrow"):
             return ColumnarTable(name, files, format)
-        if format == "libsvm" or (format is None and looks_like_libsvm(first.head(1 << 16))):
+        if format == "libsvm" or (format is None and looks_like_libsvm(files[0].head(1 << 16))):
             if len(files) > 1:
                 raise DataError("It is libsvm in several files. Join them into one.")
-            return LibsvmFile(first, replace(parts[0], name=name), options)
-        opener = partial(Sheet if format == "xlsx" else DelimitedFile, options=options, expected=expected)
-        return TextTable(name, files, opener, options, known)
+            return LibsvmFile(files[0], replace(parts[0], name=name), options)
+        known = known or Conventions.found()
+        opener: Any = Sheet if format == "xlsx" else partial(DelimitedFile, code_pages=known.code_pages)
+        return TextTable(name, files, partial(opener, options=options, expected=expected), options, known)
+
+
+def _unpacked(parts: list[DataFile], options: ReadOptions) -> tuple[list[DataFile], str | None]:
+    """The parts as plain bytes, and the format that they share. None is text."""
+    files: list[DataFile] = []
+    formats: list[str | None] = []
+    for part in parts:
+        # An object store's thousands of Parquet files are not each asked for their first bytes.
+        is_alike = formats[:1] == ["parquet"] and files[0] is parts[0] and part.path.endswith(".parquet")
+        with about_file(part.name):
+            files.append(part if is_alike else part.unpacked())
+            formats.append("parquet" if is_alike else options.format or _binary_format(files[-1]))
+        if formats[-1] != formats[0]:
+            raise DataError(
+                f"{parts[0].name} is {formats[0] or 'text'}, but {part.name} is {formats[-1] or 'text'}. "
+                "Give the parts one format; or, if one is no part of the table, name the parts with a glob."
+            )
+    return files, formats[0]
 
 
 def _binary_format(file: DataFile) -> str | None:

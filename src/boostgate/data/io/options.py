@@ -30,6 +30,7 @@ class ReadOptions:
     date_order: str | None = None
     sheet: str | None = None
     query_file: str | os.PathLike[str] | None = None
+    first_index: int | None = None  # the index that the first feature has in a libsvm file
 
     def __post_init__(self) -> None:
         for name, choices in (("format", FORMATS), ("decimal", (".", ",")), ("date_order", DATE_ORDERS)):
@@ -50,6 +51,8 @@ class ReadOptions:
             )
         if self.skip_rows is not None and (type(self.skip_rows) is not int or self.skip_rows < 0):
             raise ParameterError(f"skip_rows is {self.skip_rows!r}. Give a number of lines, 0 or more.")
+        if self.first_index not in (None, 0, 1):
+            raise ParameterError(f"first_index is {self.first_index!r}. Give 0 or 1.")
         if self.missing is not None:
             words = [self.missing] if isinstance(self.missing, str | int | float) else self.missing
             object.__setattr__(self, "missing", tuple(str(word).strip() for word in words))

@@ -36,7 +36,7 @@ class Table(ABC):
     categorical: frozenset[str] = frozenset()  # columns of numbers that the file itself calls categories
     keeps_empty_rows = False  # in a text file, they are otherwise taken for spacing
     known = Conventions()  # how the training file of a model was written
-    conventions = Conventions()  # as found by the last `select`
+    conventions: Conventions | None = None  # as found by the last `select`, if the cells are text
 
     def requests(
         self, columns: Sequence[str] | None = None, kinds: Mapping[str, str] | None = None
@@ -47,6 +47,10 @@ class Table(ABC):
             stated = dict(zip(match_columns(list(kinds), self.names), kinds.values(), strict=True))
             positions = find_columns(names, self.names)
         return [ColumnRequest(name, at, stated.get(at)) for name, at in zip(names, positions, strict=True)]
+
+    def is_settled(self, request: ColumnRequest) -> bool:
+        """Whether the reader has typed this column from its cells, so that any text in it is text."""
+        return True
 
     def select(
         self, requests: Sequence[ColumnRequest], batch_rows: int | None, coded: bool = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 import numpy as np
@@ -14,19 +14,22 @@ import pyarrow.compute as pc
 from boostgate.data.conventions import Conventions
 from boostgate.data.io import files as io_files
 from boostgate.data.io.cells import Cells, ColumnType, plain_together, starts_with
+from boostgate.data.io.notations import POINT
 from boostgate.data.io.options import ReadOptions
-from boostgate.data.io.survey import TOTAL, ColumnSurvey
+from boostgate.data.io.parts import column_names
+from boostgate.data.io.survey import ColumnSurvey, KnownColumn
 from boostgate.data.io.table import PADDING, ColumnRequest, Table, on_threads
-from boostgate.data.messages import about_column, about_file, warn
+from boostgate.data.messages import about_column, about_file, listed, warn
 from boostgate.data.names import match_columns, only_count
+from boostgate.data.totals import LABEL_COLUMNS, NUMBER_COLUMNS, TotalsFinder, labelled_rows
 from boostgate.errors import DataError
 
-_GROUP_COLUMNS, _GROUP_CELLS = 250, 50_000
-_FEW_COLUMNS = 30  # in which a row of totals is looked for
+# Short columns are cast in groups, as calls would cost more than cells.
+_GROUP_COLUMNS, _GROUP_CELLS, _FEW_COLUMNS = 250, 50_000, 30
 
 
 class TextTable(Table):
-    """A part has `names`, a `separator`, and `blocks` of text columns, and for a sheet typed ones too."""
+    """A part has `names`, a `separator`, `n_notes`, and `blocks` of text, with a sheet's typed cells."""
 
     def __init__(
         self,
@@ -34,9 +37,9 @@ class TextTable(Table):
         files: list[io_files.DataFile],
         opener: Callable[[io_files.DataFile], Any],
         options: ReadOptions,
-        known: Conventions | None,
+        known: Conventions,
     ) -> None:
-        self.path, self.files, self.known, self._parts = path, files, known or Conventions(), []
+        self.path, self.files, self.known, self._parts = path, files, known, []
         self._options = options.also_missing(self.known.missing)
         for file in files:
             with about_file(file.name):
@@ -46,8 +49,10 @@ class TextTable(Table):
         stored, self.separator = [part.names for part in self._parts], self._parts[0].separator
         if files[0].name != path and stored[0][0] == "column_1" and not only_count(stored[0]):
             stored = [names[1:] for names in stored]  # the unnamed index in Dask's parts
-        self._stored, self.names = stored[0], io_files.column_names(files, stored)
+        self._stored, self.names = stored[0], column_names(files, stored)
         self.surveys: list[ColumnSurvey] = []
+        self.types: dict[str, ColumnType] = {}  # of the numbers and dates of the last `select`
+        self._totals: list[int] = []  # the rows that are left out
 
     def _blocks(
         self, requests: Sequence[ColumnRequest], size: int | None, coded: bool
@@ -55,33 +60,55 @@ class TextTable(Table):
         # Streaming surveys the file first, so that every batch has the types that the whole file has.
         everything, block_size = range(len(self.names)), io_files.BLOCK_CHARACTERS * (1 if size else 32)
         kept = None if size else list(self._cells(everything, block_size))
-        coded &= kept is None or len(kept) == 1  # blocks that are joined need the same types
         if not self.surveys:
-            surveys = [ColumnSurvey(name, self._options) for name in self.names]
-            for block in kept or self._cells(everything, block_size):
-                on_threads(
-                    lambda pair: pair[0].add(pair[1]),
-                    list(zip(surveys, block.values(), strict=True)),
-                    len(block[0].raw),
-                )
-            self.surveys = surveys
-        types, last_row, first = self._types(requests), _LastRow(), everything[:_FEW_COLUMNS]
-        for block in kept or self._cells(sorted({*first, *(r.position for r in requests)}), block_size):
-            if not last_row.n_rows and any(own.notation for own in types):
+            self._totals = self._survey(kept or self._cells(everything, block_size))
+            if self._totals:
+                kept = None if size else list(self._cells(everything, block_size))
+                self._survey(kept or self._cells(everything, block_size))
+            self._warn_of_left_out()
+        coded &= kept is None or len(kept) == 1  # blocks that are joined need the same types
+        types, is_first = self._types(requests), True
+        positions = sorted({*everything[:_FEW_COLUMNS], *(request.position for request in requests)})
+        for block in kept or self._cells(positions, block_size):
+            if is_first and any(own.notation for own in types):
                 self._refuse_units(block)
             jobs = [
                 (self.names[r.position], block[r.position], own, coded)
                 for r, own in zip(requests, types, strict=True)
             ]
-            columns = on_threads(_converted, jobs, len(block[0].raw))
-            last_row.add([block[at].raw for at in first], columns)
+            columns, is_first = on_threads(_converted, jobs, len(block[0].raw)), False
             block.clear()
             yield columns
-        if last_row.is_totals():
-            warn(f"{self.path}: The last row, {last_row.n_rows - 1}, looks like totals. If so, remove it.")
+
+    def _survey(self, blocks: Iterable[dict[int, Cells]]) -> list[int]:
+        """Survey every column, and find the rows of totals on the way."""
+        surveys, finder = [ColumnSurvey(name, self._options) for name in self.names], TotalsFinder()
+        summed: list[int] | None = None
+        for block in blocks:
+            pairs = list(zip(surveys, block.values(), strict=True))
+            on_threads(lambda pair: pair[0].add(pair[1]), pairs, len(block[0].raw))
+            if summed is None:
+                numeric = (at for at, survey in enumerate(surveys) if survey.likeliest_number(self.separator))
+                summed = list(islice(numeric, NUMBER_COLUMNS))
+            numbers = [
+                block[at].numbers(surveys[at].likeliest_number(self.separator) or POINT) for at in summed
+            ]
+            finder.add(numbers, [_labelled_rows(cells) for _, cells in pairs[:LABEL_COLUMNS]])
+        self.surveys = surveys
+        return finder.rows()
+
+    def _warn_of_left_out(self) -> None:
+        if self._totals:
+            warn(f"{self.path}: Totals are left out, in row(s) {listed(self._totals)}.")
+        if n_notes := sum(part.n_notes for part in self._parts):
+            warn(f"{self.path}: {n_notes} line(s) of notes below the table are left out.")
 
     def _cells(self, positions: Sequence[int], block_size: int) -> Iterator[dict[int, Cells]]:
+        first_row = 0
         for block in self._filled(block_size):
+            rows = np.arange(first_row, first_row + len(block)) if self._totals else None
+            first_row += len(block)
+            block = block if rows is None else block.filter(~np.isin(rows, self._totals))
             step = min(_GROUP_COLUMNS, max(1, _GROUP_CELLS // (len(block) or _GROUP_CELLS)))
             groups = [positions[start : start + step] for start in range(0, len(positions), step)]
             found = on_threads(partial(self._cells_at, block.columns), groups, len(block))
@@ -102,6 +129,7 @@ class TextTable(Table):
         for file, part in zip(self.files, self._parts, strict=True):
             with about_file(file.name):
                 for block in part.blocks(block_size):
+                    block = _without_headers(block, part.names)
                     filled, n_read = _filled_rows(block, len(part.names)), len(block)
                     if len(filled):
                         if self.keeps_empty_rows and n_waiting:
@@ -131,11 +159,11 @@ class TextTable(Table):
         return pa.table([pa.nulls(n_rows, pa.string())] * len(self.names), names=self.names)
 
     def _types(self, requests: Sequence[ColumnRequest]) -> list[ColumnType]:
-        notations, options = self.known.notations, self._options
-        known = dict(zip(match_columns(list(notations), self.names), notations.values(), strict=True))
-        known |= {
-            request.position: notations[request.name] for request in requests if request.name in notations
-        }
+        trained = {**self.known.notations, **self.known.units, **self.known.centuries}
+        names = dict(zip(match_columns(list(trained), self.names), trained, strict=True))
+        names |= {request.position: request.name for request in requests if request.name in trained}
+        known = {at: KnownColumn.of(self.known, name) for at, name in names.items()}
+        unknown = KnownColumn.of(self.known, "")
         asked = {request.position for request in requests if request.kind != "text"}
         # Between commas, a column that nobody asks for may well be a list such as "1,2".
         proven = {
@@ -145,22 +173,26 @@ class TextTable(Table):
         }
         proofs = set(proven.values())
         # A column that is written as it was in training says nothing against the training of another.
-        news = {mark for at, mark in proven.items() if mark != Conventions.meaning(known.get(at))[0]}
+        news = {
+            mark
+            for at, mark in proven.items()
+            if mark != Conventions.meaning(known.get(at, unknown).style)[0]
+        }
         found = {self.names[at]: self.surveys[at].style(mark) for at, mark in proven.items()}
-        types = []
+        types, units, centuries = [], {}, {}
         for name, at, kind in requests:
             if kind == "text":
                 types.append(ColumnType())
                 continue
-            survey, style = self.surveys[at], known.get(at)
-            evidence = proofs if style is None else news | ({Conventions.meaning(style)[0]} & proofs)
+            survey, own = self.surveys[at], known.get(at, unknown)
+            evidence = proofs if own.style is None else news | ({Conventions.meaning(own.style)[0]} & proofs)
             with about_column(self.names[at]):
-                types.append(survey.decide(kind, evidence, style, self.separator))
+                types.append(survey.decide(kind, evidence, own, self.separator))
             if notation := types[-1].notation:
                 found[name] = survey.style(notation.name, proofs)
-        self.conventions = Conventions(
-            {name: style for name, style in found.items() if style}, options.missing
-        )
+                units[name], centuries[name] = survey.unit, types[-1].century
+        self.conventions = Conventions.found(found, units, centuries, self._options.missing)
+        self.types = {request.name: own for request, own in zip(requests, types, strict=True) if own.notation}
         return types
 
     def _refuse_units(self, block: dict[int, Cells]) -> None:
@@ -188,27 +220,23 @@ def _are_dashes(cells: Iterable[str]) -> bool:
     return next(filled, None) == "-" and all(cell == "-" for cell in filled)
 
 
-class _LastRow:
-    """A last row that is labelled as the total, or whose numbers are the sums of those above."""
+def _labelled_rows(cells: Cells) -> np.ndarray:
+    if cells.codes is None or not len(cells.raw):
+        return np.zeros(0, np.intp)
+    return labelled_rows(cells.code_array(), len(cells.texts), lambda code: cells.texts[code].as_py())
 
-    def __init__(self) -> None:
-        self.n_rows, self._sums, self._is_labelled = 0, np.zeros((2, _FEW_COLUMNS)), False
-        self._last = np.zeros(0)
 
-    def add(self, raw: Sequence[pa.Array], columns: Sequence[pa.Array]) -> None:
-        if len(raw[0]):
-            self.n_rows += len(raw[0])
-            labels = (cells for cells in raw if TOTAL.fullmatch((cells[-1].as_py() or "").strip()))
-            self._is_labelled = any(pc.equal(cells, cells[-1]).true_count == 1 for cells in labels)
-            numbers = [c for c in columns[:_FEW_COLUMNS] if c.type in (pa.int64(), pa.float64())]
-            self._last = np.array([values[-1].as_py() or 0 for values in numbers], float)
-            for at, total in enumerate(on_threads(pc.sum, numbers, len(raw[0]))):
-                self._sums[:, at] += total.as_py() or 0, pc.not_equal(numbers[at][:999], 0).true_count
-
-    def is_totals(self) -> bool:
-        sums, n_terms = self._sums[:, : len(self._last)]
-        are_sums = np.isclose(sums, 2 * self._last, rtol=1e-4, atol=0) & (self._last != 0) & (n_terms > 5)
-        return self._is_labelled or are_sums.sum() >= max(1, min(2, np.count_nonzero(self._last)))
+def _without_headers(block: pa.Table, names: Sequence[str]) -> pa.Table:
+    """Files that were joined end to end repeat their header. Its first cell may be blank, or have a mark."""
+    if len(names) < 2:
+        return block
+    repeats = pc.equal(block[len(names) - 1], names[-1])
+    if not pc.any(repeats).as_py():
+        return block
+    for at, name in enumerate(names[:-1]):
+        cells = pc.utf8_trim(block[at].fill_null(f"column_{at + 1}"), PADDING)
+        repeats = pc.and_(repeats, pc.equal(cells, name))
+    return block.filter(pc.invert(repeats.fill_null(False)))
 
 
 def _filled_rows(block: pa.Table, n_columns: int) -> np.ndarray:

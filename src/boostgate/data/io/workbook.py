@@ -1,18 +1,19 @@
-"""A sheet of an Excel workbook. Only its cells of text are parsed; numbers and dates keep their values."""
+"""A sheet of a workbook. Only its cells of text are parsed; numbers and dates keep their values."""
 
 from __future__ import annotations
 
 import datetime as dt
 import re
 import warnings
+import zipfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from boostgate.data.io.files import DataFile
-from boostgate.data.io.header import SAMPLE_ROWS, find_header
+from boostgate.data.io.header import SAMPLE_ROWS, count_notes, find_header
 from boostgate.data.io.options import ReadOptions
 from boostgate.data.messages import listed, refusing, shown
 from boostgate.errors import DataError, suggest
@@ -24,14 +25,18 @@ class Sheet:
     separator = ""
 
     def __init__(self, file: DataFile, options: ReadOptions, expected: Sequence[str]) -> None:
-        with refusing("It is not a readable xlsx workbook. Save it again"):
-            rows = _read_rows(file, options.sheet)[options.skip_rows or 0 :]
+        with refusing("It is not a readable workbook, or has a password. Save it again"):
+            read = _xlsx_rows if _is_xlsx(file) else _other_rows
+            rows = read(file, options.sheet)[options.skip_rows or 0 :]
         width = max(map(len, rows), default=0)
         first = min((next(at for at, cell in enumerate(row) if cell != "") for row in rows if row), default=0)
         rows = [(row + [""] * (width - len(row)))[first:] for row in rows]
         sample = [list(map(_text, row)) for row in rows[:SAMPLE_ROWS]]
         self.names, first_row, _ = find_header(sample, options, expected, file.name)
         rows = rows[first_row:]
+        last_rows = [list(map(_text, row)) for row in rows[-SAMPLE_ROWS:]]
+        self.n_notes = count_notes(last_rows, len(self.names))
+        rows = rows[: len(rows) - self.n_notes]
         if stray := [cell for row in rows for cell in row[len(self.names) :] if cell != ""]:
             raise DataError(
                 f"The cell {shown(stray[0])} stands beside the table. Name its column, or remove it."
@@ -44,7 +49,30 @@ class Sheet:
         yield self._block
 
 
-def _read_rows(file: DataFile, name: str | None) -> list[list[Any]]:
+def _is_xlsx(file: DataFile) -> bool:
+    if not file.head(2).startswith(b"PK"):
+        return False
+    with zipfile.ZipFile(file.path) as archive:
+        return "xl/workbook.xml" in archive.namelist()
+
+
+def _other_rows(file: DataFile, name: str | None) -> list[list[Any]]:
+    """xls, xlsb and ods. This library knows no formats or formulas, which is why xlsx has another."""
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    with open(file.path, "rb") as stream:
+        book = CalamineWorkbook.from_filelike(stream)
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+
+    def rows_of(title: str, n_rows: int | None = None) -> list[list[Any]]:
+        rows = book.get_sheet_by_name(title).to_python(skip_empty_area=False, nrows=n_rows)
+        return [_trimmed([int(v) if type(v) is float and v.is_integer() else v for v in row]) for row in rows]
+
+    return rows_of(_chosen_sheet(name, book.sheet_names, visible, lambda title: rows_of(title, SAMPLE_ROWS)))
+
+
+def _xlsx_rows(file: DataFile, name: str | None) -> list[list[Any]]:
     import openpyxl
 
     with open(file.path, "rb") as stream, warnings.catch_warnings():
@@ -52,35 +80,52 @@ def _read_rows(file: DataFile, name: str | None) -> list[list[Any]]:
         book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
         for sheet in book.worksheets:
             sheet.reset_dimensions()  # some writers state a wrong size, which would cut the table short
-        if name is not None and name not in book.sheetnames:
-            raise DataError(f"It has no sheet {shown(name)}. {suggest(name, book.sheetnames)}")
-        sheet = _only_table(book) if name is None else book[name]
+        visible = [sheet.title for sheet in book.worksheets if sheet.sheet_state == "visible"]
+
+        def first_rows(title: str) -> list[list[Any]]:
+            return [_values(row) for row in book[title].iter_rows(max_row=SAMPLE_ROWS)]
+
+        sheet = book[_chosen_sheet(name, book.sheetnames, visible, first_rows)]
         with sheet._get_source() as source:
             if _FORMULA_WITHOUT_RESULT.search(source.read()):
                 raise DataError("It has formulas without stored results. Open and save it in a spreadsheet.")
         return [_values(row) for row in sheet.iter_rows()]
 
 
-def _only_table(book: Any) -> Any:
-    visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-    tables = [s for s in visible if sum(len(_values(r)) > 1 for r in s.iter_rows(max_row=SAMPLE_ROWS)) > 1]
+def _chosen_sheet(
+    name: str | None, titles: list[str], visible: list[str], first_rows: Callable[[str], list[list[Any]]]
+) -> str:
+    """The named sheet, or else the only one with a table."""
+    if name is not None:
+        if name not in titles:
+            raise DataError(f"It has no sheet {shown(name)}. {suggest(name, titles)}")
+        return name
+    tables = [title for title in visible if sum(len(row) > 1 for row in first_rows(title)) > 1]
     if len(tables) > 1:
-        titles = listed([shown(sheet.title) for sheet in tables])
-        raise DataError(f"It has tables on the sheets {titles}. Choose one with sheet= (--sheet).")
+        choices = listed(list(map(shown, tables)))
+        raise DataError(f"It has tables on the sheets {choices}. Choose one with sheet= (--sheet).")
     return (tables or visible)[0]
 
 
 def _values(row: Sequence[Any]) -> list[Any]:
-    values = [_value(cell) for cell in row]
+    return _trimmed([_as_shown(cell) for cell in row])
+
+
+def _as_shown(cell: Any) -> Any:
+    """A code such as 007 is a number with a format."""
+    if type(cell.value) is int and re.fullmatch("00+", cell.number_format or ""):
+        return str(cell.value).zfill(len(cell.number_format))
+    return "" if cell.value is None else cell.value
+
+
+def _trimmed(row: Sequence[Any]) -> list[Any]:
+    values = list(map(_value, row))
     while values and values[-1] == "":
         values.pop()
     return values
 
 
-def _value(cell: Any) -> Any:
-    value = "" if cell.value is None else cell.value
-    if type(value) is int and re.fullmatch("00+", cell.number_format or ""):
-        return str(value).zfill(len(cell.number_format))  # a code such as 007, as the sheet shows it
+def _value(value: Any) -> Any:
     if type(value) is int and abs(value) >= 2**63:
         return float(value)
     if type(value) is dt.date:

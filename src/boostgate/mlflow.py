@@ -1,6 +1,7 @@
 """The MLflow flavour: save, log, register and serve a model.
 
-As a pyfunc it returns `Predictions.values`: probabilities for a classifier, never labels.
+As a pyfunc it returns `Predictions.values`: probabilities for a classifier, never labels. With the params
+`interval=0.9` it returns intervals, or a classifier's sets, and with `reasons=4` the frame of reasons.
 """
 
 from __future__ import annotations
@@ -40,7 +41,7 @@ from mlflow.exceptions import MlflowException  # noqa: E402
 from mlflow.models import ModelSignature  # noqa: E402
 from mlflow.models.model import MLMODEL_FILE_NAME, ModelInfo  # noqa: E402
 from mlflow.models.utils import _save_example  # noqa: E402
-from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec  # noqa: E402
+from mlflow.types.schema import AnyType, ColSpec, ParamSchema, ParamSpec, Schema, TensorSpec  # noqa: E402
 from mlflow.utils.environment import _process_conda_env  # noqa: E402
 from mlflow.utils.model_utils import _validate_and_copy_code_paths  # noqa: E402
 from mlflow.utils.validation import _validate_metric_name  # noqa: E402
@@ -52,6 +53,7 @@ FLAVOR_NAME = "boostgate"
 _MODEL_FILE = "model.bgm"
 _OBJECTIVE_FILE = "objective.pkl"
 _COLUMN_TYPES = {"number": "double", "text": "string", "time": "datetime"}
+_PARAMS = ParamSchema([ParamSpec("interval", "double", 0.0), ParamSpec("reasons", "long", 0)])  # 0 is off
 _PINNED = ("numba", "numpy")
 
 _Requirements = Iterable[str] | str | os.PathLike[str] | None
@@ -73,15 +75,24 @@ def save_model(
 ) -> None:
     """Write the model as an MLflow model, in a folder that is new or empty.
 
-    The default signature names the columns and leaves their types to the model, because MLflow's own checks
-    refuse integers for doubles and categories for strings. "typed" declares the types.
-    A model that has no record of its training rows, such as an imported one, gets one of `training_data`.
+    Args:
+        signature: By default it names the columns and leaves their types to the model, because MLflow's own
+            checks refuse integers for doubles and categories for strings. "typed" declares the types.
+        training_data: Gives a record of its training rows to a model that has none, such as an imported one.
+        input_example: Asks for an example. The one that is stored is made up, so that no real row travels.
+        metadata: Stored beside the model's own, such as its classes and the kind of its predictions.
+        pip_requirements: A list or a file's path, with "-r" and "-c" lines as in MLflow's own flavours.
+            boostgate is not on PyPI, so the default ones name a wheel of it that goes into the folder. These
+            replace them, and must say where to get boostgate.
+        extra_pip_requirements: Likewise, but added to the default ones.
+        conda_env: A dict or a file's path, in place of any pip requirements.
+        code_paths: Files or folders of code to store with it, such as that of your own objective.
 
-    `input_example` asks for an example. The one that is stored is made up, so that no real row travels.
-
-    boostgate is not on PyPI, so the default requirements name a wheel of it that goes into the folder.
-    `pip_requirements` or `conda_env` replaces them, and must say where to get boostgate. As in MLflow's own
-    flavours, requirements are a list or the path of a file, and may hold "-r" and "-c" lines.
+    Example:
+        ```python
+        boostgate.mlflow.save_model(model, "churn_model", signature="typed")
+        mlflow.pyfunc.load_model("churn_model").predict(X)
+        ```
     """
     if not isinstance(model, Model):
         raise ParameterError(
@@ -128,7 +139,22 @@ def log_model(
     registered_model_name: str | None = None,
     **options: Any,
 ) -> ModelInfo:
-    """Log the model to the active run. `options` are those of `save_model` and of MLflow's `log_model`s."""
+    """Log the model to the active run.
+
+    Args:
+        name: Its name in the run, by default "model". `artifact_path` is MLflow's older word for it.
+        registered_model_name: Also add it to the registry, as the next version of this name.
+        options: Those of `save_model` and of MLflow's own `log_model` functions.
+
+    Returns:
+        MLflow's description of it, whose `model_uri` loads it.
+
+    Example:
+        ```python
+        with mlflow.start_run():
+            uri = boostgate.mlflow.log_model(model).model_uri
+        ```
+    """
     return mlflow.models.Model.log(
         artifact_path=None,
         name=name or artifact_path or "model",
@@ -148,7 +174,20 @@ def register(
     tags: Mapping[str, Any] | None = None,
     training_data: boostgate.Dataset | None = None,
 ) -> str:
-    """Log the model, in the active run or a new one, as the next version of `name`. Returns that version."""
+    """Log the model, in the active run or a new one, as the next version of `name`.
+
+    Args:
+        params: Logged to the run, as are `metrics` and `tags`. A metric "ndcg@10" becomes "ndcg_at_10".
+        training_data: As for `save_model`.
+
+    Returns:
+        The new version's number.
+
+    Example:
+        ```python
+        version = boostgate.mlflow.register(model, "churn", metrics={"auc": 0.83})
+        ```
+    """
     try:
         with contextlib.nullcontext() if mlflow.active_run() else mlflow.start_run(run_name=name):
             mlflow.log_params(dict(params or {}))
@@ -176,6 +215,12 @@ def load_model(
     """The Model at a path or an MLflow URI. Unlike `mlflow.pyfunc.load_model`, this runs none of its code.
 
     So a model that was trained with an objective of your own needs an instance of it as `objective`.
+    `dst_path` is a folder to download it to.
+
+    Example:
+        ```python
+        model = boostgate.mlflow.load_model("models:/churn@champion")
+        ```
     """
     uri = os.fspath(model_uri)
     try:
@@ -195,9 +240,17 @@ class _Pyfunc:
     def get_raw_model(self) -> Model:
         return self._model
 
-    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> np.ndarray:
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> Any:
+        model, asked = self._model, {name: value for name, value in (params or {}).items() if value}
         try:
-            return self._model.predict(model_input).values
+            if {"interval", "reasons"} <= asked.keys():
+                raise ParameterError("interval and reasons give different tables. Ask for one at a time.")
+            if "reasons" in asked:
+                return model.reasons(model_input, asked["reasons"]).astype({"value": str})
+            if "interval" in asked:
+                method = model.predict_interval if model.classes is None else model.predict_set
+                return method(model_input, asked["interval"])
+            return model.predict(model_input).values
         except BoostgateError as error:  # the scoring server shows the message of no other kind
             raise _InputError(str(error), error_code=mlflow.exceptions.INVALID_PARAMETER_VALUE) from error
 
@@ -208,7 +261,8 @@ class _InputError(MlflowException, BoostgateError):
 
 def _load_pyfunc(path: str) -> _Pyfunc:
     objective = None
-    if (pickled := Path(path) / _OBJECTIVE_FILE).exists():
+    pickled = Path(path) / _OBJECTIVE_FILE
+    if pickled.exists():
         import cloudpickle
 
         objective = cloudpickle.loads(pickled.read_bytes())
@@ -282,11 +336,11 @@ def _signature(model: Model, choice: Any) -> ModelSignature | None:
     schema = model.core.schema
     if not schema.named:
         inputs = Schema([TensorSpec(np.dtype(np.float64), (-1, len(schema)))]) if choice else None
-        return ModelSignature(inputs, outputs)
+        return ModelSignature(inputs, outputs, _PARAMS)
     columns: list[Any] = [ColSpec(_column_type(f) if choice else AnyType(), f.name) for f in schema.features]
     offsets = [name for name in map(str, as_names(model.core.offset_columns)) if name not in schema.names]
     columns += [ColSpec("double" if choice else AnyType(), name, required=False) for name in offsets]
-    return ModelSignature(Schema(columns), outputs)
+    return ModelSignature(Schema(columns), outputs, _PARAMS)
 
 
 def _column_type(feature: Feature) -> Any:

@@ -45,6 +45,17 @@ def test_the_pyfunc_takes_integers_categories_and_gaps(model, folder):
     np.testing.assert_array_equal(flavour.load_model(folder).predict_labels(X), model.predict_labels(X))
 
 
+def test_params_ask_for_intervals_or_reasons(tmp_path):
+    model = bg.train(bg.Dataset(X, SIGNAL), n_threads=1)
+    flavour.save_model(model, tmp_path / "model", pip_requirements=["boostgate"])
+    pyfunc = mlflow.pyfunc.load_model(tmp_path / "model")
+    np.testing.assert_array_equal(pyfunc.predict(X, {"interval": 0.8}), model.predict_interval(X, 0.8))
+    reasons = pyfunc.predict(X[:5], {"reasons": 2})
+    assert reasons.drop(columns="value").equals(model.reasons(X[:5], 2).drop(columns="value"))
+    with pytest.raises(bg.BoostgateError, match="one at a time"):
+        pyfunc.predict(X, {"interval": 0.8, "reasons": 2})
+
+
 def test_the_metadata_says_what_the_output_is(folder):
     assert mlflow.models.Model.load(folder).metadata == {
         "team": "growth",
@@ -206,6 +217,8 @@ def test_mlflow_serves_it(model, server):
     split = json.loads(X[:50].to_json(orient="split", double_precision=15))
     for payload in ({"dataframe_records": records}, {"dataframe_split": split}):
         assert post(server, payload) == model.predict(X[:50]).values.tolist()
+    reasons = post(server, {"dataframe_records": records[:3], "params": {"reasons": 1}})
+    assert [each["feature"] for each in reasons] == model.reasons(X[:3], 1).feature.tolist()
     empty = dict.fromkeys(X.columns)
     assert post(server, {"dataframe_records": [empty]}) == model.predict_row(empty).tolist()
     with pytest.raises(urllib.error.HTTPError) as refusal:

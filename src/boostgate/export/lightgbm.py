@@ -63,8 +63,10 @@ def to_lightgbm(
         ParameterError: If LightGBM would not predict as the model does. The file is then left alone.
 
     Example:
-        >>> bg.to_lightgbm(model, "churn.txt")
-        >>> lightgbm.Booster(model_file="churn.txt").predict(X)
+        ```python
+        bg.to_lightgbm(model, "churn.txt")
+        lightgbm.Booster(model_file="churn.txt").predict(X)
+        ```
     """
     text = lightgbm_text(model_of(model), raw, offset)
     with atomic_write(path) as file:

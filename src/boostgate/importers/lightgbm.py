@@ -49,7 +49,9 @@ def from_lightgbm(source: Any, *, categories: parts.Categories | None = None) ->
         An ordinary Model. Reading a file doesn't need LightGBM.
 
     Example:
-        >>> model = bg.from_lightgbm("churn.txt")
+        ```python
+        model = bg.from_lightgbm("churn.txt")
+        ```
     """
     if isinstance(source, str | os.PathLike):
         return parse(read_file(source), repr(os.fspath(source)), categories)
@@ -95,7 +97,8 @@ def _sections(content: bytes) -> tuple[dict[str, str], list[dict[str, str]], str
         )
     text = content.decode("utf-8-sig").replace("\r\n", "\n")
     end = _FOOTER_START.search(text)
-    if not end or not _is_complete(footer := text[end.start() :]):
+    footer = text[end.start() :] if end else ""
+    if not end or not _is_complete(footer):
         raise ModelFileError("it is truncated. Copy or save it again")
     header, *trees = (
         {key: value for key, _, value in (line.partition("=") for line in block.split("\n"))}

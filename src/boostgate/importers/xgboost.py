@@ -60,7 +60,9 @@ def from_xgboost(
         An ordinary Model.
 
     Example:
-        >>> model = bg.from_xgboost("churn.json", missing=-999)
+        ```python
+        model = bg.from_xgboost("churn.json", missing=-999)
+        ```
     """
     if missing is not None and not isinstance(missing, numbers.Real):
         raise ParameterError(f"missing is {missing!r}. Give a number, or NaN.")
@@ -307,7 +309,8 @@ def _linear_weights(model: dict[str, Any], n_features: int, n_outputs: int) -> L
 
 
 def _objective(record: dict[str, Any], n_outputs: int, version: tuple[int, ...]) -> Objective:
-    match name := record["name"]:
+    name = record["name"]
+    match name:
         case "reg:squarederror" | "reg:linear":
             return objectives.Squared(n_outputs)
         case "reg:absoluteerror":
@@ -379,7 +382,8 @@ def _schema(names: Any, n_features: int, model: dict[str, Any], given: parts.Cat
     recorded = model.get("cats", {}).get("enc", [])
     require(len(recorded) in (0, n_features), "the categories don't fit the features")
     for position, entry in enumerate(recorded):
-        if position not in categories and (values := _categories(entry, schema.names[position])):
+        values = [] if position in categories else _categories(entry, schema.names[position])
+        if values:
             categories[position] = values
     return parts.with_categories(schema, categories)
 

@@ -70,11 +70,19 @@ class Estimator(Parameters):
         init_model: Any = None,
         **keywords: Any,
     ) -> Self:
-        """Train on `X` and `y`. `keywords` are those of XGBoost's and LightGBM's `fit`.
+        """Train on `X` and `y`, and return the estimator.
 
-        `entity` and `time` are columns' names or values, which validation respects: see `Dataset`.
-        `eval_set` is a list of (X, y) pairs, and `X_val` and `y_val` are one such pair. `init_model` is an
-        estimator, a model or a file, ours or a peer's, to go on from.
+        Args:
+            X: An array, a sparse matrix or a frame. Text columns are categories.
+            y: Numbers, or a classifier's own labels.
+            sample_weight: 0 or more for each row.
+            entity: A column's name or values: whose each row is. Validation keeps those rows together.
+            time: A column's name or values, which validation respects.
+            offset: Added to each row's margin, such as the logarithm of an exposure.
+            eval_set: A list of (X, y) pairs to score. `eval_sample_weight` and `eval_offset` are lists too.
+            X_val: With `y_val`, one such pair, which a pipeline can transform.
+            init_model: An estimator, a model or a file, ours or a peer's, to go on from.
+            keywords: Those of XGBoost's and LightGBM's `fit`.
         """
         keywords |= {"offset": offset, "init_model": init_model, "X_val": X_val, "y_val": y_val}
         keywords |= {

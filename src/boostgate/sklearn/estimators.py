@@ -41,6 +41,12 @@ class BoostgateClassifier(ClassifierMixin, Estimator):
     under its own name and under XGBoost's and LightGBM's. With `early_stopping_rounds`, the last pair of
     `eval_set` picks the best round, or else `validation_fraction` of the rows. After `fit`, `model_` is the
     boostgate Model.
+
+    Example:
+        ```python
+        classifier = BoostgateClassifier(class_weight="balanced").fit(X, y)
+        classifier.predict_proba(X_new)[:, 1]
+        ```
     """
 
     class_weight: Any = None
@@ -122,7 +128,14 @@ def _for_each_class(probabilities: Predictions) -> np.ndarray:
 @any_spelling
 @dataclass(kw_only=True, repr=False, eq=False)
 class BoostgateRegressor(RegressorMixin, Estimator):
-    """Gradient boosting for one or several quantities. The parameters are as in `BoostgateClassifier`."""
+    """Gradient boosting for one or several quantities. The parameters are as in `BoostgateClassifier`.
+
+    Example:
+        ```python
+        regressor = BoostgateRegressor(objective="poisson").fit(X, claims, offset=np.log(years))
+        regressor.predict(X_new, offset=0)  # claims in a year
+        ```
+    """
 
     _tasks = (TaskKind.REGRESSION,)
 
@@ -175,6 +188,11 @@ class BoostgateRanker(Estimator):
 
     Queries are given as `qid`, an id for each row, or as `group`: that, or the sizes of consecutive queries.
     A frame may hold them in a column "qid". A weight is for a row, or for a query.
+
+    Example:
+        ```python
+        scores = BoostgateRanker().fit(X, relevance, qid=search_ids).predict(X_new)
+        ```
     """
 
     _tasks = (TaskKind.RANKING,)
@@ -224,8 +242,8 @@ class BoostgateRanker(Estimator):
         sizes = np.asarray(group)
         if sizes.dtype.kind in "iuf" and len(sizes) != n_rows and sizes.sum() == n_rows and sizes.min() >= 0:
             group = np.repeat(np.arange(len(sizes)), sizes.astype(np.int64))
-        weight = rows.weight
-        if weight is not None and rows.group is not None and np.ndim(weight := np.asarray(weight)) == 1:
+        weight = None if rows.weight is None else np.asarray(rows.weight)
+        if weight is not None and rows.group is not None and weight.ndim == 1:
             _, firsts, queries = np.unique(group, return_index=True, return_inverse=True)
             if len(weight) == len(firsts) != n_rows:  # XGBoost's way, in the order that the queries appear
                 weight = weight[firsts.argsort().argsort()[queries]]

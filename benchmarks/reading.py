@@ -1,6 +1,8 @@
 """How long it takes to turn synthetic frames, rows and files into the matrix that the kernels read.
 
 python -m benchmarks.reading [--files]
+
+Under `taskset -c 0` it times one thread, as pandas uses.
 """
 
 from __future__ import annotations

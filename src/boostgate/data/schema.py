@@ -144,7 +144,7 @@ class Schema:
             return feature.encode_value(value)
         if feature.name not in self._with_commas:
             with contextlib.suppress(DataError):
-                return feature.encode_value(value)
+                return feature.encode_value(value.removesuffix(self.conventions.units.get(feature.name, "")))
         encoded = np.empty(1)
         self._encode_column(feature, Levels(np.zeros(1, np.intp), [value])).write(encoded)
         return float(encoded[0])

@@ -29,7 +29,8 @@ _MANY_TEXTS = 2_000  # of more, only those of the first and the last row are tri
 _GLANCE = 1_000
 _ROUNDING = 1e-3  # of a sum, whose terms were rounded after it was taken
 _NEAR_MEAN = 0.02  # in standard deviations
-_FEWEST_TERMS = 6  # an unlabelled row equals a sum of fewer by chance
+_STANDING_OUT = 1.5  # times the largest term
+_FEWEST_TERMS = 6  # a row equals a sum of fewer by chance
 
 
 def labelled_rows(codes: np.ndarray, n_texts: int, text_at: Callable[[int], Any]) -> np.ndarray:
@@ -94,25 +95,29 @@ class TotalsFinder:
         """The rows of totals."""
         if self._n_rows < 3:
             return []
-        edges = {0: self._head[0], self._n_rows - 1: self._last}
+        labelled, sums = np.zeros(0, np.intp), self._sums
         if self._rows:
-            rows, values = np.concatenate(self._rows), np.concatenate(self._values)
-            are_totals = self._are_totals(rows, values)
-            if len(rows) < self._n_rows and are_totals.mean() > 2 / 3:
-                return rows.tolist()
-            edges = {row: numbers for row, numbers in edges.items() if row in rows or self._is_sum(numbers)}
-            everything = self._sums + values.sum(axis=0)
-            return [row for row, own in edges.items() if _equal(own, everything - own).any()]
-        return [row for row, numbers in edges.items() if self._is_sum(numbers)][:1]
+            labelled, values = np.concatenate(self._rows), np.concatenate(self._values)
+            if len(labelled) < self._n_rows and self._are_totals(labelled, values).mean() > 2 / 3:
+                return labelled.tolist()
+            sums = sums + values.sum(axis=0)
+        for row, numbers in ((self._n_rows - 1, self._last), (0, self._head[0])):
+            if self._is_sum(row, numbers, sums - numbers, row in labelled):
+                return [row]
+        return []
 
-    def _is_sum(self, numbers: np.ndarray) -> bool:
-        has_terms = np.count_nonzero(self._head, axis=0) > _FEWEST_TERMS
-        are_sums = _equal(numbers, self._sums - numbers) & has_terms
+    def _is_sum(self, row: int, numbers: np.ndarray, sums: np.ndarray, is_labelled: bool) -> bool:
+        """Whether the first or the last row holds the `sums` of all others."""
+        terms = self._head[np.arange(len(self._head)) != row]
+        # Small counts, and numbers of both signs, add up to one of their own kind by chance.
+        stands_out = np.abs(numbers) > _STANDING_OUT * np.abs(terms).max(axis=0)
+        stands_out &= np.count_nonzero(terms, axis=0) >= _FEWEST_TERMS
+        if is_labelled:  # rows may have been added or filtered since the sum was taken
+            return bool((stands_out & (np.abs(numbers - sums) < np.abs(numbers) / 2)).any())
         n_filled = np.count_nonzero(numbers)
-        # One column alone may hold a single outlier that happens to fit, unless it fits exactly.
-        is_exact = np.isclose(2 * numbers, self._sums, rtol=1e-9, atol=0) & are_sums
-        is_whole_row = n_filled == is_exact.sum() > 0 and np.abs(numbers).max() > 50
-        return bool(is_whole_row or are_sums.sum() >= max(2, n_filled / 2))
+        if n_filled == 1:  # a lone column must fit exactly, and with digits enough
+            return bool((stands_out & np.isclose(numbers, sums, 1e-9, 0) & (np.abs(numbers) > 50)).any())
+        return bool((stands_out & _equal(numbers, sums)).sum() >= max(2, n_filled / 2))
 
     def _are_totals(self, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
         above = np.concatenate(self._sums_above)

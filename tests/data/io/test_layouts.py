@@ -10,12 +10,13 @@ import xlwt
 from numpy.testing import assert_array_equal
 
 import boostgate as bg
+from benchmarks.saved_files import sweep
 from boostgate.data.io import ReadOptions, read_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::boostgate.data.messages.DataWarning")
 
 ROWS = [f"{'ABC'[k % 3]},{k * 7 % 23},{k + 0.5}" for k in range(20)]
-HEADER, SUMS = "shop,x,y", "226,200"
+HEADER = "shop,x,y"
 
 
 @pytest.fixture(autouse=True)
@@ -45,6 +46,7 @@ def sums(rows):
         [*ROWS, f",{sums(ROWS)}"],
         [f"World,{sums(ROWS)}", *ROWS],
         [*ROWS, "Summe:,,200"],
+        [*ROWS, "TOTAL,260,230"],
         [*ROWS, ",Total,200"],
         [*ROWS, f"Total,{sums(ROWS)}", f"Average,{sum(k * 7 % 23 for k in range(20)) / 20},10"],
         [
@@ -74,6 +76,21 @@ def test_a_label_alone_makes_no_total(last):
     assert len(read(HEADER, *ROWS, *last)["x"]) == 20 + len(last)
 
 
+def test_small_tables_lose_no_row_to_chance():
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        for values in (
+            rng.poisson(0.7, (12, 2)),
+            rng.integers(-3, 4, (12, 2)),
+            rng.lognormal(2, 2, (12, 1)).round(),
+        ):
+            assert bg.Dataset(pd.DataFrame(values)).n_rows == 12
+
+
+def test_the_ways_of_saving_a_table_combine():
+    assert sweep(20) == {"right": 20}
+
+
 def test_totals_in_a_frame():
     frame = pd.read_csv(write(HEADER, *ROWS, f"Total,{sums(ROWS)}"))
     with pytest.warns(UserWarning, match=r"Totals are left out, in row\(s\) 20"):
@@ -98,6 +115,10 @@ def test_the_downloads_of_the_world_bank():
 )
 def test_periods_as_names(header):
     assert list(read(header, *(f"{k},{k / 4},{k * 3}" for k in range(9))))[1:] == header.split(",")[1:]
+
+
+def test_years_above_numbers_of_their_size():
+    assert list(read("land,2019,2020,2021", "a,1950,1987,2003", "b,2010,1890,1999"))[1] == "2019"
 
 
 def test_years_among_the_data_make_no_header():

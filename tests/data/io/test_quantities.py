@@ -93,6 +93,8 @@ def test_every_way_in_gives_the_same_numbers(kind, monkeypatch):
         ["007", "450", "012"],
         ["3G", "4G", "5G"],
         ["0"] * 40 + ["1", "2"] + ["3+"] * 3,
+        ["<1", *map(str, range(1, 21)), ">20"] * 40,
+        [str(n) if n % 20 else f"V{n}" for n in range(100, 400)],
         ["none", "unknown"],
         ["*", "**", "***"],
         [f"{n}{'ABC'[n % 3]}" for n in N],

@@ -118,6 +118,8 @@ class _Body:
         periods = [row[at] for at in places]
         if not places or not all(map(_PERIOD.fullmatch, periods)) or len(set(periods)) < len(periods):
             return False
+        if _are_steps(periods) and not _are_steps([self.rows[-1][at] for at in places]):
+            return True
         below = [other[at] for other in self.rows[-40:] if other is not row for at in places if other[at]]
         is_alone = len(places) == 1 and (self.recurs(row) or _is_like_those(row[places[0]], below))
         return not is_alone and 2 * sum(_PERIOD.fullmatch(cell) is not None for cell in below) < len(below)
@@ -180,6 +182,12 @@ def _counts_columns(row: Row) -> bool:
     """0, 1, 2, ...: how pandas names the columns of an array."""
     numbers = [cell for cell in row if _VALUE.fullmatch(cell)]
     return len(numbers) > 2 and numbers == [str(number) for number in range(len(numbers))]
+
+
+def _are_steps(cells: Sequence[str]) -> bool:
+    """Whether three or more whole numbers rise evenly, as years across a table do."""
+    numbers = [int(cell) for cell in cells if cell.isdecimal()]
+    return len(cells) == len(numbers) > 2 and len({b - a for a, b in itertools.pairwise(numbers)}) == 1
 
 
 def _is_like_those(year: str, cells: Sequence[str]) -> bool:

@@ -7,6 +7,7 @@ user must. If none does, the column is text, unless it is a quantity with a few 
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from functools import lru_cache
@@ -41,9 +42,10 @@ _RIVALS = {".": ",", ",": ".", "dmy": "mdy", "mdy": "dmy"}
 _HINTS = dict.fromkeys(["feature", "label"], "name it in categorical= (--categorical)")
 _OTHER_HINT = "give the table as Parquet, whose types count"
 _CONVERT = "Convert the column first; or, if it holds categories, name it in categorical=."
+_IS_CODE = re.compile(r"[A-Z]+-?\d[\w.]*|\d+[A-Z]\w*").fullmatch
 _FRACTIONS = ColumnType(POINT)
 _FEW = 10  # distinct values, which lose little as categories. More numbers than this are a quantity
-_MANY, _ROWS_PER_CATEGORY = 32, 30  # up to so many lose little too, with so many rows for each
+_MANY, _ROWS_PER_CATEGORY = 64, 30  # up to so many lose little too, with so many rows for each
 _FEW_UNITS = 5  # more words after numbers are no units, but streets or the like
 _ZONE_SAMPLE = 128  # times of each block, enough to meet summer and winter
 _ID_DIGITS = 16  # a float holds fewer
@@ -346,6 +348,8 @@ class ColumnSurvey:
         # 0, 1, 2 and 3+ are fine categories, as are years from <1 to >20. But a slip would add a class.
         if self._n_distinct() <= max(_FEW, min(_MANY, self._n_cells // _ROWS_PER_CATEGORY)):
             return (is_mostly and kind != "feature") or (n_others < min(3, n_fitting) and self._is_file)
+        if len(self._words) > _FEW and all(map(_IS_CODE, self._words)):  # diagnoses such as 250 and V45
+            return False
         if is_mostly or not n_fitting or len(self._units - {""}) > _FEW_UNITS:
             return is_mostly
         return len(self._words) <= _FEW or 10 * self._n_amounts >= 9 * self._n_cells

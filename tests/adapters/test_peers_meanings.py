@@ -252,3 +252,12 @@ def test_the_booster_leaves_an_init_score_out_as_lightgbms_does(tmp_path):
     expected = fitted.predict(X, offset=Y / 2) - Y / 2
     for model in (fitted, fitted.booster_, lightgbm.Booster(model_file=tmp_path / "model.txt")):
         np.testing.assert_allclose(model.predict(X), expected, atol=1e-12)
+
+
+def test_a_row_counter_keeps_its_place_among_the_features():
+    rows = pd.DataFrame({"id": np.arange(600), "x": X[:, 0]})
+    fitted = BoostgateRegressor(n_estimators=5, monotone_constraints=[0, 1])
+    with pytest.warns(UserWarning, match="only numbers the rows"):
+        fitted.fit(rows, Y + np.arange(600) / 99, eval_set=[(rows[::-1], Y[::-1])])
+    assert fitted.feature_importances_.tolist() == [0, 1]
+    np.testing.assert_array_equal(fitted.predict(rows.to_numpy()), fitted.predict(rows))

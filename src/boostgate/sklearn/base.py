@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from boostgate import objectives
 from boostgate.data.dataset import Dataset, as_list
+from boostgate.data.frames import as_frame, take_in
 from boostgate.data.labels import read_labels
 from boostgate.data.peer_rules import PeerRules
 from boostgate.errors import DataError, ModelFileError, ParameterError
@@ -223,7 +224,7 @@ class Estimator(Parameters):
         names = as_list(keywords.get("feature_name"))
         categorical = _categorical(settings, keywords, names)
         y = self._training_labels(y)
-        data = self._dataset(Rows(X, y, weight, training.group, training.offset, **ties), categorical)
+        data = self._training_dataset(dataclasses.replace(training, X=X, y=y), categorical)
         if names and len(names) != data.n_features:
             raise ParameterError(f"feature_name has {len(names)} names, for {data.n_features} features.")
         eval_sets = [(self._dataset(rows, categorical), rows) for rows in others]
@@ -300,6 +301,14 @@ class Estimator(Parameters):
 
     def _training_labels(self, y: Any) -> np.ndarray:
         return self._labels(y)
+
+    def _training_dataset(self, rows: Rows, categorical: Any) -> Dataset:
+        """A column that only numbers the rows is emptied, so that the others keep their places."""
+        data = self._dataset(rows, categorical)
+        if not data.counters:
+            return data
+        blanked = as_frame(take_in(rows.X)).blanked(data.counters)
+        return self._dataset(dataclasses.replace(rows, X=blanked), categorical)
 
     def _dataset(self, rows: Rows, categorical: Any = None) -> Dataset:
         weight = rows.weight

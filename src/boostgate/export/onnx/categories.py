@@ -19,13 +19,15 @@ from boostgate.data.feature import Feature
 from boostgate.data.values import gist
 from boostgate.errors import ParameterError
 from boostgate.export.onnx.graph import ML_DOMAIN, Graph
+from boostgate.export.spellings import likely_spellings
 
 # Of all of a feature's categories. RE2, which onnxruntime uses, compiles no expression much longer than this.
 MAX_CHARACTERS = 50_000
 
 _SPACE = r"[\s\v\x1c-\x1f\x85\pZ]"  # what Python takes for one
-_LOOK_ALIKES = {"'": "['‘’]", '"': '["“”]', "-": "[-–—]", "ss": "(?:ss|ß)"}  # noqa: RUF001
-_WHOLE_INTERVAL = re.compile(r"[(\[]-?\d+, -?\d+[)\]]")
+_NO_WIDTH = "[\u200b\u2060\ufeff]"
+_LOOK_ALIKES = {"'": "['‘’]", '"': '["“”]', "-": "[-–—]", "ss": "(?:ss|ß)", "sss": "(?:sss|ßs|sß)"}  # noqa: RUF001
+_INTERVAL = re.compile(r"[(\[].+, .+[)\]]")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(T[\d:.]+)?")
 
 
@@ -69,7 +71,8 @@ def _of_texts(graph: Graph, feature: Feature, column: str) -> str:
     patterns = {code + 1: _pattern(feature, text, code) for code, text in enumerate(texts)}
     bits = [1 << place for place in range(len(texts).bit_length())]
     by_bit = {bit: "|".join(each for code, each in patterns.items() if each and code & bit) for bit in bits}
-    by_bit = {bit: f"{_SPACE}*(?:{choices}){_SPACE}*" for bit, choices in by_bit.items() if choices}
+    padding = f"(?:{_SPACE}|{_NO_WIDTH})*" if feature.folds else f"{_SPACE}*"
+    by_bit = {bit: f"{padding}(?:{choices}){padding}" for bit, choices in by_bit.items() if choices}
     if not by_bit:
         return found
     places = graph.add("Transpose", graph.add("NonZero", graph.add("Less", found, 0.0)))
@@ -83,21 +86,18 @@ def _of_texts(graph: Graph, feature: Feature, column: str) -> str:
 
 
 def _other_spellings(feature: Feature, texts: list[str]) -> dict[str | float, int]:
-    """Those to look up directly: how pandas prints dates and intervals, and the likeliest of many texts."""
-    table: dict[str | float, int] = {}
-    if feature.form == "converted":
-        for code, text in enumerate(texts):
-            if _ISO_DATE.fullmatch(text):
-                moment = dt.datetime.fromisoformat(text)
-                table |= {str(moment): code, moment.isoformat(): code}
-            elif _WHOLE_INTERVAL.fullmatch(text):  # in a column with gaps, its ends turn into floats
-                table[re.sub(r"\d+", r"\g<0>.0", text)] = code
+    """Those to look up directly: as training or pandas spelt them, and the likeliest of very many texts."""
+    guesses = list(feature.spellings)
+    for text in filter(_INTERVAL.fullmatch, texts):  # in a column with gaps, whole ends turn into floats
+        guesses += [re.sub(r"(?<![.\d])\d+(?![.\d])", r"\g<0>.0", text), re.sub(r"\.0(?!\d)", "", text)]
     if sum(map(len, texts)) > MAX_CHARACTERS:
-        guesses = (
-            guess for t in texts for guess in (t.strip(), t.lower(), t.upper(), t.title(), f"{t} ", f" {t}")
-        )
-        found = {guess: feature.lookup.find(guess) for guess in guesses}
-        table |= {guess: code for guess, code in found.items() if code is not None}
+        guesses += likely_spellings(texts)
+    found = {guess: feature.lookup.find(guess) for guess in guesses}
+    table: dict[str | float, int] = {guess: code for guess, code in found.items() if code is not None}
+    for code, text in enumerate(texts):
+        if feature.form == "converted" and _ISO_DATE.fullmatch(text):
+            moment = dt.datetime.fromisoformat(text)
+            table |= {str(moment): code, moment.isoformat(): code}
     return table
 
 
@@ -115,7 +115,9 @@ def _pattern(feature: Feature, text: str, code: int) -> str:
     if not finds(text):
         return ""
     plain = gist(text)
-    if plain and finds(plain) and finds(f"{plain.upper()}."):
+    if plain and finds(f"{plain}.") and finds(f"{plain.upper()}."):
+        if plain.endswith((".", " ")):  # only one dot is forgiven, so this needs its own
+            return f"(?i:{_spelled(f'{plain}.', _loosely)})"
         choices = dict.fromkeys(_spelled(each, _loosely) for each in (plain, text.lower().removesuffix(".")))
         return rf"(?i:{'|'.join(choices)})\.?"
     if finds("\u2003\x1c".join(text.split())):
@@ -125,7 +127,7 @@ def _pattern(feature: Feature, text: str, code: int) -> str:
 
 def _spelled(text: str, piece: Callable[[str], str]) -> str:
     """With any run of spaces between its words."""
-    words = (re.findall("ss|.", word) for word in unicodedata.normalize("NFC", text).split())
+    words = (re.findall("sss?|.", word) for word in unicodedata.normalize("NFC", text).split())
     return f"{_SPACE}+".join("".join(map(piece, word)) for word in words)
 
 

@@ -68,6 +68,7 @@ nav:
       - suites.md
       - off-policy.md
       - store.md
+      - privacy.md
   - API reference:
       - api/training.md
       - api/models.md

@@ -22,6 +22,7 @@ from benchmarks.workloads import quality_tables, synthetic_dense
 from boostgate.data.drift import SAMPLED_ROWS, Sample
 from boostgate.data.row_hashes import RowHashes, by_value, row_hashes
 from boostgate.data.training_record import CountSketch
+from boostgate.objectives.targets import Targets
 from boostgate.replay.runner.copied_rows import HashedRows, copied_rows
 from boostgate.replay.runner.holdout import is_leak
 from boostgate.training.record import draft_record, flag_columns
@@ -130,7 +131,7 @@ def cost(loaders):
         fit, seconds = time.process_time() - start, []
         for _ in range(3):
             start = time.process_time()
-            blocks = Blocks.of(NumberedRows(data.matrix, None, np.arange(len(data))))
+            blocks = Blocks.of(NumberedRows(data.matrix, Targets(table.y[:, None]), np.arange(len(data))))
             draft_record(data.schema, 1, blocks).added_to(core)
             seconds.append(time.process_time() - start)
         fields, arrays = core.training_record.stored()

@@ -61,6 +61,8 @@ def assert_same_model(ours, theirs):
     assert ours.core.schema == theirs.core.schema
     assert ours.base_margin.tobytes() == theirs.base_margin.tobytes()
     assert ours.core.derived == theirs.core.derived
+    (fields, arrays), (their_fields, their_arrays) = (m.core.training_record.stored() for m in (ours, theirs))
+    assert (fields, arrays["counters"].tobytes()) == (their_fields, their_arrays["counters"].tobytes())
     first, second = ours.core.ensemble, theirs.core.ensemble
     for name in ARRAY_TYPES:
         np.testing.assert_array_equal(getattr(first, name), getattr(second, name), name)

@@ -90,6 +90,13 @@ def test_coincidences_accuse_no_one(tmp_path, n_values, n_columns):
     assert marked(tmp_path, rows[5000:], rows[:5000].drop_duplicates()) == []
 
 
+def test_one_hot_columns_accuse_no_one(tmp_path):
+    rng = np.random.default_rng(0)
+    levels = pd.DataFrame(rng.integers(8, size=(6000, 5))).astype(str)
+    rows = pd.get_dummies(levels, dtype=int).assign(y=(rng.random(6000) < 0.03) * 1)
+    assert marked(tmp_path, rows[5000:], rows[:5000]) == []
+
+
 def test_a_measured_target_shows_copies_among_coarse_features(tmp_path):
     rng = np.random.default_rng(0)
     rows = pd.DataFrame(rng.integers(2, size=(3000, 3)), columns=list("abc")).assign(y=rng.normal(size=3000))

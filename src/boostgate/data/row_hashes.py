@@ -54,10 +54,20 @@ def row_hashes(matrix: Matrix, schema: Schema, flags: Collection[int] = (), n_th
 
     run_blocks(add_numbers, len(whole), _BLOCK_ROWS, n_threads)
     for at in np.flatnonzero(schema.n_categories >= 0).tolist():
-        hashes = category_hashes(matrix, schema, at)
-        whole += hashes
-        if at not in flags:
-            fine += hashes
+        categories = schema.features[at].categories
+        if at in matrix.unseen or len(categories) > len(whole):
+            hashes = category_hashes(matrix, schema, at)
+            whole += hashes
+            fine += hashes * (at not in flags)
+        else:
+            _add_codes(
+                flat[at * feature_step :],
+                row_step,
+                value_hashes(categories, at),
+                at not in flags,
+                whole,
+                fine,
+            )
     return RowHashes(whole, fine)
 
 
@@ -72,7 +82,7 @@ def category_hashes(matrix: DenseMatrix, schema: Schema, at: int) -> np.ndarray:
 def value_hashes(values: Sequence[Plain], at: int) -> np.ndarray:
     """By their text, so that 7 and "7" agree."""
     texts = list(map(str, values))
-    stops = np.cumsum(np.fromiter(map(len, texts), np.int64, len(texts)))
+    stops = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()
     hashes = np.empty(len(texts), np.int64)
     _hash_texts(np.frombuffer("".join(texts).encode("utf-32-le", "replace"), np.uint32), stops, at, hashes)
     return hashes
@@ -117,6 +127,17 @@ def _add_cells(
                 cell = _cell_hash(value, feature)
                 whole[row] += cell
                 fine[row] += cell * _is_fine(value)
+
+
+@bare_kernel
+def _add_codes(
+    flat: np.ndarray, row_step: int, hashes: np.ndarray, is_fine: bool, whole: np.ndarray, fine: np.ndarray
+) -> None:
+    for row in range(len(whole)):
+        code = flat[row * row_step]
+        if 0 <= code < len(hashes):  # not NaN
+            whole[row] += hashes[int(code)]
+            fine[row] += hashes[int(code)] * is_fine
 
 
 @bare_kernel

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from dataclasses import dataclass
 
@@ -49,8 +50,8 @@ def draft_record(schema: Schema, n_threads: int, blocks: Blocks) -> RecordDraft:
     share = min(SAMPLED_ROWS, _MOST_SAMPLED_VALUES / len(schema)) / blocks.n_rows
     parts = blocks.map(functools.partial(_hashed, schema, frozenset(flags), share, n_threads))
     hashes = RowHashes(*(np.concatenate(each) for each in zip(*(own for own, _ in parts), strict=True)))
-    sampled = [values for _, values in parts if values is not None]
-    sample = Sample(np.concatenate(sampled), schema) if sampled else None
+    sampled = [rows for _, rows in parts if rows is not None]
+    sample = Sample(NumberedRows.joined(sampled).matrix.values, schema) if sampled else None
     return RecordDraft(
         CountSketch.of(hashes, flags, 0.0 if sample is None else sample.chance_equal()), sample
     )
@@ -58,11 +59,12 @@ def draft_record(schema: Schema, n_threads: int, blocks: Blocks) -> RecordDraft:
 
 def _hashed(
     schema: Schema, flags: frozenset[int], share: float, n_threads: int, rows: NumberedRows
-) -> tuple[RowHashes, np.ndarray | None]:
+) -> tuple[RowHashes, NumberedRows | None]:
     hashes = row_hashes(rows.matrix, schema, flags, n_threads)
     if not isinstance(rows.matrix, DenseMatrix):
         return hashes, None
-    return hashes, rows.matrix.values[drawn(rows.row_numbers, share, make_key("profile"))]
+    without_texts = dataclasses.replace(rows, matrix=DenseMatrix(rows.matrix.values))
+    return hashes, without_texts.where(drawn(rows.row_numbers, share, make_key("profile")))
 
 
 def with_record_of(core: ModelCore, data: Dataset) -> ModelCore:

@@ -23,11 +23,13 @@ from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.row_hashes import EXACT_FLOAT32, row_hashes
 from boostgate.data.schema import Schema
 from boostgate.data.training_record import Overlap, Repeats
+from boostgate.runtime.hashing import make_key
 
 _FALSE_ALARMS = 1e-3
 _RARITIES = (1e-9, 1e-6, 1e-4, 1e-2)  # rows with so few chance twins are counted apart, each set by itself
 _MISJUDGED = 30  # the factor by which dependence among many columns may raise the chance of a coincidence
 _REPEATS_ALLOWED = 2  # times what the training rows' own repeats explain, which is an estimate
+_NEAR_MISSES_A_TWIN = 4  # chance gives at least so many, as a row can differ in any column
 _MANY_COPIES = 0.1  # of the holdout
 _FEW_VALUES = 40  # of a coarse column
 _FEWEST_MEASUREMENTS, _MANY_MEASUREMENTS = 2, 4
@@ -127,17 +129,18 @@ def _equal_rows(training: np.ndarray, holdout: np.ndarray, prints: np.ndarray, i
     # Training rows that were deduplicated have no repeats, and frequencies and near misses must speak
     # instead.
     by_frequencies = np.minimum(chances * len(training) / len(prints), 1).mean()
-    if _beyond_repeats(training, holdout, max(by_frequencies, is_coarse * is_near_miss.mean() / 2)).any():
+    by_near_misses = 1 - (1 - is_near_miss.mean()) ** (1 / _NEAR_MISSES_A_TWIN)
+    if _beyond_repeats(training, holdout, max(by_frequencies, is_coarse * by_near_misses)).any():
         return is_equal
-    by_repeats = _REPEATS_ALLOWED * _by_repeats(training, holdout) * len(firsts)
-    if _is_beyond(is_known.sum(), is_near_miss.sum() + by_repeats):
+    by_repeats = _REPEATS_ALLOWED * _by_repeats(training, holdout)
+    if _is_beyond(int(is_known.sum()), max(by_near_misses, by_repeats) * len(firsts)):
         return is_equal
     copied = np.zeros(len(firsts), bool)
     for rarity in _RARITIES:
         is_rare = chances < rarity
-        n_near_misses = np.count_nonzero(is_rare & is_near_miss & ~is_known) if is_coarse else 0
+        n_near_misses = int((is_rare & is_near_miss & ~is_known).sum()) if is_coarse else 0
         if _is_beyond(
-            np.count_nonzero(is_rare & is_known), max(_MISJUDGED * chances[is_rare].sum(), n_near_misses)
+            int((is_rare & is_known).sum()), max(_MISJUDGED * chances[is_rare].sum(), n_near_misses)
         ):
             copied = is_rare & is_known
     return copied[kinds]
@@ -162,7 +165,7 @@ def _near_misses(training: np.ndarray, holdout: np.ndarray, is_known: np.ndarray
     However the columns depend on each other, chance gives more of these than of equal rows. Copying gives
     none.
     """
-    factors = np.random.default_rng(0).integers(1 << 63, size=training.shape[1]) | 1
+    factors = np.array([make_key(slot) | 1 for slot in range(training.shape[1])])
     ours, firsts = np.unique(training @ factors, return_index=True)
     theirs, is_near = holdout @ factors, np.zeros(len(holdout), bool)
     for slot, factor in enumerate(factors):

@@ -166,7 +166,7 @@ class Vocabulary:
     def _mistaken(self, words: Phrase, found: list[tuple[int, Phrase]]) -> dict[int, set[str]]:
         """By position, the foods that a word only seems to name."""
         mistaken: dict[int, set[str]] = defaultdict(set)
-        last_stop = {}
+        last_stop: dict[frozenset[Phrase], int] = {}
         for start, phrase in found:
             stop = start + len(phrase)
             for rule in self._lookalikes.get(phrase, ()):

@@ -11,7 +11,7 @@ import pytest
 from sklearn.base import clone
 
 import boostgate as bg
-from boostgate.data.derived.stored import _KINDS
+from boostgate.data.derived.stored import KINDS
 from boostgate.model import storage
 from tests.compatibility.stored import QUERIES, WORDS, X, Y, answers, facts
 
@@ -103,5 +103,5 @@ def test_the_newest_format_and_every_kind_of_derived_feature_have_a_fixture():
     files = [(folder / "model.bgm").read_bytes() for folder in MODELS]
     assert max(int.from_bytes(content[8:12], "little") for content in files) == storage.VERSION
     records = [record for content in files for record in storage.unpack(content)[0].get("derived", [])]
-    assert {record["kind"] for record in records} == set(_KINDS)
+    assert {record["kind"] for record in records} == set(KINDS)
     assert {len(record["columns"]) for record in records} == {1, 2}

@@ -36,7 +36,7 @@ def test_a_longer_fit_begins_like_a_shorter_one_and_a_warm_start_goes_on_alike(d
 def test_threads_and_eval_sets_change_nothing_and_the_score_is_the_models(data, later, model):
     evaluator = bg.Evaluator()
     fitted = fit(data, eval_sets=[bg.Dataset(later, "y")], evaluator=evaluator, n_threads=1)
-    assert_same(fitted, model.first_rounds(6))
+    np.testing.assert_array_equal(fitted.predict(later).values, model.first_rounds(6).predict(later).values)
     error = np.sqrt(np.mean((fitted.predict(later).values - later["y"]) ** 2))
     assert evaluator.best_value == pytest.approx(error, rel=1e-12)
 

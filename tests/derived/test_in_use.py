@@ -71,12 +71,14 @@ def test_onnx_predicts_the_same(model, awkward, rows):
 def test_onnx_takes_a_matrix_unless_there_is_free_text(orders, model):
     with pytest.raises(bg.ParameterError, match=r"'note' is free text.*inputs='columns'"):
         boostgate.onnx.export(model, inputs="matrix")
-    rows = orders.drop(columns="note")
+    with pytest.raises(bg.ParameterError, match=r"words of 'job'.*inputs='columns'"):
+        boostgate.onnx.export(bg.train(bg.Dataset(orders[["job"]], orders["y"]), n_rounds=5), inputs="matrix")
+    rows = orders.drop(columns=["note", "job"])
     fitted = bg.train(bg.Dataset(rows, "y"), n_rounds=20, booster=bg.GBTree(learning_rate=0.25))
     exported = boostgate.onnx.export(fitted, inputs="matrix", dtype="float64")
-    (output,) = onnxruntime.InferenceSession(exported.SerializeToString()).run(
-        None, {"X": fitted.core.schema.encode(rows).values}
-    )
+    matrix = fitted.core.schema.encode(rows).values
+    matrix[rows["customer"].notna() & np.isnan(matrix[:, 1]), 1] = -1  # present, but not listed
+    (output,) = onnxruntime.InferenceSession(exported.SerializeToString()).run(None, {"X": matrix})
     np.testing.assert_allclose(output[:, 0], fitted.predict(rows).values, atol=1e-12)
 
 

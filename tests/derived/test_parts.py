@@ -10,11 +10,11 @@ from sklearn.linear_model import Ridge
 
 import boostgate as bg
 from boostgate.data.derived import levels, words
-from boostgate.data.derived.dates import DatePart
+from boostgate.data.derived.dates import part_of
 from boostgate.data.derived.sample import N_FOLDS, Sample
 from tests.derived.orders import sentences
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(as missing|spell them alike)")
+pytestmark = pytest.mark.filterwarnings("ignore:.*(as missing|spell them alike|is free text)")
 
 AS_IS = bg.GBTree(derived_features=False)
 
@@ -41,14 +41,12 @@ def test_date_parts_are_those_of_pandas(seconds):
         "day of month": time.day,
         "month": time.month + (time.day - 1) / 31,
     }
-    assert {part: DatePart((0,), part).of_seconds(float(seconds)) for part in expected} == pytest.approx(
-        expected
-    )
+    assert {part: part_of(float(seconds), part) for part in expected} == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("columns", [["a"], ["a", "b"]])
 def test_a_row_gets_the_weighted_mean_of_its_level_in_the_other_folds(columns, monkeypatch):
-    monkeypatch.setattr(levels, "_PRIOR_ROWS", (4.0,))
+    monkeypatch.setattr(levels, "_PRIOR_UNITS", (4.0,))
     rng = np.random.default_rng(0)
     a, weights = rng.integers(40, size=600), rng.uniform(0.5, 1.5, 600)
     frame = pd.DataFrame({"a": pd.Categorical(np.where(a, a, np.nan)), "b": rng.choice(["x", "y"], 600)})
@@ -123,13 +121,14 @@ def test_an_exposure_is_not_taken_for_an_effect():
         ({"text": "job"}, None, ["job"]),
         ({"text": []}, None, []),
         ({"categorical": "note"}, None, []),
-        ({}, AS_IS, []),
+        ({}, AS_IS, ["note"]),
+        ({"categorical": "note"}, AS_IS, []),
     ],
 )
 def test_free_text_is_told_from_the_data_unless_the_user_has_spoken(orders, arguments, booster, texts):
     weights = np.arange(600) % 50
     fitted = bg.train(bg.Dataset(orders[:600], "y", weights, **arguments), booster=booster, n_rounds=1)
-    assert [f.name for f in fitted.core.schema.features if f.is_categorical and not f.categories] == texts
+    assert [f.name for f in fitted.core.schema.features if f.is_text] == texts
 
 
 def test_text_that_is_named_is_never_stored(orders, tmp_path):

@@ -57,4 +57,4 @@ def test_sparse_rows_offsets_and_margins(feature):
 )
 def test_refusals(rows, feature, grid, message):
     with pytest.raises(bg.BoostgateError, match=message):
-        bg.train(bg.Dataset(X, SIGNAL), n_rounds=1).partial_dependence(rows, feature, grid=grid)
+        bg.train(bg.Dataset(X, SIGNAL), n_rounds=30).partial_dependence(rows, feature, grid=grid)

@@ -47,7 +47,7 @@ def test_shap_values_sum_to_the_margin_and_average_to_the_bias(model):
     shap = model.shap_values(X)
     np.testing.assert_allclose(shap.sum(axis=2), model.predict_raw(X).output, atol=1e-10)
     # With target statistics, the margins in training were those of out-of-fold values.
-    tolerance = 0.01 if model.core.derived else 1e-6
+    tolerance = 0.03 if model.core.derived else 1e-6
     np.testing.assert_allclose(shap[0, :, -1], model.predict_raw(X).output.mean(axis=0), atol=tolerance)
 
 

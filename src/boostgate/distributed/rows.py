@@ -44,6 +44,7 @@ class ClusterRows:
     """`FitRows` on Dask's workers, whose methods are explained there. It is its own `Learner`."""
 
     n_threads = 1
+    _encoding: BlockEncoding
 
     def __init__(
         self, client: Client, source: DaskRows, eval_sets: Sequence[EvalSet], n_threads: int | None
@@ -85,6 +86,10 @@ class ClusterRows:
         return f"{n_before - sum(self._train.sizes)} row(s)"
 
     def encode(self, task: Task, schema: Schema) -> TargetSummary:
+        if self._team is not None:  # a second time, when the workers hold blocks and no longer the partitions
+            self._team.ask("recode", self._encoding.schema, schema)
+            self._encoding = dataclasses.replace(self._encoding, schema=schema)
+            return _ShardedTargets(self._team, self._train.summaries[0].has_offsets)
         self._encoding = BlockEncoding(task, schema, mean_weight(self._train.summaries))
         return _ShardedTargets(self._place(self._train), self._train.summaries[0].has_offsets)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from fractions import Fraction
@@ -10,12 +11,14 @@ from typing import Any
 import numpy as np
 
 from boostgate.data.matrix import Matrix
+from boostgate.data.schema import Schema
 from boostgate.data.streamed import StreamedMatrix, add_by_batch
 from boostgate.distributed.shard_trees import ShardTrees
 from boostgate.metrics.base import Metric
 from boostgate.objectives.targets import WEIGHT_STEPS, Targets, Terms
 from boostgate.runtime.board import helpers_at, new_board
 from boostgate.training.bags import BaggedRows, Bagging, StartingRows
+from boostgate.training.categories import recoded
 from boostgate.training.plan import FitPlan
 from boostgate.training.rows import NumberedRows
 from boostgate.tree.binning.columns import bin_matrix
@@ -61,6 +64,11 @@ class Shard:
 
     def visit(self, of_set: int, function: Callable[[NumberedRows], Any]) -> list[Any]:
         return [function(block) for block in self._blocks[of_set] if len(block.row_numbers)]
+
+    def recode(self, before: Schema, after: Schema) -> None:
+        for blocks in self._blocks:
+            for at, block in enumerate(blocks):
+                blocks[at] = dataclasses.replace(block, matrix=recoded(block.matrix, before, after))
 
     def sketch(self, plan: FitPlan) -> list[np.ndarray]:
         """Each feature's values in the sample that bins are chosen from. Sorting them leaves no row whole."""

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from boostgate.data.derived.levels import LevelTable
 from boostgate.data.feature import Feature
 from boostgate.data.messages import listed, shown
 from boostgate.errors import ParameterError
 from boostgate.model.core import ModelCore
-from boostgate.model.derived import folded
+from boostgate.model.derived import folded, table_as_forest
 from boostgate.peers import Peer
 from boostgate.tree.arrays import CATEGORICAL
 from boostgate.tree.forest import Forest
@@ -27,14 +28,22 @@ def plain_forest(core: ModelCore, peer: Peer) -> Forest:
             f"Only trees are written in {peer}'s format, and this model is linear. Use "
             "boostgate.onnx.export, or take model.coefficients()."
         )
-    if derivation.parts:
-        names = dict.fromkeys(core.schema.names[at] for part in derivation.parts for at in part.columns)
+    parts, forests = list(derivation.parts), [ensemble]
+    for term in core.terms:
+        n_codes = core.schema.n_categories[term.columns[0]]
+        lookup = table_as_forest(term, n_codes) if isinstance(term, LevelTable) else None
+        if lookup is None:
+            parts.append(term)
+        else:
+            forests.append(lookup)
+    if parts:
+        names = dict.fromkeys(core.schema.names[at] for part in parts for at in part.columns)
         raise ParameterError(
             f"{peer}'s format can't hold the features that this model derives from "
             f"{', '.join(map(shown, names))}. Train it with derived_features=False, a setting of GBTree and "
             "of the estimators, or use boostgate.onnx.export."
         )
-    return ensemble
+    return Forest.join(forests) if core.terms else ensemble
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from boostgate.data.derived.base import Derivation, Derived
+from boostgate.data.derived.base import Derivation, Derived, add_row_terms, add_terms
 from boostgate.data.matrix import Matrix
 from boostgate.data.schema import Schema
 from boostgate.data.streamed import add_by_batch
@@ -44,6 +44,7 @@ class ModelCore:
     base_margin: np.ndarray
     schema: Schema
     derived: tuple[Derived, ...] = ()
+    terms: tuple[Derived, ...] = ()  # derived features that are added to the margins as they are
     classes: Any = None
     booster: Booster | None = None
     seed: int = 0
@@ -79,9 +80,15 @@ class ModelCore:
         return Derivation(self.schema, self.derived)
 
     def trimmed(self) -> ModelCore:
-        """The same model, without the derived features that its ensemble never reads."""
+        """The same model, without the derived features and the categories that no prediction depends on."""
         ensemble, derivation = by_column.without_unused(self.ensemble, self.derivation)
-        return self.replace(ensemble=ensemble, derived=derivation.parts)
+        core = self.replace(ensemble=ensemble, derived=derivation.parts)
+        schema = by_column.without_unused_categories(ensemble, derivation, self.terms)
+        record = self.training_record
+        if record is not None:  # its profile names categories by their codes
+            columns = tuple(each for each in record.profile.columns if schema.n_categories[each.at])
+            record = dataclasses.replace(record, profile=dataclasses.replace(record.profile, columns=columns))
+        return core.replace(schema=schema, ensemble=core.ensemble_for(schema), training_record=record)
 
     def base_prediction(self) -> Predictions:
         """One row's worth, which shows the kind and shape of what `predict` gives."""
@@ -114,7 +121,7 @@ class ModelCore:
         return np.zeros_like(self.base_margin) if rules and rules.offset_replaces_base else self.base_margin
 
     def ensemble_for(self, schema: Schema) -> Ensemble:
-        """The ensemble under a schema with more categories, which it still treats as missing."""
+        """The ensemble for a schema with more categories, which count as missing, or none if unused."""
         before = self.derivation.extended_schema.n_categories
         after = np.append(schema.n_categories, before[len(schema) :])
         is_same = np.array_equal(before, after)
@@ -130,6 +137,7 @@ class ModelCore:
     def margins(self, matrix: Matrix, offsets: np.ndarray | None, n_threads: int) -> np.ndarray:
         """(outputs, rows), for offsets of shape (rows,) or (rows, outputs)."""
         margins = self._first_margins(matrix, offsets)
+        add_terms(self.terms, matrix, self.schema, margins)
         if not self.derived:
             add_by_batch(self.ensemble.add_margins, matrix, margins, n_threads)
             return margins
@@ -141,6 +149,8 @@ class ModelCore:
 
     def add_row_margins(self, row: np.ndarray, margins: np.ndarray) -> None:
         """For one encoded row, and margins of shape (outputs,)."""
+        if self.terms:
+            add_row_terms(self.terms, row, self.schema, margins)
         self.ensemble.add_row_margins(self.derivation.extend_row(row) if self.derived else row, margins)
 
     def leaf_indices(self, matrix: Matrix, n_threads: int) -> np.ndarray:
@@ -155,12 +165,13 @@ class ModelCore:
     def monotone_directions(self, min_trees: int) -> np.ndarray:
         """1 or -1 for each column that so many trees split on, and only ever in that direction; else 0."""
         directions = self.ensemble.monotone_directions(self.derivation.width, min_trees)[: len(self.schema)]
-        directions[[at for part in self.derived for at in part.columns]] = 0
+        directions[[at for part in self.derived + self.terms for at in part.columns]] = 0
         return directions
 
     def shap_values(self, matrix: Matrix, offsets: np.ndarray | None, n_threads: int | None) -> np.ndarray:
         shap = np.zeros((matrix.shape[0], len(self.base_margin), matrix.shape[1] + 1))
         shap[:, :, -1] = self._first_margins(matrix, offsets).T
+        self._credit_terms(matrix, shap)
         if self.derived:
             by_column.add_shap_values(
                 self.ensemble, self.derivation, matrix, shap, resolve_threads(n_threads)
@@ -185,6 +196,11 @@ class ModelCore:
             )
         else:
             self.ensemble.add_background_shap(matrix, background, weights, shap, n_threads)
+        if self.terms:
+            usual = np.zeros((background.shape[0], *shap.shape[1:]))
+            self._credit_terms(background, usual)
+            self._credit_terms(matrix, shap)
+            shap -= np.einsum("r,rof->of", weights, usual)
         shap[:, :, -1] = (self.margins(background, None, n_threads) * weights).sum(axis=1)
         if offsets is not None:
             shap[:, :, -1] += self._first_margins(matrix, offsets).T - self.base_margin
@@ -203,12 +219,18 @@ class ModelCore:
             )
         shap = np.zeros(shape)
         shap[:, :, -1, -1] = self._first_margins(matrix, offsets).T
+        self._credit_terms(matrix, np.einsum("...ii->...i", shap))  # a view of the diagonal
         n_threads = resolve_threads(n_threads)
         if self.derived:
             by_column.add_interaction_values(self.ensemble, self.derivation, matrix, shap, n_threads)
         else:
             self.ensemble.add_interaction_values(matrix, shap, n_threads)
         return shap
+
+    def _credit_terms(self, matrix: Matrix, shap: np.ndarray) -> None:
+        """A term reads one column and is about 0 on average in training, so it is that column's share."""
+        for term in self.terms:
+            add_terms([term], matrix, self.schema, shap[:, :, term.columns[0]].T)
 
     def _first_margins(self, matrix: Matrix, offsets: np.ndarray | None) -> np.ndarray:
         margins = np.empty((len(self.base_margin), matrix.shape[0]))

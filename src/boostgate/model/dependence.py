@@ -14,7 +14,7 @@ from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix, feature_blo
 from boostgate.data.messages import shown
 from boostgate.data.names import find_column
 from boostgate.data.schema import Feature, FeatureKind, Schema
-from boostgate.data.values import sorted_values
+from boostgate.data.values import parse_number, sorted_values
 from boostgate.errors import DataError, ParameterError
 from boostgate.runtime.threads import resolve_threads
 from boostgate.support.parameters import check_integer
@@ -39,7 +39,7 @@ def partial_dependence(
     if isinstance(grid, int | np.integer):
         values = typical_values(feature, column, check_integer("grid", grid, 2))
     else:
-        feature, values = _given_values(feature, grid)
+        feature, values = _given_values(model.core.schema.features[position], grid)
     weights = X.weights if isinstance(X, Dataset) and X.weights is not None else np.ones(n_rows)
     offsets = model.core.offsets(X, offset, matrix)
     means = mean_predictions(model, matrix, offsets, weights, position, feature, values, raw, n_threads)
@@ -63,7 +63,7 @@ def mean_predictions(
 ) -> np.ndarray:
     """(values, outputs), for `values` that `feature`, from `shown_column`, has encoded."""
     totals, n_threads = np.zeros((len(values), model.objective.n_outputs)), resolve_threads(n_threads)
-    for rows, with_value in _blocks(matrix, position, feature):
+    for rows, with_value in _blocks(matrix, position, feature, model.core.schema.n_categories[position]):
         for total, value in zip(totals, values, strict=True):
             margins = model.core.margins(
                 with_value(value), None if offsets is None else offsets[rows], n_threads
@@ -78,13 +78,26 @@ def column_of(matrix: Matrix, position: int) -> np.ndarray:
 
 
 def shown_column(schema: Schema, matrix: Matrix, position: int) -> tuple[Feature, np.ndarray]:
-    """A feature and its encoded values. Free text, which a model has no codes for, gets these rows' own."""
-    feature = schema.features[position]
-    if not (feature.is_text and isinstance(matrix, DenseMatrix) and position in matrix.unseen):
-        return feature, column_of(matrix, position)
-    texts = matrix.unseen[position]
-    feature = dataclasses.replace(feature, categories=sorted_values(texts.levels))
-    return feature, np.array([*map(feature.lookup.exact.get, texts.levels), None], np.float64)[texts.codes]
+    """A feature and its encoded values. Those that a model keeps no codes for get further ones."""
+    feature, column = schema.features[position], column_of(matrix, position)
+    if not (_lacks_codes(feature) and isinstance(matrix, DenseMatrix) and position in matrix.unseen):
+        return feature, column
+    others = matrix.unseen[position]
+    values = [_as_given(text, feature) for text in others.levels]
+    feature = dataclasses.replace(feature, categories=feature.categories + sorted_values(values))
+    codes = np.array([*map(feature.lookup.exact.get, values), None], np.float64)[others.codes]
+    return feature, np.where(np.isnan(column), codes, column)
+
+
+def _as_given(text: str, feature: Feature) -> Any:
+    """A matrix holds a value that has no code as text, even in a column of numbers."""
+    number = None if feature.holds_strings else parse_number(text)
+    return text if number is None else number
+
+
+def _lacks_codes(feature: Feature) -> bool:
+    """Whether it is free text, has rare categories, or isn't used."""
+    return feature.is_categorical and (feature.has_rare or not feature.categories)
 
 
 def readable(feature: Feature, values: np.ndarray) -> np.ndarray:
@@ -111,10 +124,10 @@ def _given_values(feature: Feature, grid: Any) -> tuple[Feature, np.ndarray]:
     if isinstance(grid, str) or not np.iterable(grid):
         raise ParameterError(f"grid is {shown(grid)}. Give the number of values to try, or a list of them.")
     given = list(grid)
-    if feature.is_text:
-        feature = dataclasses.replace(
-            feature, categories=Feature.of("", Levels(np.arange(len(given)), given)).categories
-        )
+    if _lacks_codes(feature):
+        listed = Feature.of("", Levels(np.arange(len(given)), given)).categories
+        others = tuple(value for value in listed if feature.lookup.find(value) is None)
+        feature = dataclasses.replace(feature, categories=feature.categories + others)
     values = np.array([feature.encode_value(value) for value in given], np.float64)
     for value in (given[at] for at in np.flatnonzero(np.isnan(values))):
         if feature.is_categorical and value is not None and value == value:
@@ -125,7 +138,7 @@ def _given_values(feature: Feature, grid: Any) -> tuple[Feature, np.ndarray]:
 
 
 def _blocks(
-    matrix: Matrix, position: int, feature: Feature
+    matrix: Matrix, position: int, feature: Feature, n_codes: int
 ) -> Iterator[tuple[slice, Callable[[float], Matrix]]]:
     """Runs of rows, each with a function that gives them with the feature set to a value."""
     n_rows = matrix.shape[0]
@@ -133,19 +146,20 @@ def _blocks(
     for start in range(0, n_rows, size):
         rows = slice(start, min(n_rows, start + size))
         if isinstance(matrix, DenseMatrix):
-            yield rows, _dense_setter(matrix, rows, position, feature)
+            yield rows, _dense_setter(matrix, rows, position, feature, n_codes)
         else:
             yield rows, _sparse_setter(matrix.take(np.arange(rows.start, rows.stop)), position)
 
 
 def _dense_setter(
-    matrix: DenseMatrix, rows: slice, position: int, feature: Feature
+    matrix: DenseMatrix, rows: slice, position: int, feature: Feature, n_codes: int
 ) -> Callable[[float], Matrix]:
     values, unseen = np.array(matrix.values[rows], np.float64, order="F"), matrix.unseen_of(rows)
     unseen.pop(position, None)
 
     def with_value(value: float) -> Matrix:
-        if feature.is_text and not np.isnan(value):
+        if feature.is_categorical and value >= n_codes:
+            values[:, position] = np.nan
             text = Levels(np.zeros(len(values), np.intp), [str(feature.categories[int(value)])])
             return DenseMatrix(values, unseen | {position: text})
         values[:, position] = value

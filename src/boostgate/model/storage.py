@@ -89,9 +89,10 @@ def to_bytes(core: ModelCore) -> bytes:
     if core.has_offset:
         header["has_offset"] = True
     arrays = {"base_margin": core.base_margin} | ensemble.arrays()
-    if core.derived:
-        header["derived"], tables = to_records(core.derived)
-        arrays |= tables
+    for key, features in (("derived", core.derived), ("terms", core.terms)):
+        if features:
+            header[key], tables = to_records(features, key)
+            arrays |= tables
     for name, part in _optional_parts(core).items():
         header[name], own = part.stored()
         arrays |= {f"{name}.{key}": array for key, array in own.items()}
@@ -109,6 +110,7 @@ def _oldest_version(core: ModelCore) -> int:
         2 if "exposure" in core.columns else 1,
         3 if {"entity", "time"} & core.columns.keys() else 1,
         3 if _optional_parts(core) else 1,
+        3 if core.terms or (isinstance(core.ensemble, Forest) and core.ensemble.values.ndim == 2) else 1,
         *(part.file_version for part in core.derived),
     )
 
@@ -127,8 +129,10 @@ def from_bytes(content: bytes, given_objective: Objective | None) -> ModelCore:
         "objective": objective,
         "base_margin": _typed(arrays, "base_margin", np.float64),
         "schema": schema,
-        "derived": from_records(header["derived"], arrays, schema) if "derived" in header else (),
         "classes": header["classes"],
+    }
+    parts |= {
+        key: from_records(header[key], key, arrays, schema) for key in ("derived", "terms") if key in header
     }
     check_parts(**parts)
     require(type(header["seed"]) is int, "the seed is not an integer")
@@ -153,6 +157,7 @@ def check_parts(
     schema: Schema,
     classes: Any,
     derived: tuple[Derived, ...] = (),
+    terms: tuple[Derived, ...] = (),
 ) -> None:
     """Refuse parts from a file, ours or another library's, unless they fit each other and the kernels."""
     n_outputs = objective.n_outputs
@@ -169,6 +174,8 @@ def check_parts(
             are_plain and len(classes) == len(set(classes)) == n_classes, "the classes don't fit the outputs"
         )
     ensemble.check(Derivation(schema, derived).extended_schema.n_categories, n_outputs)
+    for term in terms:
+        require(len(term.columns) == 1 and len(term.titles) == n_outputs, "a term does not fit the outputs")
     if derived:
         if not isinstance(ensemble, Forest):
             raise ModelFileError("it has derived features, but no trees")

@@ -1,4 +1,4 @@
-"""The derived features of one fit: how they are chosen, and how its trees see the rows."""
+"""The derived features of one fit: how its trees see the rows."""
 
 from __future__ import annotations
 
@@ -9,23 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from boostgate.data.derived.base import BLOCK_VALUES, Derivation, Derived
-from boostgate.data.derived.choice import Choice, choose
-from boostgate.data.derived.sample import Sample
+from boostgate.data.derived.choice import Choice
 from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.schema import Schema
 from boostgate.data.streamed import StreamedMatrix
 from boostgate.learning import Ensemble
-from boostgate.objectives.base import Objective
-from boostgate.objectives.registry import is_built_in
-from boostgate.objectives.targets import Targets
-from boostgate.predictions import TaskKind
-from boostgate.training.rows import NumberedRows
 from boostgate.tree.booster import GBTree
 from boostgate.tree.grow.nodes import Constraints
 
 RowNumbers = np.ndarray | range | None
-
-_LEAST_WEIGHT = 1e-6
 
 
 @dataclass(frozen=True)
@@ -106,32 +98,3 @@ class FitFeatures:
         places = np.searchsorted(sample[:-1], row_numbers)
         rows = np.flatnonzero(sample[places] == row_numbers)
         return rows, places[rows]
-
-
-def choose_derived(
-    rows: NumberedRows,
-    schema: Schema,
-    objective: Objective,
-    base_margin: np.ndarray,
-    constraints: Constraints,
-    n_rows: int,
-) -> Choice:
-    signal, weights = _signal(objective, base_margin, rows.targets)
-    sample = Sample(schema, rows.matrix, rows.row_numbers, signal, weights, len(weights) == n_rows)
-    return choose(sample, constraints.monotone, constraints.groups)
-
-
-def _signal(objective: Objective, base_margin: np.ndarray, targets: Targets) -> tuple[np.ndarray, np.ndarray]:
-    """What the first round would fit, and the rows' weights. So links, offsets and censoring are heeded."""
-    weights = np.ones(len(targets.values)) if targets.weights is None else targets.weights
-    if is_built_in(objective) and objective.task_kind != TaskKind.RANKING:
-        gradients, hessians = objective.checked_derivatives(targets.margins(base_margin), targets)
-        signal = -gradients * weights
-        if targets.has_offsets and hessians.any():  # an exposure says how much a row tells
-            weights = weights * np.abs(hessians).mean(axis=0)
-    elif objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION and targets.values.shape[1] == 1:
-        signal = (np.arange(objective.n_outputs)[:, None] == targets.values.T) * weights
-    else:  # a user's gradients, or those of queries, may need all the rows
-        signal = targets.values.T * weights
-    weights = np.maximum(weights / (weights.mean() or 1), _LEAST_WEIGHT)
-    return np.ascontiguousarray(signal, np.float64), weights

@@ -77,9 +77,10 @@ def finish(plan: FitPlan, ensemble: Ensemble, findings: Findings, shift: float, 
         ensemble = ensemble.rescaled(first_round, findings.temperature, shift)
     if plan.monotone_categories:  # the learner took their codes for numbers
         ensemble = ensemble.with_category_splits(plan.monotone_categories)
-    core = ModelCore(
+    fitted = ModelCore(
         ensemble=ensemble,
         derived=() if plan.features is None else plan.features.derivation.parts,
+        terms=plan.terms,
         objective=plan.objective,
         base_margin=plan.base_margin,
         schema=plan.schema,
@@ -89,12 +90,13 @@ def finish(plan: FitPlan, ensemble: Ensemble, findings: Findings, shift: float, 
         columns=plan.columns,
         has_offset=plan.has_offset,
         history=findings.history,
-    ).trimmed()
+    )
+    core = fitted.trimmed()  # it may lack categories, so only `fitted` can read the rows of this fit
     if isinstance(plan.objective, Cox):
         core = core.replace(
-            baseline_hazard=rows.study(functools.partial(_baseline_hazard, core, rows.n_threads))
+            baseline_hazard=rows.study(functools.partial(_baseline_hazard, fitted, rows.n_threads))
         )
-    held_out = held_out_rows(core, findings, rows.n_threads)
+    held_out = held_out_rows(fitted, findings, rows.n_threads)
     if held_out is None:
         return Model(core)
     if plan.objective.wants_calibration():

@@ -56,12 +56,20 @@ class LocalRows:
         return name_rows(is_absurd(labels_of(self._given), limits) & was_counted)
 
     def encode(self, task: Task, schema: Schema) -> Targets:
-        self._sets = [(schema.encode(self._data), self._targets)]
-        self._sets += [self._encoded_eval_set(eval_set, task, schema) for eval_set in self.eval_sets]
+        self._task, self._schema = task, schema
+        self._encoded = {TRAINING: (schema.encode(self._data), self._targets)}
         return self._targets
 
+    def _set(self, of_set: int) -> tuple[Matrix, Targets]:
+        """An eval set is encoded when it is first needed, by which time the schema is final."""
+        if of_set not in self._encoded:
+            self._encoded[of_set] = self._encoded_eval_set(
+                self.eval_sets[of_set - 1], self._task, self._schema
+            )
+        return self._encoded[of_set]
+
     def study(self, function: Callable[[Blocks], T], of_set: int = TRAINING) -> T:
-        matrix, targets = self._sets[of_set]
+        matrix, targets = self._set(of_set)
         if targets.weights is not None and not targets.weights.all():
             counted = np.flatnonzero(targets.weights)
             matrix, targets = matrix.take(counted), targets.take(counted)
@@ -72,10 +80,10 @@ class LocalRows:
         return eval_set.dataset is self._given
 
     def begin(self, plan: FitPlan) -> None:
-        matrix, targets = self._sets[TRAINING]
+        matrix, targets = self._set(TRAINING)
         train = self._learner_rows(plan, matrix, targets, range(matrix.shape[0]))
-        others = self._sets[1:] + self._sets[:1] * plan.watches_training_rows
-        watched = [self._learner_rows(plan, *each) for each in others]
+        others = [*range(1, len(self.eval_sets) + 1), *[TRAINING] * plan.watches_training_rows]
+        watched = [self._learner_rows(plan, *self._set(each)) for each in others]
         self._start = StartingRows(plan, targets, [rows.margins for rows in (train, *watched)])
         self._bagged = BaggedRows(self._start, Bagging())
         problem = Problem(
@@ -101,10 +109,10 @@ class LocalRows:
         return method(self._bagged, *arguments)
 
     def eval_predictions(self, shift: float) -> list[Predictions]:
-        return [self._bagged.predictions(of_set, shift) for of_set in range(1, len(self._sets))]
+        return [self._bagged.predictions(of_set, shift) for of_set in range(1, len(self.eval_sets) + 1)]
 
     def scorer(self, of_set: int, metric: Metric, like: Predictions) -> Scorer:
-        targets, data = self._sets[of_set][1], self.eval_sets[of_set - 1].dataset
+        targets, data = self._set(of_set)[1], self.eval_sets[of_set - 1].dataset
         return bound_scorer(metric, like, targets.values, data, self.n_threads)
 
     def _encoded_eval_set(self, eval_set: EvalSet, task: Task, schema: Schema) -> tuple[Matrix, Targets]:

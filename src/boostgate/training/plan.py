@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from boostgate.data.derived.base import Derived
+from boostgate.data.derived.base import Derived, add_terms
 from boostgate.data.feature import Feature
 from boostgate.data.matrix import Matrix
 from boostgate.data.schema import Schema
@@ -41,6 +41,8 @@ class FitPlan:
     criterion: Criterion
     start: Ensemble | None  # of a warm start
     earlier_features: tuple[Derived, ...] = ()  # those of a warm start's model
+    terms: tuple[Derived, ...] = ()  # added to the margins, before any round
+    training_terms: tuple[Derived, ...] = ()  # in their place, to those of the training rows
     features: FitFeatures | None = None  # with it, `start` and the learner's trees read extended rows
 
     @property
@@ -79,6 +81,7 @@ class FitPlan:
 
     def add_start(self, matrix: Matrix, row_numbers: RowNumbers, margins: np.ndarray, n_threads: int) -> None:
         """Add what the model has before its first new round, beyond the base margin and the offsets."""
+        add_terms(self.terms if row_numbers is None else self.training_terms, matrix, self.schema, margins)
         if self.start is None:
             return
         if self.features is not None:

@@ -11,9 +11,6 @@ from typing import Any
 import numpy as np
 
 from boostgate.data.derived.choice import Choice, has_candidates
-from boostgate.data.derived.sample import sampled
-from boostgate.data.derived.words import is_free_text
-from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.messages import shown, warn
 from boostgate.data.schema import Schema
 from boostgate.data.splits import drawn
@@ -25,14 +22,16 @@ from boostgate.objectives.targets import Targets, TargetSummary
 from boostgate.predictions import TaskKind
 from boostgate.training import calibration
 from boostgate.training.absurd import can_be_spoilt, is_absurd, plausible_limits
+from boostgate.training.categories import as_free_text, may_hold_personal_values, storable_schema
 from boostgate.training.criterion import Criterion
-from boostgate.training.derived_features import FitFeatures, choose_derived
+from boostgate.training.derived_features import FitFeatures
 from boostgate.training.eval_sets import prepare_eval_sets
+from boostgate.training.feature_choice import choose_features
 from boostgate.training.finish import HELD_OUT_KEY
 from boostgate.training.plan import FitPlan
 from boostgate.training.record import RecordDraft, draft_record
 from boostgate.training.request import FitRequest
-from boostgate.training.rows import Blocks, FitRows, NumberedRows, Survey
+from boostgate.training.rows import FitRows, NumberedRows, Survey
 from boostgate.training.structure import find_structure
 from boostgate.training.task import Task, choose_task
 from boostgate.training.validation import ValidationPlan
@@ -58,35 +57,60 @@ def prepare(request: FitRequest, rows: FitRows) -> PreparedFit:
         rows.labelled(), request.objective, request.init_model, request.positive_label, request.classes
     )
     survey, limits = _without_absurd_rows(task, rows)
-    schema = schema_for(request, survey)
+    schema = _first_schema(request, survey.schema)
     plan = _first_plan(request, task, schema, survey, rows.encode(task, schema), limits)
     record = _record(request, schema, rows)
+    may_be_personal = rows.study(functools.partial(may_hold_personal_values, schema))
+    needs_units = may_be_personal or plan.n_bags > 1 or _seeks_features(plan)
+    if needs_units:
+        plan = _with_validation_plan(plan, rows)
+    if may_be_personal:
+        plan = _with_storable_schema(plan, request, rows)
+    _warn_of_unusable_text(plan)
     eval_sets, eval_sample = prepare_eval_sets(plan, rows)
     is_calibrated = request.always_holds_out or plan.objective.wants_calibration()
     holds_out = (
         eval_sample is None and plan.booster.can_overfit and (request.n_rounds is None or is_calibrated)
     )
-    plan = dataclasses.replace(plan, validation=_validation_plan(plan, rows, holds_out))
+    if holds_out and not needs_units:
+        plan = _with_validation_plan(plan, rows)
     plan = _with_derived_features(plan, rows)
     held_out_sample = _held_out_sample(plan, rows) if holds_out else None
     rows.begin(plan)
     return PreparedFit(plan, rows, eval_sets, eval_sample, holds_out, held_out_sample, record)
 
 
-def schema_for(request: FitRequest, survey: Survey) -> Schema:
-    """The model's schema, which has no values of free text."""
-    found = survey.schema
+def _first_schema(request: FitRequest, found: Schema) -> Schema:
+    """With all the categories of the rows, but for the columns that are named as free text."""
     if request.init_model is not None:
-        return request.init_model.core.schema.extended(found)
-    derives = getattr(request.booster, "derived_features", False) is not False
-    features = list(found.features)
-    for at in np.flatnonzero(found.n_categories >= 0).tolist():
-        if features[at].is_text and not derives:
-            warn(f"Column {shown(found.names[at])} is free text, which only derived features can use.")
-        if features[at].is_text or (derives and is_free_text(features[at], survey.n_rows)):
-            features[at] = Feature(found.names[at], FeatureKind.CATEGORY, is_text=True)
-    has_text = any(feature.is_text for feature in features)
-    return dataclasses.replace(found, features=tuple(features)) if has_text else found
+        found = request.init_model.core.schema.extended(found)
+    if not any(feature.is_text for feature in found.features):
+        return found
+    return dataclasses.replace(
+        found, features=tuple(as_free_text(f) if f.is_text else f for f in found.features)
+    )
+
+
+def _with_storable_schema(plan: FitPlan, request: FitRequest, rows: FitRows) -> FitPlan:
+    """Without the values that a model must not keep. If there are any, the rows are encoded again."""
+    earlier = None if request.init_model is None else request.init_model.core
+    known = None if earlier is None else earlier.schema
+    schema = rows.study(functools.partial(storable_schema, plan.schema, known, plan.validation.owners_of))
+    if schema == plan.schema:
+        return plan
+    rows.encode(plan.task, schema)
+    return dataclasses.replace(
+        plan, schema=schema, start=None if earlier is None else earlier.ensemble_for(schema)
+    )
+
+
+def _warn_of_unusable_text(plan: FitPlan) -> None:
+    if plan.start is None and not getattr(plan.booster, "derived_features", False):
+        for feature in filter(operator.attrgetter("is_text"), plan.schema.features):
+            warn(
+                f"Column {shown(feature.name)} is free text, which only derived features can use, so it is "
+                "left out. To take its values as categories, name it in categorical=."
+            )
 
 
 def _record(request: FitRequest, schema: Schema, rows: FitRows) -> RecordDraft:
@@ -135,6 +159,8 @@ def _first_plan(
         validation=ValidationPlan(survey.n_rows),
         criterion=_criterion(objective, survey, limits),
         start=None if start is None else start.core.ensemble_for(schema),
+        terms=() if start is None else start.core.terms,
+        training_terms=() if start is None else start.core.terms,
         earlier_features=() if start is None else start.core.derived,
     )
 
@@ -170,12 +196,10 @@ def _criterion(objective: Objective, survey: Survey, limits: np.ndarray | None) 
     return Criterion(n_targets, survey.class_factors, limits)
 
 
-def _validation_plan(plan: FitPlan, rows: FitRows, holds_out: bool) -> ValidationPlan:
-    """Only a fit that holds rows out pays for the search for copies."""
-    if not (holds_out or plan.n_bags > 1 or _seeks_features(plan)):
-        return plan.validation
+def _with_validation_plan(plan: FitPlan, rows: FitRows) -> FitPlan:
+    """Only a fit that needs the rows' units pays for the search for copies."""
     structure = rows.study(functools.partial(find_structure, plan.schema, plan.columns.get("time")))
-    return ValidationPlan.of(structure, plan.seed)
+    return dataclasses.replace(plan, validation=ValidationPlan.of(structure, plan.seed))
 
 
 def _held_out_sample(plan: FitPlan, rows: FitRows) -> NumberedRows | None:
@@ -204,23 +228,17 @@ def _seeks_features(plan: FitPlan) -> bool:
 def _with_derived_features(plan: FitPlan, rows: FitRows) -> FitPlan:
     choice = Choice()
     if _seeks_features(plan):
-        choice = rows.study(functools.partial(_choose_features, dataclasses.replace(plan, start=None)))
+        is_warm_start = plan.start is not None
+        choice = rows.study(
+            functools.partial(choose_features, dataclasses.replace(plan, start=None), is_warm_start)
+        )
+        plan = dataclasses.replace(plan, terms=choice.terms, training_terms=choice.training_terms)
     earlier = plan.earlier_features
     if not (choice.parts or choice.replaced or earlier):
         return plan
     booster: Any = plan.booster
     features = FitFeatures.of(plan.schema, choice, earlier, booster, plan.tree_settings().constraints)
     return dataclasses.replace(plan, features=features, start=features.continued(plan.start, earlier))
-
-
-def _choose_features(plan: FitPlan, blocks: Blocks) -> Choice:
-    n_rows, width = blocks.n_rows, len(plan.schema) + 2 * plan.objective.n_outputs
-    sample = NumberedRows.joined(
-        blocks.map(lambda rows: rows.where(sampled(rows.row_numbers, n_rows, width)))
-    )
-    sample = dataclasses.replace(sample, units=plan.validation.units_of(sample.row_numbers))
-    constraints = plan.tree_settings().constraints
-    return choose_derived(sample, plan.schema, plan.objective, plan.base_margin, constraints, n_rows)
 
 
 def _base_margin(request: FitRequest, objective: Objective, summary: TargetSummary) -> np.ndarray:

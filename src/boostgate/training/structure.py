@@ -48,6 +48,8 @@ class RowStructure:
     times: np.ndarray | None = None  # a group's rows all have its latest
     has_named_time: bool = False
     time_column: int | None = None  # the feature that holds the times, if one does
+    id_column: int | None = None  # a feature that was found to be an id
+    owners: np.ndarray | None = None  # the units, but for that id's: rows that surely are one person's
 
     @property
     def unit_codes(self) -> np.ndarray:
@@ -62,8 +64,10 @@ def find_structure(schema: Schema, time_name: str | None, blocks: Blocks) -> Row
         named.append(_apart_where(found["entities"] == NO_ENTITY, found["entities"]))
     units = splits.joined(named) if named else None
     units = _merged(units, copy_groups(found.pop("prints")))
-    if "entities" not in found:
-        units = _merged(units, _unnamed_ids(blocks, units))
+    owners = units
+    id_column, ids = (None, None) if "entities" in found else _unnamed_ids(blocks, units)
+    units = _merged(units, ids)
+    id_column = None if units is owners else id_column
 
     times: np.ndarray | None
     if "times" in found:
@@ -75,7 +79,7 @@ def find_structure(schema: Schema, time_name: str | None, blocks: Blocks) -> Row
         latest = np.full(found["groups"].max() + 1, -np.inf)
         np.maximum.at(latest, found["groups"], times)
         times = latest[found["groups"]]
-    return RowStructure(blocks.n_rows, units, bool(named), times, "times" in found, column)
+    return RowStructure(blocks.n_rows, units, bool(named), times, "times" in found, column, id_column, owners)
 
 
 def _clues(dates: list[int], rows: NumberedRows) -> dict[Any, np.ndarray]:
@@ -104,8 +108,8 @@ def _merged(units: np.ndarray | None, inferred: np.ndarray | None) -> np.ndarray
     return merged if np.bincount(merged).max() <= largest else units
 
 
-def _unnamed_ids(blocks: Blocks, units: np.ndarray | None) -> np.ndarray | None:
-    """The codes of the best id column, if there is one. Columns are screened on a sample, then read whole.
+def _unnamed_ids(blocks: Blocks, units: np.ndarray | None) -> tuple[int | None, np.ndarray | None]:
+    """The best id column and its codes, if there is one. Columns are screened on a sample, then read whole.
 
     Only the first row of each unit counts, since among copies every column would look like an id.
     """
@@ -115,19 +119,19 @@ def _unnamed_ids(blocks: Blocks, units: np.ndarray | None) -> np.ndarray | None:
     chosen = numbers[splits.drawn(numbers, _SCREENED_ROWS / math.sqrt(n_units), make_key("ids"))]
     sample = NumberedRows.joined(blocks.map(lambda rows: rows.where(np.isin(rows.row_numbers, chosen))))
     if not isinstance(sample.matrix, DenseMatrix):
-        return None
+        return None, None
     ordered = np.sort(sample.matrix.values, axis=0)
     n_repeats = np.count_nonzero(ordered[1:] == ordered[:-1], axis=0)
     may_be_ids = np.flatnonzero((n_repeats >= _TO_SUSPECT) & (len(ordered) - n_repeats > MANY_LEVELS))
     screened = _id_columns(_columns(may_be_ids.tolist(), sample), sample.targets.values, n_units, _TO_SUSPECT)
     if not screened:
-        return None
+        return None, None
     candidates = screened[:_MOST_CANDIDATES]
     whole = blocks.vectors(lambda rows: _columns(candidates, rows) | {"labels": rows.targets.values})
     columns = {at: whole[at][firsts] for at in candidates}
     for at in _id_columns(columns, whole["labels"][firsts], n_units, _TO_CONVICT):
-        return _apart_where(~_has_rare_value(whole[at], blocks.n_rows), whole[at])
-    return None
+        return at, _apart_where(~_has_rare_value(whole[at], blocks.n_rows), whole[at])
+    return None, None
 
 
 def _id_columns(

@@ -61,6 +61,8 @@ class ValidationPlan:
     folds_by_time: np.ndarray | None = None  # int8 (2, rows): that of each row's period, and of its home
     usable_folds: tuple[int, ...] = ()
     scored_share: float = 1 / _INTERNAL_FOLDS  # of the rows, in one fold
+    id_column: int | None = None  # these two as in `RowStructure`
+    owners: np.ndarray | None = None
 
     @classmethod
     def of(cls, structure: RowStructure, seed: int) -> ValidationPlan:
@@ -68,6 +70,7 @@ class ValidationPlan:
         n_units = structure.n_rows if units is None else int(units.max()) + 1
         usable = tuple(range(min(_INTERNAL_FOLDS, n_units))) if n_units > 1 else ()
         plan = cls(n_units, seed, units, structure.time_column, usable_folds=usable)
+        plan = dataclasses.replace(plan, id_column=structure.id_column, owners=structure.owners)
         if structure.times is None:
             return plan
         periods = _periods(structure, _even_shares(_STRETCHES))
@@ -82,6 +85,9 @@ class ValidationPlan:
 
     def units_of(self, row_numbers: np.ndarray) -> np.ndarray:
         return row_numbers if self.units is None else self.units[row_numbers]
+
+    def owners_of(self, row_numbers: np.ndarray) -> np.ndarray:
+        return row_numbers if self.owners is None else self.owners[row_numbers]
 
     def internal_folds(self, row_numbers: np.ndarray, n_used: int) -> list[Fold]:
         """The first so many of the usable folds."""

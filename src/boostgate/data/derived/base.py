@@ -1,7 +1,8 @@
 """What every kind of derived feature declares, and the list of them that one model has.
 
 Rows pass from the schema, through the derived features, to the ensemble. *Extended* rows are what the
-ensemble reads: the user's columns, and then the derived numbers.
+ensemble reads: the user's columns, and then the derived numbers. A *term* is a derived feature that the
+ensemble doesn't read: it has a number for each output, which is added to the margin as it is.
 """
 
 from __future__ import annotations
@@ -24,12 +25,12 @@ BLOCK_VALUES = 1 << 23  # extended rows are made 64 MB at a time, however many r
 
 @dataclass(frozen=True, eq=False)
 class Derived(ABC):
-    """Numbers computed from some columns. They are rounded to float32, so all back ends agree on them."""
+    """Numbers computed from some columns. An ensemble gets them as float32, on which all back ends agree."""
 
     kind: ClassVar[str]  # its name in a model file
     array_types: ClassVar[dict[str, type]] = {}  # the fields that are arrays
     uses_target: ClassVar[bool] = False
-    file_version: ClassVar[int] = 2  # the oldest version of the model file that knows the kind
+    reads_codes: ClassVar[bool] = False  # whether it needs its columns' categories
 
     columns: tuple[int, ...]
 
@@ -37,6 +38,11 @@ class Derived(ABC):
     @abstractmethod
     def titles(self) -> Sequence[str]:
         """What each of its numbers is."""
+
+    @property
+    def file_version(self) -> int:
+        """The oldest version of the model file whose readers compute it rightly."""
+        return 2
 
     @abstractmethod
     def compute(self, operations: Operations) -> list[Value]:
@@ -143,3 +149,19 @@ class Derivation:
             owners = list(part.columns)
             totals[..., owners] += amounts[..., columns].sum(-1, keepdims=True) / len(owners)
         return totals
+
+
+def add_terms(terms: Sequence[Derived], matrix: Matrix, schema: Schema, margins: np.ndarray) -> None:
+    """Add to `margins`, of shape (outputs, rows)."""
+    if not terms:
+        return
+    assert isinstance(matrix, DenseMatrix)  # categories and times always make one
+    for rows, block in matrix.blocks(BLOCK_VALUES // len(margins) + 1):
+        for term in terms:
+            margins[:, rows] += term.of_rows(block, schema)
+
+
+def add_row_terms(terms: Sequence[Derived], row: np.ndarray, schema: Schema, margins: np.ndarray) -> None:
+    operations = RowOperations(row.tolist(), getattr(row, "unseen", {}), schema)
+    for term in terms:
+        margins += term.compute(operations)

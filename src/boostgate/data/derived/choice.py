@@ -8,15 +8,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from boostgate.data.derived import dates, levels, words
+from boostgate.data.derived import dates, holidays, levels, words
 from boostgate.data.derived.base import Derived
-from boostgate.data.derived.sample import Sample, sums, tells
+from boostgate.data.derived.sample import Sample, sums
 from boostgate.data.feature import MANY_LEVELS, FeatureKind
 from boostgate.data.schema import Schema
 
-_MAX_OUTPUTS = 8
-_OUTLIERS = 0.001
-_MAX_STEPS = 32
+MAX_OUTPUTS = 8  # each adds a column to every table, so of more, only those that vary most are used
+_OUTLIERS = 0.001  # the share at each end that is clipped, lest one wild target decide a level's mean
 _NEW_LEVELS = 0.01  # the share of rows, each alone in its level, from which new levels are to be expected
 
 
@@ -29,6 +28,8 @@ class Choice:
     # For each part that has seen the sample's targets, values for those rows that owe nothing to their own.
     own_values: list[np.ndarray | None] = field(default_factory=list)
     replaced: list[int] = field(default_factory=list)  # columns that trees may not split on
+    terms: tuple[Derived, ...] = ()  # added to the margins
+    training_terms: tuple[Derived, ...] = ()  # in their place, to those of the training rows
 
     def add(self, part: Derived, own_values: np.ndarray | None = None) -> None:
         self.parts.append(part)
@@ -38,7 +39,7 @@ class Choice:
 def has_candidates(schema: Schema) -> bool:
     sizes = np.sort(np.append(schema.n_categories[schema.n_categories > 0], (1, 1)))
     return sizes[-1] * sizes[-2] > MANY_LEVELS or any(
-        f.is_text or f.kind is FeatureKind.TIME for f in schema.features
+        f.is_text or f.has_rare or f.kind is FeatureKind.TIME for f in schema.features
     )
 
 
@@ -48,14 +49,20 @@ def choose(sample: Sample, monotone: np.ndarray, groups: np.ndarray) -> Choice:
     if not sample.signal.any() or not np.isfinite(sample.signal).all():
         return choice
     categories = np.flatnonzero((sample.schema.n_categories > 1) & (monotone == 0)).tolist()
-    thin = [at for at in categories if levels.is_thin(sample, at)]
+    free = [at for at, f in enumerate(features) if f.is_categorical and not f.is_text and not monotone[at]]
+    thin = [at for at in free if levels.is_thin(sample, at)]
     # Levels often lie within the levels of a coarser column, whose effect is then theirs too.
-    beyond_numbers = _unexplained(_tamed(sample), np.flatnonzero(sample.schema.n_categories < 0).tolist())
-    rest = _unexplained(beyond_numbers, [at for at in categories if at not in thin])
+    tamed, numbers = _tamed(sample), np.flatnonzero(sample.schema.n_categories < 0).tolist()
+    coarse = numbers + [at for at in categories if at not in thin]
+    beyond_numbers = _unexplained(tamed, numbers)
+    rest = _unexplained(beyond_numbers, coarse[len(numbers) :])
     for at, feature in enumerate(features):
         if feature.kind is FeatureKind.TIME and not monotone[at]:
-            for part in dates.telling_parts(rest, at):
+            others = [other for other in coarse if other != at]
+            for part in dates.telling_parts(_unexplained(tamed, others), rest, at):
                 choice.add(part)
+            if special_days := holidays.find_holidays(rest, at):
+                choice.add(special_days)
         elif feature.is_text or at in thin:
             _describe_values(choice, beyond_numbers, at)
     may_meet = groups.T @ groups if len(groups) else None
@@ -67,25 +74,24 @@ def choose(sample: Sample, monotone: np.ndarray, groups: np.ndarray) -> Choice:
 
 def _describe_values(choice: Choice, sample: Sample, column: int) -> None:
     """The features of one column of free text or of thin levels."""
-    feature, n_parts = sample.schema.features[column], len(choice.parts)
+    feature = sample.schema.features[column]
     if not feature.is_text and (table := levels.fit_table(sample, (column,))):
         choice.add(*table)
-    if (feature.is_text or words.mean_words(feature) >= 2) and (scores := words.fit_scores(sample, column)):
+    if words.has_phrases(sample, column) and (scores := words.fit_scores(sample, column)):
         choice.add(*scores)
-    n_alone = np.count_nonzero(np.bincount(sample.codes(column) + 1)[1:] == 1)
-    if expects_new := feature.is_text or n_alone > _NEW_LEVELS * len(sample):
+    if feature.is_text or levels.share_alone(sample, column) > _NEW_LEVELS:
         presence = levels.Presence((column,))
-        if tells(presence.of_rows(sample.matrix, sample.schema)[0], sample.signal):
+        if sample.goes_with(presence.of_rows(sample.matrix, sample.schema)[0]):
             choice.add(presence)
-    # Sets of levels say nothing of a new one, and trees that have them never learn to do without. And thin
-    # levels that tell nothing, such as ids, would only let them learn rows by heart.
-    if sample.is_complete and (expects_new or len(choice.parts) == n_parts):
+    # Beside its statistics, sets of thin levels only let trees learn rows by heart: a level's mean without
+    # a row's fold, together with the level, gives that fold's targets away.
+    if sample.is_complete:
         choice.replaced.append(column)
 
 
 def _tamed(sample: Sample) -> Sample:
     """The outputs that vary most, without outliers, centred and of variance 1."""
-    outputs = np.sort(np.argsort(-sample.signal.var(axis=1), kind="stable")[:_MAX_OUTPUTS])
+    outputs = np.sort(np.argsort(-sample.signal.var(axis=1), kind="stable")[:MAX_OUTPUTS])
     signal = sample.signal[outputs] / sample.weights
     low, high = np.quantile(signal, (_OUTLIERS, 1 - _OUTLIERS), axis=1, keepdims=True, method="nearest")
     signal = np.where(low < high, np.clip(signal, low, high), signal) * sample.weights
@@ -97,16 +103,8 @@ def _tamed(sample: Sample) -> Sample:
 def _unexplained(sample: Sample, columns: Sequence[int]) -> Sample:
     """Less what these columns explain, each on its own. Trees find that unaided; here it is noise."""
     signal, weights = sample.signal.copy(), sample.weights
-    n_steps = int(np.clip(np.sqrt(len(sample)) / 4, 2, _MAX_STEPS))
     for at in columns:
-        values = sample.matrix.values[:, at]
-        if sample.schema.features[at].is_categorical:
-            steps = sample.codes(at) + 1
-        else:
-            some = np.sort(values[:: 1 + len(values) // 4096])
-            steps = np.searchsorted(
-                np.unique(some[len(some) * np.arange(1, n_steps) // n_steps]), values, "right"
-            )
+        steps = sample.steps(at)
         totals = np.bincount(steps, weights)
         means = sums(steps, signal, len(totals)) / (totals + 1)
         # The James-Stein factor: a column that explains no more than chance takes nothing away.

@@ -1,4 +1,9 @@
-"""Target means and counts for the levels of a category, or of a pair of categories."""
+"""Target means and counts for the levels of a category, or of a pair of categories.
+
+A tree can't judge a level of a few rows: it sorts the levels by their noise, and learns that by heart. A
+level's shrunken mean, as a number, is something that it can learn to trust as far as it deserves. For that, a
+training row gets the mean of the other folds, as good and as noisy as the one that a new row will get.
+"""
 
 from __future__ import annotations
 
@@ -16,10 +21,8 @@ from boostgate.data.derived.sample import (
     MIN_Z,
     N_FOLDS,
     Sample,
-    means_of_others,
+    places_of,
     sums,
-    tells,
-    z_score,
 )
 from boostgate.data.feature import MANY_LEVELS
 from boostgate.data.limits import MAX_CATEGORIES
@@ -27,9 +30,10 @@ from boostgate.data.schema import Schema
 
 PAIR_BASE = MAX_CATEGORIES  # a pair's key is first code * this + second code
 
-_PRIOR_ROWS = (1.0, 4.0, 16.0)
+_PRIOR_UNITS = (1.0, 4.0, 16.0)  # the shrinkage of means; the one that best predicts left-out units is taken
 _THIN_ROWS = 32  # a tree judges a level of more rows well enough by itself
-_THIN_SHARE = 0.15
+_THIN_SHARE = 0.15  # of the rows; fewer in thin levels aren't worth the features
+# These three bound the time that the search for pairs takes, and the width that it adds.
 _MAX_PAIRED_COLUMNS = 12
 _MAX_PAIRS = 8
 _SCREENING_VALUES = 1 << 16
@@ -44,6 +48,7 @@ class LevelTable(Derived):
     kind: ClassVar[str] = "level table"
     array_types: ClassVar[dict[str, type]] = {"keys": np.int64, "values": np.float32}
     uses_target: ClassVar[bool] = True
+    reads_codes: ClassVar[bool] = True
 
     keys: np.ndarray  # rising
     values: np.ndarray  # (keys, 1 + outputs)
@@ -63,14 +68,10 @@ class LevelTable(Derived):
         return operations.look_up(self.table, key)
 
     def is_sound(self, schema: Schema) -> bool:
-        keys, values = self.keys, self.values
         return (
             len(self.columns) in (1, 2)
             and all(schema.features[at].is_categorical for at in self.columns)
-            and (keys.ndim, values.ndim) == (1, 2)
-            and len(keys) == len(values) > 0 < values.shape[1]
-            and bool(keys[0] >= 0 and (keys[1:] > keys[:-1]).all() and np.isfinite(values).all())
-            and keys[-1] < PAIR_BASE ** len(self.columns)
+            and self.table.is_sound(PAIR_BASE ** len(self.columns))
         )
 
 
@@ -107,28 +108,53 @@ def _grouped(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return distinct, places
 
 
+def _level_sizes(sample: Sample, columns: Sequence[int]) -> np.ndarray:
+    """The units in each level of a column or a pair. A value that was too rare to keep is a level of one."""
+    keys = _keys([sample.codes(at) for at in columns])
+    n_rare = np.count_nonzero(np.all([_is_present(sample, at) for at in columns], axis=0) & (keys < 0))
+    rows = np.flatnonzero(keys >= 0)
+    places = places_of(keys[rows])
+    if sample.unit_places is not None and sample.owners is not None:
+        places = places[
+            np.unique(places * len(sample) + places_of(sample.owners)[rows], return_index=True)[1]
+        ]
+    return np.append(np.bincount(places), np.ones(n_rare, np.int64))
+
+
+def _is_present(sample: Sample, column: int) -> np.ndarray:
+    return Presence((column,)).of_rows(sample.matrix, sample.schema)[0] > 0
+
+
 def is_thin(sample: Sample, *columns: int) -> bool:
     """Whether a column, or a pair, has many levels, and many rows in levels that have few."""
-    keys, groups = _grouped(_keys([sample.codes(at) for at in columns]))
-    counts = np.bincount(groups)[: len(keys)]
-    return len(keys) > MANY_LEVELS and bool(counts[counts < _THIN_ROWS].sum() > _THIN_SHARE * counts.sum())
+    sizes = _level_sizes(sample, columns)
+    return len(sizes) > MANY_LEVELS and bool(sizes[sizes < _THIN_ROWS].sum() > _THIN_SHARE * sizes.sum())
+
+
+def share_alone(sample: Sample, column: int) -> float:
+    """Of the rows, those that are alone in their level. About that share of new rows will have a new one."""
+    return np.count_nonzero(_level_sizes(sample, [column]) == 1) / len(sample)
 
 
 def fit_table(sample: Sample, columns: tuple[int, ...]) -> tuple[LevelTable, np.ndarray] | None:
     """The table, and the sample's own values, which leave out each row's fold. None if it tells nothing."""
     keys, groups = _grouped(_keys([sample.codes(at) for at in columns]))
-    signal, weights = sample.signal, sample.weights
-    trials = {prior: means_of_others(groups, signal, weights, prior) for prior in _PRIOR_ROWS}
-    prior = min(trials, key=lambda p: (trials[p] * (trials[p] * weights - 2 * signal)).sum())
-    counts = np.bincount(groups)
-    if z_score(trials[prior], signal) < MIN_Z and not tells(np.log(counts[groups]), signal):
+    if not len(keys):
         return None
-    terms = np.vstack([weights, signal])
+    signal, weights, others = sample.signal, sample.weights, sample.others(groups)
+    trials = {units * others.unit_rows: others.means(units * others.unit_rows) for units in _PRIOR_UNITS}
+    prior = min(trials, key=lambda p: (trials[p] * (trials[p] * weights - 2 * signal)).sum())
+    if sample.z_score(trials[prior]) < MIN_Z and not sample.goes_with(np.log1p(others.counts)):
+        return None
+    terms, counts = np.vstack([weights, signal]), np.bincount(groups)
     totals = sums(groups, terms, len(counts))
-    _, cells = _grouped(groups * N_FOLDS + sample.folds)
+    cells = places_of(groups * N_FOLDS + sample.folds)
     outside = totals.take(groups, axis=1) - sums(cells, terms, len(cells)).take(cells, axis=1)
     values = np.vstack([counts, totals[1:] / (totals[0] + prior)])[:, : len(keys)]
-    own = np.vstack([counts[groups] - 1, outside[1:] / (outside[0] + prior)])
+    own = np.vstack([others.counts, outside[1:] / (outside[0] + prior)])
+    if len(columns) == 1 and sample.schema.features[columns[0]].has_rare:
+        # A new row of a level that training had once finds no entry. So neither does one with one other.
+        own[:, others.counts < 2] = 0
     return LevelTable(columns, keys, np.array(values.T, np.float32, order="C")), own.T
 
 
@@ -136,19 +162,19 @@ def telling_pairs(
     sample: Sample, columns: list[int], may_meet: Callable[[int, int], bool]
 ) -> list[tuple[int, int]]:
     """Pairs whose means explain what those of single columns and of the pairs before them don't."""
-    rows = sample.thinned(_SCREENING_VALUES // len(sample.signal))
-    signal, weights = sample.signal[:, rows], sample.weights[rows]
-    codes = {at: sample.codes(at)[rows] for at in columns}
+    few = sample.take(sample.thinned(_SCREENING_VALUES // len(sample.signal)))
+    codes = {at: few.codes(at) for at in columns}
 
     def guesses(*of: int) -> np.ndarray:
         keys, groups = _grouped(_keys([codes[at] for at in of]))
         if len(of) == 2 and len(keys) <= MANY_LEVELS:
-            return np.zeros_like(signal)
-        return means_of_others(groups, signal, weights, _PRIOR_ROWS[1])
+            return np.zeros_like(few.signal)
+        others = few.others(groups)
+        return others.means(_PRIOR_UNITS[1] * others.unit_rows)
 
     singles = {at: guesses(at) for at in columns}
-    strongest = sorted(sorted(columns, key=lambda at: -z_score(singles[at], signal))[:_MAX_PAIRED_COLUMNS])
-    fit = _Stepwise(signal, weights)
+    strongest = sorted(sorted(columns, key=lambda at: -few.z_score(singles[at]))[:_MAX_PAIRED_COLUMNS])
+    fit = _Stepwise(few)
     for at in strongest:
         fit.add(singles[at])
     pairs = {pair: guesses(*pair) for pair in itertools.combinations(strongest, 2) if may_meet(*pair)}
@@ -173,8 +199,8 @@ def telling_pairs(
 class _Stepwise:
     """Weighted least squares that grows by one predictor at a time, by Gram-Schmidt."""
 
-    def __init__(self, signal: np.ndarray, weights: np.ndarray) -> None:
-        self._rest, self._weights = signal, weights
+    def __init__(self, sample: Sample) -> None:
+        self._sample, self._rest, self._weights = sample, sample.signal, sample.weights
         self._basis: list[tuple[np.ndarray, np.ndarray]] = []  # unit vectors, plain and times the weights
 
     def new_part(self, guesses: np.ndarray, only_last: bool = False) -> np.ndarray:
@@ -185,7 +211,7 @@ class _Stepwise:
     def gain(self, new_part: np.ndarray) -> float:
         """The share of the remaining variance that it explains; 0 if that may be chance."""
         length = _dot(new_part, new_part * self._weights)
-        if length < 1e-9 or z_score(new_part, self._rest) < MIN_Z:
+        if length < 1e-9 or self._sample.z_score(new_part, self._rest) < MIN_Z:
             return 0.0
         return _dot(new_part, self._rest) ** 2 / length / _dot(self._rest, self._rest / self._weights)
 

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from boostgate.data.derived.base import Derived
-from boostgate.data.derived.operations import Table
+from boostgate.data.derived.operations import Steps, Table
 from boostgate.data.derived.vocabulary import SEPARATORS, Vocabulary
 from boostgate.data.schema import Schema
+from boostgate.errors import ParameterError
 from boostgate.export.onnx.graph import ML_DOMAIN, Graph
 
 _FLAT = np.array([-1], np.int64)
@@ -38,10 +39,13 @@ class GraphOperations:
         """The matrix that the ensemble reads."""
         if not parts:
             return self.features
-        graph = self.graph
-        numbers = graph.add("Concat", *(value.name for part in parts for value in part.compute(self)), axis=1)
-        return graph.add(
-            "Concat", self.features, graph.cast(graph.cast(numbers, np.float32), np.float64), axis=1
+        rounded = self.graph.cast(self.graph.cast(self.numbers(parts), np.float32), np.float64)
+        return self.graph.add("Concat", self.features, rounded, axis=1)
+
+    def numbers(self, parts: Sequence[Derived]) -> str:
+        """(rows, the numbers of all these parts)."""
+        return self.graph.add(
+            "Concat", *(value.name for part in parts for value in part.compute(self)), axis=1
         )
 
     def number(self, column: int) -> _Number:
@@ -76,6 +80,17 @@ class GraphOperations:
         places = _places(self.graph, self._whole(key), table.keys, np.arange(len(table.keys)))
         return self._columns(self.graph.add("Gather", table.padded, places, axis=0), table.values.shape[1])
 
+    def step(self, steps: Steps, value: _Number) -> _Number:
+        graph = self.graph
+        passed = graph.cast(graph.add("GreaterOrEqual", value.name, steps.bounds), np.int32)
+        return _Number(
+            graph, graph.add("Gather", steps.values, graph.add("ReduceSum", passed, _FLAT), axis=0)
+        )
+
+    def fill(self, value: _Number, missing: float) -> _Number:
+        graph = self.graph
+        return _Number(graph, graph.add("Where", graph.add("IsNaN", value.name), float(missing), value.name))
+
     def clip(self, value: _Number, low: float, high: float) -> _Number:
         # Clip, Min and Max leave it open what becomes of NaN.
         graph = self.graph
@@ -93,15 +108,19 @@ class GraphOperations:
 
     def _whole(self, value: _Number) -> str:
         """Flat int64, with -1 for NaN."""
-        graph = self.graph
-        filled = graph.add("Where", graph.add("IsNaN", value.name), -1.0, value.name)
-        return graph.add("Reshape", graph.cast(filled, np.int64), _FLAT)
+        return self.graph.add("Reshape", self.graph.cast(self.fill(value, -1).name, np.int64), _FLAT)
 
     def _texts(self, column: int) -> str:
         """Flat strings, also of a column that is given as positions among its categories."""
         if self.given[column].is_text:
             return self.graph.add("Reshape", self.given[column].name, _FLAT)
-        texts = np.array([*map(str, self.schema.features[column].categories), ""], object)
+        feature = self.schema.features[column]
+        if feature.has_rare or not feature.categories:
+            raise ParameterError(
+                f"The model reads the words of {feature.name!r}, also of values that have no position, "
+                "so a matrix can't hold them. Export with inputs='columns'."
+            )
+        texts = np.array([*map(str, feature.categories), ""], object)
         return self.graph.add("Gather", texts, self._whole(self.number(column)), axis=0)
 
 

@@ -65,8 +65,11 @@ def export(
     graph = Graph(schema.names if by_column else ["X"])
     features, given = (_encode_columns if by_column else _encode_matrix)(graph, schema, dtype)
     features = _with_gaps(graph, features, schema)
-    extended = GraphOperations(graph, features, given, schema).extended(model.core.derived)
+    operations = GraphOperations(graph, features, given, schema)
+    extended = operations.extended(model.core.derived)
     margins, constant = model.core.ensemble.export(OnnxExporter(graph, extended, n_outputs))
+    for term in model.core.terms:
+        margins = graph.add("Add", margins, operations.numbers([term]))
     offsets = _offsets(graph, model, offset, dtype)
     if offsets is None:
         margins = graph.add("Add", margins, model.base_margin + constant)

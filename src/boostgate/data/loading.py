@@ -278,7 +278,7 @@ class Spellings:
         guessed = frozenset(request.name for request in features if table.surveys[request.position].is_guess)
         short_years = {name: table.types[name].notation.name for name in table.conventions.centuries}
         if len(texts) >= _GLANCE:  # the text of measurements is large, and no model's categories
-            repeat = [len(cells[:_GLANCE].unique()) < _GLANCE * 0.95 for cells in texts.columns]
+            repeat = list(map(_repeat, texts.columns))
             needed = guessed.union(short_years, table.conventions.units)
             texts = texts.select([at for at, r in enumerate(features) if repeat[at] or r.name in needed])
         units = tuple(table.conventions.units.items())
@@ -316,6 +316,12 @@ class Spellings:
                 "its points may divide thousands or decimals. Read the file with decimal= (--decimal)."
             )
         return None
+
+
+def _repeat(cells: pa.ChunkedArray) -> bool:
+    """Whether a twentieth of the first cells come again. An eighth of those rule most columns out."""
+    first, n_first = cells[:_GLANCE], _GLANCE // 8
+    return len(first[:n_first].unique()) < n_first and len(first.unique()) < _GLANCE * 0.95
 
 
 def _only_numbers(texts: pa.ChunkedArray) -> pa.Array:

@@ -33,6 +33,7 @@ from boostgate.data.names import folded
 from boostgate.data.values import parse_number
 from boostgate.errors import DataError
 
+_SAMPLE_CHARACTERS = 1 << 19  # so a very wide table is judged by fewer rows
 _MAX_NOTES = 60  # lines below the table
 _FEWEST_SHORT_ROWS = 3  # one or two have lost a cell, or are one row with a line break in it
 
@@ -48,7 +49,8 @@ class DelimitedFile:
         self._n_skipped, stated = options.skip_rows or 0, None
         with self._text() as text:
             lines = [read_lines(text) for _ in range(10)]
-            lines += (line + "\n" for line in read_lines(text, 1 << 19).split("\n", SAMPLE_ROWS - 10)[:-1])
+            n_more = min(SAMPLE_ROWS - len(lines), _SAMPLE_CHARACTERS // max(1, *map(len, lines)))
+            lines += filter(None, (read_lines(text) for _ in range(n_more)))
         if hint := re.fullmatch(r'(?i)"?sep=(.)"?\n', lines[0]):  # Excel's
             stated, lines, self._n_skipped = hint[1], lines[1:], self._n_skipped + 1
         if len(expected) == 1 and folded(lines[0]) == folded(expected[0]):

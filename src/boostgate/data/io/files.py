@@ -94,7 +94,7 @@ class DataFile:
 
     def encoding(self, code_pages: Sequence[str] = ()) -> str:
         """Told from the first stretch that is not plain ASCII, since only such a one shows it."""
-        with open(self.path, "rb") as file:
+        with open(self.path, "rb", buffering=1 << 18) as file:
             stretches = iter(lambda: file.read(_SAMPLE_BYTES), b"")
             sample = next(itertools.dropwhile(bytes.isascii, stretches), b"") + file.read(_SAMPLE_BYTES)
         if (encoding := encoding_of(sample or self.head(), code_pages)) is None:

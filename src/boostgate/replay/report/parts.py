@@ -29,6 +29,8 @@ _COMMON = {
     "f1": ("balance of precision and recall", "Finding the real cases and avoiding false alarms, in one."),
     "ndcg": ("ordering", "How close the top of each list is to the best order. 1 is perfect."),
     "map": ("ordering", "How early the relevant items come in each list."),
+    "coverage": ("coverage", "The share of true values that lie inside its predicted range."),
+    "interval_width": ("width of its ranges", "The average width of its predicted range."),
     "cost": ("cost", "The average cost of a row, at the prices in the criteria."),
     "flip_rate": ("share of changed decisions", "The share of decisions that change, for better or worse."),
     "positive_rate": ("share of flagged cases", "The share of cases that it flags."),

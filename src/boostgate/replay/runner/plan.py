@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -44,6 +45,7 @@ class PlannedModel:
 @dataclass(frozen=True)
 class ReplayPlan:
     data: ReplayData
+    source: RowSource  # the data, as suites see it
     suite: Scorer
     config: Config
     models: tuple[PlannedModel, ...]
@@ -68,10 +70,23 @@ class ReplayPlan:
 
     def informed(self, traits: Sequence[ModelTraits]) -> ReplayPlan:
         """The plan, completed by what the loaded models say of themselves."""
-        models = (self._informed(*pair) for pair in zip(self.models, traits, strict=True))
-        return dataclasses.replace(self, models=tuple(models))
+        plan = self._with_purposes(traits) if any(each.purpose for each in traits) else self
+        models = (plan.completed(*pair) for pair in zip(plan.models, traits, strict=True))
+        return dataclasses.replace(plan, models=tuple(models))
 
-    def _informed(self, model: PlannedModel, traits: ModelTraits) -> PlannedModel:
+    def _with_purposes(self, traits: Sequence[ModelTraits]) -> ReplayPlan:
+        """An estimator that turns out to predict risks, quantiles or ranks changes the task."""
+        infos = [
+            dataclasses.replace(model.info, metadata={**each.purpose, **model.info.metadata})
+            for model, each in zip(self.models, traits, strict=True)
+        ]
+        suite = prepare_suite(copy.copy(self.suite), self.config, self.source, *infos)
+        models = (
+            dataclasses.replace(model, info=info) for model, info in zip(self.models, infos, strict=True)
+        )
+        return dataclasses.replace(self, suite=suite, models=tuple(models))
+
+    def completed(self, model: PlannedModel, traits: ModelTraits) -> PlannedModel:
         probabilities = traits.has_probabilities and self.suite.wants_probabilities
         info = dataclasses.replace(model.info, probabilities=probabilities, classes=traits.classes)
         sample = self.sample(1)
@@ -89,6 +104,9 @@ class ReplayPlan:
             info, offered, traits, self.config, self.data.schema, model.info.columns is not None
         )
         layout, warnings = survey(info, offered, categorical, scan)
+        has_quantiles = "," in str(info.metadata.get("default_metric"))  # they are its band
+        if traits.has_interval and not has_quantiles:
+            layout = dataclasses.replace(layout, band_levels=self.suite.band_levels)
         if traits.unmet_requirements:
             warnings.append(
                 f"{model} ran without requirements that it was logged with, and may behave otherwise "
@@ -131,10 +149,11 @@ def make_plan(
         dataclasses.replace(s.info(data.schema), role=role, withheld=withheld)
         for s, role in zip(sources, ROLES, strict=False)
     ]
-    suite = prepare_suite(
-        request.suite, config, RowSource(data.schema, data.scan, location.given, late), *infos
-    )
+    row_source = RowSource(data.schema, data.scan, location.given, late)
+    suite = prepare_suite(request.suite, config, row_source, *infos)
     if isinstance(data, LabelledData):
         check_suite(data, suite)
     request.outputs.spare(suite.files.values())
-    return ReplayPlan(data, suite, config, tuple(map(PlannedModel, ROLES, sources, infos, params)))
+    return ReplayPlan(
+        data, row_source, suite, config, tuple(map(PlannedModel, ROLES, sources, infos, params))
+    )

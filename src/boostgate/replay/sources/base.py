@@ -43,6 +43,8 @@ class ModelTraits:
     coded: tuple[str, ...] = ()  # categorical features of which it knows only the codes
     inner_names: tuple[str, ...] = ()  # of a pipeline's last step, where its first knows none
     is_positional: bool = False  # an estimator that was fitted on several unnamed columns
+    purpose: Mapping[str, Any] = field(default_factory=dict)  # metadata that its files don't state
+    has_interval: bool = False  # a `predict_interval` that takes the coverage
     unmet_requirements: tuple[str, ...] = ()
     # Of a boostgate model: its schema and its record of training rows, as its file holds them.
     training: tuple[Any, Any, Any] | None = None
@@ -55,6 +57,7 @@ class InputLayout:
     categories: Mapping[str, pa.Array] = field(default_factory=dict)
     with_nulls: frozenset[str] = frozenset()
     probabilities: bool = False
+    band_levels: tuple[float, ...] = ()
 
 
 class ModelOutputs(NamedTuple):
@@ -62,6 +65,7 @@ class ModelOutputs(NamedTuple):
 
     served: Any  # what its users get
     probabilities: Any = None  # of its estimator's `predict_proba`, if the layout asks for them
+    bands: Sequence[Any] | None = None  # of its `predict_interval`, for each level of the layout
 
 
 class CastError(Exception):

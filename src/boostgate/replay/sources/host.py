@@ -24,7 +24,7 @@ from boostgate.replay.sources.base import CastError, InputLayout, ModelOutputs, 
 from boostgate.replay.sources.frames import model_input, plain_values
 from boostgate.replay.sources.messages import Raised, receive, send, unpack_rows
 from boostgate.replay.sources.requirements import unmet_requirements
-from boostgate.replay.sources.traits import estimator_of, traits_of
+from boostgate.replay.sources.traits import bands_of, estimator_of, traits_of
 from boostgate.support.garbage import collection_paused
 
 
@@ -96,13 +96,14 @@ class _Host:
         if seed is not None:
             _seed(seed)
         asks_both = self._layout.probabilities and not self._serves_probabilities
+        bands = bands_of(self._estimator, data, self._layout.band_levels)
         # A model may write to its input.
         served = self._model.predict(
             copy.deepcopy(data) if asks_both else data, params=dict(self._params) or None
         )
         if asks_both:
-            return ModelOutputs(served, self._estimator.predict_proba(data))
-        return ModelOutputs(served, served if self._layout.probabilities else None)
+            return ModelOutputs(served, self._estimator.predict_proba(data), bands)
+        return ModelOutputs(served, served if self._layout.probabilities else None, bands)
 
 
 def _takes_records(signature: ModelSignature | None) -> bool:

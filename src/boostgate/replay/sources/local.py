@@ -35,7 +35,7 @@ from boostgate.replay.sources.base import (
     ModelTraits,
 )
 from boostgate.replay.sources.frames import model_input
-from boostgate.replay.sources.traits import training_of, traits_of
+from boostgate.replay.sources.traits import bands_of, training_of, traits_of
 
 if TYPE_CHECKING:
     from boostgate import Model
@@ -54,7 +54,7 @@ class LocalSource(ModelSource):
 
     def served_call(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> Callable[[], object]:
         """What its users wait for, with the input ready."""
-        return functools.partial(self.outputs, rows, first_row, layout)
+        return functools.partial(self.outputs, rows, first_row, replace(layout, band_levels=()))
 
     def start(self, params: Mapping[str, Any], timeout: float) -> LocalModel:
         return LocalModel(self)
@@ -168,7 +168,7 @@ class LibraryModel(LocalSource):
         return dict(self.model.core.metadata().get("feature_kinds", {}))
 
     def conventions(self) -> Conventions:
-        return self.model.core.schema.conventions
+        return self.model.core.schema.for_reading
 
     def info(self, schema: pa.Schema) -> ModelInfo:
         metadata, columns = self.model.core.metadata(), None
@@ -183,10 +183,13 @@ class LibraryModel(LocalSource):
         return os.path.getsize(self.path) if self.path else _pickled_size(self.model)
 
     def traits(self) -> ModelTraits:
-        return ModelTraits(training=training_of(self.model))
+        return ModelTraits(has_interval=True, training=training_of(self.model))
 
     def outputs(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> ModelOutputs:
-        return ModelOutputs(self.model.predict(pa.Table.from_batches([rows])).values)
+        table = pa.Table.from_batches([rows])
+        return ModelOutputs(
+            self.model.predict(table).values, None, bands_of(self.model, table, layout.band_levels)
+        )
 
 
 @dataclass(frozen=True)
@@ -236,7 +239,8 @@ class PythonObject(LocalSource):
     def outputs(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> ModelOutputs:
         data = self._input(rows, first_row, layout)
         served = _by_position(self._predict(data.copy()), data)  # a model may write to its input
-        return ModelOutputs(served, self.model.predict_proba(data) if layout.probabilities else None)
+        bands = bands_of(self.model, data, layout.band_levels)
+        return ModelOutputs(served, self.model.predict_proba(data) if layout.probabilities else None, bands)
 
     def served_call(self, rows: pa.RecordBatch, first_row: int, layout: InputLayout) -> Callable[[], object]:
         return functools.partial(self._predict, self._input(rows, first_row, layout))

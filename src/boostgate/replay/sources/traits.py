@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from boostgate.replay.sources.base import ModelTraits
+from boostgate.replay.sources.purpose import purpose_of
 
 _HELD_AS = ("sklearn_model", "xgb_model", "lgb_model", "cb_model")  # before MLflow had `get_raw_model`
 
@@ -37,6 +40,8 @@ def traits_of(estimator: Any) -> ModelTraits:
         text_is_categorical=first is last
         and bool(_attribute(_booster(last), "pandas_categorical") or categorical),
         categorical=categorical if first is last else (),
+        purpose=purpose_of(last, _booster(last)),
+        has_interval=_has_interval(estimator),
         coded=categorical if categorical and _knows_only_codes(_booster(last)) else (),
         inner_names=() if names else inner_names,
         training=training_of(last) if first is last else None,
@@ -49,6 +54,17 @@ def training_of(model: Any) -> tuple[Any, Any, Any] | None:
     core = _attribute(_attribute(model, "model_") or model, "core")
     record = _attribute(core, "training_record")
     return None if record is None else (core.schema.to_json(), *record.stored())
+
+
+def _has_interval(estimator: Any) -> bool:
+    try:
+        return "coverage" in inspect.signature(estimator.predict_interval).parameters
+    except (AttributeError, TypeError, ValueError):
+        return False
+
+
+def bands_of(estimator: Any, data: Any, levels: Sequence[float]) -> list[Any] | None:
+    return [estimator.predict_interval(data, coverage=level) for level in levels] or None
 
 
 def _innermost(estimator: Any, step: int) -> Any:
@@ -76,7 +92,7 @@ def _feature_names(booster: Any) -> tuple[str, ...] | None:
     if hasattr(booster, "pandas_categorical"):  # LightGBM
         names = booster.feature_name()
     elif hasattr(booster, "feature_types"):  # XGBoost
-        names = booster.feature_names
+        names = _attribute(booster, "feature_names")  # its estimators have none
     else:
         names = _attribute(
             booster, "feature_names_" if hasattr(booster, "tree_count_") else "feature_names_in_"

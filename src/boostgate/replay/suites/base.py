@@ -88,6 +88,8 @@ class Scorer(ABC):
     config: Config  # set before `prepare`
     weight: str | None = None  # the dataset's column of weights
     wants_probabilities = False
+    band_levels: tuple[float, ...] = ()  # those for which models are asked for their `predict_interval`
+    has_row_losses = False
     takes_unlabelled_rows = False  # it then saves them last, with each role's "prediction"
     files: Mapping[str, str] = MappingProxyType({})  # what it reads besides the dataset, for the provenance
 
@@ -153,6 +155,10 @@ class Scorer(ABC):
     ) -> tuple[SuiteDescription, Iterator[pa.RecordBatch]]:
         """The rows as they are saved, once all have been seen. `described`: each role's schema metadata."""
         return self.description, rows()
+
+    def row_losses(self, shared: pa.RecordBatch, scores: pa.RecordBatch, role: str) -> np.ndarray:
+        """If it `has_row_losses`: those of one model on one batch, as if that were the whole run."""
+        raise NotImplementedError
 
 
 def as_names(names: str | Sequence[str]) -> tuple[str, ...]:

@@ -30,7 +30,7 @@ _BUILT_IN = {suite.name: suite for suite in (MealPlan, OffPolicy, Tabular)}
 
 
 def prepare_suite(
-    suite: str | Suite | type[Suite] | None, config: Config, source: RowSource, *models: ModelInfo
+    suite: str | Suite | type[Suite] | Scorer | None, config: Config, source: RowSource, *models: ModelInfo
 ) -> Scorer:
     """A suite that is ready to score the candidate, and the baseline if one follows."""
     fitting = (each for each in _BUILT_IN.values() if each.is_for(source.schema))

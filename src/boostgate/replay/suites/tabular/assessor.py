@@ -20,12 +20,13 @@ from boostgate.metrics.summed import SummedMetric
 from boostgate.predictions import PredictionKind
 from boostgate.replay.config import RUNNING_COSTS
 from boostgate.replay.judge.assessor import Assessor
-from boostgate.replay.judge.intervals import Estimate, of_difference
+from boostgate.replay.judge.intervals import Estimate, of_candidate, of_difference
 from boostgate.replay.judge.jackknife import Grouping
 from boostgate.replay.judge.measures import Measure
 from boostgate.replay.outcome import Example, Verdict
-from boostgate.replay.report.wording import apart
+from boostgate.replay.report.wording import apart, percent
 from boostgate.replay.scores import BASELINE, CANDIDATE, ScoresFile
+from boostgate.replay.suites.tabular.bands import BAND_METRICS, BandMeasure, band_level
 from boostgate.replay.suites.tabular.calibration import CalibrationMeasure, calibration_bins
 from boostgate.replay.suites.tabular.decisions import Cost, FlipRate, PositiveRate, ScoresAtThreshold
 from boostgate.replay.suites.tabular.guesses import doubted_guesses
@@ -57,6 +58,10 @@ class TabularAssessor(Assessor):
     def _own_name(self, name: str) -> str:
         if name.strip().lower() in _OF_DECISIONS:
             return name.strip().lower()
+        level = band_level(name)
+        if level is not None:
+            family, mark, _ = name.strip().lower().partition("@")
+            return f"{family}@{level!r}" if mark else family
         if close := difflib.get_close_matches(name, [*RUNNING_COSTS, *_OF_DECISIONS], 1, 0.75):
             raise ParameterError(f"Unknown metric {name!r}. Did you mean {close[0]!r}?")
         return metrics.get(name).name
@@ -76,6 +81,8 @@ class TabularAssessor(Assessor):
         task, threshold = self.task, self.config.threshold
         if name in _OF_DECISIONS:
             return _OF_DECISIONS[name](record, task, self.config)
+        if band_level(name) is not None:
+            return BandMeasure(name, record, task)
         metric = task.metric(name)
         if threshold is None or "@" in name or not isinstance(metric, DecisionMetric):
             return _measure_of(metric, record, task)
@@ -89,13 +96,25 @@ class TabularAssessor(Assessor):
 
     def also_shown(self, record: ScoresFile) -> list[Measure]:
         measures = [] if self.config.costs is None else [self.measure("cost", record)]
-        usual = (self.task.metric().name, *_ALSO_SHOWN.get(self.task.task, ()), *["f1"] * self._serves_labels)
+        # Either of a band's two metrics says little without the other.
+        settings = [name.partition("@")[1:] for name in self._band_names]
+        partners = [family + "".join(setting) for setting in settings for family in BAND_METRICS]
+        usual = (
+            *partners,
+            self.task.metric().name,
+            *_ALSO_SHOWN.get(self.task.task, ()),
+            *["f1"] * self._serves_labels,
+        )
         for name in usual:
             with contextlib.suppress(ParameterError):
                 extra = self.measure(name, record)
                 if not extra.keeps_rows or record.n_rows <= _MOST_ROWS_HELD_UNASKED:
                     measures.append(extra)
         return measures
+
+    @property
+    def _band_names(self) -> list[str]:
+        return [name for name in map(self.canonical_name, self.config.metric_names) if band_level(name)]
 
     @property
     def _serves_labels(self) -> bool:
@@ -109,6 +128,9 @@ class TabularAssessor(Assessor):
     def doubts(
         self, record: ScoresFile, estimates: Mapping[str, Estimate], ruled: Collection[str]
     ) -> list[str]:
+        return [*self._spoilt_labels(estimates), *_leaky_bands(estimates, ruled, BASELINE in record.roles)]
+
+    def _spoilt_labels(self, estimates: Mapping[str, Estimate]) -> list[str]:
         """The default rule sees only probabilities, and a threshold can spoil the labels made of them."""
         if self.config.criteria or not self._serves_labels:
             return []
@@ -181,6 +203,23 @@ class TabularAssessor(Assessor):
             likeliest = sorted(range(len(prediction)), key=lambda at: -prediction[at])[:3]
             own["prediction"] = {str(classes[at]): prediction[at] for at in likeliest}
         return own
+
+
+def _leaky_bands(estimates: Mapping[str, Estimate], ruled: Collection[str], has_baseline: bool) -> list[str]:
+    """The narrowest band is one that holds nothing."""
+    doubts = []
+    for width in (name for name in ruled if name.partition("@")[0] == "interval_width"):
+        name = width.replace("interval_width", "coverage")
+        estimate, level = estimates[name], band_level(name) or 0.0
+        # A baseline that holds less than the level lowers the bar to its own coverage.
+        bar = min(level, estimate.baseline) if has_baseline else level
+        evidence = of_candidate(estimate)
+        if name not in ruled and evidence is not None and evidence.interval(_BEYOND_DOUBT)[1] < bar:
+            doubts.append(
+                f"The candidate's band holds only {percent(estimate.candidate)} of the targets, which the "
+                f"rule on its width doesn't see. Give {name} a rule too."
+            )
+    return doubts
 
 
 def _says_positive(classes: Sequence[Any]) -> bool:

@@ -71,6 +71,12 @@ def number_coder(column: pa.Array) -> np.ndarray:
     return numeric_labels(to_matrix(column))
 
 
+def signed_time_coder(column: pa.Array) -> np.ndarray:
+    """Time and event, from XGBoost's one column, in which a censored time is negative."""
+    times = number_coder(column)
+    return np.hstack([np.abs(times), times > 0])
+
+
 def class_coder(classes: Sequence[Any]) -> Coder:
     """Labels as class indices. One that no class has gets the next index, and one that is not finite NaN."""
     lookup = Lookup(classes)

@@ -12,15 +12,17 @@ from boostgate.data.names import find_column, match_columns
 from boostgate.errors import ParameterError
 from boostgate.metrics.classification import ClassMetric
 from boostgate.predictions import PredictionKind
-from boostgate.replay.config import Config
+from boostgate.replay.config import Config, gap_parts
 from boostgate.replay.judge.unlabelled import needs_labels
 from boostgate.replay.scores import BASELINE
 from boostgate.replay.sources.base import ModelInfo
 from boostgate.replay.suites.base import SuiteSetup, as_names
 from boostgate.replay.suites.off_policy.log import PROPENSITY_NAMES
+from boostgate.replay.suites.tabular.bands import band_level
 from boostgate.replay.suites.tabular.task import Source, Task
 
 CLASSIFICATION = (Task.CLASSIFICATION, Task.BINARY, Task.MULTICLASS, Task.MULTILABEL)
+TWO_COLUMNS = 'Survival needs two target columns. Add target = ["time", "event"], in that order.'
 _KINDS = ("label", *(kind.value for kind in PredictionKind))
 _TASKS = (Task.REGRESSION, Task.RANKING, *CLASSIFICATION)
 
@@ -41,6 +43,8 @@ class TaskHints:
     targets: tuple[str, ...]
     weight: str | None
     group: str | None
+    entity: str | None  # whose rows the models' validation kept together
+    band_levels: tuple[float, ...]
     task: Task | None
     task_from: Source
     quantile_metric: str | None
@@ -75,20 +79,24 @@ def gather_hints(setup: SuiteSetup) -> TaskHints:
         targets = ()
     if not targets and not is_label_free:
         raise ParameterError("The tabular suite needs the target's column. Pass --target.")
-    if task is Task.SURVIVAL and len(targets) not in (0, 2):
-        raise ParameterError(
-            'Survival needs two target columns. Add target = ["time", "event"], in that order.'
-        )
+    if task is Task.SURVIVAL and len(targets) > 2:
+        raise ParameterError(TWO_COLUMNS)
     is_ranking = task is Task.RANKING or any(metric.needs_query_groups for metric in asked)
     usual = ("query_id", "qid", "query", "group", *as_names(config.cluster or ()))
     group = _column(setup, "group", usual) if is_ranking or config.group else ()
     if is_ranking and not group:
         raise ParameterError('Ranking needs the column of query ids. Add group = "..." to the criteria file.')
-    weight = _column(setup, "weight", ())
+    weight, entity = _column(setup, "weight", ()), _column(setup, "entity", ())
+    levels = (band_level((gap_parts(name) or [name])[0]) for name in config.metric_names)
+    band_levels = tuple(sorted(set(filter(None, levels))))
+    if band_levels:
+        _check_bands(task, models)
     return TaskHints(
         tuple(names[find_column(name, names, "target column")] for name in targets),
         names[find_column(weight[0], names, "weight column")] if weight else None,
         names[find_column(group[0], names, "group column")] if group else None,
+        names[find_column(entity[0], names, "entity column")] if entity else None,
+        band_levels,
         task,
         task_from,
         quantile_metric,
@@ -103,6 +111,14 @@ def gather_hints(setup: SuiteSetup) -> TaskHints:
     )
 
 
+def _check_bands(task: Task | None, models: Mapping[str, ModelHints]) -> None:
+    if task in (Task.RANKING, *CLASSIFICATION):
+        raise ParameterError(f"coverage and interval_width are for quantities and times, not for {task}.")
+    for model in models.values():
+        if model.kind == "rank_score":
+            raise ParameterError(f"{model.label} gives risks, which have no band. Judge it by concordance.")
+
+
 def _metadata(info: ModelInfo) -> Mapping[str, Any]:
     """Ours, or what another flavour's author chose to say in the same keys."""
     nested = (info.metadata or {}).get("boostgate")
@@ -111,7 +127,7 @@ def _metadata(info: ModelInfo) -> Mapping[str, Any]:
 
 def _column(setup: SuiteSetup, role: str, usual: Sequence[str]) -> tuple[str, ...]:
     """From the settings, else as the models were trained, else by a usual name."""
-    if given := getattr(setup.config, role):
+    if given := getattr(setup.config, role, None):
         return as_names(given)
     recorded = [_metadata(info).get("columns") for info in reversed(list(setup.models.values()))]
     options = [columns.get(role) for columns in recorded if isinstance(columns, Mapping)]

@@ -10,20 +10,23 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from boostgate import metrics
+from boostgate.data.columns import is_text
 from boostgate.data.labels import binary_classes
 from boostgate.data.limits import MAX_CLASSES
 from boostgate.data.messages import listed, shown
 from boostgate.data.values import Lookup, sorted_values
-from boostgate.errors import DataError
+from boostgate.errors import DataError, ParameterError
 from boostgate.predictions import PredictionKind
+from boostgate.replay.columns import to_matrix
 from boostgate.replay.scores import CANDIDATE, Rows
 from boostgate.replay.suites.tabular.coders import (
     Coder,
     ValueSummary,
     class_coder,
     number_coder,
+    signed_time_coder,
 )
-from boostgate.replay.suites.tabular.hints import CLASSIFICATION, TaskHints
+from boostgate.replay.suites.tabular.hints import CLASSIFICATION, TWO_COLUMNS, TaskHints
 from boostgate.replay.suites.tabular.reader import IF_A_POLICY, LoadedFacts, OutputReader
 from boostgate.replay.suites.tabular.task import Source, TabularTask, Task
 from boostgate.replay.suites.tabular.unlabelled import HAS_LABEL, supposed_labels
@@ -83,14 +86,25 @@ def settle(hints: TaskHints, loaded: Mapping[str, LoadedFacts], rows: Rows) -> S
             "classes": classes,
             "weight": hints.weight,
             "group": hints.group,
+            "band_levels": hints.band_levels,
             "meanings": {model.role: model.meaning() for model in models},
         }
     )
     coders = {"target": ("label", number_coder if classes is None else class_coder(classes))}
+    if task is Task.SURVIVAL and labels.width == 1:
+        _check_signed_times(rows)
+        coders["target"] = "label", signed_time_coder
     coders |= {name: coder for model in models for name, coder in model.coders.items()}
     doubts = tuple(doubt for model in models for doubt in model.doubts)
     cautions = tuple(caution for model in models for caution in model.cautions)
     return Settled(settled, coders, tuple(notes), doubts, cautions)
+
+
+def _check_signed_times(rows: Rows) -> None:
+    """Without a minus sign, the column is likelier the time alone, and its censored rows would be misread."""
+    columns = (batch["label"] for batch in rows())
+    if not any(not is_text(each.type) and (to_matrix(each) < 0).any() for each in columns):
+        raise ParameterError(f"{TWO_COLUMNS} One column does only if its censored times are negative.")
 
 
 def _refuse_a_policy(model: OutputReader, labels: ValueSummary, hints: TaskHints) -> None:

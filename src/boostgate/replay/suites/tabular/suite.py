@@ -46,16 +46,18 @@ Coders = Mapping[str, tuple[str, Coder]]
 
 class Tabular(Scorer):
     name = "tabular"
-    takes_unlabelled_rows = True
+    takes_unlabelled_rows = has_row_losses = True
 
     def prepare(self, setup: SuiteSetup) -> None:
         self._hints = gather_hints(setup)
         self.hide(setup, self._hints.targets)
-        self.weight = self._hints.weight
+        self.weight, self.band_levels = self._hints.weight, self._hints.band_levels
         self.wants_probabilities = self._hints.wants_probabilities
         # The default metric is not known yet; any one lets the criteria be checked.
         self.description = SuiteDescription(
-            suite=self.name, criteria={"rmse": Criterion(worse_by=0)}, cluster=self._hints.group
+            suite=self.name,
+            criteria={"rmse": Criterion(worse_by=0)},
+            cluster=self._hints.group or self._hints.entity,
         )
         first_row, has_weight = 0, self._hints.weight is None
         for batch in setup.source.scan(self._hints.columns) if self._hints.columns else ():
@@ -95,6 +97,8 @@ class Tabular(Scorer):
             names = None
         if info.probabilities:
             columns["probabilities"] = _read_outputs(outputs.probabilities, len(batch))
+        if outputs.bands is not None:
+            columns["bands"] = _read_bands(outputs.bands, len(batch))
         classes = None if info.classes is None else _plain_classes(info.classes)
         is_numbered = frame is not None and frame.columns.dtype.kind in "iu"
         facts = LoadedFacts(classes, info.probabilities, info.is_positional, names, is_numbered)
@@ -113,7 +117,8 @@ class Tabular(Scorer):
             "details": task.model_dump(mode="json", exclude_none=True),
         }
         description = self.description.model_copy(
-            update=found | {"notes": notes, "doubts": doubts, "cautions": cautions}
+            update=found
+            | {"notes": notes, "doubts": doubts, "cautions": (*self.description.cautions, *cautions)}
         )
         if not self._hints.may_lack_labels:
             return description, _finished_rows(rows, task, coders)
@@ -123,6 +128,23 @@ class Tabular(Scorer):
             _unlabelled_rows(unlabelled, task, coders),
         )
         return description.model_copy(update={"n_unlabelled": sum(map(len, unlabelled()))}), saved
+
+    def row_losses(self, shared: pa.RecordBatch, scores: pa.RecordBatch, role: str) -> np.ndarray:
+        own = {f"{role}_{name}": scores[name] for name in scores.schema.names}
+        batch = pa.record_batch(dict(zip(shared.schema.names, shared.columns, strict=True)) | own)
+        description, saved = self.finish(lambda: iter([batch]), {role: scores.schema.metadata})
+        losses = np.concatenate([each[f"{role}_loss"].to_numpy(zero_copy_only=False) for each in saved])
+        return losses[: len(losses) - description.n_unlabelled]
+
+
+def _read_bands(bands: Sequence[Any], n_rows: int) -> pa.Array:
+    """The low and high ends for each level, side by side."""
+    for band in bands:
+        if np.shape(band) != (n_rows, 2):
+            raise OutputError(
+                f"expected a low and a high end a row of predict_interval, not {np.shape(band)}."
+            )
+    return from_matrix(np.hstack(bands).astype(np.float64))
 
 
 def _unsorted(rows: Rows, loaded: Mapping[str, LoadedFacts]) -> Iterator[pa.RecordBatch]:
@@ -236,7 +258,8 @@ def _finished_rows(rows: Rows, task: TabularTask, coders: Coders) -> Iterator[pa
 def _unlabelled_rows(rows: Rows, task: TabularTask, coders: Coders) -> Iterator[pa.RecordBatch]:
     """In the same columns, with NaN for the target and no loss."""
     for batch in rows():
-        unknown = np.full((len(batch), width_of(batch["label"].type)), np.nan)
+        width = 2 if task.task is Task.SURVIVAL else width_of(batch["label"].type)
+        unknown = np.full((len(batch), width), np.nan)
         matrices = {
             name: unknown if name == "target" else coder(batch[source])
             for name, (source, coder) in coders.items()

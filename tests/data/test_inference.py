@@ -15,6 +15,7 @@ from boostgate.data.inference import Tally
 from boostgate.data.labels import distinct_of, encode_labels, find_classes
 from boostgate.data.schema import Schema
 from boostgate.data.spelling import in_miniature
+from boostgate.sklearn import BoostgateRegressor
 from boostgate.training.task import infer_objective
 
 pytestmark = pytest.mark.filterwarnings("ignore::boostgate.data.messages.DataWarning")
@@ -45,6 +46,13 @@ def test_a_counter_of_rows_is_no_feature(tmp_path, name, values, is_feature):
     for data in (bg.Dataset(frame), bg.Dataset.from_file(path), bg.Dataset.from_file(path, stream=True)):
         assert data.n_features == 1 + is_feature
         assert_array_equal(data.matrix.values[:, -1], X)
+
+
+def test_an_estimator_keeps_the_counters_place_and_learns_nothing_from_it():
+    frame = pd.DataFrame({"id": np.arange(60), "x": X})
+    estimator = BoostgateRegressor(n_estimators=5, min_child_samples=2).fit(frame, np.arange(60) + 9 * X)
+    assert estimator.feature_importances_.tolist() == [0, pytest.approx(estimator.feature_importances_.sum())]
+    assert_array_equal(estimator.predict(frame.to_numpy()), estimator.predict(frame.assign(id=7)))
 
 
 def test_a_counter_can_still_be_named_and_is_kept_for_a_model_that_has_it():

@@ -254,12 +254,6 @@ class Schema:
         rules = self.peer_rules and dataclasses.replace(self.peer_rules, rounds_arrays=False)
         return Schema(tuple(features), self.named, self.conventions.updated(other.conventions), rules)
 
-    @staticmethod
-    def merged(tallies: Any) -> Schema:
-        from boostgate.data.inference import Tally
-
-        return Tally.merged(tallies).schema()
-
     @property
     def format_version(self) -> int:
         """The oldest version of the model file whose readers would encode data as this schema does."""

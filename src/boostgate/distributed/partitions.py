@@ -63,10 +63,6 @@ class PartitionSummary:
     extremes: np.ndarray | None
     columns: dict[str, Any]
 
-    @property
-    def schema(self) -> Tally:
-        return self.tally
-
 
 @contextlib.contextmanager
 def _about(title: str) -> Iterator[None]:

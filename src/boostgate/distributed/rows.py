@@ -11,6 +11,7 @@ import numpy as np
 from distributed import Client
 
 from boostgate.data.dataset import Dataset
+from boostgate.data.inference import Tally
 from boostgate.data.messages import warn
 from boostgate.data.schema import Schema
 from boostgate.distributed.coordinator import Coordinator
@@ -75,7 +76,7 @@ class ClusterRows:
 
     def survey(self, task: Task) -> Survey:
         summaries = self._train.summaries
-        schema = Schema.merged(each.schema for each in summaries)
+        schema = Tally.merged(each.tally for each in summaries).schema()
         first, ends = summaries[0], [each.extremes for each in summaries if each.extremes is not None]
         extremes = np.concatenate(ends) if len(ends) == len(summaries) else None
         return Survey(schema, sum(self._train.sizes), first.columns, extremes, first.has_offsets)

@@ -317,9 +317,12 @@ class Estimator(Parameters):
             if not weight.any():
                 raise DataError("Every weight is zero, so no row is left. Give some rows a positive weight.")
         y = self._labels(rows.y)
-        return Dataset(
-            rows.X, y, weight, rows.group, rows.offset, categorical, entity=rows.entity, time=rows.time
-        )
+        special = y, weight, rows.group, rows.offset, categorical
+        data = Dataset(rows.X, *special, entity=rows.entity, time=rows.time)
+        if data.counters:  # they keep their places, as scikit-learn counts the features of X
+            blanked = as_frame(take_in(rows.X)).blanked(data.counters)
+            data = Dataset(blanked, *special, entity=rows.entity, time=data.times)
+        return data
 
     def _output(self, offset: Any, keywords: Mapping[str, Any]) -> Output:
         check_is_fitted(self)

@@ -18,7 +18,14 @@ import numpy as np
 from boostgate.data.derived.base import Derived
 from boostgate.data.derived.operations import Operations, Value
 from boostgate.data.derived.sample import MIN_Z, N_FOLDS, Sample, places_of, sums
-from boostgate.data.derived.vocabulary import Vocabulary, distinct_texts, lowered, split_texts
+from boostgate.data.derived.vocabulary import (
+    Vocabulary,
+    distinct_texts,
+    lowered,
+    n_words,
+    need_ngrams,
+    split_texts,
+)
 from boostgate.data.feature import MANY_LEVELS, Feature
 from boostgate.data.schema import Schema
 
@@ -47,6 +54,7 @@ class WordScores(Derived):
 
     words: tuple[str, ...]
     weights: np.ndarray  # (words, scores). Whole numbers add up alike in any order.
+    has_ngrams: bool = False  # see Vocabulary
 
     @property
     def titles(self) -> list[str]:
@@ -59,12 +67,16 @@ class WordScores(Derived):
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.words)
+        return Vocabulary(self.words, self.has_ngrams)
+
+    def fields(self) -> dict[str, Any]:
+        """Release 2 reads those without the flag."""
+        return {name: value for name, value in super().fields().items() if value is not False}
 
     def compute(self, operations: Operations) -> list[Value]:
-        n_words, n_known, *totals = operations.word_sums(self.columns[0], self.vocabulary, self.weights)
+        length, n_known, *totals = operations.word_sums(self.columns[0], self.vocabulary, self.weights)
         root = operations.sqrt(operations.clip(n_known, 1, math.inf))
-        return [n_words, *(total / root for total in totals)]
+        return [length, *(total / root for total in totals)]
 
     def is_sound(self, schema: Schema) -> bool:
         return (
@@ -84,7 +96,7 @@ def mean_words(levels: Sequence[Any]) -> float:
     """Of some of a column's values; 0 unless they are many, and text."""
     if len(levels) <= MANY_LEVELS or not isinstance(levels[0], str):
         return 0.0
-    return float(np.mean([len(str(level).split()) for level in levels[:: 1 + len(levels) // _GLANCE]]))
+    return float(np.mean([n_words(str(level)) for level in levels[:: 1 + len(levels) // _GLANCE]]))
 
 
 def has_phrases(sample: Sample, column: int) -> bool:
@@ -105,7 +117,8 @@ def is_free_text(feature: Feature, n_values: int) -> bool:
 def fit_scores(sample: Sample, column: int) -> tuple[WordScores, np.ndarray] | None:
     """The scores, and the sample's own values, which leave out each row's fold. None if they tell nothing."""
     places, texts = distinct_texts(sample.matrix, sample.schema, column)
-    spellings, counts = split_texts(texts)
+    has_ngrams = need_ngrams(texts)
+    spellings, counts = split_texts(texts, has_ngrams)
     words = _common_words(spellings, counts, places, sample.owners, sample.schema.features[column])
     if not words:
         return None
@@ -122,7 +135,8 @@ def fit_scores(sample: Sample, column: int) -> tuple[WordScores, np.ndarray] | N
         return None
     scale = _WEIGHT_STEPS / np.maximum(np.abs(slopes).max(axis=0), 1e-300)
     flags = np.arange(len(words))[:, None] == keywords
-    scores = WordScores((column,), words, np.column_stack([np.rint(slopes * scale), flags]).astype(np.int32))
+    weights = np.column_stack([np.rint(slopes * scale), flags]).astype(np.int32)
+    scores = WordScores((column,), words, weights, has_ngrams)
     return scores, np.column_stack([lengths[places], own * scale, (counts @ flags / _roots(counts))[places]])
 
 

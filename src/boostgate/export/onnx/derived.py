@@ -60,6 +60,11 @@ class GraphOperations:
         return _Number(graph, graph.cast(present, np.float64))
 
     def word_sums(self, column: int, vocabulary: Vocabulary, weights: np.ndarray) -> list[_Number]:
+        if vocabulary.has_ngrams:
+            raise ParameterError(
+                f"Column {self.schema.names[column]!r} has text without spaces, which ONNX can't cut into "
+                "words. Train without that column, or with derived_features=False."
+            )
         graph, texts, spellings = self.graph, self._texts(column), vocabulary.spellings
         n_rows = graph.add("Shape", texts)
         words, rows = _split(graph, texts, n_rows)

@@ -11,6 +11,7 @@ from boostgate.data.derived.levels import LevelTable
 from boostgate.data.feature import Feature
 from boostgate.data.messages import listed, shown
 from boostgate.errors import ParameterError
+from boostgate.export.spellings import likely_spellings
 from boostgate.model.core import ModelCore
 from boostgate.model.derived import folded, table_as_forest
 from boostgate.peers import Peer
@@ -18,6 +19,7 @@ from boostgate.tree.arrays import CATEGORICAL
 from boostgate.tree.forest import Forest
 
 _MAX_OWN_CODE = 2**17  # a split has a bit for every code up to its highest
+_MAX_GUESSED_FOR = 256  # categories. Guessed spellings make those bits up to nine times as many.
 
 
 def plain_forest(core: ModelCore, peer: Peer) -> Forest:
@@ -77,7 +79,7 @@ def exported_features(core: ModelCore, forest: Forest, peer: Peer) -> list[Expor
     by_set = forest.flags & CATEGORICAL > 0
     in_sets, compared = set(forest.features[by_set].tolist()), set(forest.features[~by_set].tolist())
     columns = [
-        ExportedFeature(feature, *_levels(feature, at in compared), at in compared, at in in_sets)
+        ExportedFeature(feature, *_levels(feature, at in compared, peer), at in compared, at in in_sets)
         for at, feature in enumerate(core.schema.features)
     ]
     used = [column for column in columns if column.is_compared or column.is_in_sets]
@@ -98,11 +100,24 @@ def exported_features(core: ModelCore, forest: Forest, peer: Peer) -> list[Expor
     return columns
 
 
-def _levels(feature: Feature, is_compared: bool) -> tuple[list[Any], np.ndarray]:
+def _levels(feature: Feature, is_compared: bool, peer: Peer) -> tuple[list[Any], np.ndarray]:
     levels: list[Any] = list(feature.categories)
+    if feature.folds and feature.holds_strings and not is_compared:
+        others = _other_spellings(feature, peer)
+        return levels + list(others), np.array([*range(len(levels)), *others.values()], np.int64)
     if is_compared or not all(type(level) is int and 0 <= level < _MAX_OWN_CODE for level in levels):
         return levels, np.arange(len(levels))
     # Small integers are their own codes, as the peers take them to be when they come in an array.
     our_codes = np.full(max(levels, default=-1) + 1, -1)
     our_codes[levels] = np.arange(len(levels))
     return list(range(len(our_codes))), our_codes
+
+
+def _other_spellings(feature: Feature, peer: Peer) -> dict[str, int]:
+    """The peers match text exactly, so each spelling that `predict` forgives needs a level of its own."""
+    guesses = list(feature.spellings)
+    # XGBoost refuses a category that it doesn't know, where LightGBM takes it for missing.
+    if peer == "LightGBM" and len(feature.categories) <= _MAX_GUESSED_FOR:
+        guesses += likely_spellings(text for text in feature.categories if isinstance(text, str))
+    found = {text: feature.lookup.find(text) for text in guesses if text not in feature.lookup.exact}
+    return {text: code for text, code in found.items() if code is not None}

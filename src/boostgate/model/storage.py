@@ -110,6 +110,8 @@ def _oldest_version(core: ModelCore) -> int:
         2 if "exposure" in core.columns else 1,
         3 if {"entity", "time"} & core.columns.keys() else 1,
         3 if _optional_parts(core) else 1,
+        # Further training by an older release would not keep to these.
+        3 if any(getattr(core.booster, name, None) for name in ("unlisted", "max_delta_step")) else 1,
         3 if core.terms or (isinstance(core.ensemble, Forest) and core.ensemble.values.ndim == 2) else 1,
         *(part.file_version for part in core.derived),
     )

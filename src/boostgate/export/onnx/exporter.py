@@ -54,8 +54,10 @@ def export(
         ParameterError: If the graph would not predict as the model does.
 
     Example:
-        >>> boostgate.onnx.export(model, "churn.onnx", dtype="float64")
-        >>> (output,) = onnxruntime.InferenceSession("churn.onnx").run(None, {"X": X})
+        ```python
+        boostgate.onnx.export(model, "churn.onnx", dtype="float64")
+        (output,) = onnxruntime.InferenceSession("churn.onnx").run(None, {"X": X})
+        ```
     """
     model = model_of(model)
     _check_request(model, inputs, dtype, raw)

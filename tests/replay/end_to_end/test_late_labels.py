@@ -162,7 +162,7 @@ def test_rules_that_need_no_label_run_on_a_dataset_without_any(kind):
         models = [LogisticRegression(C=c).fit(X[:60], words[:60]) for c in (1, 0.05)]
         expected = (models[0].predict(X) != models[1].predict(X)).mean()
         if kind == "ours":
-            models = [bg.train(bg.Dataset(X, words), n_rounds=3, n_threads=1)] * 2
+            models = [bg.train(bg.Dataset(X + 0.01, words), n_rounds=3, n_threads=1)] * 2
             expected = 0
         config["criteria"] |= {"model_mb": {"max": 1}, "latency_ms": {"max": 1000}}
     else:

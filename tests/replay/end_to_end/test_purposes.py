@@ -8,7 +8,7 @@ import pytest
 import xgboost
 from sklearn import metrics as sk
 from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
-from sklearn.linear_model import LogisticRegression, QuantileRegressor
+from sklearn.linear_model import LinearRegression, LogisticRegression, QuantileRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -92,6 +92,28 @@ def test_nor_is_a_ranking_score(ranker):
     assert (result.passed, list(result.metrics)) == (True, ["ndcg@10"])
 
 
+@pytest.mark.parametrize("is_binary", [False, True])
+@pytest.mark.parametrize("order", ["bacde", "acdbe"])
+def test_a_baseline_whose_unnamed_columns_are_out_of_order_passes_nothing(order, is_binary):
+    kind, target = (LogisticRegression, 1 * (Y > 0)) if is_binary else (LinearRegression, Y)
+    champion = kind().fit(X[OLD].to_numpy(), target[OLD])
+    worse = kind().fit(X[list("abd")][OLD], target[OLD])
+    rows = X[list(order)].assign(target=target)[NEW]
+    assert compare(worse, champion, rows, config={"baseline_features": list("abcde")}).verdict == "FAIL"
+    result = compare(
+        worse,
+        champion,
+        rows,
+        config={"criteria": {"logloss" if is_binary else "rmse": {"worse_by_percent": 30}}},
+    )
+    assert (result.verdict, "swapped" in " ".join(result.reasons)) == ("INCONCLUSIVE", True)
+
+
+def test_one_whose_columns_are_in_order_is_not_doubted():
+    champion = HistGradientBoostingRegressor(max_iter=5).fit(X[OLD].to_numpy(), Y[OLD])
+    assert compare(LinearRegression().fit(X[OLD], Y[OLD]), champion, X.assign(target=Y)[NEW]).passed
+
+
 def test_the_positive_class_that_only_one_model_names_counts():
     rows = X.assign(target=np.where(Y + RNG.normal(0, 4, 1200) > 5, "fraud", "ok"))
     ours = bg.train(bg.Dataset(rows[OLD], "target"), positive_label="fraud", n_rounds=20, n_threads=1)
@@ -109,3 +131,16 @@ def test_a_models_entity_is_the_default_cluster():
     model = bg.train(bg.Dataset(rows[OLD], "target", entity="customer"), n_rounds=10, n_threads=1)
     result = compare(model, lambda frame: frame.a, rows[NEW])
     assert (result.cluster, result.n_clusters) == ("customer", 30)
+
+
+def test_other_spellings_of_a_label_are_the_same_class():
+    clean = X.assign(target=np.where(Y > 0, "yes", "no"))
+    model = LogisticRegression().fit(X[OLD], clean.target[OLD])
+    typed = clean.assign(
+        target=clean.target.mask(X.e > -0.5, clean.target.str.title()).mask(X.e > 1, clean.target + " ")
+    )
+    result = compare(model, lambda frame: 0 * frame.a + 0.5, typed[NEW], config={"positive_label": "yes"})
+    assert result.task["classes"] == ["no", "yes"]
+    assert result.metrics["logloss"] == pytest.approx(
+        sk.log_loss(clean.target[NEW], model.predict_proba(X[NEW]))
+    )

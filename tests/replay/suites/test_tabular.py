@@ -153,7 +153,7 @@ def test_a_candidate_does_not_choose_the_metric(tmp_path):
 
 def test_each_rows_loss_is_saved_and_the_worst_are_shown(tmp_path):
     table, candidate, baseline = regression()
-    result = judge(tmp_path, table, candidate, baseline, keep="customer")
+    result = judge(tmp_path, table, candidate, baseline, keep="customer", show_ids=True)
     harm = (candidate - table["target"]) ** 2 - (baseline - table["target"]) ** 2
     columns = saved(result)
     np.testing.assert_allclose(np.subtract(columns["candidate_loss"], columns["baseline_loss"]), harm)

@@ -25,6 +25,7 @@ from boostgate.replay.deciding import decide
 from boostgate.replay.outcome import RunInfo, with_run
 from boostgate.replay.result import Result
 from boostgate.replay.runner.cluster import ClusterReplayer
+from boostgate.replay.runner.column_order import doubted_order
 from boostgate.replay.runner.combined import combine
 from boostgate.replay.runner.dataset import DatasetLocation, content_hash, locate, locate_frame
 from boostgate.replay.runner.holdout import check_holdout
@@ -147,6 +148,9 @@ class HoldoutReplay:
             plan = plan.informed(traits)
             run = run.extended(warnings=[warning for model in plan.models for warning in model.warnings])
             run, marks = check_holdout(run, plan, traits, self.request, location, self.folder)
+            doubt = doubted_order(plan, is_local=address is None)
+            if doubt is not None:
+                plan.suite.description = plan.suite.description.model_copy(update={"cautions": (doubt,)})
             self._replay(replayer, plan, run, marks)
         if location.file_states() != self.file_states:
             raise DataError(

@@ -77,9 +77,9 @@ def signed_time_coder(column: pa.Array) -> np.ndarray:
     return np.hstack([np.abs(times), times > 0])
 
 
-def class_coder(classes: Sequence[Any]) -> Coder:
+def class_coder(classes: Sequence[Any], folds: bool = False) -> Coder:
     """Labels as class indices. One that no class has gets the next index, and one that is not finite NaN."""
-    lookup = Lookup(classes)
+    lookup = Lookup(classes, folds)
 
     def index(label: Any) -> float:
         if isinstance(label, float) and not np.isfinite(label):

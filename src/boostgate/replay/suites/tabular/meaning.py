@@ -6,6 +6,7 @@ against the data.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,8 @@ from boostgate.data.columns import is_text
 from boostgate.data.labels import binary_classes
 from boostgate.data.limits import MAX_CLASSES
 from boostgate.data.messages import listed, shown
-from boostgate.data.values import Lookup, sorted_values
+from boostgate.data.spelling import other_spellings
+from boostgate.data.values import Lookup, gist, sorted_values
 from boostgate.errors import DataError, ParameterError
 from boostgate.predictions import PredictionKind
 from boostgate.replay.columns import to_matrix
@@ -61,6 +63,8 @@ def settle(hints: TaskHints, loaded: Mapping[str, LoadedFacts], rows: Rows) -> S
             model.served.add(batch.column(f"{model.role}_output"))
     if not labels.n_rows:
         labels = supposed_labels(hints, models)
+    elif labels.is_text and labels.is_few:
+        labels.values -= _other_spellings(rows, labels, models)
     task, task_from = (hints.task, hints.task_from) if hints.task else _inferred_task(labels, models)
     for model in models if task_from != "settings" else ():
         _refuse_a_policy(model, labels, hints)
@@ -90,7 +94,7 @@ def settle(hints: TaskHints, loaded: Mapping[str, LoadedFacts], rows: Rows) -> S
             "meanings": {model.role: model.meaning() for model in models},
         }
     )
-    coders = {"target": ("label", number_coder if classes is None else class_coder(classes))}
+    coders = {"target": ("label", number_coder if classes is None else class_coder(classes, folds=True))}
     if task is Task.SURVIVAL and labels.width == 1:
         _check_signed_times(rows)
         coders["target"] = "label", signed_time_coder
@@ -98,6 +102,18 @@ def settle(hints: TaskHints, loaded: Mapping[str, LoadedFacts], rows: Rows) -> S
     doubts = tuple(doubt for model in models for doubt in model.doubts)
     cautions = tuple(caution for model in models for caution in model.cautions)
     return Settled(settled, coders, tuple(notes), doubts, cautions)
+
+
+def _other_spellings(rows: Rows, labels: ValueSummary, models: list[OutputReader]) -> set[Any]:
+    """As in training, "Yes" and "yes " are one class. A model's own spelling stays, or else the commonest."""
+    if len({gist(str(label)) for label in labels.values}) == len(labels.values):
+        return set()
+    counts: Counter[Any] = Counter()
+    for batch in rows():
+        counts.update(label for label in batch["label"].to_pylist() if label in labels.values)
+    own = {label for model in models for label in model.classes or ()} & labels.values
+    counts.update(dict.fromkeys(own, labels.n_rows))
+    return other_spellings(counts, are_labels=True) - own
 
 
 def _check_signed_times(rows: Rows) -> None:

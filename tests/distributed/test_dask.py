@@ -157,6 +157,14 @@ def test_tree_settings(client, objective, settings):
     )
 
 
+@pytest.mark.parametrize(("n_bags", "subsample"), [(1, 1), (2, 0.5)])
+def test_vector_leaves(client, n_bags, subsample):
+    booster, label = bg.GBTree(vector_leaves=True, sampling="goss", subsample=subsample), LABELS["softmax"]
+    frame = only(ROWS, label, "w")
+    model = fit_both(client, frame, label, objective="softmax", weight="w", booster=booster, n_bags=n_bags)
+    assert model.core.ensemble.width == model.objective.n_outputs
+
+
 def test_large_data_with_sampled_bins_rounded_gradients_and_threads(client):
     random = np.random.default_rng(0)
     frame = pd.DataFrame(random.standard_normal((170_000, 6), np.float32), columns=list("abcdef"))

@@ -22,7 +22,6 @@ from boostgate.training.rows import NumberedRows
 from boostgate.training.trainer import Trainer
 from boostgate.tree.booster import GBTree
 from boostgate.tree.forest import Forest
-from boostgate.tree.grow.nodes import sample_features
 
 _ROWS = 120
 
@@ -50,7 +49,6 @@ def warm_up():
             model.predict_row(X[0])
             model.shap_values(features)
     mark_sample(0, 0, 0.5, np.zeros(1, bool))  # only large data is sampled for its bins
-    sample_features(np.zeros(1, bool), 0.5, 0)  # or is tiled anew for each tree
     _fit_on_a_shard()
     logged = pd.DataFrame({"y": y > np.median(y), "new": y / y.max(), "old": weights / 2})
     compare("column:new", "column:old", logged, target="y", config={"criteria": {"auc": {"worse_by": 0.1}}})

@@ -11,7 +11,7 @@ import boostgate as bg
 from boostgate.tree import learner
 from boostgate.tree.binning import tiles
 from boostgate.tree.forest import ARRAY_TYPES
-from boostgate.tree.grow import gain, grower, nodes
+from boostgate.tree.grow import gain, grower, histogram, nodes
 from tests.tree import reference
 from tests.tree.plain import PLAIN, fit
 
@@ -86,8 +86,8 @@ def awkward_targets(name, rng, signal):
             return signal + rng.normal(size=n), None
         case "claim costs":
             return (rng.random(n) < 0.03 + 0.01 * signal) * rng.lognormal(7, 1.5, n), None
-        case "an outlier":
-            return np.where(np.arange(n) == 0, 1e9, signal), None
+        case "outliers":  # a lone one would be left out of the fit
+            return signal + np.pad(np.geomspace(1e9, 10, 40), (0, n - 40)), None
         case "wide weights":
             return signal + rng.normal(size=n), 10 ** rng.uniform(-6, 6, n)
         case "a large offset":
@@ -95,7 +95,7 @@ def awkward_targets(name, rng, signal):
 
 
 @pytest.mark.parametrize(
-    "name", ["well behaved", "claim costs", "an outlier", "wide weights", "a large offset"]
+    "name", ["well behaved", "claim costs", "outliers", "wide weights", "a large offset"]
 )
 def test_large_data_keeps_its_precision(name):
     rng = np.random.default_rng(0)
@@ -131,6 +131,8 @@ def test_the_scale_of_targets_and_weights_hardly_matters(target_scale, weight_sc
         (20_000, 8, "softmax", {}),
         (34_000, 27, "logistic", {}),
         (9000, 19, "softmax", {}),
+        (20_001, 8, "softmax", {"vector_leaves": True}),
+        (20_001, 8, "softmax", {"vector_leaves": True, "sampling": "goss", "subsample": 0.5}),
     ],
 )
 def test_the_thread_count_never_changes_the_model(n_rows, n_features, objective, settings):
@@ -195,12 +197,31 @@ def test_sharing_bytes_and_sweeping_rows_change_nothing(monkeypatch, n_rows, n_f
 @pytest.mark.parametrize(
     ("n_features", "share", "max_bins"), [(12, 0.1, 255), (70, 0.5, 255), (30, 0.8, 999)]
 )
-def test_tiles_of_only_a_trees_features_change_nothing(monkeypatch, n_features, share, max_bins):
+def test_skipping_the_features_that_a_tree_lacks_changes_nothing(n_features, share, max_bins):
+    """Sparse rows are summed for all features."""
     X, y = few_values(9000, n_features)
-    settings = {"categorical": [0, 1], "n_rounds": 6, "colsample_tree": share, "max_bins": max_bins}
-    usual = fit(X, y, **settings)
-    monkeypatch.setattr(learner, "MIN_VALUES_TILED_BY_TREE", 0)
-    assert_same_trees(usual, fit(X, y, **settings))
+    settings = {"n_rounds": 6, "colsample_tree": share, "max_bins": max_bins}
+    assert_same_trees(fit(X, y, **settings), fit(sparse.csr_array(X), y, **settings))
+
+
+@pytest.mark.parametrize("n_rows", [3000, 9000])
+def test_the_size_of_the_cache_changes_nothing(monkeypatch, n_rows):
+    X, y = mixed_data(n_rows, 31)
+    usual = fit(X, y, n_rounds=2)
+    monkeypatch.setattr(histogram, "_CACHED_BYTES", 0)
+    for size in (1, 24 << 10, 1 << 20):
+        monkeypatch.setattr(histogram, "first_cache_bytes", lambda size=size: size)
+        assert_same_trees(usual, fit(X, y, n_rounds=2))
+
+
+def test_every_width_of_a_tile_sums_alike():
+    """Each has a loop of its own. Sparse rows take none of them."""
+    X, y = mixed_data(8200, 33)
+    for n_features in range(1, 34):
+        own = X[:, -n_features:]
+        target = y + own @ np.ones(n_features).cumsum() / n_features
+        target = np.nan_to_num(target)
+        assert_same_trees(fit(own, target, n_threads=1), fit(sparse.csr_array(own), target, n_threads=1))
 
 
 def test_losing_histograms_to_the_memory_limit_changes_nothing(monkeypatch):

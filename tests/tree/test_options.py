@@ -32,13 +32,16 @@ def paths(model):
     seed=st.integers(0, 2**32),
     objective=st.sampled_from(["squared", "logistic", "absolute"]),
     smoothing=st.sampled_from([0, 10]),
+    subsample=st.sampled_from([1, 0.4]),
 )
-def test_monotone_constraints_hold_everywhere(seed, objective, smoothing):
+def test_monotone_constraints_hold_everywhere(seed, objective, smoothing, subsample):
     X, y = wavy(300, seed)
     X[::9, 0] = np.nan
     y = y > 0 if objective == "logistic" else y
     settings = {"max_leaves": 20, "n_rounds": 5, "learning_rate": 0.5, "l2": 0.1, "smoothing": smoothing}
-    model = fit(X, y, objective=objective, monotone=[1, -1, 0, 0], **settings)
+    model = fit(
+        X, y, objective=objective, monotone=[1, -1, 0, 0], sampling="goss", subsample=subsample, **settings
+    )
     for feature, direction in ((0, 1), (1, -1)):
         grid = np.repeat(X[:20], 50, axis=0)
         grid[:, feature] = np.tile(np.linspace(-2.2, 2.2, 50), 20)
@@ -63,6 +66,14 @@ def test_constraints_take_names():
     np.testing.assert_array_equal(by_name.predict(frame).values, by_position.predict(X).values)
 
 
+@pytest.mark.parametrize("objective", ["squared", "absolute"])
+@pytest.mark.parametrize("subsample", [1, 0.5])
+def test_max_delta_step_bounds_every_leaf(objective, subsample):
+    settings = {"objective": objective, "sampling": "goss", "subsample": subsample, "learning_rate": 0.5}
+    assert abs(fit(*wavy(500), max_delta_step=0.4, **settings).core.ensemble.values).max() == 0.2
+    assert abs(fit(*wavy(500), **settings).core.ensemble.values).max() > 0.5
+
+
 def test_depth_wise_growth_completes_each_level():
     model = fit(*wavy(2000), growth="depth", max_depth=4, max_leaves=100)
     assert (model.core.ensemble.features < 0).sum() == 16
@@ -73,8 +84,11 @@ def test_sampling_takes_its_share_and_stays_unbiased(sampling):
     X, y = wavy(30_000)
     sampled = fit(X, y, sampling=sampling, subsample=0.3, n_rounds=30, learning_rate=0.3, max_leaves=30)
     roots = sampled.core.ensemble.covers[sampled.core.ensemble.tree_starts[:-1]]
-    np.testing.assert_allclose(roots, 9000, rtol=0.04)
-    assert len(set(roots)) > 20
+    if sampling == "goss":  # its leaves are set from all rows
+        assert set(roots) == {30_000}
+    else:
+        np.testing.assert_allclose(roots, 9000, rtol=0.04)
+        assert len(set(roots)) > 20
     full = fit(X, y, n_rounds=30, learning_rate=0.3, max_leaves=30)
     assert np.std(sampled.predict(X).values - y) < 1.08 * np.std(full.predict(X).values - y)
 
@@ -94,7 +108,7 @@ def test_leaves_are_refitted_to_the_weighted_quantile(seed, quantile, weighted):
     X, y = wavy(200, seed)
     y = y.round(1)
     repeats = np.random.default_rng(seed).integers(1, 4, 200) if weighted else np.ones(200, int)
-    model = fit(X, y, weight=repeats, objective=bg.objectives.Quantile([quantile]))
+    model = fit(X, y, weight=repeats, objective=bg.objectives.Quantile([quantile], calibrate=False))
     leaves, predicted = model.leaf_indices(X)[:, 0], model.predict(X).values
     for leaf in np.unique(leaves):
         values = np.repeat(y[leaves == leaf], repeats[leaves == leaf])
@@ -130,4 +144,4 @@ def test_given_settings_win_and_the_model_records_the_rest():
     model = bg.train(bg.Dataset(*wavy(500)), booster=bg.GBTree(max_leaves=5, l2=0), n_rounds=1)
     assert (model.booster.max_leaves, model.booster.l2) == (5, 0)
     unset = {name for name, value in vars(model.booster).items() if value is None}
-    assert unset == {"max_depth", "monotone", "interactions"}
+    assert unset == {"max_depth", "monotone", "interactions", "unlisted"}

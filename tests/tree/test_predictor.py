@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -86,7 +88,7 @@ LAYOUTS = {
 @given(
     seed=st.integers(0, 2**32),
     sizes=st.lists(st.sampled_from([1, 2, 7, 63, 255, 256, 700]), max_size=4),
-    n_rows=st.sampled_from([0, 1, 11, 12, 257]),
+    n_rows=st.sampled_from([0, 1, 7, 8, 141, 513]),
     layout=st.sampled_from(list(LAYOUTS)),
 )
 def test_every_path_matches_a_plain_walk(seed, sizes, n_rows, layout):
@@ -109,6 +111,43 @@ def test_huge_trees_with_more_thresholds_than_a_byte_holds(n_leaves):
     margins = np.zeros((1, len(X)))
     forest.add_margins(DenseMatrix(X), margins, 2)
     np.testing.assert_array_equal(margins, reference_margins(forest, X, 1))
+
+
+@pytest.mark.parametrize("n_rows", [3, 600])
+def test_vector_leaves_predict_as_their_expansion(n_rows):
+    rng = np.random.default_rng(0)
+    plain = Forest.join([random_tree(rng, size, 1) for size in (1, 9, 300, 2, 40, 7)])
+    vectors = dataclasses.replace(
+        plain, values=plain.values[:, None] * rng.normal(size=(len(plain.values), 3))
+    )
+    X, margins = random_rows(rng, n_rows), np.zeros((3, n_rows))
+    vectors.add_margins(DenseMatrix(X), margins, 1)
+    np.testing.assert_array_equal(margins, reference_margins(vectors.expanded(), X, 3))
+    mixed = Forest.join([vectors, plain])
+    assert (mixed.width, mixed.n_trees, mixed.n_rounds) == (1, 24, 12)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_many_features_and_categories(layout):
+    """Neighbouring features are read eight at a time, and long tables of categories one by one."""
+    rng = np.random.default_rng(0)
+    trees = Forest.join([random_tree(rng, 30, 1) for _ in range(9)])
+    features = np.where(
+        trees.features < 0, -1, trees.features + 5 * rng.integers(7, size=len(trees.features))
+    )
+    starts = 4 * trees.category_starts
+    words = rng.integers(2**32, size=starts[-1])
+    forest = dataclasses.replace(trees, features=features, category_starts=starts, category_words=words)
+    X = (
+        np.hstack([random_rows(rng, 269) * [1, 1, 1, 4, 2] for _ in range(7)])
+        .astype(np.float32)
+        .astype(float)
+    )
+    expected, margins, one = reference_margins(forest, X, 1), np.zeros((1, len(X))), np.zeros(1)
+    forest.add_margins(LAYOUTS[layout](X), margins, 1)
+    forest.add_row_margins(X[0], one)
+    np.testing.assert_array_equal(margins, expected)
+    assert one[0] == expected[0, 0]
 
 
 def test_leaf_indices_count_within_each_tree():

@@ -22,7 +22,6 @@ from boostgate.tree.binning.cuts import Binning, find_bins, merge_counts
 from boostgate.tree.forest import Forest
 from boostgate.tree.grow import nodes
 from boostgate.tree.grow.refit import merge_tallies
-from boostgate.tree.grow.sampling import GossRule
 from boostgate.tree.round import TreeGroup, grow_round
 from boostgate.tree.settings import TreeSettings
 
@@ -70,45 +69,45 @@ class Coordinator:
 
     def by_group(self, add_trees: Callable[[TreeGroup], list[GrownTree]]) -> list[GrownTree]:
         trees, group = [], self._group
-        for first in self._outputs[:: group.size]:
-            group.outputs = self._outputs[first : first + group.size]
-            self._shards.tell("trees", "choose", group.outputs)
+        for first in self._trees[:: group.size]:
+            group.trees = self._trees[first : first + group.size]
+            self._shards.tell("trees", "choose", group.trees)
             trees += add_trees(group)
         return trees
 
     def _prepare(self, bagging: Bagging) -> None:
         self._settings = self._plain_settings.for_bags(bagging.n_sampled_copies)
-        self._outputs = range(self._n_outputs * bagging.n_copies)
-        self._group = _ClusterTrees(self._shards, self.features, self._settings, len(self._outputs))
+        self._trees = range(self._n_outputs * bagging.n_copies // self._settings.width)
+        self._group = _ClusterTrees(self._shards, self.features, self._settings, len(self._trees))
         self._shards.ask("prepare", self._settings, self._group.size)
 
 
 class _ClusterTrees:
     """A `TreeGroup` of as many trees as memory allows, since they share their round trips."""
 
-    outputs = range(0)
+    trees = range(0)
 
-    def __init__(self, shards: Shards, features: np.ndarray, settings: TreeSettings, n_outputs: int) -> None:
-        self._shards, self._floors, first = shards, [0] * n_outputs, SpeculativeTree(features, settings)
-        self.size = min(n_outputs, max(1, nodes.HISTOGRAM_BYTES // first.tried.histograms.nbytes))
+    def __init__(self, shards: Shards, features: np.ndarray, settings: TreeSettings, n_trees: int) -> None:
+        self._shards, self._floors, first = shards, [0] * n_trees, SpeculativeTree(features, settings)
+        self.size = min(n_trees, max(1, nodes.HISTOGRAM_BYTES // first.tried.histograms.nbytes))
         self._growing = [first, *(SpeculativeTree(features, settings) for _ in range(self.size - 1))]
         self._limit = max(1, _TRIP_BYTES // (self.size * first.tried.histograms[0].nbytes))
 
     def count_magnitudes(self) -> np.ndarray:
         return self._ask("count_magnitudes", merge=add)
 
-    def thin_out(self, rules: Sequence[GossRule]) -> None:
-        self._tell("thin_out", rules)
+    def project(self, keys: Sequence[int], lead: int) -> None:
+        self._tell("project", keys, lead)
 
     def grow(self, keys: Sequence[int], scales: np.ndarray) -> Sequence[nodes.TreeNodes]:
         growing = self._growing[: len(keys)]
-        for tree, key, scale, output in zip(growing, keys, scales, self.outputs, strict=True):
-            tree.start(key, scale, self._floors[output])
+        for tree, key, scale, number in zip(growing, keys, scales, self.trees, strict=True):
+            tree.start(key, scale, self._floors[number])
         self._expand(self._ask("start", keys, scales.tobytes(), merge=HistogramSum()))
-        self._trees, self._places = zip(*(tree.pruned() for tree in growing), strict=True)
-        self._floors[self.outputs.start : self.outputs.stop] = [tree.floor for tree in growing]
+        self._grown, self._places = zip(*(tree.pruned() for tree in growing), strict=True)
+        self._floors[self.trees.start : self.trees.stop] = [tree.floor for tree in growing]
         self._tell("finish", list(map(len, self._places)))
-        return self._trees
+        return self._grown
 
     def gather_residuals(self) -> None:
         self._tell("gather_residuals", self._places)
@@ -117,13 +116,22 @@ class _ClusterTrees:
         return self._ask("tally", brackets, n_buckets, merge=merge_tallies)
 
     def apply(self, learning_rate: float) -> None:
-        values = [tree.nodes["value"][places] for tree, places in zip(self._trees, self._places, strict=True)]
+        values = [tree.nodes["value"][places] for tree, places in zip(self._grown, self._places, strict=True)]
         self._tell("set_values", values)
         self._tell("apply", learning_rate)
 
+    def find_largest(self) -> np.ndarray:
+        return self._ask("find_largest", merge=np.maximum)
+
+    def sum_leaves(self, units: np.ndarray, n_nodes: int) -> np.ndarray:
+        return self._ask("sum_leaves", units, n_nodes, self._places, merge=add)
+
+    def add_values(self, values: Sequence[np.ndarray]) -> None:
+        self._tell("add_values", values)
+
     def _expand(self, histograms: np.ndarray) -> None:
         """From the roots' histograms on, a round trip for all that the trees can ask for at once."""
-        awaited = [(at, ROOT_EXPANSION, 1) for at in range(len(self.outputs))]
+        awaited = [(at, ROOT_EXPANSION, 1) for at in range(len(self.trees))]
         while awaited:
             answered, awaited, steps = awaited, [], []
             for at, expansions, n_built in answered:

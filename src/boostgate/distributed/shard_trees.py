@@ -27,22 +27,19 @@ Step = tuple[int, bytes, bytes]
 class ShardTrees(HeldGroup):
     def __init__(self, held: HeldRows, size: int, n_threads: int) -> None:
         features, max_leaves = held.columns.features, ROOM * held.settings.max_leaves
-        self._n_threads = max(
-            1, min(n_threads, held.margins.shape[1] * len(features) // _MIN_VALUES_PER_THREAD)
-        )
-        super().__init__(held, size, max_leaves, self._n_threads)
+        n_threads = max(1, min(n_threads, held.margins.shape[1] * len(features) // _MIN_VALUES_PER_THREAD))
+        super().__init__(held, size, max_leaves, n_threads)
         self._tried = [TreeNodes(*new_nodes(features, max_leaves)) for _ in range(size)]
         self._sums = new_histograms(0, count_cells(features))
 
-    def choose(self, outputs: range) -> None:
-        self.outputs = outputs
+    def choose(self, trees: range) -> None:
+        self.trees = trees
 
     def start(self, keys: Sequence[int], scales: bytes) -> np.ndarray:
         """Returns the histogram of each tree's root."""
-        for at, (output, scale) in enumerate(zip(self.outputs, np.frombuffer(scales, SCALE), strict=True)):
-            rows = self._rows[at] = self._rows[at]._replace(gradients=self._held.gradients[output])
-            rows.scale[0] = scale
-            _sample(rows, self._held.settings.record, keys[at])
+        for at, (tree, scale) in enumerate(zip(self.trees, np.frombuffer(scales, SCALE), strict=True)):
+            self.rows[at].scale[0] = scale
+            _sample(self.rows[at], self.held.settings.record, tree, keys[at])
         no_sides = bytes(self._tried[0].sides[0].nbytes)
         return self.expand([(at, ROOT_EXPANSION.tobytes(), no_sides) for at in range(len(keys))])
 
@@ -51,27 +48,27 @@ class ShardTrees(HeldGroup):
         expansions = [np.frombuffer(own, EXPANSION) for _, own, _ in steps]
         firsts = np.cumsum([0, *(np.count_nonzero(own["built"] != NO_NODE) for own in expansions)]).tolist()
         # The sums of each thread but the first lie behind those of the whole shard.
-        if len(self._sums) < firsts[-1] * self._n_threads:
-            self._sums = new_histograms(firsts[-1] * self._n_threads, self._sums.shape[1] // 2)
+        if len(self._sums) < firsts[-1] * self.n_threads:
+            self._sums = new_histograms(firsts[-1] * self.n_threads, self._sums.shape[1] // 2)
         for (at, _, sides), own, first in zip(steps, expansions, firsts, strict=False):
             _note_splits(self._tried[at], own, np.frombuffer(sides, np.uint32))
-            _expand(self._rows[at], self._tried[at], own, self._sums[first:], firsts[-1])
+            _expand(self.rows[at], self._tried[at], own, self._sums[first:], firsts[-1])
         return self._sums[: firsts[-1]]
 
     def finish(self, sizes: Sequence[int]) -> None:
         """Each tree has tried so many nodes."""
-        self._trees = [
+        self.grown = [
             TreeNodes(nodes[:n], sides) for (nodes, sides), n in zip(self._tried, sizes, strict=False)
         ]
 
     def set_values(self, values: Sequence[np.ndarray]) -> None:
-        for tree, own in zip(self._trees, values, strict=True):
+        for tree, own in zip(self.grown, values, strict=True):
             tree.nodes["value"] = own
 
 
 @bare_kernel
-def _sample(rows: SharedRows, settings: np.ndarray, key: int) -> None:
-    sample_root(rows, settings[0], key)
+def _sample(rows: SharedRows, settings: np.ndarray, tree: int, key: int) -> None:
+    sample_root(rows, settings[0], tree, key)
 
 
 @bare_kernel
@@ -94,11 +91,11 @@ def _note_splits(tree: TreeNodes, expansions: np.ndarray, their_sides: np.ndarra
 
 @bare_kernel
 def _expand(rows: SharedRows, tree: TreeNodes, expansions: np.ndarray, sums: np.ndarray, stride: int) -> None:
-    n_threads, n_built = thread_count(rows.board), 0
-    share(rows.board, n_threads, MIN_SHARED_COST, _expand_shard(rows, tree, expansions, sums, stride))
+    n_threads, n_built = thread_count(rows.sharing.board), 0
+    share(rows.sharing.board, n_threads, MIN_SHARED_COST, _expand_shard(rows, tree, expansions, sums, stride))
     for step in expansions:
         n_built += step.built != NO_NODE
-    share(rows.board, n_threads, MIN_SHARED_COST, _add_up(n_threads, n_built, sums, stride))
+    share(rows.sharing.board, n_threads, MIN_SHARED_COST, _add_up(n_threads, n_built, sums, stride))
 
 
 @task

@@ -14,8 +14,8 @@ from boostgate.runtime.jit import bare_kernel
 from boostgate.tree.binning.tiles import MEMBER
 from boostgate.tree.grow.histogram import cells_of, total
 from boostgate.tree.grow.nodes import (
+    NEVER_EVICTED,
     NO_NODE,
-    PINNED,
     ROOT,
     SPLIT,
     GrowingTree,
@@ -32,8 +32,10 @@ from boostgate.tree.grow.search import SplitSearch, begin_search, end_search, ne
 from boostgate.tree.settings import TreeSettings
 
 # Divide the rows of `parent` by `split` between `left` and the next node, then sum those of `built`.
-# `derived` gets what is left of the parent's histogram. Any of the three may be NO_NODE.
-EXPANSION = np.dtype([*((name, "i8") for name in ("parent", "left", "built", "derived")), ("split", SPLIT)])
+# `subtracted` gets what is left of the parent's histogram. Any of the three may be NO_NODE.
+EXPANSION = np.dtype(
+    [*((name, "i8") for name in ("parent", "left", "built", "subtracted")), ("split", SPLIT)]
+)
 ROOT_EXPANSION = np.array([(NO_NODE, NO_NODE, ROOT, NO_NODE, 0)], EXPANSION)
 
 ROOM = 3  # splits that may be tried, for each that the tree keeps
@@ -103,7 +105,7 @@ def _search(
     histograms: np.ndarray,
 ) -> None:
     for at in range(len(expansions)):
-        pair = expansions[at].built, expansions[at].derived
+        pair = expansions[at].built, expansions[at].subtracted
         if pair[0] == ROOT:  # every row is in one of the first feature's bins
             open_root(tree, key, total(cells_of(histograms[at], tree.features[0])))
         begin_search(tree, search, pair)
@@ -115,7 +117,7 @@ def _search(
 @bare_kernel
 def _replay(nodes: np.ndarray, settings: np.ndarray, replay: _Replay) -> tuple[int, int]:
     """As if no child that is still unknown would be split. Returns its size and least priority."""
-    tried, priorities, n_nodes, least = replay.tried, replay.priorities, 1, PINNED
+    tried, priorities, n_nodes, least = replay.tried, replay.priorities, 1, NEVER_EVICTED
     tried[ROOT], priorities[ROOT] = ROOT, priority(nodes[ROOT], settings[0])
     while True:
         parent = next_leaf(priorities[:n_nodes], settings[0])
@@ -151,13 +153,13 @@ def _plan(
         smaller, larger = split_leaf(tree, parent, n_tried)
         step, n, n_tried = out[n], n + 1, n_tried + 2
         step.parent, step.split, step.left = parent, node.split, node.left
-        step.built = step.derived = NO_NODE
+        step.built = step.subtracted = NO_NODE
         if is_full(2 * turn + 3, settings) or not may_split(tree.nodes[larger], settings):
             continue  # a turn can only come later, so the children of the last stay leaves
         step.built, n_awaited = smaller, n_awaited + 1
         if node.slot >= 0:
-            step.derived, tree.priorities[parent] = larger, PINNED
+            step.subtracted, tree.priorities[parent] = larger, NEVER_EVICTED
         else:
             step, n = out[n], n + 1
-            step.parent, step.built, step.derived = NO_NODE, larger, NO_NODE
+            step.parent, step.built, step.subtracted = NO_NODE, larger, NO_NODE
     return n, n_tried

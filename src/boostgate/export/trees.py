@@ -45,7 +45,7 @@ def plain_forest(core: ModelCore, peer: Peer) -> Forest:
             f"{', '.join(map(shown, names))}. Train it with derived_features=False, a setting of GBTree and "
             "of the estimators, or use boostgate.onnx.export."
         )
-    return Forest.join(forests) if core.terms else ensemble
+    return (Forest.join(forests) if core.terms else ensemble).expanded()
 
 
 @dataclass(frozen=True)

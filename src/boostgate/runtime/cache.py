@@ -36,7 +36,7 @@ LEVELS = {"x86-64-v4": f"{_V3} avx512f avx512bw avx512cd avx512dq avx512vl", "x8
 
 _HOLDS_KERNELS = re.compile(rb"^@(kernel|bare_kernel|inner|inline|view|task|intrinsic)\b", re.MULTILINE)
 # These hold no compiled code, but it depends on them. A test keeps the list complete.
-_ALSO_COMPILED_IN = ("runtime/jit.py", "tree/arrays.py")
+_ALSO_COMPILED_IN = ("runtime/jit.py", "runtime/pinned.py", "tree/arrays.py")
 _DIGEST_BYTES = 32
 
 

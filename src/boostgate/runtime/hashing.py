@@ -6,9 +6,7 @@ import hashlib
 from typing import Any
 
 import numpy as np
-from numba import types
 
-from boostgate.runtime.intrinsics import intrinsic
 from boostgate.runtime.jit import inline, kernel
 
 
@@ -33,19 +31,12 @@ def uniform(key: int, index: int) -> float:
     return (derive_key(key, index) >> 10) * 2.0**-53
 
 
-@intrinsic
-def quick_bits(typing_context: Any, key: Any, index: Any) -> Any:
-    """32 random bits. Numba would widen this arithmetic to 64 bits, which vectorises badly."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = context.get_value_type(types.uint32)
-        x = builder.trunc(builder.add(*args), word)
-        for factor, shift in ((0x9E3779B1, 15), (0x85EBCA6B, 13)):
-            x = builder.mul(x, word(factor))
-            x = builder.xor(x, builder.lshr(x, word(shift)))
-        return x
-
-    return types.uint32(types.int64, types.int64), generate
+@inline
+def quick_bits(key: int, indices: Any) -> Any:
+    """32 random bits for each lane of a uint32 vector. Two multiplications mix well enough for sampling."""
+    x = (indices + key) * 0x9E3779B1
+    x = (x ^ (x >> 15)) * 0x85EBCA6B
+    return x ^ (x >> 13)
 
 
 @kernel

@@ -13,15 +13,15 @@ from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic as _numba_intrinsic
 
-intrinsic: Any = _numba_intrinsic
+from boostgate.runtime.cache import LEVELS
 
-LANES = 256  # bytes in one `select_bytes`; LLVM cuts them to the width of AVX2, AVX-512 or NEON
+intrinsic: Any = _numba_intrinsic
 
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _JOB = types.UniTuple(types.int64, 2)
 
 
-def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any, width: int = 1) -> Any:
+def address_of(context: Any, builder: Any, array_type: Any, array: Any, index: Any, width: int = 1) -> Any:
     """The address of `width` items of a contiguous array."""
     view = context.make_array(array_type)(context, builder, array)
     if config.BOUNDSCHECK and width:
@@ -29,31 +29,24 @@ def _pointer(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.gep(view.data, [index])
 
 
-def _has_avx2(context: Any) -> bool:
+def cpu_has(context: Any, feature: str) -> bool:
+    """Whether the CPU that is compiled for has this feature."""
     _, cpu, features = context.codegen().magic_tuple()
-    return "+avx2" in features.split(",") or cpu in ("x86-64-v3", "x86-64-v4")
-
-
-def _prefetch(array: Any, locality: int) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.bitcast(_pointer(context, builder, array, args[0], args[1], 0), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, _I32(0), _I32(locality), _I32(1)])
-        return context.get_dummy_value()
-
-    return types.void(array, types.int64), generate
+    return f"+{feature}" in features.split(",") or feature in LEVELS.get(cpu, "").split()
 
 
 @intrinsic
 def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
-    return _prefetch(array, 3)
+    """Ask for an item's cache line. The index may lie beyond the array."""
 
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(address_of(context, builder, array, args[0], args[1], 0), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _I32(0), _I32(3), _I32(1)])  # to read, into all caches, as data
+        return context.get_dummy_value()
 
-@intrinsic
-def prefetch_far(typing_context: Any, array: Any, index: Any) -> Any:
-    """Into the second-level cache only."""
-    return _prefetch(array, 2)
+    return types.void(array, types.int64), generate
 
 
 @intrinsic(prefer_literal=True)
@@ -76,7 +69,7 @@ def load_word(typing_context: Any, array: Any, index: Any) -> Any:
     """Eight bytes from any place of a uint8 array, the first one lowest."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _pointer(context, builder, array, args[0], args[1], 8)
+        address = address_of(context, builder, array, args[0], args[1], 8)
         return builder.load(builder.bitcast(address, _I64.as_pointer()), align=1)
 
     return types.int64(array, types.int64), generate
@@ -94,17 +87,19 @@ def opaque(typing_context: Any, value: Any) -> Any:
 
 @intrinsic
 def add_to_cell(typing_context: Any, table: Any, cell: Any, addend: Any) -> Any:
-    """Add an int64 to a table of one-word cells, or a pair of them, at once, to one of two-word cells."""
+    """Add an int64 to a table of one-word cells, or a tuple or vector of two to one of two-word cells."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         array, index, value = args
         if isinstance(addend, types.Integer):
-            address = _pointer(context, builder, table, array, index)
+            address = address_of(context, builder, table, array, index)
         else:
-            pair = ir.Constant(ir.VectorType(_I64, 2), ir.Undefined)
-            for lane in range(2):
-                pair = builder.insert_element(pair, builder.extract_value(value, lane), _I32(lane))
-            address = _pointer(context, builder, table, array, builder.shl(index, _I64(1)), 2)
+            pair = value
+            if isinstance(addend, types.BaseTuple):
+                pair = ir.Constant(ir.VectorType(_I64, 2), ir.Undefined)
+                for lane in range(2):
+                    pair = builder.insert_element(pair, builder.extract_value(value, lane), _I32(lane))
+            address = address_of(context, builder, table, array, builder.shl(index, _I64(1)), 2)
             address, value = builder.bitcast(address, pair.type.as_pointer()), pair
         builder.store(builder.add(builder.load(address, align=8), value), address, align=8)
         return context.get_dummy_value()
@@ -113,101 +108,22 @@ def add_to_cell(typing_context: Any, table: Any, cell: Any, addend: Any) -> Any:
 
 
 @intrinsic
-def select_bytes(typing_context: Any, lanes: Any, rows: Any, test: Any) -> Any:
-    """With `rows = (out, key, low, high)` of a uint8 array LANES wide, and `test = (add, mask, limit)`:
-
-    `out = where((key + add) & mask <= limit, low, high)`, where the addition wraps.
-    """
+def spin_hint(typing_context: Any) -> Any:
+    """Says that this loop only waits, so that the core's other thread gets its share. Some 30 ns on x86."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(ir.IntType(8), LANES)
-        blank = ir.Constant(vector, ir.Undefined)
-
-        def row(number: Any) -> Any:
-            start = builder.mul(builder.zext(number, _I64), _I64(LANES))
-            address = _pointer(context, builder, lanes, args[0], start, LANES)
-            return builder.bitcast(address, vector.as_pointer())
-
-        def repeated(byte: Any) -> Any:
-            first = builder.insert_element(blank, byte, _I32(0))
-            return builder.shuffle_vector(first, blank, ir.Constant(ir.VectorType(_I32, LANES), None))
-
-        out, *inputs = map(row, cgutils.unpack_tuple(builder, args[1]))
-        key, low, high = (builder.load(address, align=1) for address in inputs)
-        add, mask, limit = map(repeated, cgutils.unpack_tuple(builder, args[2]))
-        is_low = builder.icmp_unsigned("<=", builder.and_(builder.add(key, add), mask), limit)
-        builder.store(builder.select(is_low, low, high), out, align=1)
+        if cpu_has(context, "avx2"):
+            kind = ir.FunctionType(ir.VoidType(), [])
+            builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.sse2.pause"), [])
         return context.get_dummy_value()
 
-    return types.void(lanes, types.UniTuple(types.uint32, 4), types.UniTuple(types.uint8, 3)), generate
+    return types.void(), generate
 
 
 @intrinsic
-def store_permuted(
-    typing_context: Any, out: Any, places: Any, source: Any, at: Any, orders: Any, which: Any
-) -> Any:
-    """Store `source[at:][orders[which]]`, eight uint32, at both `places` of `out`."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.VectorType(_I32, 8)
-
-        def eight(argument: int, index: Any) -> Any:
-            address = _pointer(context, builder, signature.args[argument], args[argument], index, 8)
-            return builder.bitcast(address, vector.as_pointer())
-
-        items = builder.load(eight(2, args[3]), align=4)
-        order = builder.load(eight(4, builder.shl(args[5], _I64(3))), align=4)
-        if _has_avx2(context):
-            kind = ir.FunctionType(vector, [vector, vector])
-            permute = cgutils.get_or_insert_function(builder.module, kind, "llvm.x86.avx2.permd")
-            permuted = builder.call(permute, [items, order])
-        else:
-            permuted = ir.Constant(vector, ir.Undefined)
-            for lane in map(_I32, range(8)):
-                item = builder.extract_element(items, builder.extract_element(order, lane))
-                permuted = builder.insert_element(permuted, item, lane)
-        for place in cgutils.unpack_tuple(builder, args[1]):
-            builder.store(permuted, eight(0, place), align=4)
-        return context.get_dummy_value()
-
-    return types.void(out, types.UniTuple(types.int64, 2), source, types.int64, orders, types.int64), generate
-
-
-@intrinsic
-def clear_by_table(typing_context: Any, out: Any, places: Any, table: Any, first: Any) -> Any:
-    """`out &= table[places]` for those of LANES uint8 `places` that are among the 16 from `first` on.
-
-    Returns False, and does nothing, on a CPU that can't shuffle bytes so.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if not _has_avx2(context):
-            return cgutils.false_bit
-        byte = ir.IntType(8)
-        vector, order = ir.VectorType(byte, 32), ir.VectorType(_I32, 32)
-
-        def address(argument: int, index: Any, n: int = 32) -> Any:
-            pointer = _pointer(context, builder, signature.args[argument], args[argument], index, n)
-            return builder.bitcast(pointer, ir.VectorType(byte, n).as_pointer())
-
-        def call(name: str, *values: Any) -> Any:
-            kind = ir.FunctionType(vector, [vector, vector])
-            return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
-
-        part = builder.not_(builder.load(address(2, args[3], 16), align=1))
-        part = builder.shuffle_vector(part, part, order([*range(16)] * 2))
-        start = builder.insert_element(vector(None), builder.trunc(args[3], byte), _I32(0))
-        start = builder.shuffle_vector(start, start, order(None))
-        for at in map(_I64, range(0, LANES, 32)):
-            # The sum saturates for any other place, whose top bit then makes the shuffle give 0.
-            own = builder.sub(builder.load(address(1, at), align=1), start)
-            found = call("llvm.x86.avx2.pshuf.b", part, call("llvm.uadd.sat.v32i8", own, vector([0x70] * 32)))
-            builder.store(
-                builder.and_(builder.load(address(0, at), align=1), builder.not_(found)), address(0, at), 1
-            )
-        return cgutils.true_bit
-
-    return types.boolean(out, places, table, types.int64), generate
+def lowest_bit(typing_context: Any, word: Any) -> Any:
+    """The position of the lowest bit that is set. There must be one."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], cgutils.true_bit)
 
 
 def _bit_cast(source: Any, target: Any) -> Any:
@@ -234,7 +150,7 @@ def float32_from_bits(typing_context: Any, bits: Any) -> Any:
 
 def _atomic_update(operation: str, array: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _pointer(context, builder, array, args[0], args[1])
+        address = address_of(context, builder, array, args[0], args[1])
         return builder.atomic_rmw(operation, address, args[2], "seq_cst")
 
     return types.int64(array, types.int64, types.int64), generate
@@ -255,7 +171,7 @@ def atomic_max(typing_context: Any, array: Any, index: Any, value: Any) -> Any:
 @intrinsic
 def atomic_load(typing_context: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load_atomic(_pointer(context, builder, array, args[0], args[1]), "acquire", 8)
+        return builder.load_atomic(address_of(context, builder, array, args[0], args[1]), "acquire", 8)
 
     return types.int64(array, types.int64), generate
 

@@ -1,8 +1,9 @@
-"""Arrays that start on a cache line, and how much memory there is."""
+"""Arrays that start on a cache line, and how much memory and cache there is."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import os
 from pathlib import Path
@@ -18,6 +19,15 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+@functools.cache
+def first_cache_bytes() -> int:
+    """The size of a core's first-level data cache. Where the system doesn't say, the least that is common."""
+    with contextlib.suppress(OSError, ValueError):
+        size = Path("/sys/devices/system/cpu/cpu0/cache/index0/size").read_text()
+        return int(size.strip().removesuffix("K")) << 10
+    return 32 << 10
 
 
 def total_memory() -> float:

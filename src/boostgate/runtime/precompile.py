@@ -17,6 +17,7 @@ import numpy as np
 from numba import from_dtype, types
 from numba.np.numpy_support import as_dtype
 
+from boostgate.runtime.pinned import PinnedType
 from boostgate.runtime.threads import available_cores
 
 SIGNATURES = Path(__file__).with_name("signatures.txt")
@@ -28,6 +29,8 @@ def spelt(kind: Any) -> str:
     match kind:
         case types.Array():
             return f"array{as_dtype(kind.dtype), kind.ndim, kind.layout, not kind.mutable, kind.aligned}"
+        case PinnedType():
+            return f"pinned({spelt(kind.members)})"
         case types.BaseTuple():
             owner = getattr(kind, "instance_class", None)
             name = owner and f"{owner.__module__}:{owner.__qualname__}"
@@ -39,6 +42,7 @@ def _parsed(text: str) -> Any:
     names = {
         "dtype": np.dtype,
         "scalar": from_dtype,
+        "pinned": PinnedType,
         "array": lambda dtype, *layout: types.Array(from_dtype(dtype), *layout[:3], aligned=layout[3]),
         "members": lambda name, *own: types.BaseTuple.from_types(own, name and pkgutil.resolve_name(name)),
     }

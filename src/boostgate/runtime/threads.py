@@ -15,9 +15,12 @@ import queue
 import threading
 from collections.abc import Callable
 
+import numpy as np
+
 from boostgate.errors import ParameterError
 
 MAX_THREADS = 256
+N_OFFERS = np.zeros(1, np.int64)  # counts the work that is published, for compiled code to see
 
 
 @functools.cache
@@ -88,6 +91,7 @@ class _Pool:
             while self._size < n_helpers:
                 threading.Thread(target=self._serve, name="boostgate", daemon=True).start()
                 self._size += 1
+        N_OFFERS[0] += 1
         for _ in range(min(n_helpers, self._size)):
             self._offers.put(offer)
 

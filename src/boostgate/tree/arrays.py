@@ -41,12 +41,20 @@ PER_NODE = ("features", "thresholds", "flags", "left", "right", "values", "cover
 _STARTS = ("round_starts", "tree_starts", "category_starts")
 
 
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """So many consecutive numbers from each start on, in one array."""
+    return np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+
+
 @dataclass(frozen=True, eq=False)
 class TreeArrays:
     """Trees in the order that they are added up. A tree's first node is its root.
 
     At a node, NaN follows MISSING_LEFT. Otherwise a number goes left if it is at most the threshold, and a
     category code `int(x)` goes left if x > -1 and that bit is set in the node's words (past them: right).
+
+    With *vector leaves*, `values` has a row for each node, and a tree adds to that many outputs from its own
+    on. `expanded` gives the same forest with an ordinary tree for each.
     """
 
     round_starts: np.ndarray  # (rounds + 1,) each round's first tree
@@ -78,6 +86,32 @@ class TreeArrays:
     def n_trees(self) -> int:
         return len(self.tree_outputs)
 
+    @property
+    def width(self) -> int:
+        """The outputs that each tree adds to."""
+        return self.values.shape[1] if self.values.ndim == 2 else 1
+
+    def expanded(self) -> Self:
+        if self.values.ndim == 1:
+            return self
+        width, sizes = self.width, np.repeat(np.diff(self.tree_starts), self.width)
+        outputs = np.tile(np.arange(width), self.n_trees)
+        nodes = ranges(np.repeat(self.tree_starts[:-1], width), sizes)
+        arrays = {name: getattr(self, name)[nodes] for name in PER_NODE if name != "values"}
+        arrays["values"], arrays["gains"] = (
+            self.values[nodes, np.repeat(outputs, sizes)],
+            arrays["gains"] / width,
+        )
+        n_words = np.diff(self.category_starts)[nodes]
+        return type(self)(
+            round_starts=self.round_starts * width,
+            tree_starts=np.concatenate(([0], np.cumsum(sizes))),
+            tree_outputs=np.repeat(self.tree_outputs, width) + outputs,
+            category_starts=np.concatenate(([0], np.cumsum(n_words))),
+            category_words=self.category_words[ranges(self.category_starts[nodes], n_words)],
+            **arrays,
+        )
+
     def per_node(self, per_tree: np.ndarray) -> np.ndarray:
         return np.repeat(per_tree, np.diff(self.tree_starts))
 
@@ -93,13 +127,15 @@ class TreeArrays:
     @classmethod
     def join(cls, forests: Sequence[Self]) -> Self:
         """The rounds of all the forests, in order."""
+        if len({forest.width for forest in forests if forest.n_trees}) > 1:
+            forests = [forest.expanded() for forest in forests]
         arrays = {}
         for name, dtype in ARRAY_TYPES.items():
             parts = [getattr(forest, name) for forest in forests]
             if name in _STARTS:
                 arrays[name] = np.cumsum(np.concatenate([[0], *map(np.diff, parts)]))
             else:
-                arrays[name] = np.concatenate([np.zeros(0, dtype), *parts])
+                arrays[name] = np.concatenate([part for part in parts if len(part)] or [np.zeros(0, dtype)])
         return cls(**arrays)
 
     def first_rounds(self, n_rounds: int) -> Self:
@@ -118,7 +154,7 @@ class TreeArrays:
         """The kernels check no bounds, so arrays from a file must pass this."""
         self._check_lengths()
         outputs, features, flags = self.tree_outputs, self.features, self.flags
-        require((outputs >= 0) & (outputs < n_outputs), "a tree adds to no known output")
+        require((outputs >= 0) & (outputs <= n_outputs - self.width), "a tree adds to no known output")
         require((features >= -1) & (features < len(n_categories)), "a split uses an unknown feature")
         require(~np.isnan(self.thresholds), "a threshold is not a number")
         require(np.isfinite(self.values), "a leaf value is not finite")
@@ -131,9 +167,13 @@ class TreeArrays:
         self._check_links()
 
     def _check_lengths(self) -> None:
-        require([getattr(self, name).ndim == 1 for name in ARRAY_TYPES], "an array of the trees is not flat")
+        has_vectors = self.values.ndim == 2 and self.width > 1
+        are_flat = [
+            getattr(self, name).ndim == 1 or (name == "values" and has_vectors) for name in ARRAY_TYPES
+        ]
+        require(are_flat, "an array of the trees is not flat")
         n_nodes = len(self.features)
-        require_at_most(n_nodes, MAX_NODES, "nodes")
+        require_at_most(n_nodes * self.width, MAX_NODES, "nodes")
         for name in PER_NODE:
             require(len(getattr(self, name)) == n_nodes, f"{name!r} does not have one entry for each node")
         require(len(self.tree_starts) == self.n_trees + 1, "'tree_starts' does not match the trees")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,17 +14,27 @@ from boostgate.tree.forest import CATEGORICAL, MISSING_LEFT, Forest
 from boostgate.tree.grow.nodes import NODE, TreeNodes
 
 
-@dataclass(frozen=True)
-class GrownTree:
+class GrownTree(NamedTuple):
     nodes: bytes  # NODE records; plain bytes are copied and joined much faster
     category_sides: np.ndarray  # the rows of `GrowingTree.sides` of its categorical splits
-    learning_rate: float
+    learning_rate: float  # by which the nodes' values are yet to be multiplied
+    vectors: np.ndarray | None = None  # with vector leaves, their values: (leaves, outputs)
 
     @staticmethod
-    def of(tree: TreeNodes, features: np.ndarray, learning_rate: float) -> GrownTree:
+    def of(
+        tree: TreeNodes, features: np.ndarray, learning_rate: float, vectors: np.ndarray | None = None
+    ) -> GrownTree:
         numbers = np.empty(len(tree.nodes), np.int64)
         sides = tree.sides.take(numbers[: _find_categorical(tree.nodes, features, numbers)], axis=0)
-        return GrownTree(tree.nodes.tobytes(), sides, learning_rate)
+        return GrownTree(tree.nodes.tobytes(), sides, learning_rate, vectors)
+
+    @staticmethod
+    def with_values(tree: TreeNodes, features: np.ndarray, values: np.ndarray) -> GrownTree:
+        """`values` is (outputs, nodes), with the learning rate in it."""
+        if len(values) > 1:
+            return GrownTree.of(tree, features, 1.0, values.T[tree.nodes["left"] == 0])
+        tree.nodes["value"] = values[0]
+        return GrownTree.of(tree, features, 1.0)
 
 
 @bare_kernel
@@ -55,7 +65,7 @@ class GrownRounds:
         assert isinstance(n_new, int)
         grown = self.as_grown(n_new)
         if self._n_bags > 1 and n_new:
-            outputs = grown.tree_outputs % (len(self.new[0]) // self._n_bags)
+            outputs = grown.tree_outputs % (len(self.new[0]) * grown.width // self._n_bags)
             shares = {name: getattr(grown, name) / self._n_bags for name in ("values", "gains")}
             grown = dataclasses.replace(grown, tree_outputs=outputs, **shares)
         return Forest.join([self._start, grown]) if self._start.n_rounds else grown
@@ -66,7 +76,7 @@ class GrownRounds:
 
 
 def _assemble(rounds: Sequence[Sequence[GrownTree]], binning: Binning, stored_features: np.ndarray) -> Forest:
-    """Each round holds one tree for each output."""
+    """Each round holds one tree for each output, or for each copy of all outputs."""
     trees = [tree for trees in rounds for tree in trees]
     if not trees:
         return Forest.join([])
@@ -81,23 +91,35 @@ def _assemble(rounds: Sequence[Sequence[GrownTree]], binning: Binning, stored_fe
     thresholds[has_cut] = binning.table[binning.starts[features[has_cut]] + splits["position"][has_cut] - 1]
     sides = np.concatenate([tree.category_sides for tree in trees])
     category_starts, category_words = _category_sets(features, is_categorical, sides, binning)
+    values = _values(trees, nodes, sizes)
     return Forest(
         round_starts=np.arange(len(rounds) + 1) * len(rounds[0]),
         tree_starts=np.cumsum([0, *sizes]),
-        tree_outputs=np.tile(np.arange(len(rounds[0])), len(rounds)),
+        tree_outputs=np.tile(np.arange(len(rounds[0])) * values[0].size, len(rounds)),
         features=features,
         thresholds=thresholds,
         flags=is_split * splits["missing_left"] * MISSING_LEFT + is_categorical * CATEGORICAL,
         left=np.where(is_split, nodes["left"], -1),
         right=np.where(is_split, nodes["left"] + 1, -1),
-        values=np.where(
-            is_split, 0.0, np.repeat([tree.learning_rate for tree in trees], sizes) * nodes["value"]
-        ),
+        values=values,
         covers=nodes["count"],
         gains=np.where(is_split, splits["gain"], 0.0),
         category_starts=category_starts,
         category_words=category_words,
     )
+
+
+def _values(trees: Sequence[GrownTree], nodes: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
+    is_leaf = nodes["left"] == 0
+    if trees[0].vectors is None:
+        return np.where(
+            is_leaf, np.repeat([tree.learning_rate for tree in trees], sizes) * nodes["value"], 0.0
+        )
+    values, start = np.zeros((len(nodes), trees[0].vectors.shape[1])), 0
+    for tree, size in zip(trees, sizes, strict=True):
+        values[start : start + size][is_leaf[start : start + size]] = tree.vectors
+        start += size
+    return values
 
 
 def _category_sets(

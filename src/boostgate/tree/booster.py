@@ -35,12 +35,14 @@ class GBTree:
         min_samples_leaf: The fewest training rows of a leaf.
         min_child_weight: The least sum of hessians of a leaf.
         min_split_gain: What a split must gain.
+        max_delta_step: The largest size of a leaf's value, before the learning rate; 0 is no limit.
         l1: The L1 penalty on leaf values.
         l2: The L2 penalty on leaf values.
         smoothing: Draws each node towards its parent's value, with the weight of so many rows.
         max_bins: The most bins of a numeric feature. Up to 255 is fastest.
         subsample: The share of rows that each tree sees.
-        sampling: "uniform", or "goss", which favours rows with large gradients.
+        sampling: "uniform", or "goss", which favours rows with large gradients and then sets the leaves
+            from all rows.
         colsample_tree: The share of features that each tree may use.
         colsample_node: The share of those that each node may use.
         split_noise: Random noise on the gains by which a node's splits compete, in noise gains.
@@ -52,6 +54,8 @@ class GBTree:
             one more group; "alone" lets none interact, as in XGBoost; "unused" drops them, as in LightGBM.
         derived_features: Split also on statistics of categories, parts of dates and words, where they help.
             False takes the columns as they are.
+        vector_leaves: With several classes or targets, grow one tree a round with a value for each in every
+            leaf, instead of a tree for each.
     """
 
     kind: ClassVar[str] = Forest.kind
@@ -64,6 +68,7 @@ class GBTree:
     min_samples_leaf: int | None = None
     min_child_weight: float | None = None
     min_split_gain: float = 0.0
+    max_delta_step: float = 0.0
     l1: float = 0.0
     l2: float | None = None
     smoothing: float | None = None
@@ -79,6 +84,7 @@ class GBTree:
     interactions: Sequence[Sequence[str | int]] | None = None
     unlisted: Literal["together", "alone", "unused"] | None = None
     derived_features: bool | None = None
+    vector_leaves: bool | None = None
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
@@ -151,6 +157,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "colsample_tree": _check_share,
     "colsample_node": _check_share,
     "derived_features": _check_flag,
+    "vector_leaves": _check_flag,
     "monotone": _check_monotone,
     "interactions": _check_interactions,
     "unlisted": functools.partial(check_choice, choices=("together", "alone", "unused")),

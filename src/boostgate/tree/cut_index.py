@@ -12,8 +12,8 @@ import numpy as np
 
 from boostgate.runtime.jit import bare_kernel, inline, inner, read_only
 
-_FEW_CUTS = 16  # up to here, comparing with every cut in vectors is fastest
-_STEPS_PER_CUT = 4
+FEW_CUTS = 16  # up to here, comparing with every cut in vectors is fastest
+_STEPS_PER_CUT = 4  # then most steps hold one cut at most, also where values are bell-shaped
 
 # A value is in step `(value - low) * scale`, and `n_halvings` of binary search from its start find it.
 _COLUMN = np.dtype(
@@ -33,7 +33,7 @@ class CutIndex(NamedTuple):
 def index_cuts(cuts: np.ndarray, starts: np.ndarray, n_cuts: np.ndarray) -> CutIndex:
     """Each column has `n_cuts` rising cuts from its start on, and at most 65,535."""
     columns = np.zeros(len(starts), _COLUMN)
-    room, n_steps = np.maximum(1 << np.frexp(n_cuts)[1], 4), _STEPS_PER_CUT * n_cuts * (n_cuts > _FEW_CUTS)
+    room, n_steps = np.maximum(1 << np.frexp(n_cuts)[1], 4), _STEPS_PER_CUT * n_cuts * (n_cuts > FEW_CUTS)
     columns["n_cuts"], columns["first_cut"] = n_cuts, np.cumsum(room) - room
     columns["n_steps"], columns["first_step"] = n_steps, np.cumsum(n_steps) - n_steps
     index = CutIndex(columns, np.full(room.sum(), np.inf), np.zeros(n_steps.sum(), np.uint16))

@@ -44,6 +44,7 @@ def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dic
         "colsample_node": 1.0 if given["colsample_tree"] < 1 else round(columns, 2),
         "category_smoothing": min(30.0, shape.n_rows / 30) * row,
         "category_penalty": 1.0,
+        "vector_leaves": False,
     } | given
 
 

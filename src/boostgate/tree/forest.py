@@ -53,13 +53,16 @@ class Forest(TreeArrays):
 
     def describe(self, brief: bool) -> str:
         n_leaves = (self.features < 0).sum()
-        return f"trees={self.n_trees}" if brief else f"{self.n_trees:,} trees with {n_leaves:,} leaves"
+        vectors = f" of {self.width} values" * (self.width > 1)
+        return (
+            f"trees={self.n_trees}" if brief else f"{self.n_trees:,} trees with {n_leaves:,} leaves{vectors}"
+        )
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in self.array_types}
 
     def export(self, exporter: Exporter[T]) -> T:
-        return exporter.trees(self)
+        return exporter.trees(self.expanded())
 
     def add_margins(self, matrix: Matrix, margins: np.ndarray, n_threads: int) -> None:
         forest, matrix = self._reading(matrix)
@@ -70,7 +73,8 @@ class Forest(TreeArrays):
 
     def leaf_indices(self, matrix: Matrix, n_threads: int) -> np.ndarray:
         forest, matrix = self._reading(matrix)
-        return forest._predictor.leaf_indices(matrix, n_threads)
+        leaves = forest._predictor.leaf_indices(matrix, n_threads)
+        return leaves if self.width == 1 else np.repeat(leaves, self.width, axis=1)  # as in `trees_frame`
 
     def add_shap_values(
         self, matrix: Matrix, shap: np.ndarray, n_threads: int, players: Players = None
@@ -102,7 +106,9 @@ class Forest(TreeArrays):
 
     def importances(self, kind: str, n_features: int) -> np.ndarray:
         splits = self.features >= 0
-        return np.bincount(self.features[splits], self.gains[splits] if kind == "gain" else None, n_features)
+        if kind == "gain":
+            return np.bincount(self.features[splits], self.gains[splits], n_features)
+        return np.bincount(self.features[splits], minlength=n_features) * self.width
 
     def coefficients_frame(self, schema: Schema, base_margin: np.ndarray) -> NoReturn:
         raise ParameterError("coefficients needs a linear model, and this one has trees.")
@@ -110,6 +116,8 @@ class Forest(TreeArrays):
     def trees_frame(self, schema: Schema) -> pd.DataFrame:
         import pandas as pd
 
+        if self.width > 1:
+            return self.expanded().trees_frame(schema)
         trees = self.per_node(np.arange(self.n_trees))
         is_split = self.features >= 0
         is_categorical = is_split & (self.flags & CATEGORICAL > 0)
@@ -153,7 +161,8 @@ class Forest(TreeArrays):
         return depths
 
     def monotone_directions(self, n_features: int, min_trees: int) -> np.ndarray:
-        lowest, highest, (left, right) = self.values.copy(), self.values.copy(), self.children()
+        values, (left, right) = self.values.reshape(len(self.features), self.width), self.children()
+        lowest, highest = values.copy(), values.copy()
         splits, depths = np.flatnonzero(self.features >= 0), self._depths()
         for depth in range(depths.max(initial=0) - 1, -1, -1):
             level = splits[depths[splits] == depth]
@@ -161,8 +170,8 @@ class Forest(TreeArrays):
             highest[level] = np.maximum(highest[left[level]], highest[right[level]])
         features, left, right = self.features[splits], left[splits], right[splits]
         is_free = self.flags[splits] & CATEGORICAL > 0
-        rises = np.bincount(features, is_free | (highest[left] > lowest[right]), n_features) == 0
-        falls = np.bincount(features, is_free | (lowest[left] < highest[right]), n_features) == 0
+        rises = np.bincount(features, is_free | (highest[left] > lowest[right]).any(axis=1), n_features) == 0
+        falls = np.bincount(features, is_free | (lowest[left] < highest[right]).any(axis=1), n_features) == 0
         uses = np.unique(self.per_node(np.arange(self.n_trees))[splits] * n_features + features) % n_features
         return (rises.astype(int) - falls) * (np.bincount(uses, minlength=n_features) >= min_trees)
 
@@ -171,8 +180,8 @@ class Forest(TreeArrays):
         first, last = self.tree_starts[self.round_starts[[first_round, -2]]]
         values = np.array(self.values)
         values[first:] *= factor
-        n_trees = self.n_trees - self.round_starts[-2]
-        values[last:] += (self.features[last:] < 0) * (shift / n_trees)
+        n_trees = (self.n_trees - self.round_starts[-2]) * self.width
+        values[last:][self.features[last:] < 0] += shift / n_trees
         return dataclasses.replace(self, values=values)
 
     def with_category_splits(self, n_categories: Mapping[int, int]) -> Forest:
@@ -216,7 +225,7 @@ class Forest(TreeArrays):
 
     def _shap(self, players: Players) -> TreeShap:
         if players not in self._shaps:
-            self._shaps[players] = TreeShap(self, None if players is None else np.array(players))
+            self._shaps[players] = TreeShap(self.expanded(), None if players is None else np.array(players))
         return self._shaps[players]
 
     @functools.cached_property

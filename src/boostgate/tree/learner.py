@@ -13,24 +13,22 @@ from boostgate.data.streamed import StreamedMatrix
 from boostgate.learning import Problem
 from boostgate.objectives.base import GradientWriter
 from boostgate.runtime.board import helpers_at
-from boostgate.runtime.memory import aligned_zeros
 from boostgate.runtime.threads import run_tasks
 from boostgate.tree.assemble import GrownRounds, GrownTree
 from boostgate.tree.binning.columns import bin_matrix
 from boostgate.tree.binning.cuts import Binning, count_values, find_bins, sample_rows
-from boostgate.tree.binning.tiles import ColumnCache, bin_by_row, pack_bytes, some_tiles
+from boostgate.tree.binning.tiles import ColumnCache, bin_by_row
 from boostgate.tree.forest import Forest
 from boostgate.tree.grow.grower import grow_tree
-from boostgate.tree.grow.nodes import TreeNodes, new_tree, sample_features
+from boostgate.tree.grow.nodes import TreeNodes, new_tree
 from boostgate.tree.grow.search import new_search
-from boostgate.tree.grow.sharing import SharedTiles, most_tasks, share_tiles
+from boostgate.tree.grow.sharing import most_tasks
 from boostgate.tree.round import TreeGroup, grow_round
 from boostgate.tree.rows import BinnedRows, HeldGroup, HeldRows
 from boostgate.tree.settings import TreeSettings
 
 _MIN_VALUES_PER_THREAD = 40_000  # below this, waking a thread costs more than it saves
-_MAX_ROWS_FOR_A_TREE_PER_THREAD = 200_000
-MIN_VALUES_TILED_BY_TREE = 4_000_000  # from here on, it pays to copy out the features that a tree may use
+_MAX_ROWS_FOR_A_TREE_PER_THREAD = 200_000  # each such tree has its own lists of rows and histograms
 MAX_VALUES_KEPT_TWICE = 200_000_000  # beyond, a quarter of the memory is worth a little speed
 
 
@@ -90,13 +88,14 @@ class _LocalRows:
         self._problem, n_threads = problem, problem.n_threads
         self._held = held = HeldRows(sets, problem.targets, problem.weights, settings, n_threads)
         self.features = held.columns.features
-        n_outputs, n_rows = held.margins.shape
+        self._n_trees, n_rows = len(held.margins) // settings.width, held.margins.shape[1]
+        n_trees = self._n_trees
         n_sharing = max(1, min(n_threads, n_rows * len(self.features) // _MIN_VALUES_PER_THREAD))
-        left_over = n_outputs % n_threads
-        self._n_alone = n_outputs - left_over if 2 * left_over <= n_sharing else n_outputs
+        left_over = n_trees % n_threads
+        self._n_alone = n_trees - left_over if 2 * left_over <= n_sharing else n_trees
         if n_rows > _MAX_ROWS_FOR_A_TREE_PER_THREAD:
             self._n_alone = 0
-        sizes = [1] * min(self._n_alone, n_threads) + [n_sharing] * (self._n_alone < n_outputs)
+        sizes = [1] * min(self._n_alone, n_threads) + [n_sharing] * (self._n_alone < n_trees)
         has_cache = len(held.columns.by_row) and len(held.columns.bytes) and len(sizes) == 1
         self._groups = [_OneTree(held, n, ColumnCache(held.columns) if has_cache else None) for n in sizes]
 
@@ -106,16 +105,16 @@ class _LocalRows:
     def by_group(self, add_trees: Callable[[TreeGroup], list[GrownTree]]) -> list[GrownTree]:
         trees: dict[int, GrownTree] = {}
 
-        def add_tree(output: int, thread: int) -> None:
+        def add_tree(tree: int, thread: int) -> None:
             group = self._groups[thread]
-            group.outputs = range(output, output + 1)
-            (trees[output],) = add_trees(group)
+            group.trees = range(tree, tree + 1)
+            (trees[tree],) = add_trees(group)
 
         run_tasks(add_tree, self._n_alone, self._problem.n_threads)
         with helpers_at(self._groups[-1].board):
-            for output in range(self._n_alone, len(self._held.margins)):
-                add_tree(output, -1)
-        return [trees[output] for output in range(len(trees))]
+            for tree in range(self._n_alone, self._n_trees):
+                add_tree(tree, -1)
+        return [trees[tree] for tree in range(len(trees))]
 
 
 class _OneTree(HeldGroup):
@@ -124,28 +123,12 @@ class _OneTree(HeldGroup):
         super().__init__(held, 1, settings.max_leaves, n_threads)
         self._tree = new_tree(features, settings.record, settings.constraints, settings.max_leaves)
         self._search = new_search(features, most_tasks(held.tiles, n_threads), n_threads)
-        self._cache, self._n_threads = cache, n_threads
-        self._share = float(settings.record["colsample_tree"][0])
-        is_large = held.columns.bytes.size >= MIN_VALUES_TILED_BY_TREE and not len(held.columns.by_row)
-        self._room = (
-            aligned_zeros(held.tiles.bytes.shape, np.uint8) if is_large and self._share <= 0.8 else None
-        )
+        self._cache = cache
 
     def grow(self, keys: Sequence[int], scales: np.ndarray) -> Sequence[TreeNodes]:
-        tree, gradients = self._tree._replace(scale=scales), self._held.gradients[self.outputs[0]]
-        rows = self._rows[0]._replace(gradients=gradients, scale=scales)
-        if self._room is not None:
-            rows = rows._replace(tiling=self._own_tiles(keys[0], self._room))
-        nodes = tree.nodes[: grow_tree(tree, self._search, rows, keys[0])]
+        tree = self._tree
+        nodes = tree.nodes[: grow_tree(tree, self._search, self.rows[0], scales, self.trees[0], keys[0])]
         if self._cache:
             self._cache.note(nodes)
-        self._trees = [TreeNodes(nodes, tree.sides)]
-        return self._trees
-
-    def _own_tiles(self, key: int, room: np.ndarray) -> SharedTiles:
-        columns, in_tree = self._held.columns, self._tree.in_tree
-        sample_features(in_tree, self._share, key)
-        tiles = some_tiles(self._held.tiles, columns, in_tree[columns.features["index"]], room)
-        if tiles is not self._held.tiles:
-            pack_bytes(self.board, columns, tiles)
-        return share_tiles(tiles, columns, self._n_threads)
+        self.grown = [TreeNodes(nodes, tree.sides)]
+        return self.grown

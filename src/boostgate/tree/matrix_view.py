@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from boostgate.data.matrix import Matrix, SparseMatrix
+from boostgate.runtime.intrinsics import prefetch
 from boostgate.runtime.jit import inline, inner, read_only
+from boostgate.runtime.vectors import convert, load, shuffler, store
+
+# The three stages of transposing eight vectors of eight lanes: by ones, twos and fours.
+_low_ones, _high_ones = shuffler([0, 8, 1, 9, 4, 12, 5, 13]), shuffler([2, 10, 3, 11, 6, 14, 7, 15])
+_low_twos, _high_twos = shuffler([0, 1, 8, 9, 4, 5, 12, 13]), shuffler([2, 3, 10, 11, 6, 7, 14, 15])
+_low_fours, _high_fours = shuffler([0, 1, 2, 3, 8, 9, 10, 11]), shuffler([4, 5, 6, 7, 12, 13, 14, 15])
+_AHEAD = 32  # values within a row between a prefetch and its use
 
 
 class MatrixView(NamedTuple):
@@ -73,3 +81,54 @@ def load_feature(matrix: MatrixView, feature: int, first_row: int, out: np.ndarr
     else:
         for i in range(len(out)):
             out[i] = matrix.doubles[np.uint64(at + i * matrix.row_step)]
+
+
+@inline
+def _four_rows(flat: np.ndarray, at: int, step: int) -> tuple[Any, Any, Any, Any]:
+    """Eight values of each, transposed within the two halves."""
+    for row in range(4):
+        prefetch(flat, at + row * step + _AHEAD)
+    a, b = load(flat, at, 8), load(flat, at + step, 8)
+    c, d = load(flat, at + 2 * step, 8), load(flat, at + 3 * step, 8)
+    a, b, c, d = _low_ones(a, b), _high_ones(a, b), _low_ones(c, d), _high_ones(c, d)
+    return _low_twos(a, c), _high_twos(a, c), _low_twos(b, d), _high_twos(b, d)
+
+
+@inline
+def _store_features(out: np.ndarray, feature: int, first: int, upper: Any, lower: Any) -> None:
+    store(out[feature], first, convert(_low_fours(upper, lower), np.float64))
+    store(out[feature + 4], first, convert(_high_fours(upper, lower), np.float64))
+
+
+@inner
+def _transpose(flat: np.ndarray, at: int, step: int, n_rows: int, out: np.ndarray) -> None:
+    for first in range(0, n_rows & -8, 8):
+        upper, lower = (
+            _four_rows(flat, at + first * step, step),
+            _four_rows(flat, at + (first + 4) * step, step),
+        )
+        _store_features(out, 0, first, upper[0], lower[0])
+        _store_features(out, 1, first, upper[1], lower[1])
+        _store_features(out, 2, first, upper[2], lower[2])
+        _store_features(out, 3, first, upper[3], lower[3])
+    for row in range(n_rows & -8, n_rows):
+        for feature in range(8):
+            out[feature, row] = flat[at + row * step + feature]
+
+
+@inline
+def load_eight_features(
+    matrix: MatrixView, feature: int, first_row: int, n_rows: int, out: np.ndarray
+) -> bool:
+    """Copy values of this feature and the next seven to the rows of `out`, if they are stored by row.
+
+    Past the last feature they are the next row's, so it refuses where there is none.
+    """
+    at, size = first_row * matrix.row_step + feature, len(matrix.singles) + len(matrix.doubles)
+    if matrix.feature_step != 1 or at + (n_rows - 1) * matrix.row_step + 8 > size:
+        return False
+    if len(matrix.singles):
+        _transpose(matrix.singles, at, matrix.row_step, n_rows, out)
+    else:
+        _transpose(matrix.doubles, at, matrix.row_step, n_rows, out)
+    return True

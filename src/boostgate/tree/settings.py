@@ -17,16 +17,24 @@ from boostgate.predictions import TaskKind
 from boostgate.tree.grow.nodes import MAX_DEPTH, SETTINGS, Constraints
 
 MAX_ROWS = 2**30  # beyond, a histogram cell has too few bits for hessians beside the count
+MIN_PACKED_ROWS = 1 << 13  # on fewer, the fixed costs of nodes outweigh what packing gradients saves
+_PROJECTED_CLASSES = 6  # a tree that follows more classes at once tells none of them apart well
+_CLASSIFICATIONS = (
+    TaskKind.BINARY_CLASSIFICATION,
+    TaskKind.MULTICLASS_CLASSIFICATION,
+    TaskKind.MULTILABEL_CLASSIFICATION,
+)
 
 
 @dataclass(frozen=True)
 class TreeSettings:
     record: np.ndarray  # one of SETTINGS
     constraints: Constraints
-    goss_share: float | None
     leaf_quantiles: np.ndarray | None  # by output, if leaves are refitted
     seed: int
-    n_outliers: int  # so many of the largest gradients don't set the noise gain
+    width: int  # the outputs of one tree: several with vector leaves
+    n_projected: int  # those among them whose gradients a tree is grown on
+    sums_leaves: bool  # whether leaves are set from all rows once a tree is grown
 
     @property
     def n_rows(self) -> int:
@@ -69,15 +77,32 @@ def tree_settings(
     settings["max_leaves"] = max(1, min(values["max_leaves"], n_rows // values["min_samples_leaf"]))
     settings["max_depth"] = min(values["max_depth"] or MAX_DEPTH, MAX_DEPTH)
     settings["depth_wise"] = values["growth"] == "depth"
-    settings["constrained"] = constraints.monotone.any()
-    settings["n_rows"] = n_rows
-    is_goss = values["sampling"] == "goss" and values["subsample"] < 1
-    if is_goss:
-        settings["presampled"], settings["subsample"] = True, 1
-    goss_share = values["subsample"] if is_goss else None
+    settings["max_delta_step"] = values["max_delta_step"] or math.inf
+    settings["constrained"] = constraints.monotone.any() or values["max_delta_step"] > 0
+    settings["n_rows"], settings["may_pack"] = n_rows, n_rows >= MIN_PACKED_ROWS
+    is_regression, quantiles = objective.task_kind == TaskKind.REGRESSION, objective.leaf_quantiles()
     # The few large gradients of a rare class are no outliers: they are the noise.
-    n_outliers = math.isqrt(n_rows) // 2 if objective.task_kind == TaskKind.REGRESSION else 0
-    return TreeSettings(settings, constraints, goss_share, objective.leaf_quantiles(), seed, n_outliers)
+    settings["n_outliers"] = math.isqrt(n_rows) // 2 if is_regression else 0
+    settings["in_log_odds"] = objective.task_kind in _CLASSIFICATIONS
+    # A quantile loss has gradients of two sizes, which say nothing of how much a row matters.
+    by_size = values["sampling"] == "goss" and values["subsample"] < 1 and quantiles is None
+    settings["by_size"] = by_size
+
+    width = objective.n_outputs if values["vector_leaves"] else 1
+    if width > 1 and (reason := why_no_vector_leaves(values, objective)):
+        raise ParameterError(f"vector_leaves=True can't be used {reason}. Leave it out.")
+    # Targets may differ in scale, and then the largest would decide every sum. So they take turns.
+    n_projected = min(width - 1, _PROJECTED_CLASSES) if objective.task_kind in _CLASSIFICATIONS else 1
+    return TreeSettings(settings, constraints, quantiles, seed, width, n_projected, by_size or width > 1)
+
+
+def why_no_vector_leaves(values: Mapping[str, Any], objective: Objective) -> str | None:
+    monotone = values.get("monotone") or ()
+    if any(monotone.values() if isinstance(monotone, Mapping) else monotone):
+        return "with monotone constraints"
+    if objective.leaf_quantiles() is not None:
+        return "with an absolute or quantile loss, whose leaves are quantiles of their own output's rows"
+    return None
 
 
 def _position(feature: str | int, names: Sequence[str], setting: str) -> int:

@@ -13,15 +13,16 @@ import numpy as np
 from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
 from boostgate.data.streamed import StreamedMatrix
 from boostgate.runtime.intrinsics import stack_array
-from boostgate.runtime.jit import bare_kernel, inner
+from boostgate.runtime.jit import bare_kernel, inline, inner
 from boostgate.runtime.threads import run_blocks
 from boostgate.tree.binning.cuts import Binning, by_feature
 from boostgate.tree.cut_index import CutIndex, count_cuts_below, index_cuts
 from boostgate.tree.matrix_view import MatrixView, load_feature, view_of
 
 BYTE, WIDE, SPARSE = 0, 1, 2
-_BLOCK_ROWS = 256
-_VALUES_PER_TASK = 1 << 17
+_LINE_CELLS = 4
+_BLOCK_ROWS = 256  # binned feature by feature, so that row-major values stay in cache
+_VALUES_PER_TASK = 1 << 17  # a few hundred microseconds: worth a thread
 
 # In order of storage. `index` is the user's numbering, `column` counts within the storage.
 # If that is -1, the last two find its bins in `Columns.by_row`.
@@ -49,8 +50,19 @@ def index_binning(binning: Binning) -> IndexedBinning:
     return IndexedBinning(binning, index_cuts(binning.table, binning.starts[:-1], n_cuts))
 
 
+@inline
+def padded_bins(n_bins: int) -> int:
+    """A feature's cells in a histogram, which fill whole cache lines."""
+    return (n_bins + _LINE_CELLS - 1) & -_LINE_CELLS
+
+
+def _cell_counts(features: np.ndarray) -> np.ndarray:
+    return (features["n_bins"] + _LINE_CELLS - 1) & -_LINE_CELLS
+
+
 def count_cells(features: np.ndarray) -> int:
-    return int(features["n_bins"].sum())
+    """Those of a histogram, with a line more for a scan to run into."""
+    return int(_cell_counts(features).sum()) + _LINE_CELLS
 
 
 def lay_out_features(binning: Binning, sparse: bool) -> np.ndarray:
@@ -62,7 +74,7 @@ def lay_out_features(binning: Binning, sparse: bool) -> np.ndarray:
     features["index"], features["storage"] = order, storage[order]
     features["column"] = np.arange(len(order)) - np.searchsorted(storage[order], storage[order])
     features["n_bins"], features["categorical"] = binning.n_bins[order], binning.categorical[order]
-    features["first_cell"] = np.cumsum(features["n_bins"]) - features["n_bins"]
+    features["first_cell"] = np.cumsum(_cell_counts(features)) - _cell_counts(features)
     return features
 
 

@@ -42,6 +42,7 @@ MEMBER = np.dtype([(name, "i8") for name in ("feature", "byte", "stride", "first
 # The members from `first` to `stop`, which have `n_bytes` from `first_byte` on. `start` locates row 0.
 TILE = np.dtype(
     [(name, "i8") for name in ("storage", "first", "stop", "first_byte", "n_bytes", "start", "row_bytes")]
+    + [("n_digits", "i8")]  # of all its bytes together: the size of its table
 )
 
 
@@ -70,15 +71,6 @@ def make_tiles(columns: Columns, max_leaves: int, n_threads: int) -> Tiles:
         )
         _pack_entries(columns, sparse, tiles.row_starts, tiles.cells)
     return tiles
-
-
-def some_tiles(whole: Tiles, columns: Columns, wanted: np.ndarray, room: np.ndarray) -> Tiles:
-    """Dense tiles of the `wanted` features, and those that share their bytes. `pack_bytes` fills `room`."""
-    places = whole.members["byte"]
-    members = whole.members[np.isin(places, places[wanted[whole.members["feature"]]])]
-    members["byte"] = np.cumsum(np.diff(members["byte"], prepend=-1) > 0) - 1
-    tiles = _lay_out(members, columns.features, columns.bytes.shape[1], 1)
-    return tiles._replace(bytes=room) if _size(tiles.tiles, columns.bytes.shape[1]) <= len(room) else whole
 
 
 def _members(features: np.ndarray, bins: np.ndarray | None = None, most_digits: int = 0) -> np.ndarray:
@@ -128,6 +120,9 @@ def _between(bounds: np.ndarray, members: np.ndarray) -> np.ndarray:
     tiles = np.zeros(len(bounds) - 1, TILE)
     tiles["first"], tiles["stop"], tiles["first_byte"] = bounds[:-1], bounds[1:], members["byte"][bounds[:-1]]
     tiles["n_bytes"] = members["byte"][bounds[1:] - 1] + 1 - tiles["first_byte"]
+    is_highest = np.diff(members["byte"], prepend=-1) > 0
+    digits = np.cumsum(np.append(0, is_highest * members["stride"] * members["n_digits"]))
+    tiles["n_digits"] = np.diff(digits[bounds])
     return tiles
 
 

@@ -2,62 +2,70 @@
 
 A child's value w minimises  g w + (h + l2) w² / 2 + l1 |w| + s (w - parent's value)² / 2,  where s is
 `smoothing` rows' worth of hessian. Its score is minus twice that loss, and a split's gain is the children's
-scores less their parent's, as in XGBoost and LightGBM.
+scores less their parent's, as in XGBoost and LightGBM. Smoothing adds s to the curvature, with l2 the
+*ridge*, and takes s times the parent's value, the *pull*, from the gradient.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
-from boostgate.runtime.jit import inline
-from boostgate.tree.grow.fixed_point import hessian_of, to_float
+import numpy as np
 
+from boostgate.runtime.jit import inline, inner
+from boostgate.tree.grow.fixed_point import hessian_of, record, to_float
 
-class NodeTerms(NamedTuple):
-    """What scoring needs to know about a node."""
+# At the root, a category's own effect can be overfitted only once. Every deeper node brings fresh noise.
+_ROOT_DISCOUNT = 0.8
 
-    gradient: float
-    hessian: float
-    count: int  # type: ignore[assignment]  # hides tuple.count
-    count_bits: int
-    gradient_unit: float
-    hessian_unit: float
-    per_gradient: float
-    per_hessian: float
-    min_count: int
-    min_hessian: float
-    l1: float
-    ridge: float
-    pull: float
-    lowest: float
-    highest: float
-    unsplit: float  # the score of leaving the node as it is
+# What scoring needs to know about a node, worked out once for all its features.
+TERMS = record(
+    # `lightest` and `heaviest` bound a left side's hessian, in fixed-point units.
+    "key count count_bits min_count lightest heaviest constrained",
+    "gradient hessian gradient_unit hessian_unit min_hessian l1 ridge pull lowest highest min_gain "
+    # The score of leaving the node as it is, and the unit of the random part of a split's merit.
+    "unsplit noise_unit "
+    # In fixed-point units, in which a scan saves a quarter of its work. The first two are both sides' sums.
+    "fixed_gradient fixed_curvature fixed_l1 fixed_ridge fixed_pull fixed_per_score score_unit "
+    "fixed_mean per_fixed_curvature "
+    "mean_gradient category_prior category_price",
+)
 
 
-@inline
-def node_terms(node: Any, settings: Any, scale: Any) -> NodeTerms:
-    gradient = node.gradient * scale.gradient_unit
-    hessian = (node.hessian_count >> scale.count_bits) * scale.hessian_unit
-    prior, w = settings.smoothing * scale.mean_hessian, node.value
-    return NodeTerms(
-        gradient,
-        hessian,
-        node.count,
-        scale.count_bits & 63,
-        scale.gradient_unit,
-        scale.hessian_unit,
-        scale.per_gradient,
-        scale.per_hessian,
+@inner
+def set_terms(t: Any, node: Any, settings: Any, scale: Any) -> None:
+    t.key, t.count, t.count_bits = node.key, node.count, scale.count_bits
+    t.min_count, t.min_gain, t.constrained = (
         settings.min_samples_leaf,
-        max(settings.min_child_weight, scale.hessian_unit),
-        settings.l1,
-        settings.l2 + prior,
-        prior * w,
-        node.lowest,
-        node.highest,
-        _score_at(w, gradient, hessian + settings.l2, settings.l1) + 2 * prior * w * w,
+        settings.min_split_gain,
+        settings.constrained,
     )
+    t.gradient_unit, t.hessian_unit = scale.gradient_unit, scale.hessian_unit
+    t.gradient = node.gradient * scale.gradient_unit
+    t.hessian = (node.hessian_count >> scale.count_bits) * scale.hessian_unit
+    t.min_hessian = max(settings.min_child_weight, scale.hessian_unit)
+    t.lightest = int(np.ceil(min(t.min_hessian * scale.per_hessian, 2.0**60)))
+    t.heaviest = int(np.floor(max((t.hessian - t.min_hessian) * scale.per_hessian, -1.0)))
+
+    prior, w = settings.smoothing * scale.mean_hessian, node.value
+    t.l1, t.ridge, t.pull = settings.l1, settings.l2 + prior, prior * w
+    t.lowest, t.highest = node.lowest, node.highest
+    t.unsplit = _score_at(w, t.gradient, t.hessian + settings.l2, settings.l1) + 2 * prior * w * w
+    t.noise_unit = settings.split_noise * scale.noise_gain
+
+    t.fixed_l1, t.fixed_pull = t.l1 * scale.per_gradient, t.pull * scale.per_gradient
+    t.fixed_ridge = t.ridge * scale.per_hessian
+    t.fixed_gradient = t.gradient * scale.per_gradient - 2 * t.fixed_pull
+    t.fixed_curvature = t.hessian * scale.per_hessian + 2 * t.fixed_ridge
+    t.fixed_per_score = scale.per_gradient * scale.per_gradient * scale.hessian_unit
+    t.score_unit, t.per_fixed_curvature = 1 / t.fixed_per_score, 1 / t.fixed_curvature
+    t.fixed_mean = t.fixed_gradient * t.per_fixed_curvature
+
+    t.mean_gradient = node.gradient / max(node.hessian_count >> scale.count_bits, 1)
+    t.category_prior = settings.category_smoothing * scale.mean_hessian * scale.per_hessian + 1
+    discount = 1 - _ROOT_DISCOUNT * node.count / (settings.n_rows * scale.share)
+    t.category_price = settings.category_penalty * scale.noise_gain * discount
 
 
 @inline
@@ -78,7 +86,7 @@ def best_value(gradient: float, curvature: float, l1: float, lowest: float, high
 
 
 @inline
-def sides_of(gradient: int, hessian_count: int, t: NodeTerms) -> tuple[bool, float, float, float, float]:
+def sides_of(gradient: int, hessian_count: int, t: Any) -> tuple[bool, float, float, float, float]:
     """Whether a split with these sums on its left is allowed, and each side's gradient and curvature."""
     count = hessian_count & ((1 << t.count_bits) - 1)
     left = to_float(gradient) * t.gradient_unit
@@ -90,7 +98,7 @@ def sides_of(gradient: int, hessian_count: int, t: NodeTerms) -> tuple[bool, flo
 
 
 @inline
-def child_values(gradient: int, hessian_count: int, t: NodeTerms) -> tuple[float, float, float]:
+def child_values(gradient: int, hessian_count: int, t: Any) -> tuple[float, float, float]:
     """The left and right values, and their score."""
     _, left_gradient, left_curvature, right_gradient, right_curvature = sides_of(gradient, hessian_count, t)
     left = best_value(left_gradient, left_curvature, t.l1, t.lowest, t.highest)

@@ -1,6 +1,12 @@
-"""Grows one tree, best leaf first, inside a single kernel call."""
+"""Grows one tree, best leaf first, inside a single kernel call.
+
+Every leaf knows its best split. The one that gains most is split, its rows are handed to its children, and
+their best splits are found, until the tree has its leaves or nothing gains.
+"""
 
 from __future__ import annotations
+
+import numpy as np
 
 from boostgate.runtime.jit import bare_kernel
 from boostgate.tree.grow.nodes import (
@@ -14,14 +20,18 @@ from boostgate.tree.grow.nodes import (
     split_leaf,
 )
 from boostgate.tree.grow.search import SplitSearch
-from boostgate.tree.grow.sharing import SharedRows, find_splits, partition, sample_root
+from boostgate.tree.grow.sharing import SharedRows, find_splits, note_features, partition, sample_root
 
 
 @bare_kernel
-def grow_tree(tree: GrowingTree, search: SplitSearch, rows: SharedRows, key: int) -> int:
-    """Returns the number of nodes."""
+def grow_tree(
+    tree: GrowingTree, search: SplitSearch, rows: SharedRows, scales: np.ndarray, output: int, key: int
+) -> int:
+    """Returns the number of nodes. `scales` has one record."""
     settings, n_nodes = tree.settings[0], 1
-    open_root(tree, key, sample_root(rows, settings, key))
+    tree.scale[0] = rows.scale[0] = scales[0]
+    open_root(tree, key, sample_root(rows, settings, output, key))
+    note_features(tree, rows)
     find_splits(tree, search, rows, NO_NODE, ROOT, NO_NODE)
     while True:
         parent = next_leaf(tree.priorities[:n_nodes], settings)

@@ -1,4 +1,9 @@
-"""Sums of gradients by bin. A histogram is a flat int64 array of two words a cell: see `fixed_point`."""
+"""Sums of gradients by bin: the step that most of a fit's time goes to.
+
+A histogram is a flat int64 array with a cell of two words for each bin of each feature: see `fixed_point`.
+Features of one byte are summed tile by tile in a scratch `table`, which is then emptied into their cells.
+Wider and sparse ones are summed in the histogram itself.
+"""
 
 from __future__ import annotations
 
@@ -6,23 +11,38 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boostgate.runtime.intrinsics import add_to_cell, load_word, opaque, prefetch, prefetch_far
+from boostgate.runtime.intrinsics import add_to_cell, prefetch, stack_array
 from boostgate.runtime.jit import inline, inner, view
-from boostgate.runtime.memory import aligned_zeros
-from boostgate.tree.binning.columns import BYTE, WIDE, Columns
+from boostgate.runtime.memory import aligned_zeros, first_cache_bytes
+from boostgate.runtime.vectors import lane, lane_numbers, load, repeat, shuffler, store, where
+from boostgate.tree.binning.columns import BYTE, WIDE, Columns, padded_bins
 from boostgate.tree.binning.tiles import TILE_BYTES, Tiles
-from boostgate.tree.grow.fixed_point import PACKED_ROWS, as_cell, as_exact_cell, units, unpack
+from boostgate.tree.grow.fixed_point import PACKED_ROWS, as_cell, units, unpack
+from boostgate.tree.grow.table import FRONT, STRIDE, Pass, fetch, fill_table
 
-# BYTE tiles are summed in a table with a fixed stride, so that a byte's place is a constant in the code.
-# The padding keeps the features' first bins from competing for the same cache sets.
-_STRIDE = 256 + 8
-_AHEAD = 16  # rows between a prefetch and its use
-# A whole tile's table overflows the first-level cache. So a block of rows is gathered first, and then summed
-# word by word of its bins. Behind the table lie the block's words, and its gradients at two words a row.
-_BLOCK_ROWS = PACKED_ROWS // 8
-_GATHERED, _GATHERED_STRIDE = 2 * (TILE_BYTES + 1) * _STRIDE, _BLOCK_ROWS + 9
-_GRADIENTS = _GATHERED + TILE_BYTES // 8 * _GATHERED_STRIDE
-TABLE_WORDS = _GRADIENTS + 2 * _GATHERED_STRIDE
+_CELLS_AHEAD = 512  # words between a prefetch and its use, on the way through a histogram
+# A table that overflows the first-level cache is filled in passes, over so many rows that they stay in it.
+_ROWS_IN_PASSES = 255
+_ROWS_AT_ONCE = PACKED_ROWS // 4
+_CACHED_BYTES = 1 << 19  # bins up to this size stay in any second-level cache, and need no prefetching
+_UPDATES_AHEAD = 1000  # a row is fetched so many updates before its use: the time of a trip to memory
+_ENTRIES_AHEAD = 16  # in rows, for sparse data
+
+_interleave = shuffler([0, 4, 1, 5, 2, 6, 3, 7])
+# Of a vector of four cells, with zeros as the second argument:
+_one_cell_up, _two_cells_up = shuffler([8, 9, 0, 1, 2, 3, 4, 5]), shuffler([8, 9, 10, 11, 0, 1, 2, 3])
+_last_cell = shuffler([6, 7] * 4)
+_halves_swapped, _cells_swapped = shuffler([4, 5, 6, 7, 0, 1, 2, 3]), shuffler([2, 3, 0, 1, 6, 7, 4, 5])
+
+
+class Bins(NamedTuple):
+    """What histograms are summed from."""
+
+    columns: Columns
+    tiles: Tiles
+    is_needed: np.ndarray  # for each byte of the tiles, whether the present tree may use one of its features
+    table_bytes: int  # the most that one pass should update
+    prefetches: int  # whether they are too many for the cache
 
 
 class NodeRows(NamedTuple):
@@ -34,26 +54,27 @@ class NodeRows(NamedTuple):
     scale: Any
 
 
+def new_bins(columns: Columns, tiles: Tiles) -> Bins:
+    # A few misses of the first-level cache cost less than a second pass.
+    table_bytes, prefetches = first_cache_bytes() * 4 // 3, int(tiles.bytes.nbytes > _CACHED_BYTES)
+    return Bins(columns, tiles, np.ones(len(tiles.members), bool), table_bytes, prefetches)
+
+
 def new_histograms(n: int, n_cells: int) -> np.ndarray:
     """Each starts on a cache line."""
-    return aligned_zeros((n, -(-n_cells // 4) * 8), np.int64)
+    return aligned_zeros((n, 2 * n_cells), np.int64)
 
 
 @view
 def cells_of(histogram: np.ndarray, feature: Any) -> np.ndarray:
-    return histogram[2 * feature.first_cell : 2 * (feature.first_cell + feature.n_bins)]
+    """With the empty ones that fill its last cache line."""
+    return histogram[2 * feature.first_cell : 2 * (feature.first_cell + padded_bins(feature.n_bins))]
 
 
 @inline
 def add(target: np.ndarray, other: np.ndarray) -> None:
     for i in range(len(target)):
         target[i] += other[i]
-
-
-@inline
-def subtract(target: np.ndarray, other: np.ndarray) -> None:
-    for i in range(len(target)):
-        target[i] -= other[i]
 
 
 @inline
@@ -65,168 +86,166 @@ def total(cells: np.ndarray) -> tuple[int, int]:
 
 
 @inline
-def _add_two(table: np.ndarray, first: int, word: int, addend: Any) -> int:
-    """Returns the word's other bytes. Left to itself, the compiler spends more steps on picking each."""
-    add_to_cell(table, first * _STRIDE + (word & 255), addend)
-    add_to_cell(table, (first + 1) * _STRIDE + (word >> 8 & 255), addend)
-    return opaque(word >> 16)
+def complete(built: np.ndarray, sibling: np.ndarray, start: int, stop: int, as_running_sums: bool) -> None:
+    """Turn these words of `built` into running sums, and subtract them from `sibling` unless it is empty."""
+    zeros = carried = repeat(0, 8)
+    for at in range(start, stop, 8):
+        cells = load(built, at, 8)
+        if as_running_sums:
+            cells += _one_cell_up(cells, zeros)
+            cells += _two_cells_up(cells, zeros)
+            cells, carried = cells + carried, _last_cell(cells, zeros) + carried
+            store(built, at, cells)
+        if len(sibling):
+            prefetch(sibling, at + _CELLS_AHEAD)
+            store(sibling, at, load(sibling, at, 8) - cells)
 
 
 @inline
-def _add_word(table: np.ndarray, word: int, n_bytes: int, addend: Any) -> None:
-    # Straight code with fixed offsets, which is left early.
-    word = _add_two(table, 0, word, addend)
-    if n_bytes > 2:
-        word = _add_two(table, 2, word, addend)
-        if n_bytes > 4:
-            word = _add_two(table, 4, word, addend)
-            if n_bytes > 6:
-                _add_two(table, 6, word, addend)
-
-
-@inline
-def _later(rows: np.ndarray, i: int) -> int:
-    return np.int64(rows[np.uint64(min(i + _AHEAD, len(rows) - 1))])  # type: ignore[return-value]
-
-
-@inline
-def _gather(
-    table: np.ndarray, bins: np.ndarray, tile: Any, rows: np.ndarray, gradients: np.ndarray, scale: Any
-) -> None:
-    words, addends, row_units = table[_GATHERED:], table[_GRADIENTS:], units(scale)
-    step, n_words = tile.row_bytes, (tile.n_bytes + 7) >> 3
-    for i in range(len(rows)):
-        at, addends[i] = rows[i] * step, gradients[rows[i]]
-        words[i] = load_word(bins, at)
-        if n_words > 1:
-            words[i + _GATHERED_STRIDE] = load_word(bins, at + 8)
-            if n_words > 2:
-                words[i + 2 * _GATHERED_STRIDE] = load_word(bins, at + 16)
-                if n_words > 3:
-                    words[i + 3 * _GATHERED_STRIDE] = load_word(bins, at + 24)
-    if tile.n_bytes & 1:  # bytes are summed in twos, and the one beyond may be another part's
-        last, own = words[(n_words - 1) * _GATHERED_STRIDE :], (1 << 8 * (tile.n_bytes & 7)) - 1
-        for i in range(len(rows)):
-            last[i] &= own
-    if not scale.packed:
-        hessians = addends[_GATHERED_STRIDE:]
-        for i in range(len(rows)):
-            addends[i], hessians[i] = as_exact_cell(addends[i], row_units)
-
-
-@inner
-def _fill_table(
-    table: np.ndarray, bins: np.ndarray, tile: Any, rows: np.ndarray, gradients: np.ndarray, scale: Any
-) -> None:
-    """Sum the first block of `rows`. Meanwhile the next one is fetched: its bins and gradients in turn."""
-    n_rows, n_words, addends = min(len(rows), _BLOCK_ROWS), (tile.n_bytes + 7) >> 3, table[_GRADIENTS:]
-    _gather(table, bins, tile, rows[:n_rows], gradients, scale)
-    for number in range(n_words):
-        words, n_bytes = table[_GATHERED + number * _GATHERED_STRIDE :], tile.n_bytes - 8 * number
-        wanted, size = (gradients.view(np.uint8), 8) if number & 1 else (bins, tile.row_bytes)
-        slower = n_words >> 2 & 1  # with four words, each fetches for half of the block
-        coming = rows[min(len(rows) - n_rows, n_rows) + (number >> 1) * (n_rows >> 1) * slower :]
-        if scale.packed:
-            part = table[8 * _STRIDE * number :]
-            for i in range(n_rows):
-                prefetch_far(wanted, coming[np.uint64(i >> slower)] * size)
-                _add_word(part, words[i], n_bytes, addends[i])
-        else:
-            part = table[16 * _STRIDE * number :]
-            for i in range(n_rows):
-                prefetch_far(wanted, coming[np.uint64(i >> slower)] * size)
-                _add_word(part, words[i], n_bytes, (addends[i], addends[i + _GATHERED_STRIDE]))
-
-
-@inner
-def _fill_table_in_place(table: np.ndarray, bins: np.ndarray, tile: Any, gradients: np.ndarray) -> None:
-    """Sum packed rows that are neighbours, as the root's are. They need no gathering."""
-    n_rows, step = len(gradients), tile.row_bytes
-    for number in range((tile.n_bytes + 7) >> 3):
-        part, n_bytes = table[8 * _STRIDE * number :], tile.n_bytes - 8 * number
-        own, coming = (1 << 8 * n_bytes) - 1 if n_bytes < 8 else -1, n_rows * (step + 8 * number)
-        for i in range(n_rows):
-            prefetch_far(bins, coming + 8 * i)
-            _add_word(part, load_word(bins, i * step + 8 * number) & own, n_bytes, gradients[i])
-
-
-@inline
-def _take_digit(sums: np.ndarray, member: Any, packed: bool, count_bits: int, cells: np.ndarray) -> None:
+def _take_digit(table: np.ndarray, first: int, member: Any, scale: Any, cells: np.ndarray) -> None:
     """Add the margin of a byte's highest digit to `cells`, and leave the table of the lower digits."""
-    size = member.stride * (2 - packed)
-    for digit in range(member.n_digits):
-        own = sums[digit * size : (digit + 1) * size]
-        first, second = total(own)
+    packed, count_bits, lower, zeros = (
+        scale.packed != 0,
+        scale.count_bits & 63,
+        stack_array(512),
+        repeat(0, 8),
+    )
+    size, n_digits, first_bin = member.stride * (2 - packed), member.n_digits, member.first_bin
+    for digit in range(n_digits):
+        sums = zeros
+        for at in range(0, size, 8):
+            own = where(lane_numbers(np.int64, 8) < size - at, load(table, first + digit * size + at, 8), 0)
+            sums += own
+            store(lower, at, own + load(lower, at, 8) if digit else own)
+        sums += _halves_swapped(sums, zeros)
+        sums += _cells_swapped(sums, zeros)
+        even, odd = lane(sums, 0), lane(sums, 1)
+        add_to_cell(cells, first_bin + digit, unpack(even + odd, count_bits) if packed else (even, odd))
+    for at in range(0, n_digits * size, 8):
+        store(table, first + at, load(lower, at, 8) if at < size else zeros)
+
+
+@inline
+def _take_bins(table: np.ndarray, first: int, scale: Any, cells: np.ndarray, is_first: bool) -> None:
+    """Move the sums from the word `first` on to `cells`."""
+    packed, count_bits = scale.packed != 0, scale.count_bits & 63
+    for at in range(0, len(cells), 8):
         if packed:
-            first, second = unpack(first + second + own[size - 1] * (size & 1), count_bits)
-        add_to_cell(cells, digit, (first, second))
-        if digit:
-            add(sums[:size], own)
-    sums[size : member.n_digits * size] = 0
+            gradients, hessian_counts = unpack(load(table, first + (at >> 1), 4), count_bits)
+            sums = _interleave(gradients, hessian_counts)
+            store(table, first + (at >> 1), repeat(0, 4))
+        else:
+            sums = load(table, first + at, 8)
+            store(table, first + at, repeat(0, 8))
+        prefetch(cells, at + _CELLS_AHEAD)
+        store(cells, at, sums if is_first else sums + load(cells, at, 8))
 
 
 @inner
 def _empty_table(
-    table: np.ndarray, tile: Any, members: np.ndarray, features: np.ndarray, scale: Any, histogram: np.ndarray
+    table: np.ndarray,
+    bins: Bins,
+    tile: Any,
+    chosen: np.ndarray,
+    scale: Any,
+    histogram: np.ndarray,
+    is_first: bool,
 ) -> None:
-    packed, count_bits = scale.packed != 0, scale.count_bits & 63
-    padding = tile.n_bytes * _STRIDE * (2 - packed)  # with an odd number of bytes, a zero was summed too
-    table[padding] = table[padding + 1] = 0
-    for at in range(tile.first, tile.stop):
-        member = members[at]
-        sums = table[(member.byte - tile.first_byte) * _STRIDE * (2 - packed) :]
-        cells = histogram[2 * (features[member.feature].first_cell + member.first_bin) :]
-        if at + 1 < tile.stop and members[at + 1].byte == member.byte:
-            _take_digit(sums, member, packed, count_bits, cells)
-        elif packed:
-            for i in range(member.n_digits):
-                gradient, hessian_count = unpack(sums[i], count_bits)
-                cells[2 * i] += gradient
-                cells[2 * i + 1] += hessian_count
-                sums[i] = 0
-        else:
-            for i in range(2 * member.n_digits):
-                cells[i] += sums[i]
-                sums[i] = 0
+    """Add the table to the features' cells or, the first time, put it in their place."""
+    members, packed, at = bins.tiles.members, scale.packed != 0, tile.first
+    for slot in range(len(chosen)):
+        byte, first = tile.first_byte + chosen[slot], FRONT + slot * STRIDE * (2 - packed)
+        while members[at].byte < byte:
+            at += 1
+        while at + 1 < tile.stop and members[at + 1].byte == byte:
+            cells = cells_of(histogram, bins.columns.features[members[at].feature])
+            if is_first:
+                cells[:] = 0
+            _take_digit(table, first, members[at], scale, cells)
+            at += 1
+        cells = cells_of(histogram, bins.columns.features[members[at].feature])
+        _take_bins(table, first - members[at].first_bin * (2 - packed), scale, cells, is_first)
+
+
+@inline
+def _choose_bytes(is_needed: np.ndarray, chosen: np.ndarray) -> int:
+    """List the bytes to sum, and count them. Leaving out only a few saves less than the list costs."""
+    n_chosen = 0
+    for byte in range(len(is_needed)):
+        chosen[n_chosen] = byte
+        n_chosen += is_needed[byte]
+    if 5 * n_chosen <= 4 * len(is_needed):
+        return n_chosen
+    for byte in range(len(is_needed)):
+        chosen[byte] = byte
+    return len(is_needed)
+
+
+@inline
+def _sum_bytes(bins: Bins, tile: Any, node: NodeRows, table: np.ndarray, histogram: np.ndarray) -> None:
+    room = stack_array(TILE_BYTES)
+    chosen = room[: _choose_bytes(bins.is_needed[tile.first_byte : tile.first_byte + tile.n_bytes], room)]
+    if not len(chosen):
+        return
+    words, own_bins, step = 2 - node.scale.packed, bins.tiles.bytes[tile.start :], tile.row_bytes
+    size, most = 8 * words * tile.n_digits * len(chosen), bins.table_bytes * tile.n_bytes
+    slower = (size > most) + (size > 2 * most)  # one, two or four passes
+    per_pass = (len(chosen) + (1 << slower) - 1) >> slower
+    block = _ROWS_IN_PASSES if slower else _ROWS_AT_ONCE
+    ahead = bins.prefetches * (block if slower else _UPDATES_AHEAD // (len(chosen) + 8))
+    n_in_table, is_first = 0, True
+    for shard in node.ranges:
+        own = node.order[shard.start : shard.stop]
+        for i in range(min(ahead, len(own))):
+            fetch(own_bins, step, node.gradients, own, i)
+        for first in range(0, len(own), block):
+            rows = own[first : first + block]
+            if node.scale.packed and n_in_table + len(rows) > PACKED_ROWS:
+                _empty_table(table, bins, tile, chosen, node.scale, histogram, is_first)
+                n_in_table, is_first = 0, False
+            coming = own[first + ahead :] if ahead else own[:0]
+            for slot in range(0, len(chosen), per_pass):
+                part, some = table[FRONT + slot * STRIDE * words :], chosen[slot : slot + per_pass]
+                job = Pass(part, own_bins, step, node.gradients, rows, coming, slower)
+                fill_table(job, some, node.scale)
+                coming = coming[block >> slower :]
+            n_in_table += len(rows)
+    _empty_table(table, bins, tile, chosen, node.scale, histogram, is_first)
+
+
+@inline
+def _later(rows: np.ndarray, i: int) -> int:
+    return np.int64(rows[np.uint64(min(i + _ENTRIES_AHEAD, len(rows) - 1))])  # type: ignore[return-value]
 
 
 @inner
-def sum_tile(
-    columns: Columns, tiles: Tiles, tile: Any, rows: NodeRows, table: np.ndarray, histogram: np.ndarray
-) -> None:
-    """Set the cells of a tile's features to the rows' sums. Those in `table` are zeros before and after."""
-    features, gradients, scale, row_units = columns.features, rows.gradients, rows.scale, units(rows.scale)
-    for member in tiles.members[tile.first : tile.stop]:
-        cells_of(histogram, features[member.feature])[:] = 0
-    n_in_table = 0
-    for shard in rows.ranges:
-        own = rows.order[shard.start : shard.stop]
-        if tile.storage == BYTE:
-            for first in range(0, len(own), _BLOCK_ROWS):
-                n_rows = min(len(own) - first, _BLOCK_ROWS)
-                if scale.packed and n_in_table + n_rows > PACKED_ROWS:
-                    _empty_table(table, tile, tiles.members, features, scale, histogram)
-                    n_in_table = 0
-                bins, start = tiles.bytes[tile.start :], np.int64(own[first])
-                if scale.packed and own[first + n_rows - 1] == start + n_rows - 1:
-                    neighbours = gradients[start : start + n_rows]
-                    _fill_table_in_place(table, bins[start * tile.row_bytes :], tile, neighbours)
-                else:
-                    _fill_table(table, bins, tile, own[first:], gradients, scale)
-                n_in_table += n_rows
-        elif tile.storage == WIDE:
-            feature = features[tiles.members[tile.first].feature]
-            wide, first_cell = columns.wide[feature.column], feature.first_cell
+def _sum_directly(bins: Bins, tile: Any, node: NodeRows, histogram: np.ndarray) -> None:
+    """For a WIDE or SPARSE tile, whose features are neighbours in the histogram."""
+    tiles, gradients, row_units = bins.tiles, node.gradients, units(node.scale)
+    first = bins.columns.features[tiles.members[tile.first].feature]
+    last = bins.columns.features[tiles.members[tile.stop - 1].feature]
+    histogram[2 * first.first_cell : 2 * (last.first_cell + padded_bins(last.n_bins))] = 0
+    for shard in node.ranges:
+        own = node.order[shard.start : shard.stop]
+        if tile.storage == WIDE:
+            wide, cells = bins.columns.wide[first.column], cells_of(histogram, first)
             for i in range(len(own)):
-                add_to_cell(histogram, first_cell + wide[own[i]], as_cell(gradients[own[i]], row_units))
-        else:
-            starts = tiles.row_starts[tile.start :]
-            for i in range(len(own)):
-                prefetch(starts, _later(own, i + _AHEAD))
-                prefetch(tiles.cells, starts[_later(own, i)])
-                prefetch(gradients, _later(own, i))
-                cell = as_cell(gradients[own[i]], row_units)
-                for entry in range(starts[own[i]], starts[own[i] + 1]):
-                    add_to_cell(histogram, np.int64(tiles.cells[np.uint64(entry)]), cell)
-    if n_in_table:
-        _empty_table(table, tile, tiles.members, features, scale, histogram)
+                add_to_cell(cells, np.int64(wide[own[i]]), as_cell(gradients[own[i]], row_units))
+            continue
+        starts, entries = tiles.row_starts[tile.start :], tiles.cells
+        for i in range(len(own)):
+            prefetch(starts, _later(own, i + _ENTRIES_AHEAD))
+            prefetch(entries, starts[_later(own, i)])
+            prefetch(gradients, _later(own, i))
+            cell = as_cell(gradients[own[i]], row_units)
+            for entry in range(starts[own[i]], starts[own[i] + 1]):
+                add_to_cell(histogram, np.int64(entries[np.uint64(entry)]), cell)
+
+
+@inner
+def sum_tile(bins: Bins, tile: Any, node: NodeRows, table: np.ndarray, histogram: np.ndarray) -> None:
+    """Set the cells of a tile's needed features to the rows' sums. `table` is all zeros before and after."""
+    if tile.storage == BYTE:
+        _sum_bytes(bins, tile, node, table, histogram)
+    elif tile.storage != WIDE or bins.is_needed[tile.first_byte]:
+        _sum_directly(bins, tile, node, histogram)

@@ -8,43 +8,41 @@ import numpy as np
 
 from boostgate.runtime.hashing import derive_key, uniform
 from boostgate.runtime.intrinsics import bits_of
-from boostgate.runtime.jit import bare_kernel, inline, inner
+from boostgate.runtime.jit import inline, inner
+from boostgate.runtime.pinned import pin
 from boostgate.tree.binning.columns import count_cells
-from boostgate.tree.grow.fixed_point import SCALE
-from boostgate.tree.grow.gain import best_value, child_values, node_terms
+from boostgate.tree.grow.fixed_point import SCALE, record
+from boostgate.tree.grow.gain import TERMS, best_value, child_values, set_terms
 from boostgate.tree.grow.histogram import new_histograms
 
 ROOT, NO_NODE = 0, -1
-MAX_DEPTH = 32_766
+MAX_DEPTH = 32_766  # so that a level fits in a priority, above the gain
 # Past this, the leaves least likely to be split give up their histograms, and rebuild them if they are.
 HISTOGRAM_BYTES = 256 << 20
-PINNED = 2**63 - 2  # a priority at which a node never loses its histogram
+NEVER_EVICTED = 2**63 - 2  # a priority at which a node never loses its histogram
 
 # Random streams of a tree's key, and of a node's. A node's streams from 2 on belong to its features.
-_ROOT_STREAM, _TREE_FEATURE_STREAM, ROW_STREAM, ROUNDING_STREAM = 0, 1, 2, 3
+_ROOT_STREAM, _TREE_FEATURE_STREAM, ROW_STREAM, ROUNDING_STREAM, PROJECTION_STREAM = range(5)
 _NODE_FEATURE_STREAM = -1
 
 
-def _record(integers: str, floats: str = "") -> np.dtype:
-    return np.dtype([(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()])
-
-
-# GBTree's settings. With `presampled`, the rows that are not in the sample come marked as such.
-SETTINGS = _record(
-    "max_leaves max_depth depth_wise min_samples_leaf constrained presampled n_rows",
-    "min_child_weight min_split_gain l1 l2 smoothing subsample colsample_tree colsample_node "
+# GBTree's settings; see `TreeSettings` for the others. With `presampled`, some rows come marked as LEFT_OUT.
+SETTINGS = record(
+    "max_leaves max_depth depth_wise min_samples_leaf constrained presampled by_size "
+    "n_rows n_outliers may_pack in_log_odds",
+    "min_child_weight min_split_gain max_delta_step l1 l2 smoothing subsample colsample_tree colsample_node "
     "category_smoothing category_penalty split_noise",
 )
 
 # `gradient` and `hessian_count` are the left side's sums, as in a histogram cell. `feature` counts in order
 # of storage. `position` is the last bin on the left or, for categories, the last bucket. Splits compete by
 # `merit`, which is the gain with noise added.
-SPLIT = _record("feature position missing_left gradient hessian_count", "gain merit")
+SPLIT = record("feature position missing_left gradient hessian_count", "gain merit")
 
 # `left` is the first of two neighbouring children, or 0. `slot` says where the node's histogram is, or -1.
 # `key` depends on the path from the root alone, so the order of growth changes no random choice.
 # `value`, before the learning rate, lies between the monotone bounds `lowest` and `highest`.
-_NODE = _record("parent left depth slot key count gradient hessian_count", "value lowest highest")
+_NODE = record("parent left depth slot key count gradient hessian_count", "value lowest highest")
 NODE = np.dtype([*_NODE.descr, ("split", SPLIT)])
 
 
@@ -61,13 +59,18 @@ class TreeNodes(NamedTuple):
 
 
 class GrowingTree(NamedTuple):
-    """It is allocated once and used for tree after tree, as kernels allocate nothing."""
+    """It is allocated once and used for tree after tree, as kernels allocate nothing.
+
+    Its members can't be replaced, but `settings` and `usable` are its own, and may be written between trees.
+    """
 
     settings: np.ndarray  # one record
     scale: np.ndarray  # one record
+    terms: np.ndarray  # TERMS of the two nodes that are being searched
     features: np.ndarray
     constraints: Constraints
-    in_tree: np.ndarray  # bool (features,): those that `colsample_tree` has left
+    usable: np.ndarray  # bool (features,)
+    in_tree: np.ndarray  # those of them that `colsample_tree` has left
     nodes: np.ndarray
     sides: np.ndarray
     priorities: np.ndarray  # per node; 0 unless it is a leaf with a split
@@ -81,21 +84,24 @@ def new_tree(
     n_cells = count_cells(features)
     # Only as many leaves as there are splits left can still be split, so half of them need a histogram.
     n_slots = max(3, min(max_leaves // 2 + 2, HISTOGRAM_BYTES // (16 * n_cells)))
-    return GrowingTree(
-        settings,
+    tree = GrowingTree(
+        settings.copy(),
         np.zeros(1, SCALE),
+        np.zeros(2, TERMS),
         features,
         constraints,
+        np.ones(len(features), bool),
         np.zeros(len(features), bool),
         *new_nodes(features, max_leaves),
         np.zeros(2 * max_leaves, np.int64),
         new_histograms(n_slots, n_cells),
         np.zeros(n_slots, np.int64),
     )
+    return pin(tree)
 
 
 def new_nodes(features: np.ndarray, max_leaves: int) -> TreeNodes:
-    n_words = -(-features["n_bins"].max() // 32)
+    n_words = -(-features["n_bins"].max(initial=256) // 32)  # a byte's set is always read whole
     return TreeNodes(np.zeros(2 * max_leaves, NODE), np.zeros((2 * max_leaves, n_words), np.uint32))
 
 
@@ -142,18 +148,14 @@ def open_root(tree: GrowingTree, key: int, sums: tuple[int, int]) -> None:
     """Begin a new tree, whose rows have these sums."""
     root, settings, scale = tree.nodes[ROOT], tree.settings[0], tree.scale[0]
     _start(root, NO_NODE, 0, derive_key(key, _ROOT_STREAM), sums, scale)
-    root.lowest, root.highest = -np.inf, np.inf
+    root.lowest, root.highest = -settings.max_delta_step, settings.max_delta_step
     gradient, hessian = sums[0] * scale.gradient_unit, (sums[1] >> scale.count_bits) * scale.hessian_unit
-    root.value = best_value(gradient, hessian + settings.l2, settings.l1, -np.inf, np.inf)
+    root.value = best_value(gradient, hessian + settings.l2, settings.l1, root.lowest, root.highest)
     tree.priorities[ROOT] = 0
     tree.owners[:] = NO_NODE
-    sample_features(tree.in_tree, settings.colsample_tree, key)
-
-
-@bare_kernel
-def sample_features(in_tree: np.ndarray, share: float, key: int) -> None:
-    in_tree[:] = True
-    _keep_share(in_tree, share, derive_key(key, _TREE_FEATURE_STREAM))
+    for i in range(len(tree.in_tree)):
+        tree.in_tree[i] = tree.usable[i]
+    _keep_share(tree.in_tree, settings.colsample_tree, derive_key(key, _TREE_FEATURE_STREAM))
 
 
 @inner
@@ -165,7 +167,8 @@ def split_leaf(tree: GrowingTree, number: int, first: int) -> tuple[int, int]:
     rest = node.gradient - sums[0], node.hessian_count - sums[1]
     _start(left, number, node.depth + 1, derive_key(node.key, 0), sums, scale)
     _start(right, number, node.depth + 1, derive_key(node.key, 1), rest, scale)
-    left.value, right.value, _ = child_values(sums[0], sums[1], node_terms(node, tree.settings[0], scale))
+    set_terms(tree.terms[0], node, tree.settings[0], scale)
+    left.value, right.value, _ = child_values(sums[0], sums[1], tree.terms[0])
     left.lowest = right.lowest = node.lowest
     left.highest = right.highest = node.highest
     direction = tree.constraints.monotone[tree.features[node.split.feature].index]
@@ -178,16 +181,18 @@ def split_leaf(tree: GrowingTree, number: int, first: int) -> tuple[int, int]:
 
 
 @inline
-def assign_histograms(tree: GrowingTree, built: int, derived: int) -> None:
-    """`derived`, if there is one, inherits its parent's histogram. `built` takes the least wanted slot."""
+def assign_histograms(tree: GrowingTree, built: int, subtracted: int) -> None:
+    """`subtracted`, if there is one, inherits its parent's histogram. `built` takes the least wanted slot."""
     nodes, owners = tree.nodes, tree.owners
-    if derived != NO_NODE:
-        nodes[derived].slot = nodes[nodes[derived].parent].slot
-        owners[nodes[derived].slot] = derived
-    slot, lowest = 0, PINNED + 1
+    if subtracted != NO_NODE:
+        nodes[subtracted].slot = nodes[nodes[subtracted].parent].slot
+        owners[nodes[subtracted].slot] = subtracted
+    slot, lowest = 0, NEVER_EVICTED + 1
     for other in range(len(owners)):
         owner = owners[other]
-        worth = -1 if owner == NO_NODE else PINNED + 1 if owner == derived else tree.priorities[owner]
+        worth = (
+            -1 if owner == NO_NODE else NEVER_EVICTED + 1 if owner == subtracted else tree.priorities[owner]
+        )
         if worth < lowest:
             slot, lowest = other, worth
     if owners[slot] != NO_NODE:

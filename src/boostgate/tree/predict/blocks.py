@@ -1,4 +1,4 @@
-"""Runs a forest's program on blocks of rows."""
+"""Runs a forest's `program` on blocks of rows: values become codes, codes masks, and masks leaves."""
 
 from __future__ import annotations
 
@@ -6,37 +6,51 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boostgate.runtime.intrinsics import LANES, clear_by_table, select_bytes
+from boostgate.runtime.intrinsics import stack_array
 from boostgate.runtime.jit import bare_kernel, inline, inner
 from boostgate.runtime.memory import aligned_zeros
+from boostgate.runtime.vectors import convert, load, look_up, repeat, store, view_as, where
 from boostgate.tree.arrays import ZERO_BAND
-from boostgate.tree.cut_index import count_cuts_below
-from boostgate.tree.matrix_view import MatrixView, first_at_least, load_feature
-from boostgate.tree.predict.program import FIRST_COLUMN, FIRST_REGISTER, MISSING_CODE, Program
+from boostgate.tree.cut_index import FEW_CUTS, count_cuts_below
+from boostgate.tree.matrix_view import MatrixView, first_at_least, load_eight_features, load_feature
+from boostgate.tree.predict.masks import (
+    ALL_ROWS,
+    BLOCK_ROWS,
+    NO_ROWS,
+    SLOT,
+    all_bits_set,
+    mark_at_most,
+    to_planes,
+    write_labels,
+)
+from boostgate.tree.predict.program import LABELS, MISSING_CODE, PIECES_AT_ONCE, Program
 
 _BEYOND = 2**31 - 1
-_MAX_SHUFFLED_TABLE = 128
+_MAX_SHUFFLED_TABLE = 240  # looked up by sixteens. Its places fit in a byte, with one for "beyond"
+_TRANSPOSED_ROWS = 128  # their lines, and eight features' values, stay in the first-level cache
+_WITHOUT_SIGN = 2**63 - 1
 
 
 class BlockScratch(NamedTuple):
     """One thread's working memory."""
 
-    lanes: np.ndarray
-    slots: np.ndarray  # per categorical column and row, the place in a table
-    low_slots: np.ndarray  # the same, up to 255
-    values: np.ndarray
+    slots: np.ndarray
+    places: np.ndarray  # per categorical column and row, the place in a table
+    low_places: np.ndarray  # the same, up to 255
+    values: np.ndarray  # of eight neighbouring features, and of one
     counts: np.ndarray
 
 
 def new_scratch(program: Program) -> BlockScratch:
-    lanes = aligned_zeros((FIRST_COLUMN + len(program.columns), LANES), np.uint8)
-    lanes[:FIRST_REGISTER] = np.arange(FIRST_REGISTER, dtype=np.uint8)[:, None]
-    slots = np.zeros((program.n_categorical, LANES), np.uint32)
-    return BlockScratch(lanes, slots, slots.astype(np.uint8), np.zeros(LANES), np.zeros(LANES, np.int64))
+    slots = aligned_zeros((program.n_words,), np.uint64)
+    slots[ALL_ROWS : ALL_ROWS + SLOT] = 2**64 - 1
+    places = np.zeros((program.n_categorical, BLOCK_ROWS), np.uint32)
+    values = np.zeros((9, BLOCK_ROWS + 8))  # the padding keeps the rows off each other's cache sets
+    return BlockScratch(slots, places, places.astype(np.uint8), values, np.zeros(BLOCK_ROWS, np.int64))
 
 
 @inline
-def _table_slot(x: float) -> int:
+def _table_place(x: float) -> int:
     return 0 if x != x else (int(x) + 1 if -1 < x < _BEYOND else _BEYOND)
 
 
@@ -53,34 +67,68 @@ def _code(column: Any, cuts: np.ndarray, x: float) -> int:
     return first_at_least(cuts, column.first_cut, column.stop_cut, x) - column.first_cut
 
 
+@inline
+def _encode_values(
+    program: Program, number: int, values: np.ndarray, n: int, counts: np.ndarray, codes: np.ndarray
+) -> None:
+    """`values` and `codes` have room for a multiple of 16."""
+    column = program.columns[number]
+    cuts, band = program.cuts[column.first_cut : column.stop_cut], _missing_band(column)
+    if len(cuts) > FEW_CUTS:
+        count_cuts_below(program.cut_index, number, values[:n], counts)
+    for first in range(0, n, 16):
+        x, below = load(values, first, 16), repeat(0, 16)
+        if len(cuts) > FEW_CUTS:
+            below = load(counts, first, 16)
+        else:
+            for cut in cuts:
+                below += where(x > cut, repeat(1, 16), 0)
+        is_known = view_as(view_as(x, np.int64) & _WITHOUT_SIGN, np.float64) > band
+        store(codes, first, convert(where(is_known, below, MISSING_CODE), np.uint8))
+
+
 @inner
 def _encode_dense(
-    program: Program, matrix: MatrixView, first_row: int, n: int, scratch: BlockScratch
+    program: Program, matrix: MatrixView, first_row: int, n_rows: int, scratch: BlockScratch
 ) -> None:
-    values = scratch.values[:n]
-    for number in range(len(program.columns)):
-        column = program.columns[number]
-        load_feature(matrix, column.feature, first_row, values)
-        if number < program.n_categorical:
-            for i in range(n):
-                scratch.slots[number, i] = _table_slot(values[i])
-        else:
-            count_cuts_below(program.cut_index, number, values, scratch.counts)
-            codes, counts, band = scratch.lanes[FIRST_COLUMN + number], scratch.counts, _missing_band(column)
-            for i in range(n):
-                codes[i] = counts[i] if abs(values[i]) > band else MISSING_CODE
+    columns, order, codes = program.columns, program.by_feature, scratch.slots.view(np.uint8)
+    step = _TRANSPOSED_ROWS if matrix.feature_step == 1 else BLOCK_ROWS
+    for first in range(0, n_rows, step):
+        n, row, loaded = min(step, n_rows - first), first_row + first, -8  # the first of eight features
+        for at in range(len(order)):
+            number, feature = order[at], columns[order[at]].feature
+            # Eight neighbours cost as much as three single features.
+            is_dense = at + 2 < len(order) and columns[order[at + 2]].feature < feature + 8
+            if (
+                feature >= loaded + 8
+                and is_dense
+                and load_eight_features(matrix, feature, row, n, scratch.values)
+            ):
+                loaded = feature
+            values = scratch.values[min(feature - loaded, 8)]
+            if feature >= loaded + 8:
+                load_feature(matrix, feature, row, values[:n])
+            if number < program.n_categorical:
+                places = scratch.places[number][first:]
+                for i in range(n):
+                    places[i] = _table_place(values[i])
+            else:
+                _encode_values(
+                    program, number, values, n, scratch.counts, codes[8 * columns[number].codes + first :]
+                )
 
 
 @inner
 def _encode_sparse(
-    program: Program, matrix: MatrixView, first_row: int, n: int, scratch: BlockScratch
+    program: Program, matrix: MatrixView, first_row: int, n_rows: int, scratch: BlockScratch
 ) -> None:
-    for number in range(len(program.columns)):
+    columns, codes = program.columns, scratch.slots.view(np.uint8)
+    for number in range(len(columns)):
         if number < program.n_categorical:
-            scratch.slots[number] = _table_slot(0.0)
+            scratch.places[number] = _table_place(0.0)
         else:
-            scratch.lanes[FIRST_COLUMN + number] = _code(program.columns[number], program.cuts, 0.0)
-    for i in range(n):
+            codes[8 * columns[number].codes :][:BLOCK_ROWS] = _code(columns[number], program.cuts, 0.0)
+    for i in range(n_rows):
         for entry in range(matrix.row_starts[first_row + i], matrix.row_starts[first_row + i + 1]):
             feature, x = matrix.features[entry], matrix.doubles[entry]
             if feature >= len(program.feature_starts) - 1:
@@ -88,53 +136,107 @@ def _encode_sparse(
             for at in range(program.feature_starts[feature], program.feature_starts[feature + 1]):
                 number = program.by_feature[at]
                 if number < program.n_categorical:
-                    scratch.slots[number, i] = _table_slot(x)
+                    scratch.places[number, i] = _table_place(x)
                 else:
-                    scratch.lanes[FIRST_COLUMN + number, i] = _code(program.columns[number], program.cuts, x)
+                    codes[8 * columns[number].codes + i] = _code(columns[number], program.cuts, x)
 
 
-@inline
-def _look_up(table: np.ndarray, slots: np.ndarray, low_slots: np.ndarray, out: np.ndarray) -> None:
+@inner
+def _mark_columns(program: Program, scratch: BlockScratch) -> None:
+    """From the numeric columns' codes to the masks that conditions are made of."""
+    slots = scratch.slots
+    for column in program.columns[program.n_categorical :]:
+        planes, n_highs = column.codes, column.n_highs
+        highs = planes + SLOT * (8 + column.n_lows)
+        to_planes(slots, planes)
+        mark_at_most(slots, planes, column.n_lows, planes + 8 * SLOT)
+        mark_at_most(slots, planes + 4 * SLOT, n_highs, highs)
+        missing = all_bits_set(slots, planes)
+        for high in range(n_highs):
+            under = load(slots, highs + SLOT * (high - 1) if high else NO_ROWS, SLOT)
+            store(slots, highs + SLOT * (n_highs + high), under | missing)
+    for number in range(program.n_categorical):
+        places, low_places = scratch.places[number], scratch.low_places[number]
+        for i in range(BLOCK_ROWS):
+            low_places[i] = min(places[i], np.uint32(255))
+
+
+@inner
+def _look_up_categories(program: Program, step: Any, n_rows: int, scratch: BlockScratch) -> None:
+    """Give a categorical column the masks of the rows that go right at its next eight steps."""
+    table = program.tables[program.table_starts[step.table] : program.table_starts[step.table + 1]]
+    planes = program.columns[step.column].codes
+    out = scratch.slots.view(np.uint8)[8 * planes :]
     if len(table) <= _MAX_SHUFFLED_TABLE:
-        out[:] = 255
-        if clear_by_table(out, low_slots, table, 0):
-            for first in range(16, len(table), 16):
-                clear_by_table(out, low_slots, table, first)
-            return
-    last = np.uint32(len(table) - 1)
-    for i in range(len(slots)):
-        out[i] = table[min(slots[i], last)]
+        low_places = scratch.low_places[step.column]
+        for first in range(0, n_rows, 32):
+            places, go_left = load(low_places, first, 32), repeat(np.uint8(0), 32)
+            for start in range(0, len(table), 16):
+                # Any place but these sixteen ends up at 128 or more, and so finds 0.
+                own = places - start
+                go_left |= look_up(load(table, start, 16) ^ 255, where(own < 16, own, 16) + 112)
+            store(out, first, go_left ^ 255)
+    else:
+        wide_places, last = scratch.places[step.column], np.uint32(len(table) - 1)
+        for i in range(n_rows):
+            out[i] = table[min(wide_places[i], last)]
+    to_planes(scratch.slots, planes)
+
+
+@inner
+def _add_pieces(
+    leaf_values: np.ndarray, firsts: np.ndarray, labels: np.ndarray, margins: np.ndarray, rows: Any
+) -> None:
+    """Add the values of PIECES_AT_ONCE pieces in turn. `rows` has the first one and their number."""
+    first_row, n_rows = rows
+    for output in range(len(leaf_values)):
+        values, out = leaf_values[output], margins[output][first_row:]
+        a, b, c, d = values[firsts[0] :], values[firsts[1] :], values[firsts[2] :], values[firsts[3] :]
+        for i in range(n_rows):
+            two = out[i] + a[labels[i]] + b[labels[np.uint64(i + BLOCK_ROWS)]]
+            out[i] = two + c[labels[np.uint64(i + 2 * BLOCK_ROWS)]] + d[labels[np.uint64(i + 3 * BLOCK_ROWS)]]
+
+
+@inner
+def _run(program: Program, first_row: int, n_rows: int, scratch: BlockScratch, margins: np.ndarray) -> None:
+    slots, pieces, firsts = scratch.slots, program.pieces, stack_array(PIECES_AT_ONCE)
+    labels, first_step, n_waiting = slots.view(np.uint8)[8 * LABELS :], 0, 0
+    for number in range(len(pieces)):
+        piece = pieces[number]
+        for step in program.steps[first_step : piece.stop]:
+            if step.table >= 0:
+                _look_up_categories(program, step, n_rows, scratch)
+            is_met = load(slots, step.below, SLOT) | (
+                load(slots, step.high, SLOT) & load(slots, step.low, SLOT)
+            )
+            reach = load(slots, step.reach, SLOT)
+            store(slots, step.chosen, reach & is_met)
+            store(slots, step.others, reach ^ (reach & is_met))
+        if piece.before_leaves < 0:
+            labels[BLOCK_ROWS * n_waiting :][:BLOCK_ROWS] = 1
+        else:
+            write_labels(slots, piece.before_leaves, piece.n_leaves, LABELS + 8 * SLOT * n_waiting)
+        firsts[n_waiting], n_waiting, first_step = piece.first_value, n_waiting + 1, piece.stop
+        if (
+            n_waiting == PIECES_AT_ONCE
+            or number + 1 == len(pieces)
+            or pieces[number + 1].output != piece.output
+        ):
+            firsts[n_waiting:] = 0  # the pieces that lack add the value of "none"
+            labels[BLOCK_ROWS * n_waiting : BLOCK_ROWS * PIECES_AT_ONCE] = 0
+            _add_pieces(program.leaf_values, firsts, labels, margins[piece.output :], (first_row, n_rows))
+            n_waiting = 0
 
 
 @bare_kernel
 def add_blocks(
     program: Program, matrix: MatrixView, start: int, stop: int, scratch: BlockScratch, margins: np.ndarray
 ) -> None:
-    lanes = scratch.lanes
-    for first_row in range(start, stop, LANES):
-        n = min(LANES, stop - first_row)
+    for first_row in range(start, stop, BLOCK_ROWS):
+        n_rows = min(BLOCK_ROWS, stop - first_row)
         if len(matrix.row_starts):
-            _encode_sparse(program, matrix, first_row, n, scratch)
+            _encode_sparse(program, matrix, first_row, n_rows, scratch)
         else:
-            _encode_dense(program, matrix, first_row, n, scratch)
-        for number in range(program.n_categorical):
-            slots, low_slots = scratch.slots[number], scratch.low_slots[number]
-            for i in range(n):
-                low_slots[i] = min(slots[i], np.uint32(255))
-        first_step = 0
-        for piece in program.pieces:
-            for step in program.steps[first_step : piece.stop]:
-                if step.table >= 0:
-                    table = program.tables[
-                        program.table_starts[step.table] : program.table_starts[step.table + 1]
-                    ]
-                    number = step.column - FIRST_COLUMN
-                    _look_up(table, scratch.slots[number][:n], scratch.low_slots[number], lanes[step.column])
-                select_bytes(
-                    lanes, (step.out, step.column, step.left, step.right), (step.add, step.mask, step.limit)
-                )
-            first_step = piece.stop
-            leaves, values = lanes[piece.result], program.leaf_values[piece.first_leaf :]
-            out = margins[piece.output][first_row:]
-            for i in range(n):
-                out[i] += values[leaves[i]]
+            _encode_dense(program, matrix, first_row, n_rows, scratch)
+        _mark_columns(program, scratch)
+        _run(program, first_row, n_rows, scratch, margins)

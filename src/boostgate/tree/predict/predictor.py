@@ -7,18 +7,18 @@ import functools
 import numpy as np
 
 from boostgate.data.matrix import Matrix
-from boostgate.runtime.intrinsics import LANES
 from boostgate.runtime.threads import run_blocks, run_tasks
 from boostgate.tree.arrays import TreeArrays
 from boostgate.tree.matrix_view import view_of
 from boostgate.tree.predict import blocks, traversal
+from boostgate.tree.predict.masks import BLOCK_ROWS
 from boostgate.tree.predict.program import Program, translate
 
-# A block costs a step per node, however few of its lanes hold rows; a walk costs a step per level and row.
-_MIN_BLOCK_ROWS = 12
-_MAX_BLOCK_TREE_NODES = 8192
+# A block costs a step per node, however few of its rows there are; a walk costs a step per level and row.
+_MIN_BLOCK_ROWS = 8
+_MAX_BLOCK_TREE_NODES = 8192  # their masks stay in the second-level cache
 # Tasks take a few milliseconds at most, so that threads end together and Ctrl-C is seen.
-_STEPS_PER_TASK = 100_000
+_STEPS_PER_TASK = 200_000
 _WALKS_PER_TASK = 50_000
 
 
@@ -30,7 +30,7 @@ class Predictor:
         self._suits_blocks = np.diff(forest.tree_starts).max(initial=0) <= _MAX_BLOCK_TREE_NODES
 
     @functools.cached_property
-    def _layout(self) -> np.ndarray:
+    def _layout(self) -> traversal.Layout:
         return traversal.lay_out(self._forest)
 
     @functools.cached_property
@@ -57,16 +57,15 @@ class Predictor:
         layout, values, (n_rows, n_features) = self._layout, view_of(matrix), matrix.shape
 
         def walk(start: int, stop: int) -> None:
-            traversal.walk_rows(
-                layout, values, start, np.zeros(n_features), margins[start:stop], leaves[start:stop]
-            )
+            traversal.walk_rows(layout, values, n_features, start, margins[start:stop], leaves[start:stop])
 
         run_blocks(walk, n_rows, 1 + _WALKS_PER_TASK // (self._forest.n_trees + 1), n_threads)
 
     def _add_blocks(self, matrix: Matrix, margins: np.ndarray, n_threads: int) -> None:
         program, values, n_rows = self._program, view_of(matrix), matrix.shape[0]
-        steps_per_block = 1 + len(program.steps) + 30 * len(program.pieces) + 200 * len(program.columns)
-        task_rows = LANES * (1 + _STEPS_PER_TASK // steps_per_block)
+        n_additions = len(program.pieces) * self._forest.width  # each costs about 100 steps, a column 500
+        steps_per_block = 1 + len(program.steps) + 100 * n_additions + 500 * len(program.columns)
+        task_rows = BLOCK_ROWS * (1 + _STEPS_PER_TASK // steps_per_block)
         scratches: dict[int, blocks.BlockScratch] = {}
 
         def add(task: int, thread: int) -> None:

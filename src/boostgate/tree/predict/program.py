@@ -1,7 +1,11 @@
-"""A forest, translated into steps that each handle one node for a whole block of rows.
+"""A forest, translated into steps that each take a whole block of rows through one node.
 
-Everything lives in rows of bytes, one byte per data row: the constants 0 to 255, registers, and columns.
-A step compares a column with a limit and picks each row's leaf number from one of its children's rows.
+The rows that reach a node are a bit mask (see `masks`), and so are those that meet its condition. A step is
+thus two logical operations on 512 rows, with no branch and no gather. Each value is first replaced by its
+*code*: how many of the forest's thresholds on that feature lie below it. Codes have two digits of four bits,
+and a mask for each limit on either digit serves all 254 thresholds of a column:
+
+    code <= (high, low)   if   its high digit < high,   or   its high digit <= high and its low digit <= low
 """
 
 from __future__ import annotations
@@ -10,34 +14,36 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boostgate.runtime.jit import kernel
-from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING, TreeArrays
+from boostgate.runtime.jit import bare_kernel
+from boostgate.runtime.pinned import pin
+from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_IS_MISSING, TreeArrays, ranges
 from boostgate.tree.cut_index import CutIndex, index_cuts
+from boostgate.tree.predict.masks import ALL_ROWS, NO_ROWS, SLOT
 
-# A byte can name 255 leaves and "none of these", so a larger tree is cut into pieces.
-PIECE_LEAVES = 255
-FIRST_REGISTER = 256
-FIRST_COLUMN = 512
+PIECE_LEAVES = 255  # a byte names one of them, or none. So the leaves of a larger tree are cut into pieces
+PIECES_AT_ONCE = 4  # so many are added to a margin before it is stored again
+LABELS = ALL_ROWS + SLOT  # eight slots for the bytes of each of those
 MISSING_CODE = 255
 _COLUMN_CUTS = 254
 
-STEP = np.dtype(
-    [
-        *((name, "u4") for name in ("out", "column", "left", "right")),
-        *((name, "u1") for name in ("add", "mask", "limit")),
-        ("table", "i4"),  # if not -1, look the column's categories up in this table first
-    ],
-    align=True,
-)
-_PIECE = np.dtype([(name, "i8") for name in ("stop", "result", "first_leaf", "output")])
-_COLUMN = np.dtype([(name, "i8") for name in ("feature", "first_cut", "stop_cut", "zero_is_missing")])
+# All are slots. The rows of `reach` go to `chosen` if they are in `below | high & low`, and else to `others`.
+# If `table` is not -1, the categories of `column` are first looked up there, for this step and seven more.
+_STEP_SLOTS = ("reach", "chosen", "others", "below", "high", "low")
+STEP = np.dtype([*((name, "u4") for name in _STEP_SLOTS), ("table", "i4"), ("column", "u4")])
+# After the steps up to `stop`, the slots after `before_leaves` hold its leaves' rows.
+_PIECE = np.dtype([(name, "i8") for name in ("stop", "before_leaves", "n_leaves", "first_value", "output")])
+# From `codes` on, a column has eight slots for its codes or their planes; then `n_lows` for limits on the low
+# digit, `n_highs` for those on the high one, and as many for a high digit under the limit or a missing value.
+_COLUMN_FIELDS = "feature first_cut stop_cut zero_is_missing codes n_lows n_highs"
+_COLUMN = np.dtype([(name, "i8") for name in _COLUMN_FIELDS.split()])
 
 
 class Program(NamedTuple):
     steps: np.ndarray
     pieces: np.ndarray
-    leaf_values: np.ndarray
-    columns: np.ndarray  # categorical ones first; a numeric one holds how many of its cuts are below x
+    leaf_values: np.ndarray  # (outputs of a leaf, values). Each piece's begin with a 0 for "none"
+    n_words: int  # of all slots
+    columns: np.ndarray  # categorical ones first
     n_categorical: int
     cuts: np.ndarray
     cut_index: CutIndex
@@ -50,82 +56,119 @@ class Program(NamedTuple):
 
 
 def translate(forest: TreeArrays) -> Program:
-    is_split = forest.features >= 0
-    is_categorical = is_split & (forest.flags & CATEGORICAL != 0)
-    tests = np.zeros(len(is_split), STEP)
-    tests["table"] = -1
-    category_features, numbers = np.unique(forest.features[is_categorical], return_inverse=True)
-    tests["column"][is_categorical] = FIRST_COLUMN + numbers
-    columns, cuts = _numeric_columns(
-        forest, np.flatnonzero(is_split & ~is_categorical), tests, category_features
+    # Each output's trees stay in order, and come together so that their pieces can be added at once.
+    trees = np.argsort(forest.tree_outputs, kind="stable")
+    sizes = np.diff(forest.tree_starts)[trees]
+    nodes = ranges(forest.tree_starts[trees], sizes)
+    is_split = forest.features[nodes] >= 0
+    splits, leaves = nodes[is_split], nodes[~is_split]
+
+    steps, is_categorical = np.zeros(len(splits), STEP), forest.flags[splits] & CATEGORICAL != 0
+    categorical, steps["table"] = np.flatnonzero(is_categorical), -1
+    features, steps["column"][categorical] = np.unique(
+        forest.features[splits[categorical]], return_inverse=True
     )
+    columns, cuts, first_free = _columns(forest, splits, np.flatnonzero(~is_categorical), steps, features)
+    table_starts, tables = _category_tables(forest, splits, categorical, steps, columns)
 
-    arrays = (forest.tree_starts, forest.tree_outputs, forest.left, forest.right, forest.values)
-    nodes, links, pieces, leaf_values = _schedule(*arrays)
-    steps = tests[nodes]
-    steps["out"], steps["left"], steps["right"] = links.T
-    table_starts, tables = _category_tables(forest, nodes, np.flatnonzero(is_categorical[nodes]), steps)
+    n_splits, n_leaves = sizes // 2, sizes // 2 + 1
+    before_leaves = first_free + SLOT * n_splits.max(initial=0)
+    slots = np.zeros(len(nodes), np.uint32)
+    slots[splits] = first_free + SLOT * _count_within(n_splits)
+    slots[leaves] = before_leaves + SLOT * (1 + _count_within(n_leaves))
+    slots[forest.tree_starts[:-1]] = ALL_ROWS
+    left, right = slots[forest.children()[:, splits]]
+    steps["reach"] = slots[splits]
+    steps["chosen"], steps["others"] = np.where(is_categorical, (right, left), (left, right))
+    pieces, leaf_values = _pieces(forest, trees, leaves, before_leaves)
 
-    by_feature = np.argsort(columns["feature"], kind="stable")
-    feature_starts = np.concatenate(([0], np.cumsum(np.bincount(columns["feature"]))))
-    return Program(
+    program = Program(
         steps,
-        pieces.view(_PIECE).ravel(),
+        pieces,
         leaf_values,
+        int(before_leaves + SLOT * (n_leaves.max(initial=0) + 9)),
         columns,
-        len(category_features),
+        len(features),
         cuts,
         index_cuts(cuts, columns["first_cut"], columns["stop_cut"] - columns["first_cut"]),
         table_starts,
         tables,
-        by_feature,
-        feature_starts,
+        np.argsort(columns["feature"], kind="stable"),
+        np.concatenate(([0], np.cumsum(np.bincount(columns["feature"])))),
     )
+    return pin(program)
+
+
+def _count_within(sizes: np.ndarray) -> np.ndarray:
+    """0, 1, 2, ... for each of several groups of these sizes."""
+    return ranges(np.zeros_like(sizes), sizes)
 
 
 def _rank_within_runs(keys: np.ndarray) -> np.ndarray:
     return np.arange(len(keys)) - np.searchsorted(keys, keys)
 
 
-def _numeric_columns(
-    forest: TreeArrays, nodes: np.ndarray, tests: np.ndarray, category_features: np.ndarray
+def _pieces(
+    forest: TreeArrays, trees: np.ndarray, leaves: np.ndarray, before_leaves: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """All columns and their cuts, with the `tests` of the numeric `nodes` filled in."""
+    """The pieces of these trees, and their values."""
+    n_leaves = np.diff(forest.tree_starts)[trees] // 2 + 1
+    n_pieces = -(-n_leaves // PIECE_LEAVES)
+    pieces, skipped = np.zeros(n_pieces.sum(), _PIECE), PIECE_LEAVES * _count_within(n_pieces)
+    pieces["stop"] = np.repeat(np.cumsum(n_leaves - 1), n_pieces)
+    pieces["output"] = np.repeat(forest.tree_outputs[trees], n_pieces)
+    pieces["n_leaves"] = sizes = np.minimum(np.repeat(n_leaves, n_pieces) - skipped, PIECE_LEAVES)
+    # No step writes the slot of a lone leaf, which has all rows.
+    is_lone = np.repeat(n_leaves == 1, n_pieces)
+    pieces["before_leaves"] = np.where(is_lone, -1, before_leaves + SLOT * skipped)
+    pieces["first_value"] = np.cumsum(sizes + 1) - sizes - 1
+    values = np.zeros((forest.width, len(leaves) + len(pieces)))
+    values[:, np.arange(len(leaves)) + np.repeat(1 + np.arange(len(pieces)), sizes)] = forest.values[leaves].T
+    return pieces, values
+
+
+def _columns(
+    forest: TreeArrays, splits: np.ndarray, numeric: np.ndarray, steps: np.ndarray, categorical: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """All columns, their cuts, and the first slot after theirs. Fills in the `numeric` steps' conditions."""
+    nodes = splits[numeric]
     keys = forest.features[nodes].astype(np.int64) * 2 + (forest.flags[nodes] & ZERO_IS_MISSING != 0)
-    order = np.lexsort((forest.thresholds[nodes], keys))
-    nodes, keys = nodes[order], keys[order]
-    thresholds = forest.thresholds[nodes]
-    is_new = np.ones(len(nodes), bool)
-    is_new[1:] = (keys[1:] != keys[:-1]) | (thresholds[1:] != thresholds[:-1])
-    cut_of_node, cut_keys = np.cumsum(is_new) - 1, keys[is_new]
-    position = _rank_within_runs(cut_keys) % _COLUMN_CUTS
-    first_cuts = np.flatnonzero(position == 0)
+    distinct, ranks = np.unique(forest.thresholds[nodes], return_inverse=True)
+    pairs, cut_of_node = np.unique(keys * len(distinct) + ranks, return_inverse=True)
+    cut_keys, cut_ranks = np.divmod(pairs, max(len(distinct), 1))
+    positions = _rank_within_runs(cut_keys) % _COLUMN_CUTS
+    first_cuts = np.flatnonzero(positions == 0)
 
-    columns = np.zeros(len(category_features) + len(first_cuts), _COLUMN)
-    columns["feature"] = np.concatenate((category_features, cut_keys[first_cuts] // 2))
-    numeric = columns[len(category_features) :]
-    numeric["first_cut"], numeric["stop_cut"] = first_cuts, np.append(first_cuts, len(cut_keys))[1:]
-    numeric["zero_is_missing"] = cut_keys[first_cuts] % 2
+    columns = np.zeros(len(categorical) + len(first_cuts), _COLUMN)
+    columns["feature"] = np.concatenate((categorical, cut_keys[first_cuts] // 2))
+    own = columns[len(categorical) :]
+    own["first_cut"], own["stop_cut"] = first_cuts, np.append(first_cuts, len(cut_keys))[1:]
+    own["zero_is_missing"], n_cuts = cut_keys[first_cuts] % 2, own["stop_cut"] - first_cuts
+    own["n_lows"], own["n_highs"] = np.minimum(n_cuts, 16), -(-n_cuts // 16)
+    sizes = SLOT * (8 + columns["n_lows"] + 2 * columns["n_highs"])
+    starts = LABELS + 8 * SLOT * PIECES_AT_ONCE + np.concatenate(([0], np.cumsum(sizes)))
+    columns["codes"] = starts[:-1]
 
-    # Adding 1 wraps the missing code round to 0, which is below every limit.
-    missing_left = forest.flags[nodes] & MISSING_LEFT
-    tests["column"][nodes] = FIRST_COLUMN + len(category_features) + np.cumsum(position == 0)[cut_of_node] - 1
-    tests["add"][nodes], tests["mask"][nodes] = missing_left, 255
-    tests["limit"][nodes] = position[cut_of_node] + missing_left
-    return columns, thresholds[is_new]
+    of_cut, (high, low) = own[np.cumsum(positions == 0) - 1], np.divmod(positions, 16)
+    lows = of_cut["codes"] + 8 * SLOT
+    highs = lows + SLOT * (of_cut["n_lows"] + high)
+    steps["low"][numeric], steps["high"][numeric] = (lows + SLOT * low)[cut_of_node], highs[cut_of_node]
+    belows = np.stack([np.where(high, highs - SLOT, NO_ROWS), highs + SLOT * of_cut["n_highs"]])
+    steps["below"][numeric] = belows[forest.flags[nodes] & MISSING_LEFT, cut_of_node]
+    return columns, distinct[cut_ranks], int(starts[-1])
 
 
 def _category_tables(
-    forest: TreeArrays, nodes: np.ndarray, categorical: np.ndarray, steps: np.ndarray
+    forest: TreeArrays, splits: np.ndarray, categorical: np.ndarray, steps: np.ndarray, columns: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """One table for every eight steps on a feature, with those `categorical` steps filled in."""
+    """One table for every eight steps on a feature. Fills in those `categorical` steps' conditions."""
     categorical = categorical[np.argsort(steps["column"][categorical], kind="stable")]
     bits = _rank_within_runs(steps["column"][categorical]) % 8
     table_of, firsts = np.cumsum(bits == 0) - 1, np.flatnonzero(bits == 0)
-    steps["mask"][categorical] = 1 << bits
+    steps["below"][categorical] = columns["codes"][steps["column"][categorical]] + SLOT * bits
     steps["table"][categorical[firsts]] = np.arange(len(firsts))
 
-    nodes = nodes[categorical]
+    nodes = splits[categorical]
     first_words, stop_words = forest.category_starts[nodes], forest.category_starts[nodes + 1]
     sizes = 32 * np.maximum.reduceat(stop_words - first_words, firsts) + 16
     starts = np.concatenate(([0], np.cumsum(sizes)))
@@ -134,84 +177,15 @@ def _category_tables(
         where = np.column_stack((starts[table_of], bits, first_words, stop_words))
         _clear_left_bits(tables, where, forest.flags[nodes], forest.category_words)
     # Past its last category that goes left, a table needs one entry. It is read in sixteens.
-    places = np.arange(len(tables)) - np.repeat(starts[:-1], sizes)
+    places = _count_within(sizes)
     needed = (np.maximum.reduceat(places * (tables != 255), starts[:-1]) + 17) & -16
     return np.concatenate(([0], np.cumsum(needed))), tables[places < np.repeat(needed, sizes)]
 
 
-@kernel
+@bare_kernel
 def _clear_left_bits(tables: np.ndarray, where: np.ndarray, flags: np.ndarray, words: np.ndarray) -> None:
     for i in range(len(flags)):
         start, bit, first_word, stop_word = where[i, 0], where[i, 1], where[i, 2], where[i, 3]
         tables[start] ^= (flags[i] & MISSING_LEFT) << bit
         for code in range(32 * (stop_word - first_word)):
             tables[start + 1 + code] ^= (words[first_word + (code >> 5)] >> (code & 31) & 1) << bit
-
-
-def _schedule(
-    tree_starts: np.ndarray, outputs: np.ndarray, left: np.ndarray, right: np.ndarray, values: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Each step's node and its rows (out, left, right), the pieces, and their leaf values."""
-    n_nodes = np.diff(tree_starts)
-    n_pieces = -(-((n_nodes + 1) // 2) // PIECE_LEAVES)
-    steps = np.empty((int(n_pieces @ (n_nodes // 2)), 4), np.int32)
-    pieces = np.empty((n_pieces.sum(), 4), np.int64)
-    leaf_values = np.zeros(len(values) + len(pieces))
-    scratch = np.empty((3, n_nodes.max(initial=0) + FIRST_COLUMN), np.int64)
-    n_steps = _schedule_pieces(tree_starts, outputs, left, right, values, steps, pieces, leaf_values, scratch)
-    return steps[:n_steps, 0], steps[:n_steps, 1:], pieces, leaf_values
-
-
-@kernel
-def _schedule_pieces(
-    tree_starts: np.ndarray,
-    outputs: np.ndarray,
-    left: np.ndarray,
-    right: np.ndarray,
-    values: np.ndarray,
-    steps: np.ndarray,
-    pieces: np.ndarray,
-    leaf_values: np.ndarray,
-    scratch: np.ndarray,
-) -> int:
-    # Every node but a root has one parent, which comes before it. Constant 0 is "none of these": it adds 0.
-    rank, row_of, free = scratch[0], scratch[1], scratch[2]
-    n_steps = n_pieces = n_values = 0
-    for tree in range(len(outputs)):
-        root, n_nodes = tree_starts[tree], tree_starts[tree + 1] - tree_starts[tree]
-        for node in range(n_nodes - 1, -1, -1):  # for now, `row_of` counts the leaves below
-            row_of[node] = (
-                1 if left[root + node] < 0 else row_of[left[root + node]] + row_of[right[root + node]]
-            )
-        n_leaves, rank[0] = row_of[0], 0
-        for node in range(n_nodes):
-            if left[root + node] >= 0:
-                rank[left[root + node]] = rank[node]
-                rank[right[root + node]] = rank[node] + row_of[left[root + node]]
-        for first in range(0, n_leaves, PIECE_LEAVES):
-            n_free, unused = 0, FIRST_REGISTER
-            for node in range(n_nodes - 1, -1, -1):
-                row_of[node] = 0
-                if left[root + node] < 0:
-                    if first <= rank[node] < first + PIECE_LEAVES:
-                        row_of[node] = rank[node] - first + 1
-                        leaf_values[n_values + row_of[node]] = values[root + node]
-                    continue
-                low, high = row_of[left[root + node]], row_of[right[root + node]]
-                if low == 0 and high == 0:
-                    continue
-                for row in (low, high):
-                    free[n_free] = row
-                    n_free += row >= FIRST_REGISTER
-                if n_free == 0:
-                    free[0], n_free, unused = unused, 1, unused + 1
-                n_free -= 1
-                row_of[node] = free[n_free]
-                steps[n_steps, 0], steps[n_steps, 1] = root + node, row_of[node]
-                steps[n_steps, 2], steps[n_steps, 3] = low, high
-                n_steps += 1
-            pieces[n_pieces, 0], pieces[n_pieces, 1] = n_steps, row_of[0]
-            pieces[n_pieces, 2], pieces[n_pieces, 3] = n_values, outputs[tree]
-            n_pieces += 1
-            n_values += min(PIECE_LEAVES, n_leaves - first) + 1
-    return n_steps

@@ -175,7 +175,8 @@ class Dataset:
     def of_rows(cls, rows: FileRows, schema: Schema | None) -> Dataset:
         """What the reader gave, under a model's schema or else its own."""
         labels, weights, groups, offsets = rows.special
-        dataset, data = Dataset.__new__(Dataset), take_in(rows.data)
+        dataset: Dataset = Dataset.__new__(Dataset)
+        data = take_in(rows.data)
         if schema is None and rows.conventions is None:  # the reader of text has seen to totals itself
             data = _without_totals(data, rows.special)
         features = dataset._take_special_columns(data, labels, weights, groups, offsets, **rows.ties)
@@ -200,7 +201,7 @@ class Dataset:
         **ties: Any,
     ) -> Dataset:
         """A dataset under a schema that is already fixed: an eval set, or one batch of larger data."""
-        dataset = cls.__new__(cls)
+        dataset: Dataset = cls.__new__(cls)
         features = dataset._take_special_columns(take_in(X), y, weight, group, offset, **ties)
         dataset.schema, dataset.matrix = schema, schema.encode(features)
         return dataset
@@ -271,7 +272,7 @@ class Dataset:
             positions = np.arange(self.n_rows)[rows].ravel()
         except IndexError as error:
             raise ParameterError(f"These are not rows of a dataset of {self.n_rows:,}: {error}.") from None
-        part = copy.copy(self)
+        part: Dataset = copy.copy(self)
         part._keep_features_of(positions)
         for name in _VECTORS:
             if (values := getattr(self, name)) is not None:
@@ -292,7 +293,7 @@ class Dataset:
 
     def subset(self, rows: np.ndarray) -> Dataset:
         """`take`, without the categories and groups that only other rows have."""
-        part = self.take(rows)
+        part: Dataset = self.take(rows)
         if part.groups is not None:
             part.groups = read_groups(part.groups, part.n_rows)
         if (self.schema.n_categories >= 0).any():

@@ -5,11 +5,10 @@ from __future__ import annotations
 import contextlib
 import contextvars
 import errno
+import inspect
 import os
-import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from types import FrameType
 
 import numpy as np
 
@@ -26,7 +25,7 @@ class DataWarning(UserWarning):
 def warn(message: str) -> None:
     """Warn at the line of the user's code that called into boostgate."""
     level = 1
-    frame: FrameType | None = sys._getframe()
+    frame = inspect.currentframe()
     while frame is not None and frame.f_globals.get("__name__", "").startswith(("boostgate.", "contextlib")):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, DataWarning, stacklevel=level)

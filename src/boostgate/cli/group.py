@@ -33,6 +33,7 @@ _COMMANDS = {
     "replay": "Judge a model version against a baseline.",
     "decide": "Judge saved scores again, under other criteria.",
     "promote": "Move an alias to a version that has passed.",
+    "monitor": "Watch a model against a baseline on a growing log.",
     "rollback": "Undo the last promotion.",
     "history": "List earlier replays.",
     "policy": "Register policy versions.",

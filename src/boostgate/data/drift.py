@@ -22,7 +22,8 @@ from boostgate.data.schema import Schema
 from boostgate.data.splits import drawn
 from boostgate.support.model_files import require
 
-SAMPLED_ROWS = 2048  # chance then moves the index by 0.005, where 0.25 counts as drift
+DRIFTED = 0.25  # the usual line for the index
+SAMPLED_ROWS = 2048  # chance then moves the index by 0.005
 _FEWEST_ROWS = 100  # of fewer, a decile would say much about one row
 _RAREST_CATEGORY = 0.05
 _MOST_COLUMNS = 200  # of about 150 bytes each

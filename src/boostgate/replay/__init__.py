@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from boostgate.replay.errors import RunError
-    from boostgate.replay.gate import compare, decide, run
+    from boostgate.replay.gate import compare, decide, monitor, run
     from boostgate.replay.outcome import Check, Comparison, Example, RunInfo, Slice, Verdict, Violations
     from boostgate.replay.result import Result
     from boostgate.replay.suites.base import Suite
@@ -25,6 +25,7 @@ __all__ = [
     "Violations",
     "compare",
     "decide",
+    "monitor",
     "run",
 ]
 
@@ -35,6 +36,7 @@ _HOMES = {
     "Suite": "suites.base",
     "compare": "gate",
     "decide": "gate",
+    "monitor": "gate",
     "run": "gate",
 } | dict.fromkeys(("Check", "Comparison", "Example", "RunInfo", "Slice", "Verdict", "Violations"), "outcome")
 

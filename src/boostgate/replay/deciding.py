@@ -57,16 +57,22 @@ def judging(
         config = record.config if config is None else _compatible(load_config(config), of_the_run)
         if "evidence" not in config.model_fields_set:
             config = config.model_copy(update={"evidence": description.evidence})
-        assessor = assessor_of(description, config)
-        judge = _judge_of(record, assessor, is_lenient, stack)
-        if description.n_unlabelled:
-            judge = PartlyLabelledJudge(
-                judge, _judge_of(record.with_unlabelled(), assessor, is_lenient, stack)
-            )
-        yield judge
+        yield judge_of(record, assessor_of(description, config), stack, is_lenient)
 
 
-def _judge_of(record: ScoresFile, assessor: Assessor, is_lenient: bool, stack: contextlib.ExitStack) -> Judge:
+def judge_of(
+    record: ScoresFile, assessor: Assessor, stack: contextlib.ExitStack, is_lenient: bool = False
+) -> Judge:
+    """What it opens is closed with the stack."""
+    judge = _judge_of_view(record, assessor, is_lenient, stack)
+    if not record.description.n_unlabelled:
+        return judge
+    return PartlyLabelledJudge(judge, _judge_of_view(record.with_unlabelled(), assessor, is_lenient, stack))
+
+
+def _judge_of_view(
+    record: ScoresFile, assessor: Assessor, is_lenient: bool, stack: contextlib.ExitStack
+) -> Judge:
     cluster, clusters = assessor.config.cluster or record.description.cluster, None
     if cluster is not None:
         column = record.context_column(cluster, "cluster")

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import os
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from boostgate.errors import ParameterError
 from boostgate.replay.runner.keywords import Criteria, FilePath, Keywords, as_list, named_inputs
@@ -21,6 +22,7 @@ _VERDICT = re.compile(rb"\b(PASS|FAIL|INCONCLUSIVE)\b")
 
 if TYPE_CHECKING:
     from boostgate.replay.result import Result
+    from boostgate.replay.runner.monitored import MonitorResult
 
 
 def run(
@@ -118,17 +120,61 @@ def compare(candidate: Any, baseline: Any, dataset: Any, **keywords: Unpack[Keyw
     """
     refuse_unknown(keywords, Keywords.__annotations__, "compare")
     with _no_stale_results(keywords, [candidate, baseline, *as_list(dataset)]):
-        if keywords.get("no_baseline", False) != (baseline is None):
-            raise ParameterError(
-                "Give either a baseline or --no-baseline (no_baseline=True in Python), which judges by the "
-                "absolute criteria alone."
-            )
+        models = _models(candidate, baseline, keywords)
         with collection_paused():
             from boostgate.replay.runner.compared import run_compared
             from boostgate.replay.runner.request import ReplayRequest
 
-        models = [candidate] if baseline is None else [candidate, baseline]
         return run_compared(ReplayRequest.checked(dataset, keywords), models)
+
+
+def monitor(
+    candidate: Any, baseline: Any, dataset: Any, time: str, window: Any = None, **keywords: Unpack[Keywords]
+) -> MonitorResult:
+    """Judge a model against another on a growing log, as a whole and in its latest windows.
+
+    The intervals stay valid however often you call it. The default rule is "no more than 1% worse".
+
+    Args:
+        candidate: Any model that `compare` takes, such as "column:served" for logged predictions.
+        baseline: Any of the same, or None with `no_baseline=True`.
+        dataset: The whole log so far, as a path or a frame.
+        time: The column that says when each row was logged: dates, times or numbers.
+        window: A length such as "6h" or "1w", or a number for a column of numbers. By default a day, or 1.
+        **keywords: Those of `compare`, such as `target`, `config`, `labels` and `on`.
+
+    Returns:
+        The verdict and its evidence, as from `run`. Its `windows` is a frame with a row for each window.
+
+    Example:
+        ```python
+        result = bg.replay.monitor("column:served", "old.bgm", "log.parquet", time="logged_at")
+        print(result.summary, result.windows.tail())
+        ```
+    """
+    refuse_unknown(keywords, [*Keywords.__annotations__, "time", "window"], "monitor")
+    with _no_stale_results(keywords, [candidate, baseline, *as_list(dataset)]):
+        models = _models(candidate, baseline, keywords)
+        if len(as_list(dataset)) > 1:
+            raise ParameterError("monitor judges one log. For a log in several files, give their folder.")
+        with collection_paused():
+            from boostgate.replay.runner.compared import run_compared
+            from boostgate.replay.runner.monitored import monitor_log
+            from boostgate.replay.runner.request import ReplayRequest
+
+        request = dataclasses.replace(ReplayRequest.checked(dataset, keywords), is_growing_log=True)
+        return cast(
+            "MonitorResult", run_compared(request, models, functools.partial(monitor_log, time, window))
+        )
+
+
+def _models(candidate: Any, baseline: Any, keywords: Keywords) -> list[Any]:
+    if keywords.get("no_baseline", False) != (baseline is None):
+        raise ParameterError(
+            "Give either a baseline or --no-baseline (no_baseline=True in Python), which judges by the "
+            "absolute criteria alone."
+        )
+    return [candidate] if baseline is None else [candidate, baseline]
 
 
 @contextlib.contextmanager

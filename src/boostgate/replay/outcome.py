@@ -103,6 +103,14 @@ class Check:
     bound: float | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class RecentCheck(Check):
+    """A rule on the windows of a log from `since` on."""
+
+    since: str
+    comparison: Comparison  # of those windows
+
+
 @dataclass(frozen=True)
 class Slice:
     """One metric on the rows that share a value. `p_value` has Holm's correction; the interval has none."""
@@ -229,7 +237,7 @@ class Outcome:
         run = fields.pop("run")
         del run["doubts"]  # they are among the reasons
         head = {"verdict": self.verdict, "passed": self.passed, "reasons": self.reasons}
-        return _json_value(
+        return json_value(
             head | run | {"metrics": self.metrics, "baseline_metrics": self.baseline_metrics} | fields
         )
 
@@ -259,11 +267,11 @@ def with_run(result: AnyOutcome, action: str | None = None, warnings: Iterable[s
     return dataclasses.replace(result, run=run)
 
 
-def _json_value(value: Any) -> Any:
+def json_value(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {str(key): _json_value(item) for key, item in value.items()}
+        return {str(key): json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_json_value(item) for item in value]
+        return [json_value(item) for item in value]
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     return value if value is None or isinstance(value, int) else str(value)

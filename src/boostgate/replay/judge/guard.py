@@ -45,7 +45,7 @@ def guard(
     evidence = relaxed.evidence(estimate)
     if evidence is None:
         return None
-    bound = _bound(evidence, relaxed, estimate, confidence)
+    bound = one_sided_bound(evidence, relaxed, estimate, confidence)
     if relaxed.admits(bound, estimate):
         return Guard(bound, tolerance, True)
     if value == 0 and (rule.kind == "baseline" or measure.is_a_difference) and measure.models_are_identical():
@@ -70,22 +70,31 @@ def _relaxed(rule: Rule, estimate: Estimate, has_baseline: bool) -> Rule:
     return dataclasses.replace(rule, fixed=rule.fixed + step * scale)
 
 
-def _bound(evidence: Evidence, rule: Rule, estimate: Estimate, confidence: float) -> float:
+def one_sided_bound(
+    evidence: Evidence, rule: Rule, estimate: Estimate, confidence: float, unseen_up_to: float = 1.0
+) -> float:
+    """On the rule's value, on its bad side. The room for unseen skew grows only to that confidence."""
     critical, side = float(stdtrit(evidence.degrees, confidence)), not rule.is_floor
     if evidence.score is not None:  # a proportion's skewness is known, and its score test allows for it
         return evidence.ends(critical)[side]
     variation, is_paired = estimate.variation, rule.kind == "baseline"
-    skew = _UNSEEN_SKEW / math.sqrt(min(variation.n_units, variation.effective_units))
+    unseen_skew = _UNSEEN_SKEW / math.sqrt(min(variation.n_units, variation.effective_units))
+    critical += _room_for(unseen_skew, min(confidence, unseen_up_to))
     if not estimate.is_area:  # the logit scale allows for that of an area
         seen = (variation.difference_extremes if is_paired else variation.candidate_extremes).skew
-        skew += _SEEN_SKEW_FACTOR * max(0.0, -seen if rule.is_floor else seen)
+        critical += _room_for(_SEEN_SKEW_FACTOR * max(0.0, -seen if rule.is_floor else seen), confidence)
     error = evidence.error
     if is_paired and estimate.n_differing < MIN_UNITS:
         # Models that agree on nearly all of these rows may differ on the next: allow for two such rows.
         error = math.sqrt(error**2 + 2 * variation.baseline / variation.n_units)
     ours, theirs = estimate.overstated
     plain = dataclasses.replace(evidence, error=error, unseen=(ours, theirs if is_paired else 0.0))
-    return plain.ends(critical + skew * (2 * ndtri(confidence) ** 2 + 1) / 6)[side]
+    return plain.ends(critical)[side]
+
+
+def _room_for(skew: float, confidence: float) -> float:
+    """In standard errors."""
+    return float(skew * (2 * ndtri(confidence) ** 2 + 1) / 6)
 
 
 def _growth(error: float, reach: float, distance: float, confidence: float) -> float | None:

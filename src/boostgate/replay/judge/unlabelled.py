@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from scipy.special import chdtri, xlogy
@@ -18,7 +18,8 @@ from boostgate.replay.columns import to_matrix
 from boostgate.replay.config import RUNNING_COSTS, gap_parts
 from boostgate.replay.judge import findings
 from boostgate.replay.judge.assessor import Assessor
-from boostgate.replay.judge.intervals import MIN_UNITS, Estimate
+from boostgate.replay.judge.intervals import MIN_UNITS
+from boostgate.replay.judge.jackknife import Grouping
 from boostgate.replay.judge.measures import Measure
 from boostgate.replay.judge.slices import slice_reasons
 from boostgate.replay.judge.verdict import Judge, measure_of
@@ -43,18 +44,18 @@ class PartlyLabelledJudge(Judge):
     def __init__(self, labelled: Judge, of_all_rows: Judge) -> None:
         super().__init__(labelled.record, labelled.assessor, labelled.cluster, labelled.clusters)
         self.of_all_rows = of_all_rows
+        self.periods: np.ndarray | None = None  # of a log's rows, by their numbers
 
     def measures(self) -> dict[str, Measure]:
+        if self.record.n_rows == 0:
+            return _LabelFreeJudge(self.of_all_rows).measures()
         return {
             name: measure if needs_labels(name) else measure_of(name, self.of_all_rows.record, self.assessor)
             for name, measure in super().measures().items()
         }
 
-    def estimates(self, measures: Mapping[str, Measure]) -> dict[str, Estimate]:
-        return {
-            name: measure.estimates((self if needs_labels(name) else self.of_all_rows).whole)[0]
-            for name, measure in measures.items()
-        }
+    def grouping_of(self, metric: str) -> Grouping:
+        return self.whole if needs_labels(metric) else self.of_all_rows.whole
 
     def slices(self, measures: Mapping[str, Measure]) -> tuple[Slice, ...]:
         """They are tested together, and so all on the labelled rows."""
@@ -67,7 +68,9 @@ class PartlyLabelledJudge(Judge):
         n_labelled, n_rows = self.record.n_rows, self.of_all_rows.record.n_rows
         waiting = [name for name in self.ruled if needs_labels(name)]
         if n_labelled == 0 or (n_labelled < MIN_UNITS and not waiting):
-            outcome = _LabelFreeJudge(self.of_all_rows).outcome()
+            judge = _LabelFreeJudge(self.of_all_rows)
+            judge.further_checks = self.further_checks
+            outcome = judge.outcome()
             note = f"{n_labelled or 'None'} of the {plural(n_rows, 'row')} have a label."
             doubts = [f"{', '.join(waiting)} can't be judged, as no row has a label yet."] if waiting else []
         else:
@@ -76,9 +79,9 @@ class PartlyLabelledJudge(Judge):
                 f"{n_rows - n_labelled:,} of {plural(n_rows, 'row')} have no label yet. They are left out of "
                 "the metrics that need one."
             )
-            doubts, difference = [], self._difference() if waiting else None
-            if difference is not None:
-                outcome = _left_open(outcome, difference)
+            doubts = []
+            if waiting:
+                outcome, doubts = self._allowing_for_bias(outcome)
         doubts += _broken_outputs(self.record.unlabelled())
         return dataclasses.replace(
             outcome,
@@ -87,9 +90,23 @@ class PartlyLabelledJudge(Judge):
             run=outcome.run.extended({"n_labelled": n_labelled, "n_unlabelled": n_rows - n_labelled}, [note]),
         )
 
-    def _difference(self) -> str | None:
+    def _allowing_for_bias(self, outcome: Outcome) -> tuple[Outcome, list[str]]:
+        """The outcome, and doubts.
+
+        A log's latest rows lack labels because they are new, and a decay makes them differ. That rules out a
+        PASS, but only a difference within the same periods says that the labelled rows may mislead.
+        """
+        views = self.record, self.record.unlabelled()
+        overall = self._difference(*(_predictions(view, np.ones(view.n_rows, bool)) for view in views))
+        within = overall
+        if self.periods is not None:
+            within = self._difference(*map(_predictions, views, _matched(views, self.periods)))
+        if within is not None:
+            return _left_open(outcome, within), []
+        return outcome, [overall] if overall is not None and outcome.verdict is not Verdict.FAIL else []
+
+    def _difference(self, labelled: dict[str, np.ndarray], unlabelled: dict[str, np.ndarray]) -> str | None:
         """How the rows without a label differ from the others, if they clearly do."""
-        labelled, unlabelled = _predictions(self.record), _predictions(self.record.unlabelled())
         everything = self.of_all_rows
         # Labels may well arrive by the cluster, whose rows then say no more than one.
         n_units = everything.record.n_rows if everything.clusters is None else len(everything.clusters.values)
@@ -133,13 +150,23 @@ def unequal_shares(first: np.ndarray, second: np.ndarray, least: float) -> tuple
     return float(shares[0, best]), float(shares[1, best])
 
 
-def _predictions(record: ScoresFile) -> dict[str, np.ndarray]:
+def _matched(views: Sequence[ScoresFile], periods: np.ndarray) -> list[np.ndarray]:
+    """Which rows of each view to take, by chance, so that both have about as many from each period."""
+    rng = np.random.default_rng(0)
+    own = [periods[view.matrix("row")[:, 0].astype(np.intp)] for view in views]
+    counts = np.array([np.bincount(each, minlength=periods.max() + 1) for each in own])
+    fewest = counts.min(axis=0)
+    return [rng.random(len(each)) * n[each] < fewest[each] for each, n in zip(own, counts, strict=True)]
+
+
+def _predictions(record: ScoresFile, is_wanted: np.ndarray) -> dict[str, np.ndarray]:
     """A random sample of what each model predicts, and of how far they disagree, by what messages call it."""
-    rng, parts = np.random.default_rng(0), []
+    rng, parts, start, n_wanted = np.random.default_rng(1), [], 0, is_wanted.sum()
     for chunk in record.chunks([f"{role}_prediction" for role in record.roles]):
         matrices = [to_matrix(column) for column in chunk.columns]
-        is_kept = rng.random(len(chunk)) * record.n_rows * matrices[0].shape[1] < _SAMPLED_CELLS
-        parts.append([matrix[is_kept] for matrix in matrices])
+        is_drawn = rng.random(len(chunk)) * n_wanted * matrices[0].shape[1] < _SAMPLED_CELLS
+        parts.append([matrix[is_drawn & is_wanted[start : start + len(chunk)]] for matrix in matrices])
+        start += len(chunk)
     by_role = [np.concatenate(each) for each in zip(*parts, strict=True)]
     found = {f"the {role}'s prediction": values for role, values in zip(record.roles, by_role, strict=True)}
     if len(by_role) > 1 and by_role[0].shape == by_role[1].shape:

@@ -71,6 +71,9 @@ class Judge:
             BASELINE in record.roles,
             cluster,
         )
+        self.further_checks: Callable[[Judge, Mapping[str, Measure]], list[Check]] | None = (
+            None  # a monitor's
+        )
         self.improving = list(dict.fromkeys(map(assessor.canonical_name, self.config.must_improve)))
         self.ruled = list(dict.fromkeys([*self.criteria, *self.improving]))
 
@@ -120,7 +123,11 @@ class Judge:
         return measures
 
     def estimates(self, measures: Mapping[str, Measure]) -> dict[str, Estimate]:
-        return {name: measure.estimates(self.whole)[0] for name, measure in measures.items()}
+        return {name: measure.estimates(self.grouping_of(name))[0] for name, measure in measures.items()}
+
+    def grouping_of(self, metric: str) -> Grouping:
+        """The units of the rows on which it is measured."""
+        return self.whole
 
     def rules(self, measure: Measure) -> list[Rule]:
         criterion = self.criteria.get(measure.name)
@@ -143,7 +150,7 @@ class Judge:
             best = of_improvement(self.improving)
             others = [name for name in self.improving if name != best.metric]
             checks.append(self._witnessed(best, lambda witness: of_improvement([witness, *others])))
-        return checks
+        return checks if self.further_checks is None else checks + self.further_checks(self, measures)
 
     def _witnessed(self, check: Check, check_by: Callable[[str], Check]) -> Check:
         witness = None if self.is_lenient else self.assessor.witness(check.metric)
@@ -166,6 +173,7 @@ class Judge:
     def _verdict_of(self, record: ScoresFile) -> Verdict:
         """By the rules alone, on another view of the scores."""
         judge = Judge(record, self.assessor, self.cluster, self.clusters, self.is_lenient)
+        judge.further_checks = self.further_checks
         measures = {name: measure_of(name, record, self.assessor) for name in self.ruled}
         return _by_the_rules(judge.checks(measures, judge.estimates(measures)), judge.slices(measures))
 

@@ -9,7 +9,7 @@ import re
 import sys
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,8 +30,10 @@ from boostgate.support.tracking import import_mlflow
 _KINDS = "a model file, an MLflow folder or URI, or column:NAME for predictions in the dataset"
 
 
-def run_compared(request: ReplayRequest, models: Sequence[Any]) -> Result:
-    """`models` are the candidate, then the baseline if any."""
+def run_compared(
+    request: ReplayRequest, models: Sequence[Any], judge: Callable[..., Result] = replay_and_judge
+) -> Result:
+    """`models` are the candidate, then the baseline if any. `judge` takes what its default does."""
     with contextlib.ExitStack() as stack:
         folder = tempfile.TemporaryDirectory(prefix="boostgate-", ignore_cleanup_errors=True)
         scratch = Path(stack.enter_context(folder))
@@ -54,7 +56,7 @@ def run_compared(request: ReplayRequest, models: Sequence[Any]) -> Result:
             if isinstance(source, LibraryModel) and source.path
         }
         run = RunInfo(**names, provenance=hashes)
-        result = replay_and_judge(request, sources, locations, scratch, run, record)
+        result = judge(request, sources, locations, scratch, run, record)
         result = dataclasses.replace(result, scores_path=str(request.outputs.scores or ""))
         if record is not None:
             record.complete_with(result)

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pydantic
 from scipy.special import ndtri
 
-from boostgate.data.drift import sampled
+from boostgate.data.drift import DRIFTED, sampled
 from boostgate.data.frames import as_frame, take_in
 from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.messages import listed, name_rows
@@ -36,7 +36,6 @@ from boostgate.replay.sources.base import ModelTraits
 from boostgate.sketch import TrainingSketch
 
 IN_TRAINING = "in_training"  # the column of the saved scores that marks the copied rows
-_DRIFTED = 0.25  # the usual line for a population stability index
 _FALSE_ALARMS = 0.003
 _SLACK = (
     0.01  # a share of known rows that is allowed, as the share that repeats explain is itself an estimate
@@ -157,7 +156,7 @@ def _leak_in_words(model: PlannedModel, overlap: Overlap) -> str:
 
 
 def _drift_warnings(drift: dict[str, float]) -> list[str]:
-    names = sorted((name for name in drift if drift[name] > _DRIFTED), key=lambda name: -drift[name])
+    names = sorted((name for name in drift if drift[name] > DRIFTED), key=lambda name: -drift[name])
     if not names:
         return []
     columns = listed([f"{name} ({drift[name]:.2f})" for name in names])

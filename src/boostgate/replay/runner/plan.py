@@ -149,7 +149,7 @@ def make_plan(
         dataclasses.replace(s.info(data.schema), role=role, withheld=withheld)
         for s, role in zip(sources, ROLES, strict=False)
     ]
-    row_source = RowSource(data.schema, data.scan, location.given, late)
+    row_source = RowSource(data.schema, data.scan, location.given, late, bool(late) or request.is_growing_log)
     suite = prepare_suite(request.suite, config, row_source, *infos)
     if isinstance(data, LabelledData):
         check_suite(data, suite)

@@ -89,6 +89,7 @@ class ReplayRequest:
     training_data: Any
     labels: LateLabels | None
     db: FilePath | None
+    is_growing_log: bool = False  # its latest rows may lack labels, and it doesn't wear out
 
     @classmethod
     def checked(cls, dataset: Any, keywords: Keywords) -> ReplayRequest:

@@ -67,10 +67,23 @@ def replay_and_judge(
     record: RunRecord | None,
 ) -> Result:
     """One verdict on all holdouts. Their scores are left in `scratch`, as SCORES_FILE."""
+    replays = planned_replays(request, sources, locations, scratch, record)
+    result = combine([each.judged(run) for each in replays])
+    keep_scores(replays, scratch)
+    return result
+
+
+def planned_replays(
+    request: ReplayRequest,
+    sources: Sequence[ModelSource],
+    locations: Sequence[DatasetLocation],
+    scratch: Path,
+    record: RunRecord | None,
+) -> list[HoldoutReplay]:
+    """All are planned first, so that a mistake in the last doesn't wait for the replay of the others."""
     sources = [source.fetched(scratch / role) for role, source in zip(ROLES, sources, strict=False)]
     if request.own_environments:
         sources = [source.in_own_environment() for source in sources]
-    # All are planned first, so that a mistake in the last doesn't wait for the replay of the others.
     replays = []
     for number, (holdout, location) in enumerate(zip(request.holdouts, locations, strict=True), 1):
         folder = scratch / f"holdout-{number}"
@@ -83,12 +96,15 @@ def replay_and_judge(
         raise DataError(
             f"No holdout has the key {listed([*map(shown, request.labels.on)])} to join the labels on."
         )
-    result = combine([each.judged(run) for each in replays])
+    return replays
+
+
+def keep_scores(replays: Sequence[HoldoutReplay], scratch: Path) -> None:
     join_scores([each.folder / SCORES_FILE for each in replays], scratch / SCORES_FILE)
-    if request.outputs.scores is not None:
-        with atomic_write(request.outputs.scores) as copy, open(scratch / SCORES_FILE, "rb") as original:
+    asked_for = replays[0].request.outputs.scores
+    if asked_for is not None:
+        with atomic_write(asked_for) as copy, open(scratch / SCORES_FILE, "rb") as original:
             shutil.copyfileobj(original, copy)
-    return result
 
 
 @contextlib.contextmanager
@@ -139,7 +155,8 @@ class HoldoutReplay:
         )
         return with_run(result, warnings=[worn])
 
-    def save_scores(self, run: RunInfo) -> None:
+    def save_scores(self, run: RunInfo) -> ReplayPlan:
+        """Returns the plan as the loaded models completed it."""
         plan, location, address = self.plan, self.location, self.request.scheduler
         replayer = Replayer(plan) if address is None else ClusterReplayer(plan, address)
         with contextlib.closing(replayer):
@@ -156,6 +173,7 @@ class HoldoutReplay:
             raise DataError(
                 f"The dataset {location.given} changed during the replay. Replay a copy that stays put."
             )
+        return plan
 
     def _described(self, run: RunInfo) -> RunInfo:
         facts = _provenance(self.plan, self.location)
@@ -167,7 +185,8 @@ class HoldoutReplay:
         self, replayer: Replayer | ClusterReplayer, plan: ReplayPlan, run: RunInfo, marks: dict[str, Any]
     ) -> None:
         hasher = None
-        if self.record is not None:  # it imports the store, which a bare `compare` does without
+        if self.record is not None and not self.request.is_growing_log:
+            # Only here, as it imports the store, which a bare `compare` does without.
             from boostgate.replay.runner.row_hashes import TrialHasher
 
             hasher = TrialHasher(plan)

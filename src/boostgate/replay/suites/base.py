@@ -28,7 +28,8 @@ class RowSource:
     schema: pa.Schema
     scan: Callable[[Sequence[str]], Iterator[pa.RecordBatch]]
     name: str
-    late_labels: tuple[str, ...] = ()  # the columns that were joined to it, and may have nulls
+    late_labels: tuple[str, ...] = ()  # the columns that were joined to it
+    may_lack_labels: bool = False
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,7 @@ def gather_hints(setup: SuiteSetup) -> TaskHints:
         or (config.threshold is not None and task is not Task.REGRESSION),
         any(PredictionKind.RANK_SCORE in metric.accepted_kinds for metric in asked),
         any(match_columns([name], names) != [None] for name in PROPENSITY_NAMES),
-        is_label_free or bool(setup.source.late_labels),
+        is_label_free or setup.source.may_lack_labels,
     )
 
 

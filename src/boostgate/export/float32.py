@@ -35,6 +35,8 @@ def damaged_features(core: ModelCore, least: Damage) -> list[str]:
     """The names of the features in which rounding does at least that much."""
     features, ensemble = core.schema.features, core.ensemble
     found = _of_trees(ensemble) if isinstance(ensemble, Forest) else _of_linear(ensemble)  # type: ignore[arg-type]
+    for part in core.derived:  # a difference of close numbers magnifies their rounding
+        found |= {at: max(found.get(at, Damage.NONE), Damage.SOME_ROWS) for at in part.columns}
     for at, feature in enumerate(features):
         if feature.kind is FeatureKind.TIME:  # today's seconds round to about two minutes
             found[at] = Damage.MANY_ROWS

@@ -51,7 +51,7 @@ def add_shap_values(
     for rows, block in derivation.blocks(matrix, shap.shape[1]):
         values = np.zeros((block.shape[0], shap.shape[1], derivation.width + 1))
         ensemble.add_shap_values(block, values, n_threads, players)
-        shap[rows] += derivation.credited(values)
+        shap[rows] += derivation.credited(values, block)
 
 
 def add_background_shap(
@@ -68,7 +68,7 @@ def add_background_shap(
     for rows, block in derivation.blocks(matrix, shap.shape[1]):
         values = np.zeros((block.shape[0], shap.shape[1], derivation.width + 1))
         ensemble.add_background_shap(block, references, weights, values, n_threads, players)
-        shap[rows] += derivation.credited(values)
+        shap[rows] += derivation.credited(values, block)
 
 
 def add_interaction_values(
@@ -78,16 +78,21 @@ def add_interaction_values(
     for rows, block in derivation.blocks(matrix, shap.shape[1] * side):
         values = np.zeros((block.shape[0], shap.shape[1], side, side))
         ensemble.add_interaction_values(block, values, n_threads, players)
-        shap[rows] += derivation.credited(derivation.credited(values).swapaxes(2, 3))
+        shap[rows] += derivation.credited(derivation.credited(values, block).swapaxes(2, 3), block)
 
 
 def _players(derivation: Derivation) -> tuple[int, ...]:
     """For each extended column, the first that comes from the same columns of the user's.
 
-    SHAP takes those as one feature, since a row can't know its date and not its weekday.
+    SHAP takes those as one feature, since a row can't know its date and not its weekday. The numbers of a
+    part that divides their credit itself stay apart.
     """
     firsts: dict[tuple[int, ...], int] = {}
-    return tuple(firsts.setdefault(own, at) for at, own in enumerate(derivation.owners))
+    players = [firsts.setdefault(own, at) for at, own in enumerate(derivation.owners)]
+    for part, columns in derivation.places():
+        if part.shares(None, derivation.schema) is not None:
+            players[columns] = range(columns.start, columns.stop)
+    return tuple(players)
 
 
 def trees_frame(ensemble: Ensemble, derivation: Derivation) -> pd.DataFrame:
@@ -100,7 +105,7 @@ def trees_frame(ensemble: Ensemble, derivation: Derivation) -> pd.DataFrame:
     for part in derivation.parts:
         others = [names[at] for at in part.columns[1:]]
         titles += [" with ".join([title, *others]) for title in part.titles]
-    return frame.assign(derived=np.array([*titles, None], object)[ensemble.features])
+    return frame.assign(derived=np.array([*titles, None], object)[ensemble.expanded().features])
 
 
 def folded(ensemble: Ensemble, derivation: Derivation) -> tuple[Ensemble, Derivation]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from boostgate.data.derived.base import BLOCK_VALUES, Derivation, Derived
+from boostgate.data.derived.base import BLOCK_VALUES, Derivation, Derived, dense_blocks
 from boostgate.data.derived.choice import Choice
 from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.schema import Schema
@@ -64,11 +64,10 @@ class FitFeatures:
 
         `to_learn` blanks the columns that new trees are not to split on.
         """
-        assert isinstance(matrix, DenseMatrix)  # categories and times always make one
         shape = matrix.shape[0], self.derivation.width
 
         def blocks() -> Iterator[DenseMatrix]:
-            for rows, block in matrix.blocks(BLOCK_VALUES // shape[1] + 1):
+            for rows, block in dense_blocks(matrix, BLOCK_VALUES // shape[1] + 1):
                 yield self._block(block, None if row_numbers is None else row_numbers[rows], to_learn)
 
         if isinstance(matrix, StreamedMatrix) or shape[0] * shape[1] > BLOCK_VALUES:

@@ -12,6 +12,7 @@ from boostgate.data.derived.ids import IdLookup, fit_lookup
 from boostgate.data.derived.sample import Derivatives, Sample, sampled
 from boostgate.data.derived.trend import find_trend
 from boostgate.data.feature import FeatureKind
+from boostgate.data.matrix import DenseMatrix
 from boostgate.objectives.registry import is_built_in
 from boostgate.objectives.targets import Targets
 from boostgate.predictions import PredictionKind, TaskKind
@@ -30,6 +31,8 @@ def choose_features(plan: FitPlan, is_warm_start: bool, blocks: Blocks) -> Choic
     rows = NumberedRows.joined(
         blocks.map(lambda block: block.where(sampled(block.row_numbers, n_rows, width)))
     )
+    if not isinstance(rows.matrix, DenseMatrix):  # crosses would fill a sparse matrix
+        return Choice()
     constraints = plan.tree_settings().constraints
     is_free = (constraints.monotone == 0) & (constraints.groups.any(axis=0) | (not len(constraints.groups)))
     terms = training_terms = plan.terms

@@ -7,6 +7,7 @@ ensemble doesn't read: it has a number for each output, which is added to the ma
 
 from __future__ import annotations
 
+import array
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Container, Iterator, Sequence
@@ -56,6 +57,13 @@ class Derived(ABC):
         """Its numbers as columns, for rows that `schema` has encoded."""
         with np.errstate(all="ignore"):
             return self.compute(BatchOperations(matrix, schema))
+
+    def shares(self, matrix: DenseMatrix | None, schema: Schema) -> np.ndarray | None:
+        """How each number's credit is divided among the columns: (rows, numbers, columns).
+
+        Without a matrix, (numbers, columns) for a typical row. None: all of it is shared equally.
+        """
+        return None
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and all(
@@ -108,7 +116,8 @@ class Derivation:
         for number, part in enumerate(self.parts):
             if number not in skipped:
                 for column, numbers in enumerate(part.of_rows(matrix, self.schema), self.starts[number]):
-                    values[:, column] = numbers.astype(np.float32)
+                    with np.errstate(over="ignore"):
+                        values[:, column] = numbers.astype(np.float32)
         return values
 
     def extend_row(self, row: np.ndarray) -> np.ndarray:
@@ -116,12 +125,12 @@ class Derivation:
         numbers: list[float] = []
         for part in self.parts:
             numbers += part.compute(operations)
-        return np.concatenate((row, np.array(numbers, np.float32)))
+        # An array of C floats overflows to infinity as NumPy does, and without its warning.
+        return np.concatenate((row, np.frombuffer(array.array("f", numbers), np.float32)))
 
     def blocks(self, matrix: Matrix, floats_per_value: int = 1) -> Iterator[tuple[slice, DenseMatrix]]:
         """Extended rows in runs, each with its place. The caller may need so many floats for each value."""
-        assert isinstance(matrix, DenseMatrix)  # categories and times always make one
-        for rows, block in matrix.blocks(max(1, BLOCK_VALUES // (floats_per_value * self.width))):
+        for rows, block in dense_blocks(matrix, max(1, BLOCK_VALUES // (floats_per_value * self.width))):
             yield rows, DenseMatrix(self.extend(block))
 
     def only_used(self, used_columns: np.ndarray) -> Derivation:
@@ -137,26 +146,39 @@ class Derivation:
                 positions[columns] += other.starts[other.parts.index(part)] - columns.start
         return positions
 
-    def credited(self, amounts: np.ndarray) -> np.ndarray:
+    def credited(self, amounts: np.ndarray, rows: DenseMatrix | None = None) -> np.ndarray:
         """Amounts by extended column, on the last axis, as amounts by the user's columns.
 
-        A part's amount is shared equally among its columns. What follows the last part, such as SHAP's bias,
-        stays last.
+        If they are those of some `rows`, the first axis is by row. What follows the last part, such as SHAP's
+        bias, stays last.
         """
         own, rest = amounts[..., : len(self.schema)], amounts[..., self.width :]
         totals = np.concatenate([own, rest], axis=-1, dtype=float)
         for part, columns in self.places():
-            owners = list(part.columns)
-            totals[..., owners] += amounts[..., columns].sum(-1, keepdims=True) / len(owners)
+            owners, shares = list(part.columns), part.shares(rows, self.schema)
+            if shares is None:
+                totals[..., owners] += amounts[..., columns].sum(-1, keepdims=True) / len(owners)
+            else:
+                rule = "...n,nc->...c" if rows is None else "r...n,rnc->r...c"
+                totals[..., owners] += np.einsum(rule, amounts[..., columns], shares)
         return totals
+
+
+def dense_blocks(matrix: Matrix, n_rows: int) -> Iterator[tuple[slice, DenseMatrix]]:
+    """Runs of at most so many rows, each with its place. There is always one."""
+    if isinstance(matrix, DenseMatrix):
+        yield from matrix.blocks(n_rows)
+        return
+    for start in range(0, matrix.shape[0] or 1, n_rows):
+        stop = min(start + n_rows, matrix.shape[0])
+        yield slice(start, stop), matrix.take(np.arange(start, stop)).densified()
 
 
 def add_terms(terms: Sequence[Derived], matrix: Matrix, schema: Schema, margins: np.ndarray) -> None:
     """Add to `margins`, of shape (outputs, rows)."""
     if not terms:
         return
-    assert isinstance(matrix, DenseMatrix)  # categories and times always make one
-    for rows, block in matrix.blocks(BLOCK_VALUES // len(margins) + 1):
+    for rows, block in dense_blocks(matrix, BLOCK_VALUES // len(margins) + 1):
         for term in terms:
             margins[:, rows] += term.of_rows(block, schema)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from boostgate.data.derived import dates, holidays, levels, words
+from boostgate.data.derived import crosses, dates, holidays, levels, rotations, words
 from boostgate.data.derived.base import Derived
 from boostgate.data.derived.sample import Sample, sums
 from boostgate.data.feature import MANY_LEVELS, FeatureKind
@@ -17,6 +18,9 @@ from boostgate.data.schema import Schema
 MAX_OUTPUTS = 8  # each adds a column to every table, so of more, only those that vary most are used
 _OUTLIERS = 0.001  # the share at each end that is clipped, lest one wild target decide a level's mean
 _NEW_LEVELS = 0.01  # the share of rows, each alone in its level, from which new levels are to be expected
+_FEWEST_VALUES = 8  # trees take a column of no more values apart in three splits, and need no help
+_ROWS_FOR_CROSSES, _ROWS_FOR_ROTATIONS = 6000, 1 << 15
+_SWEEPS = 3  # of backfitting; one leaves much of correlated columns' effects
 
 
 @dataclass
@@ -46,7 +50,7 @@ def has_candidates(schema: Schema) -> bool:
 def choose(sample: Sample, monotone: np.ndarray, groups: np.ndarray) -> Choice:
     """`monotone` has a direction for each column. `groups` (groups, columns), if any, says which may meet."""
     choice, features = Choice(sample.row_numbers), sample.schema.features
-    if not sample.signal.any() or not np.isfinite(sample.signal).all():
+    if not has_candidates(sample.schema) or not _has_signal(sample):
         return choice
     categories = np.flatnonzero((sample.schema.n_categories > 1) & (monotone == 0)).tolist()
     free = [at for at, f in enumerate(features) if f.is_categorical and not f.is_text and not monotone[at]]
@@ -70,6 +74,36 @@ def choose(sample: Sample, monotone: np.ndarray, groups: np.ndarray) -> Choice:
         if table := levels.fit_table(rest, pair):
             choice.add(*table)
     return choice
+
+
+def mixtures(sample: Sample, columns: Sequence[int], groups: np.ndarray) -> list[Derived]:
+    """Crosses and a rotation of these numeric columns, for a fit of several bags."""
+    if not _has_signal(sample):
+        return []
+    sample = _tamed(sample.take(sample.thinned(_ROWS_FOR_ROTATIONS)))
+    few = sample.take(sample.thinned(_ROWS_FOR_CROSSES // math.isqrt(len(sample.signal))))
+    columns = [at for at in columns if len(np.unique(few.matrix.values[:, at])) > _FEWEST_VALUES]
+    if len(columns) < 2:
+        return []
+    strengths = crosses.strengths(few, columns)
+    columns = sorted(columns, key=lambda at: -strengths[at])
+    known = [at for at, size in enumerate(sample.schema.n_categories) if size <= MANY_LEVELS]
+    may_meet = groups.T @ groups if len(groups) else np.broadcast_to(True, (len(sample.schema),) * 2)
+    found: list[Derived] = [
+        *crosses.telling_crosses(few, _unexplained(few, known * _SWEEPS), columns, may_meet)
+    ]
+    numbers = [
+        at for at in columns if sample.schema.features[at].kind is FeatureKind.NUMBER and strengths[at] > 1
+    ]
+    if len(groups):  # a rotation mixes all its columns, so they must be those of one group
+        group = groups[groups[:, numbers].sum(axis=1).argmax()]
+        numbers = [at for at in numbers if group[at]]
+    rotation = rotations.fit_rotation(sample, numbers)
+    return found if rotation is None else [*found, rotation]
+
+
+def _has_signal(sample: Sample) -> bool:
+    return bool(sample.signal.any() and np.isfinite(sample.signal).all())
 
 
 def _describe_values(choice: Choice, sample: Sample, column: int) -> None:

@@ -110,6 +110,9 @@ class Operations(Protocol):
 
     def clip(self, value: Value, low: float, high: float) -> Value: ...
 
+    def divide(self, value: Value, divisor: Value) -> Value:
+        """NaN where the divisor is 0."""
+
     def sqrt(self, value: Value) -> Value: ...
 
 
@@ -146,6 +149,9 @@ class BatchOperations:
     def clip(self, value: np.ndarray, low: float, high: float) -> np.ndarray:
         return np.clip(value, low, high)
 
+    def divide(self, value: np.ndarray, divisor: np.ndarray) -> np.ndarray:
+        return np.where(divisor == 0, np.nan, value / divisor)
+
     def sqrt(self, value: np.ndarray) -> np.ndarray:
         return np.sqrt(value)
 
@@ -181,6 +187,9 @@ class RowOperations:
 
     def clip(self, value: float, low: float, high: float) -> float:
         return low if value < low else high if value > high else value
+
+    def divide(self, value: float, divisor: float) -> float:
+        return value / divisor if divisor else math.nan
 
     def sqrt(self, value: float) -> float:
         return math.sqrt(value)

@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from boostgate.data.derived.base import Derived
+from boostgate.data.derived.crosses import Cross
 from boostgate.data.derived.dates import DatePart
 from boostgate.data.derived.holidays import Holidays
 from boostgate.data.derived.levels import LevelTable, Presence
+from boostgate.data.derived.rotations import Rotation
 from boostgate.data.derived.trend import Trend
 from boostgate.data.derived.words import WordScores
 from boostgate.data.schema import Schema
 from boostgate.support.model_files import require
 
 KINDS: dict[str, type[Derived]] = {
-    kind.kind: kind for kind in (DatePart, Holidays, LevelTable, Presence, Trend, WordScores)
+    kind.kind: kind for kind in (Cross, DatePart, Holidays, LevelTable, Presence, Rotation, Trend, WordScores)
 }
 
 

@@ -104,6 +104,12 @@ class GraphOperations:
             graph, graph.add("Where", graph.add("Greater", raised, float(high)), float(high), raised)
         )
 
+    def divide(self, value: _Number, divisor: _Number) -> _Number:
+        graph = self.graph
+        return _Number(
+            graph, graph.add("Where", graph.add("Equal", divisor.name, 0.0), np.nan, (value / divisor).name)
+        )
+
     def sqrt(self, value: _Number) -> _Number:
         return _Number(self.graph, self.graph.add("Sqrt", value.name))
 

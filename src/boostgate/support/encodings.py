@@ -10,6 +10,8 @@ CODE_PAGES = (
     *(f"cp{number}" for number in (*range(1250, 1259), 850, 874, 932, 949)),
     *("gbk", "big5", "euc-jp", "koi8-r", "mac-roman"),
 )
+# A few accented words often fit the Central European page as well as the Western, which is far more common.
+_ODDS: dict[str | None, float] = {"Windows-1252": 1.5}
 
 
 def encoding_of(sample: bytes, code_pages: Sequence[str] = ()) -> str | None:
@@ -17,7 +19,8 @@ def encoding_of(sample: bytes, code_pages: Sequence[str] = ()) -> str | None:
     import chardet
 
     choices = ["ascii", *_UNICODE, *(code_pages or CODE_PAGES)]
-    return chardet.detect(sample, include_encodings=choices, no_match_encoding=None)["encoding"]
+    found = chardet.detect_all(sample, True, include_encodings=choices, no_match_encoding=None)
+    return max(found, key=lambda each: each["confidence"] * _ODDS.get(each["encoding"], 1))["encoding"]
 
 
 def code_pages_for(text: str) -> tuple[str, ...]:

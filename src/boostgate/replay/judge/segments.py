@@ -16,7 +16,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from boostgate.data.splits import drawn
 from boostgate.errors import ParameterError
 from boostgate.replay.columns import Codes, decoded
 from boostgate.replay.judge.bands import BinnedColumn, as_numbers, is_ordered, round_edges
@@ -63,9 +62,10 @@ class Segment:
 
 
 def searched_rows(record: ScoresFile, clusters: Codes | None) -> np.ndarray:
-    """Whole clusters, drawn at random."""
-    units = np.arange(record.n_rows) if clusters is None else clusters.whole()
-    return drawn(units, min(0.5, _SEARCHED_ROWS / record.n_rows), key=0)
+    """Whole clusters, drawn at random. With any other draw, saved scores would get other verdicts."""
+    n_units = record.n_rows if clusters is None else len(clusters.values)
+    is_drawn = np.random.default_rng(0).random(n_units) < min(0.5, _SEARCHED_ROWS / record.n_rows)
+    return is_drawn if clusters is None else is_drawn[clusters.whole()]
 
 
 def find_segments(record: ScoresFile, measures: Sequence[Measure], is_searched: np.ndarray) -> list[Segment]:

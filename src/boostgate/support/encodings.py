@@ -10,8 +10,6 @@ CODE_PAGES = (
     *(f"cp{number}" for number in (*range(1250, 1259), 850, 874, 932, 949)),
     *("gbk", "big5", "euc-jp", "koi8-r", "mac-roman"),
 )
-# A few accented words often fit the Central European page as well as the Western, which is far more common.
-_ODDS: dict[str | None, float] = {"Windows-1252": 1.5}
 
 
 def encoding_of(sample: bytes, code_pages: Sequence[str] = ()) -> str | None:
@@ -20,7 +18,8 @@ def encoding_of(sample: bytes, code_pages: Sequence[str] = ()) -> str | None:
 
     choices = ["ascii", *_UNICODE, *(code_pages or CODE_PAGES)]
     found = chardet.detect_all(sample, True, include_encodings=choices, no_match_encoding=None)
-    return max(found, key=lambda each: each["confidence"] * _ODDS.get(each["encoding"], 1))["encoding"]
+    # A few accented words often fit two code pages equally, and the Western one is by far the commonest.
+    return max(found, key=lambda each: (each["confidence"], each["encoding"] == "Windows-1252"))["encoding"]
 
 
 def code_pages_for(text: str) -> tuple[str, ...]:

@@ -16,6 +16,9 @@ from boostgate.sklearn import BoostgateRegressor
 pytestmark = pytest.mark.filterwarnings("ignore:.*(looks like an id|equals the target|was inferred)")
 
 
+KINDS = {"gene": ["Aa", "AA", "aa"], "code": [7, 8, 9], "flag": [True, False], "size": [0.5, 1.5]}
+
+
 def table(n_rows, seed=0):
     rng = np.random.default_rng(seed)
     rows = pd.DataFrame(
@@ -55,6 +58,8 @@ def test_a_row_has_one_hash_however_it_is_stored():
     )
     assert hashes_of(rows) == hashes_of(other) == hashes_of(rows[::-1])[::-1]
     assert len({*hashes_of(rows), *hashes_of(rows.assign(n=rows.n + 1, x=rows.x + 1))}) == 8
+    spelt = rows.assign(c=["P ", None, "É", "p"], code=["007", "1.0", "true", "x"])
+    assert hashes_of(spelt) == hashes_of(rows.assign(code=["7", "1", "1", "X"]))
     dense = rows[["n", "x"]].to_numpy()
     assert hashes_of(dense) == hashes_of(np.ascontiguousarray(dense)) == hashes_of(sparse.csr_array(dense))
     assert hashes_of(dense) != hashes_of(dense[:, ::-1])
@@ -137,6 +142,14 @@ def test_a_yes_or_no_cannot_be_read_from_the_record():
     flags = pd.DataFrame(rng.integers(2, size=(4000, 24))).add_prefix("x")
     assert secret_guessed(flags, rng) < 0.6
     assert secret_guessed(pd.concat([flags] * 5), rng) < 0.6
+
+
+def test_categories_of_any_type_have_not_drifted():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({name: rng.choice(values, 2000) for name, values in KINDS.items()})
+    rows["y"] = sum(rows[name] == values[0] for name, values in KINDS.items()) + 0.5
+    found = finding(bg.train(bg.Dataset(rows, "y", categorical=list(KINDS)), "squared", n_rounds=5), rows)
+    assert found.drift == dict.fromkeys(KINDS, 0)
 
 
 def test_drift_is_of_the_columns_that_the_model_uses():

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from boostgate.data.columns import Levels
 from boostgate.data.feature import Feature, FeatureKind
 from boostgate.data.matrix import DenseMatrix
-from boostgate.data.row_hashes import by_value, category_hashes, value_hashes
 from boostgate.data.schema import Schema
 from boostgate.data.splits import drawn
 from boostgate.support.model_files import require
@@ -38,14 +38,13 @@ class ColumnProfile:
     bins: tuple[float, ...]  # rising edges, or codes of the model's own categories
     shares: tuple[int, ...]  # the last is that of missing numbers, or of all other categories
 
-    def counts(self, matrix: DenseMatrix, schema: Schema, encoded_by: Schema) -> np.ndarray:
-        feature = schema.features[self.at]
+    def counts(self, matrix: DenseMatrix, feature: Feature) -> np.ndarray:
         if not feature.is_categorical:
             return _number_counts(matrix.values[:, self.at], self.bins)
-        hashes = category_hashes(matrix, encoded_by, self.at)
-        common = value_hashes([feature.categories[int(code)] for code in self.bins], self.at)
-        counts = [np.count_nonzero(hashes == each) for each in common]
-        return np.array([*counts, len(hashes) - sum(counts)])
+        texts = matrix.unseen.get(self.at, Levels(np.full(matrix.shape[0], -1), ()))
+        places = {code: place for place, code in enumerate(self.bins)}
+        found = [places.get(code, len(places)) for code in map(feature.lookup.find, texts.levels)]  # type: ignore[arg-type]
+        return np.bincount(np.array([*found, len(places)])[texts.codes], minlength=len(self.shares))
 
 
 @dataclass(frozen=True)
@@ -55,10 +54,11 @@ class Profile:
 
     def drift(self, matrix: DenseMatrix, schema: Schema) -> dict[str, float]:
         """Each column's index beyond chance, for rows that `by_value` of the model's schema has encoded."""
-        encoded_by = by_value(schema)
         return {
             schema.names[column.at]: stability_index(
-                np.array(column.shares) / _PARTS, self.n_rows, column.counts(matrix, schema, encoded_by)
+                np.array(column.shares) / _PARTS,
+                self.n_rows,
+                column.counts(matrix, schema.features[column.at]),
             )
             for column in self.columns
         }
@@ -92,7 +92,9 @@ class Sample:
     """Some training rows, from which the profile is made once it is known which columns the model uses."""
 
     def __init__(self, values: np.ndarray, schema: Schema) -> None:
-        self._values, self._n_rows, self._schema = values, len(values), schema
+        """The rows must come in an order that doesn't depend on how they were divided."""
+        self._n_rows, self._schema = len(values), schema
+        self._typical = values[:: len(values) // _FEWEST_ROWS + 1]  # enough for a median
         self._sorted = np.sort(np.ascontiguousarray(values.T), axis=1)  # NaN last
         self._of_numbers: dict[int, ColumnProfile | None] = {}
 
@@ -100,11 +102,11 @@ class Sample:
         """That another row equals a typical one, were the columns independent. Free text never agrees."""
         if self._n_rows < 2 or any(feature.is_text for feature in self._schema.features):
             return 0.0
-        chances = np.ones(self._n_rows)
-        for column, ordered in zip(self._values.T, self._sorted, strict=True):
-            n_equal = np.searchsorted(ordered, column, "right") - np.searchsorted(ordered, column)
+        chances = np.ones(len(self._typical))
+        for column, ordered in zip(self._typical.T, self._sorted, strict=True):
+            n_equal = ordered.searchsorted(column, "right") - ordered.searchsorted(column)
             chances *= (n_equal - 1) / (self._n_rows - 1)
-            if 2 * np.count_nonzero(chances < _NEGLIGIBLE) > self._n_rows:
+            if 2 * np.count_nonzero(chances < _NEGLIGIBLE) > len(chances):
                 return 0.0
         return float(np.median(chances))
 
@@ -125,14 +127,19 @@ class Sample:
 
     def _of_categories(self, at: int, schema: Schema) -> ColumnProfile | None:
         codes = self._sorted[at]
-        counts = np.bincount(codes[~np.isnan(codes)].astype(np.intp))
         categories, kept = self._schema.features[at].categories, schema.features[at].lookup.exact
-        common = np.flatnonzero(counts >= _RAREST_CATEGORY * len(codes)).tolist()
-        common = [code for code in common if categories[code] in kept]
-        if not common:
-            return None
-        shares = _shares(np.append(counts[common], len(codes) - counts[common].sum()))
-        return ColumnProfile(at, tuple(kept[categories[code]] for code in common), shares)
+        # The codes are sorted, so a common one turns up in any look at evenly spaced places.
+        step = math.ceil(_RAREST_CATEGORY * self._n_rows)
+        suspects = sorted({int(code) for code in codes[::step].tolist() if not math.isnan(code)})
+        probes = np.array(suspects, codes.dtype)
+        counts = (codes.searchsorted(probes, "right") - codes.searchsorted(probes)).tolist()
+        common = {
+            kept[categories[code]]: count
+            for code, count in zip(suspects, counts, strict=True)
+            if count >= step and categories[code] in kept
+        }
+        shares = _shares([*common.values(), self._n_rows - sum(common.values())])
+        return ColumnProfile(at, tuple(common), shares) if common else None
 
 
 def sampled(block: DenseMatrix, first_row: int, n_rows: int) -> DenseMatrix:
@@ -163,19 +170,21 @@ def _number_profile(at: int, ordered: np.ndarray) -> ColumnProfile | None:
     if len(finite) < _FEWEST_ROWS:
         return None
     deciles = finite[np.arange(1, 10) * len(finite) // 10].tolist()
-    # Rounded to two digits of the narrowest bin, so that an edge is not some row's own measurement.
+    # Two digits of the narrowest bin, and four in all, so that no edge is someone's income or phone number.
     spread = min((b - a for a, b in itertools.pairwise(deciles) if b > a), default=1.0)
     digits = 1 - math.floor(math.log10(spread)) if math.isfinite(spread) else 0
-    edges = tuple(sorted({round(decile, digits) for decile in deciles}))
-    return ColumnProfile(at, edges, _shares(_number_counts(ordered, edges)))
+    edges = tuple(sorted({float(f"{round(decile, digits):.4g}") for decile in deciles}))
+    return ColumnProfile(at, edges, _shares(_number_counts(ordered, edges).tolist()))
 
 
 def _number_counts(values: np.ndarray, edges: Sequence[float]) -> np.ndarray:
     """In float32, so that a value that lies on an edge does so in either precision."""
     with np.errstate(over="ignore"):
         ordered, bounds = np.sort(values.astype(np.float32)), np.array([*edges, np.inf], np.float32)
-    return np.diff(np.searchsorted(ordered, bounds, "right"), prepend=0, append=len(ordered))
+    stops = [0, *ordered.searchsorted(bounds, "right").tolist(), len(ordered)]
+    return np.array([stop - start for start, stop in itertools.pairwise(stops)])
 
 
-def _shares(counts: np.ndarray) -> tuple[int, ...]:
-    return tuple(np.rint(_PARTS * counts / counts.sum()).astype(int).tolist())
+def _shares(counts: Sequence[int]) -> tuple[int, ...]:
+    total = sum(counts)
+    return tuple(round(_PARTS * count / total) for count in counts)

@@ -16,7 +16,7 @@ import numpy as np
 from boostgate.data.feature import Feature
 from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
 from boostgate.data.schema import Schema
-from boostgate.data.values import Plain
+from boostgate.data.values import TRUTH, Plain, gist, parse_number, plain
 from boostgate.runtime.hashing import derive_key
 from boostgate.runtime.jit import bare_kernel, inline
 from boostgate.runtime.threads import run_blocks
@@ -56,14 +56,14 @@ def row_hashes(matrix: Matrix, schema: Schema, flags: Collection[int] = (), n_th
     for at in np.flatnonzero(schema.n_categories >= 0).tolist():
         categories = schema.features[at].categories
         if at in matrix.unseen or len(categories) > len(whole):
-            hashes = category_hashes(matrix, schema, at)
+            hashes = _category_hashes(matrix, schema, at)
             whole += hashes
             fine += hashes * (at not in flags)
         else:
             _add_codes(
                 flat[at * feature_step :],
                 row_step,
-                value_hashes(categories, at),
+                _value_hashes(categories, at),
                 at not in flags,
                 whole,
                 fine,
@@ -71,21 +71,29 @@ def row_hashes(matrix: Matrix, schema: Schema, flags: Collection[int] = (), n_th
     return RowHashes(whole, fine)
 
 
-def category_hashes(matrix: DenseMatrix, schema: Schema, at: int) -> np.ndarray:
+def _category_hashes(matrix: DenseMatrix, schema: Schema, at: int) -> np.ndarray:
     """Of each row's value in one categorical feature. 0 where it is missing."""
     levels = schema.features[at].decode(matrix.values[:, at], matrix.unseen.get(at))
     if len(levels.levels) > len(levels.codes):
         levels = levels.trimmed()
-    return np.append(value_hashes(levels.levels, at), 0)[levels.codes]
+    return np.append(_value_hashes(levels.levels, at), 0)[levels.codes]
 
 
-def value_hashes(values: Sequence[Plain], at: int) -> np.ndarray:
-    """By their text, so that 7 and "7" agree."""
-    texts = list(map(str, values))
+def _value_hashes(values: Sequence[Plain], at: int) -> np.ndarray:
+    texts = list(map(_text_of, values))
     stops = np.fromiter(map(len, texts), np.int64, len(texts)).cumsum()
     hashes = np.empty(len(texts), np.int64)
     _hash_texts(np.frombuffer("".join(texts).encode("utf-32-le", "replace"), np.uint32), stops, at, hashes)
     return hashes
+
+
+def _text_of(value: Plain) -> str:
+    """The same for all that a model may take for one category: "Red" and "red ", or 7 and "007"."""
+    if not isinstance(value, str):
+        return str(value + 0)  # True is 1
+    text = gist(value)
+    number = parse_number(text) if text[-1:].isdigit() or text in TRUTH else None
+    return text if number is None else str(plain(number + 0))
 
 
 @bare_kernel

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from boostgate.data.columns import is_text
 from boostgate.data.messages import listed
 from boostgate.replay.columns import Codes
 from boostgate.replay.config import AUTO, Config
@@ -21,6 +22,7 @@ from boostgate.replay.judge.jackknife import Grouping
 from boostgate.replay.judge.measures import Measure
 from boostgate.replay.judge.segments import find_segments, searched_rows
 from boostgate.replay.outcome import Slice
+from boostgate.replay.privacy import CodedColumn
 from boostgate.replay.report.wording import apart, probability, slice_name
 from boostgate.replay.scores import CONTEXT, ScoresFile
 
@@ -94,6 +96,9 @@ def levels_of_column(record: ScoresFile, column: str) -> tuple[Codes, list[str],
 def _values_as_levels(record: ScoresFile, column: str) -> tuple[Codes, list[str], list[int]]:
     codes = record.codes(column)
     values = codes.values.to_pylist()
+    if is_text(codes.values.type) and not record.config.show_ids:  # what `keep` names is saved as it is
+        coded = CodedColumn(codes.whole(), codes.values)
+        values = coded.with_pseudonyms(coded.is_common(None)).values.to_pylist()
     names = ["(missing)" if value is None else str(value) for value in values]
     return codes, names, sorted(range(len(values)), key=lambda at: _sort_key(values[at]))
 

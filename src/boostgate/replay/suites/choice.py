@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 import runpy
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -24,6 +25,7 @@ from boostgate.replay.suites.own import OwnScorer
 from boostgate.replay.suites.parts import assessor_of
 from boostgate.replay.suites.tabular.suite import Tabular
 
+_DIGITS_OF_AN_ID = 7  # at least
 _MOST_SEGMENT_COLUMNS = 500  # each is saved with the scores
 
 _BUILT_IN = {suite.name: suite for suite in (MealPlan, OffPolicy, Tabular)}
@@ -87,7 +89,9 @@ def _segment_columns(suite: Scorer, config: Config, source: RowSource, model: Mo
     def tells_rows_apart(path: tuple[str, ...]) -> bool:
         values = values_at(first, path)
         is_usable = pa.types.is_boolean(values.type) or is_text(values.type)
-        return is_ordered(values.type) or (is_usable and len(pc.unique(values)) <= max(50, len(values) // 5))
+        if is_ordered(values.type):
+            return not _are_numbered_ids(values)
+        return is_usable and len(pc.unique(values)) <= max(50, len(values) // 5)
 
     columns = tuple(".".join(path) for path in paths if tells_rows_apart(path))
     if not 0 < len(columns) <= _MOST_SEGMENT_COLUMNS:
@@ -96,6 +100,17 @@ def _segment_columns(suite: Scorer, config: Config, source: RowSource, model: Mo
             f"categories, and the dataset has {len(columns):,}. Name the columns to slice by."
         )
     return columns
+
+
+def _are_numbered_ids(values: pa.Array) -> bool:
+    """Phone and card numbers: many, whole, and of one length. The bound of a segment would quote one."""
+    if not (pa.types.is_integer(values.type) or pa.types.is_floating(values.type)):
+        return False
+    numbers = np.unique(values.cast(pa.float64(), safe=False).drop_null())
+    numbers = numbers[np.isfinite(numbers)]
+    if len(numbers) <= 50 or (numbers % 1).any():
+        return False
+    return _DIGITS_OF_AN_ID <= len(f"{numbers[0]:.0f}") == len(f"{numbers[-1]:.0f}")
 
 
 def _check_context(config: Config, slices: list[str], default_cluster: str | None, source: RowSource) -> None:

@@ -19,7 +19,7 @@ _DEFAULTS: dict[str, Any] = {
     "updater": "sequential",
     "selector": "cyclic",
 }
-_MAX_ROUNDS = 1000
+_MAX_ROUNDS = 1000  # a bound only: the fit ends once the coefficients settle
 
 
 @checked_keywords
@@ -27,8 +27,20 @@ _MAX_ROUNDS = 1000
 class GBLinear:
     """Elastic-net coordinate descent on mean loss + l1·‖w‖₁ + l2·‖w‖²/2. The bias is not penalised.
 
-    A setting left at None takes that of `init_model`, or else: rate 1, no penalty, sequential and cyclic.
-    `top_k` is how many coefficients the greedy and thrifty selectors update in a round.
+    A setting left at None takes that of `init_model`, or else its default.
+
+    Args:
+        learning_rate: The share of each coordinate's step that is taken: at most 1, the default.
+        l1: The lasso penalty, in the features' own units. By default 0.
+        l2: The ridge penalty, likewise.
+        updater: "sequential", the default, or "shotgun", which gives each thread its own columns.
+        selector: The order of the coefficients. By default "cyclic"; "greedy" and "thrifty" go by their gain.
+        top_k: How many coefficients those two update in a round.
+
+    Example:
+        ```python
+        bg.train(data, booster=bg.GBLinear(l2=0.01)).coefficients()
+        ```
     """
 
     kind: ClassVar[str] = "linear"

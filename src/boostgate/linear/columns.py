@@ -18,9 +18,9 @@ from boostgate.linear.weights import LinearWeights, category_column, column_star
 from boostgate.runtime.jit import bare_kernel, inline, read_only
 from boostgate.runtime.threads import run_blocks
 
-_SPARSE_SHARE = 0.25
-_TILE_ROWS = 64
-_BLOCK_CELLS = 1 << 23
+_SPARSE_SHARE = 0.25  # of entries that aren't 0. Above it, reading the whole column is quicker
+_TILE_ROWS = 64  # so many rows stay in cache while their features are visited
+_BLOCK_CELLS = 1 << 23  # in one call of a kernel, so that Ctrl-C is seen soon
 _COUNT, _SUM, _LOW, _HIGH, _UNKNOWN = range(5)  # per column; _UNKNOWN is the weight of non-finite entries
 
 

@@ -17,7 +17,7 @@ from boostgate.runtime.jit import bare_kernel, inner, kernel
 GRADIENT_SUM, HESSIAN_SUM, SHIFT, GAIN = range(4)
 
 _LANES = 256  # partial sums, in a fixed order, that the compiler may keep in vectors
-_AHEAD = 32
+_AHEAD = 32  # entries, by which a row's gradient is fetched before it is needed
 _MIN_VARIANCE = 1e-4  # of the uncentred curvature: below this, float32 can't tell it from 0
 
 

@@ -19,10 +19,10 @@ if TYPE_CHECKING:
     from boostgate.linear.booster import GBLinear
 
 _ENTRIES_PER_CALL = 1 << 27  # Ctrl-C is seen between calls
-_GREEDY_PICKS = 8
-_MAX_HALVINGS = 20
+_GREEDY_PICKS = 8  # each pick measures all the columns, so a round has few
+_MAX_HALVINGS = 20  # a millionth of a sweep that still raises the loss is no step
 _TOLERANCE = 1e-12  # of a round's gain, against the squared gradients
-_QUIET_ROUNDS = 10
+_QUIET_ROUNDS = 10  # so many in a row whose gain is lost in rounding end the fit
 
 
 class LinearLearner:

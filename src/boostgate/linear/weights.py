@@ -30,8 +30,8 @@ ARRAY_TYPES: dict[str, type] = {
     "means": np.float64,
     "extremes": np.float64,
 }
-_TILE_ROWS = 128
-_BLOCK_CELLS = 1 << 21
+_TILE_ROWS = 128  # so many rows' totals stay in cache
+_BLOCK_CELLS = 1 << 21  # one task for a thread: long enough to hide the cost of a call
 
 
 @inline

@@ -57,6 +57,11 @@ def get(name: str | Metric, *, like: Metric | None = None) -> Metric:
     """The metric of this name, such as "auc", "ndcg@5" or "pinball@0.1,0.9". A Metric is returned as it is.
 
     If `like` has the name it is returned, so that "pinball" can mean a model's own quantiles.
+
+    Example:
+        ```python
+        bg.metrics.get("auc").compute(model.predict(X), y)
+        ```
     """
     if isinstance(name, Metric):
         return _declared(name)

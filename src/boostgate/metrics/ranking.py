@@ -189,7 +189,16 @@ class RankingMetric(BuiltinMetric):
 
 
 class NDCG(RankingMetric):
-    """Discounted gain of the top k rows, over that of the best order. The gain is 2 ** relevance - 1."""
+    """Discounted gain of the top k rows, over that of the best order. The gain is 2 ** relevance - 1.
+
+    Args:
+        k: How many of a query's rows count, from the top.
+
+    Example:
+        ```python
+        bg.metrics.NDCG(5).compute(scores, relevance, groups=queries)
+        ```
+    """
 
     _family = "ndcg"
     _by_precision = False
@@ -202,7 +211,16 @@ class NDCG(RankingMetric):
 
 
 class MAP(RankingMetric):
-    """Precision at each relevant row of the top k, over the most that could be there. Relevant is above 0."""
+    """Precision at each relevant row of the top k, over the most that could be there. Relevant is above 0.
+
+    Args:
+        k: How many of a query's rows count, from the top.
+
+    Example:
+        ```python
+        bg.metrics.MAP(5).compute(scores, relevance, groups=queries)
+        ```
+    """
 
     _family = "map"
     _by_precision = True

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from boostgate.model.model import Model
 
-_BLOCK_CELLS = 2**23
+_BLOCK_CELLS = 2**23  # the rows are copied 64 MB at a time
 
 
 def partial_dependence(

@@ -99,14 +99,42 @@ class Model:
         return self.objective.predictions_of_margins(self.predict_raw(X, offset, n_threads).output.T)
 
     def predict_raw(self, X: Any, offset: Any = None, n_threads: int | None = None) -> Predictions:
-        """Margins, before the objective's link."""
+        """Margins, before the objective's link.
+
+        Args:
+            X: The rows, as for `predict`.
+            offset: As for `predict`.
+            n_threads: By default all cores.
+
+        Returns:
+            `Predictions` of kind MARGIN, such as log-odds.
+
+        Example:
+            ```python
+            log_odds = model.predict_raw(X).values
+            ```
+        """
         n_threads = resolve_threads(n_threads)
         matrix = self.core.encode(X)
         margins = self.core.margins(matrix, self.core.offsets(X, offset, matrix), n_threads)
         return Predictions(PredictionKind.MARGIN, margins.T)
 
     def predict_labels(self, X: Any, offset: Any = None, n_threads: int | None = None) -> np.ndarray:
-        """Each row's likeliest class, as the user's own label. Multi-label: 0 or 1 for each output."""
+        """Each row's likeliest class, as the user's own label. Multi-label: 0 or 1 for each output.
+
+        Args:
+            X: The rows, as for `predict`.
+            offset: As for `predict`.
+            n_threads: By default all cores.
+
+        Returns:
+            An array with one label for each row, or (rows, outputs) for multi-label.
+
+        Example:
+            ```python
+            accuracy = (model.predict_labels(X) == y).mean()
+            ```
+        """
         task = self.objective.task_kind
         if task not in (*CLASS_TASKS, TaskKind.MULTILABEL_CLASSIFICATION):
             raise ParameterError(f"The objective {self.objective.name!r} has no classes. Use predict.")
@@ -119,7 +147,20 @@ class Model:
         return indices if self.classes is None else self.core.labels[indices]
 
     def predict_row(self, row: Any, offset: Any = None) -> np.ndarray:
-        """What `predict` gives for one row, a dict or a 1-D array, in a few microseconds."""
+        """What `predict` gives for one row, in a few microseconds.
+
+        Args:
+            row: A dict or a series by column name, or a 1-D array in the order of `feature_names`.
+            offset: A number, or one for each output. By default the row's offset column.
+
+        Returns:
+            An array with one number for each output.
+
+        Example:
+            ```python
+            (risk,) = model.predict_row({"age": 41, "town": "Leeds"})
+            ```
+        """
         if offset is not None or self.core.has_offset:
             base = self.core.base_with_offset
             margins = base + offset_rules.for_row(row, offset, self.core.offset_columns, len(base))
@@ -286,6 +327,17 @@ class Model:
 
         Two features share their interaction equally, and the diagonal holds what is left of each. So a sum
         over the last axis gives `shap_values`.
+
+        Args:
+            X: The rows, as for `predict`.
+            offset: As for `predict`.
+            n_threads: By default all cores.
+
+        Example:
+            ```python
+            pairs = model.shap_interaction_values(X[:100])
+            strength = np.abs(pairs[:, 0, :-1, :-1]).mean(axis=0)
+            ```
         """
         matrix = self.core.encode(X)
         return self.core.interaction_values(matrix, self.core.offsets(X, offset, matrix), n_threads)
@@ -302,20 +354,40 @@ class Model:
     ) -> pd.DataFrame:
         """The mean prediction over the rows of `X` if a feature had each of a number of values.
 
-        The frame has a column of those values under the feature's name, then "prediction", or
-        "prediction_NAME" for each class or quantile. A Dataset's weights count.
-
         Args:
+            X: The rows, as for `predict`. A Dataset's weights count.
+            feature: Its name or position.
             grid: The values, or how many to take from `X` at most. A missing value comes last if `X` has one.
+            offset: As for `predict`.
             raw: Average the margins instead, as "margin".
+            n_threads: By default all cores.
+
+        Returns:
+            A frame with those values under the feature's name, then "prediction", or "prediction_NAME" for
+            each class or quantile.
+
+        Example:
+            ```python
+            model.partial_dependence(X, "age", grid=[20, 40, 60])
+            ```
         """
         return dependence.partial_dependence(self, X, feature, grid, offset, raw, n_threads)
 
     def importances(self, kind: Literal["gain", "split", "weight"] | None = None) -> dict[str, float]:
         """Every feature's importance, in the order of the features.
 
-        Trees have "gain" (the default), the loss that a feature's splits removed, and "split", their number.
-        A linear model has "weight": the absolute coefficients, summed over outputs and categories.
+        Args:
+            kind: For trees "gain" (the default), the loss that a feature's splits removed, or "split", their
+                number. For a linear model "weight": the absolute coefficients, summed over outputs and
+                categories.
+
+        Returns:
+            A number for each feature's name. Derived features count for the columns that they come from.
+
+        Example:
+            ```python
+            pd.Series(model.importances()).nlargest(10)
+            ```
         """
         kinds = self.core.ensemble.importance_kinds
         if kind not in (None, *kinds):
@@ -326,19 +398,66 @@ class Model:
         return dict(zip(self.feature_names, values.tolist(), strict=True))
 
     def coefficients(self) -> pd.DataFrame:
-        """A linear model's weights in the features' own units: a row for each number or category."""
+        """A linear model's weights in the features' own units.
+
+        Returns:
+            A frame with a column for each output. Its rows are "age" for a number, "town=Leeds" for a
+            category, and "(intercept)".
+
+        Example:
+            ```python
+            odds_ratios = np.exp(model.coefficients()[0])
+            ```
+        """
         return self.core.ensemble.coefficients_frame(self.core.schema, self.base_margin)
 
     def leaf_indices(self, X: Any, n_threads: int | None = None) -> np.ndarray:
-        """(rows, trees): the `node` of `trees_frame` at which each row ends."""
+        """The leaf at which each row ends in each tree.
+
+        Args:
+            X: The rows, as for `predict`.
+            n_threads: By default all cores.
+
+        Returns:
+            Integers of shape (rows, trees): each a `node` of `trees_frame`.
+
+        Example:
+            ```python
+            leaves = model.leaf_indices(X)
+            likeness = (leaves == leaves[0]).mean(axis=1)  # to the first row
+            ```
+        """
         return self.core.leaf_indices(self.core.encode(X), resolve_threads(n_threads))
 
     def trees_frame(self) -> pd.DataFrame:
-        """A pandas frame with one row for each node of each tree."""
+        """The trees as a table.
+
+        Returns:
+            A frame with a row for each node: its `tree`, `round`, `output`, `node` and `depth`; a split's
+            `feature`, `threshold` or `categories`, `missing_left`, children and `gain`; a leaf's `value`; and
+            the `cover` of training rows. If a threshold is of a derived feature, `derived` names that.
+
+        Example:
+            ```python
+            model.trees_frame().query("depth == 0")["feature"].value_counts()
+            ```
+        """
         return derived.trees_frame(self.core.ensemble, self.core.derivation)
 
     def first_rounds(self, n_rounds: int) -> Model:
-        """The model as it was after that many rounds."""
+        """The model as it was after that many rounds.
+
+        Args:
+            n_rounds: From 0 to this model's `n_rounds`.
+
+        Returns:
+            A new model. If it is shorter, it has no intervals, sets or Cox curves, as those fit the whole.
+
+        Example:
+            ```python
+            early = model.first_rounds(100).predict(X)
+            ```
+        """
         if not isinstance(n_rounds, int | np.integer) or not 0 <= n_rounds <= self.n_rounds:
             raise ParameterError(f"n_rounds is {n_rounds!r}. Give an integer from 0 to {self.n_rounds}.")
         core = self.core.replace(ensemble=self.core.ensemble.first_rounds(n_rounds))
@@ -347,7 +466,16 @@ class Model:
         return Model(core.trimmed())
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file. It replaces an older one only once it is complete."""
+        """Write the model file. It replaces an older one only once it is complete.
+
+        Args:
+            path: Where to, by custom with the ending `.bgm`.
+
+        Example:
+            ```python
+            model.save("churn.bgm")
+            ```
+        """
         content = storage.to_bytes(self.core)
         with atomic_write(path) as file:
             file.write(content)
@@ -374,7 +502,20 @@ def model_of(source: Any) -> Model:
 def load(path: str | os.PathLike[str], objective: Objective | None = None) -> Model:
     """Read a file written by `Model.save`. Nothing in it is ever run as code.
 
-    So a model that was trained with an objective of your own needs an instance of it as `objective`.
+    Args:
+        path: The file, from this or any earlier release.
+        objective: An instance of your own objective, if the model was trained with one.
+
+    Returns:
+        The model, which predicts as it did when it was saved.
+
+    Raises:
+        ModelFileError: If the file is damaged, or from a later release.
+
+    Example:
+        ```python
+        model = bg.load("churn.bgm")
+        ```
     """
     return _from_bytes(read_file(path), objective, repr(os.fspath(path)))
 

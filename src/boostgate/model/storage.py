@@ -38,8 +38,8 @@ MAGIC = b"\x89BGM\r\n\x1a\n"  # like PNG's, it shows a transfer in text mode
 VERSION = 3  # the newest; a file has the oldest that holds all of its model
 
 _PREAMBLE = struct.Struct("<8sIIQ")  # magic, version, bytes of the header, bytes of the file
-_CHECKSUM_BYTES = 32
-_ALIGNMENT = 8
+_CHECKSUM_BYTES = 32  # of SHA-256
+_ALIGNMENT = 8  # so that arrays can be used where they lie in the file's bytes
 _TYPES = {
     name: np.dtype(name).newbyteorder("<")
     for name in ("bool", "uint8", "int32", "uint32", "int64", "float32", "float64")

@@ -62,7 +62,16 @@ def _sigmoid(values: np.ndarray) -> None:
 
 @dataclass(frozen=True)
 class Logistic(OnePerColumn):
-    """The log loss of two classes or of soft labels in [0, 1]. With several target columns: multi-label."""
+    """The log loss of two classes or of soft labels in [0, 1]. With several target columns: multi-label.
+
+    Args:
+        n_outputs: The number of target columns. By default it follows the data.
+
+    Example:
+        ```python
+        bg.train(bg.Dataset(frame, "churned"), "logistic")
+        ```
+    """
 
     n_outputs: int = 1
     name = "logistic"
@@ -80,8 +89,8 @@ class Logistic(OnePerColumn):
         return metrics.get("logloss")
 
     def check_targets(self, targets: np.ndarray) -> None:
-        cure = "The logistic objective needs two classes or soft labels in [0, 1]; 'softmax' takes more."
-        refuse_targets(targets, (targets < 0) | (targets > 1), cure)
+        hint = "The logistic objective needs two classes or soft labels in [0, 1]; 'softmax' takes more."
+        refuse_targets(targets, (targets < 0) | (targets > 1), hint)
 
     def base_score_to_margin(self, base_score: np.ndarray) -> np.ndarray:
         share = np.asarray(base_score, np.float64)
@@ -103,7 +112,13 @@ class Logistic(OnePerColumn):
 
 @dataclass(frozen=True)
 class Hinge(Elementwise):
-    """The loss of a support vector machine. It predicts a margin; above 0 means the positive class."""
+    """The loss of a support vector machine. It predicts a margin; above 0 means the positive class.
+
+    Example:
+        ```python
+        labels = bg.train(data, "hinge").predict_labels(X)
+        ```
+    """
 
     name = "hinge"
     n_outputs = 1
@@ -116,8 +131,8 @@ class Hinge(Elementwise):
         return metrics.get("accuracy")
 
     def check_targets(self, targets: np.ndarray) -> None:
-        cure = "The hinge objective needs two classes; 'logistic' takes soft labels."
-        refuse_targets(targets, (targets != 0) & (targets != 1), cure)
+        hint = "The hinge objective needs two classes; 'logistic' takes soft labels."
+        refuse_targets(targets, (targets != 0) & (targets != 1), hint)
 
     def _kernel(self, unit: float, exact: bool) -> KernelCall:
         return _hinge_gradients, ()

@@ -20,12 +20,12 @@ from boostgate.support.parameters import check_integer
 # A kernel of (margins, targets, weights, interleaved out, *settings), and those settings.
 KernelCall = tuple[Compiled, tuple[float, ...]]
 
-MAX_OUTPUTS = 10_000
-MIN_HESSIAN = 1e-16
+MAX_OUTPUTS = 10_000  # each has margins for every row; more is surely an id taken for the target
+MIN_HESSIAN = 1e-16  # keeps a leaf of certain rows from dividing by 0
 MIN_SHARE = 1e-12  # stands in for a mean of 0, whose link would be infinite
 TILE_ROWS = 512  # several passes over this many rows stay in cache
 
-_BLOCK_ROWS = 1 << 16
+_BLOCK_ROWS = 1 << 16  # one task for a thread: long enough to hide the cost of a call
 _CELLS_PER_THREAD = 150_000  # less work than this doesn't pay for waking a thread
 
 

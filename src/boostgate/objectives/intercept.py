@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-_NEWTON_STEPS = 25
-_SEARCH_STEPS = 100
+_NEWTON_STEPS = 25  # a bound only: a smooth loss needs a handful
+_SEARCH_STEPS = 100  # enough halvings for all the digits of a float64
 _TOLERANCE = 1e-7  # of the mean gradient, against the mean size of a row's
 
 # For a constant margin: the means of the gradient, of its absolute value and of the hessian.

@@ -28,8 +28,8 @@ from boostgate.runtime.maths import exp, exp32
 from boostgate.runtime.threads import run_tasks
 from boostgate.support.parameters import check_integer, checked_keywords
 
-_BLOCK_CELLS = 1 << 17
-_MAX_STEP = 8.0
+_BLOCK_CELLS = 1 << 17  # one task for a thread: long enough to hide the cost of a call
+_MAX_STEP = 8.0  # towards a rare class, whose hessian is tiny and whose Newton step would be huge
 
 
 @inner
@@ -107,7 +107,17 @@ def _softmax(values: np.ndarray) -> None:
 @checked_keywords
 @dataclass(frozen=True)
 class Softmax(BuiltIn):
-    """The log loss of several classes. `n_classes=None` takes their number from the labels."""
+    """The log loss of several classes. It predicts the probability of each.
+
+    Args:
+        n_classes: By default the number of different labels.
+
+    Example:
+        ```python
+        model = bg.train(bg.Dataset(frame, "species"), "softmax")
+        pd.DataFrame(model.predict(frame).values, columns=model.classes)
+        ```
+    """
 
     n_classes: int | None = None
     name = "softmax"

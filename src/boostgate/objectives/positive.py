@@ -24,7 +24,7 @@ from boostgate.runtime.maths import exp
 from boostgate.support.parameters import check_number, checked_keywords
 
 _MAX_TERM = 1e30  # keeps a weighted gradient inside float32
-_NOISY_ZEROS = 0.05
+_NOISY_ZEROS = 0.05  # with a larger share of zeros, counts are small and one row says little
 
 
 @bare_kernel
@@ -80,8 +80,8 @@ class _LogLink(Elementwise):
         return True
 
     def check_targets(self, targets: np.ndarray) -> None:
-        cure = f"The {self.name} objective needs targets of 0 or more; 'squared' takes any."
-        refuse_targets(targets, targets < 0, cure)
+        hint = f"The {self.name} objective needs targets of 0 or more; 'squared' takes any."
+        refuse_targets(targets, targets < 0, hint)
 
     def base_score_to_margin(self, base_score: np.ndarray) -> np.ndarray:
         return log_of_base_score(base_score, self.name)
@@ -119,7 +119,13 @@ class _LogLink(Elementwise):
 
 @dataclass(frozen=True)
 class Poisson(_LogLink):
-    """Counts or rates. An offset carries the logarithm of the exposure."""
+    """Counts or rates. An offset carries the logarithm of the exposure.
+
+    Example:
+        ```python
+        bg.train(bg.Dataset(X, claims, offset=np.log(years)), "poisson")
+        ```
+    """
 
     name = "poisson"
     _power = 1.0
@@ -131,7 +137,13 @@ class Poisson(_LogLink):
 
 @dataclass(frozen=True)
 class Gamma(_LogLink):
-    """Positive amounts whose spread grows with their mean."""
+    """Positive amounts whose spread grows with their mean.
+
+    Example:
+        ```python
+        bg.train(bg.Dataset(frame, "claim_cost"), "gamma")
+        ```
+    """
 
     name = "gamma"
     _power = 2.0
@@ -141,14 +153,23 @@ class Gamma(_LogLink):
         return metrics.get("gamma_deviance")
 
     def check_targets(self, targets: np.ndarray) -> None:
-        cure = "The gamma objective needs targets above 0; 'tweedie' also takes 0, and 'squared' takes any."
-        refuse_targets(targets, targets <= 0, cure)
+        hint = "The gamma objective needs targets above 0; 'tweedie' also takes 0, and 'squared' takes any."
+        refuse_targets(targets, targets <= 0, hint)
 
 
 @checked_keywords
 @dataclass(frozen=True)
 class Tweedie(_LogLink):
-    """Amounts that are often exactly 0. `power` runs from near Poisson (1) to near gamma (2)."""
+    """Amounts that are often exactly 0. It predicts the mean.
+
+    Args:
+        power: Between 1, which is Poisson, and 2, which is gamma.
+
+    Example:
+        ```python
+        bg.train(data, bg.objectives.Tweedie(power=1.3))
+        ```
+    """
 
     power: float = 1.5
     name = "tweedie"

@@ -26,7 +26,7 @@ from boostgate.runtime.maths import clip, log
 from boostgate.support.parameters import check_integer, check_number, checked_keywords
 
 _LOG_STEPS = 2.0**21  # logarithms are added as integers, so that the order of the rows doesn't matter
-_TINY = 1e-300
+_TINY = 1e-300  # an error below it counts as none, and has no logarithm
 
 
 @bare_kernel
@@ -90,7 +90,16 @@ class _Kinked(Elementwise):
 
 @dataclass(frozen=True)
 class Absolute(_Kinked, OnePerColumn):
-    """The absolute error. It predicts the median."""
+    """The absolute error. It predicts the median.
+
+    Args:
+        n_outputs: The number of target columns. By default it follows the data.
+
+    Example:
+        ```python
+        bg.train(bg.Dataset(frame, "minutes"), "absolute")
+        ```
+    """
 
     n_outputs: int = 1
     name = "absolute"

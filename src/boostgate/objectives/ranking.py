@@ -1,4 +1,9 @@
-"""LambdaRank: pairwise logistic losses, weighted by what swapping the pair would do to NDCG."""
+"""LambdaRank: pairwise logistic losses, weighted by what swapping the pair would do to NDCG.
+
+NDCG depends on the order alone, so it has no gradient. Instead, each pair of rows of different relevance
+pushes the better one up and the other down: hard if the model has them the wrong way round, and if swapping
+them would change NDCG much, as near the top of the list (Burges, 2010).
+"""
 
 from __future__ import annotations
 
@@ -21,7 +26,7 @@ from boostgate.runtime.maths import exp32
 from boostgate.runtime.threads import run_tasks
 from boostgate.support.parameters import check_choice, check_integer, checked_keywords
 
-_MAX_RELEVANCE = 100
+_MAX_RELEVANCE = 100  # the gain of 2 ** grade must fit a float32
 _BLOCK_ROWS = 4096
 _LANES = 8  # loops over a query are padded to a multiple of this, so that they have no scalar remainder
 _COUNTING_LIMIT = 400  # up to this many rows, counting who is ahead beats sorting
@@ -143,9 +148,16 @@ def _score_pairs(table: np.ndarray, size: int, top: int, equal: bool) -> float:
 @checked_keywords
 @dataclass(frozen=True)
 class LambdaRank(BuiltIn):
-    """Ranks the rows of each query. Only pairs with a row among the `truncation` highest scores count.
+    """Ranks the rows of each query, by pairs whose order the model has wrong (LambdaMART).
 
-    With `pairs="equal"` they all weigh the same, as in RankNet, instead of what their swap does to NDCG.
+    Args:
+        truncation: Only pairs with a row among so many of the highest scores count.
+        pairs: "ndcg" weighs a pair by what its swap does to NDCG, and "equal" all alike, as RankNet does.
+
+    Example:
+        ```python
+        bg.train(bg.Dataset(frame, "relevance", group="query"), "lambdarank")
+        ```
     """
 
     truncation: int = 30
@@ -165,8 +177,8 @@ class LambdaRank(BuiltIn):
         return metrics.get("ndcg@10")
 
     def check_targets(self, targets: np.ndarray) -> None:
-        cure = f"The lambdarank objective needs relevance grades from 0 to {_MAX_RELEVANCE}, such as 0 to 4."
-        refuse_targets(targets, (targets < 0) | (targets > _MAX_RELEVANCE), cure)
+        hint = f"The lambdarank objective needs relevance grades from 0 to {_MAX_RELEVANCE}, such as 0 to 4."
+        refuse_targets(targets, (targets < 0) | (targets > _MAX_RELEVANCE), hint)
 
     def gradient_writer(self, targets: Targets, unit: float = 1.0) -> GradientWriter:
         if targets.groups is None:

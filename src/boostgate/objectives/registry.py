@@ -38,7 +38,16 @@ BUILT_IN: dict[str, Any] = {
 
 
 def get(objective: str | Objective) -> Objective:
-    """The objective of that name, with its default settings. An Objective is checked and returned."""
+    """The objective of that name, with its default settings. An Objective is checked and returned.
+
+    Args:
+        objective: A name such as "poisson", or an instance.
+
+    Example:
+        ```python
+        bg.objectives.get("tweedie").power
+        ```
+    """
     if isinstance(objective, Objective):
         _check_declarations(objective)
         heed_overrides(type(objective))  # a method may have been assigned since the class was made

@@ -55,8 +55,8 @@ class _Regression(OnePerColumn):
     def check_targets(self, targets: np.ndarray) -> None:
         largest = max(targets.max(initial=0), -targets.min(initial=0))
         if largest > _MAX_TARGET or 0 < largest < 1 / _MAX_TARGET:
-            cure = f"Rescale it, so that the largest is from {1 / _MAX_TARGET:g} to {_MAX_TARGET:g}."
-            refuse_targets(targets, np.abs(targets) >= min(largest, _MAX_TARGET), cure)
+            hint = f"Rescale it, so that the largest is from {1 / _MAX_TARGET:g} to {_MAX_TARGET:g}."
+            refuse_targets(targets, np.abs(targets) >= min(largest, _MAX_TARGET), hint)
 
     def _medians(self, summary: TargetSummary) -> np.ndarray:
         return summary.quantiles(Targets.residuals, np.full(self.n_outputs, 0.5))
@@ -65,7 +65,16 @@ class _Regression(OnePerColumn):
 @checked_keywords
 @dataclass(frozen=True)
 class Squared(_Regression):
-    """Half the squared error. It predicts the mean."""
+    """Half the squared error. It predicts the mean.
+
+    Args:
+        n_outputs: The number of target columns. By default it follows the data.
+
+    Example:
+        ```python
+        bg.train(bg.Dataset(frame, "price"), "squared")
+        ```
+    """
 
     n_outputs: int = 1
     name = "squared"
@@ -86,7 +95,14 @@ class Squared(_Regression):
 class PseudoHuber(_Regression):
     """Squared for errors well under `delta`, and absolute for those well over it.
 
-    `delta=None` takes a robust standard deviation of the targets, which the model then records.
+    Args:
+        delta: In the targets' unit. By default a robust standard deviation of them, which the model records.
+        n_outputs: The number of target columns. By default it follows the data.
+
+    Example:
+        ```python
+        bg.train(data, bg.objectives.PseudoHuber(delta=5.0))
+        ```
     """
 
     delta: float | None = None

@@ -1,4 +1,10 @@
-"""Times until an event, some of which are censored. The labels are two columns: the time, and 1 or 0."""
+"""Times until an event, some of which are censored. The labels are two columns: the time, and 1 or 0.
+
+Cox's model asks at each event how likely it was to strike that row of all those still at risk. So a row's
+gradient is its expected events less its observed ones, and all rows share one running sum over time. The
+accelerated failure time model is a regression on the log time, in which a censored row contributes the
+chance of outlasting its time.
+"""
 
 from __future__ import annotations
 
@@ -135,8 +141,8 @@ class _Survival(BuiltIn):
 
     def check_targets(self, targets: np.ndarray) -> None:
         times, events = targets[:, :1], targets[:, 1:]
-        cure = f"The {self.name} objective takes the time first, then 1 for an event or 0 if it is censored."
-        refuse_targets(events, (events != 0) & (events != 1), cure)
+        hint = f"The {self.name} objective takes the time first, then 1 for an event or 0 if it is censored."
+        refuse_targets(events, (events != 0) & (events != 1), hint)
         refuse_targets(times, times < 0, f"The {self.name} objective needs times of 0 or more.")
 
     def base_score_to_margin(self, base_score: np.ndarray) -> np.ndarray:
@@ -167,7 +173,13 @@ class _Survival(BuiltIn):
 
 @dataclass(frozen=True)
 class Cox(_Survival):
-    """Proportional hazards, by the partial likelihood with Breslow's ties. It predicts a relative risk."""
+    """Proportional hazards, by the partial likelihood with Breslow's ties. It predicts a relative risk.
+
+    Example:
+        ```python
+        bg.train(bg.Dataset(frame, ["days", "died"]), "cox")
+        ```
+    """
 
     name = "cox"
     _output_kind = PredictionKind.RANK_SCORE
@@ -214,6 +226,15 @@ class AFT(_Survival):
 
     It predicts exp(margin), which is the median time unless the noise is "extreme" (Weibull times).
     `scale=None` is estimated by maximum likelihood, which heeds the censored rows. The model records it.
+
+    Args:
+        distribution: Of the noise: "normal", "logistic" or "extreme".
+        scale: Of the noise, above 0.
+
+    Example:
+        ```python
+        bg.train(bg.Dataset(frame, ["days", "died"]), bg.objectives.AFT("extreme"))
+        ```
     """
 
     distribution: Literal["normal", "logistic", "extreme"] = "normal"

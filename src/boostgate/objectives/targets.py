@@ -107,17 +107,17 @@ def as_columns(values: object) -> np.ndarray:
 class TargetError(DataError):
     """Targets outside an objective's range. The trainer restates it with the user's own row numbers."""
 
-    def __init__(self, rows: np.ndarray, value: float, cure: str, where: str = "Target") -> None:
-        super().__init__(rows, value, cure, where)
-        self.rows, self.value, self.cure, self.where = rows, value, cure, where
+    def __init__(self, rows: np.ndarray, value: float, hint: str, where: str = "Target") -> None:
+        super().__init__(rows, value, hint, where)
+        self.rows, self.value, self.hint, self.where = rows, value, hint, where
 
     def __str__(self) -> str:
         noun = "row" if len(self.rows) == 1 else "rows"
         return (
-            f"{self.where}, {noun} {listed(self.rows.tolist())}: {self.value:g} is out of range. {self.cure}"
+            f"{self.where}, {noun} {listed(self.rows.tolist())}: {self.value:g} is out of range. {self.hint}"
         )
 
 
-def refuse_targets(targets: np.ndarray, bad: np.ndarray, cure: str) -> None:
+def refuse_targets(targets: np.ndarray, bad: np.ndarray, hint: str) -> None:
     if bad.any():
-        raise TargetError(np.flatnonzero(bad.any(axis=1)), float(targets[bad][0]), cure)
+        raise TargetError(np.flatnonzero(bad.any(axis=1)), float(targets[bad][0]), hint)

@@ -58,7 +58,7 @@ class Task:
         except TargetError as error:
             bad = np.unique(rows[error.rows]) if len(rows) else error.rows
             where = error.where if data.target_name is None else f"Column {data.target_name!r}"
-            raise TargetError(bad + first_row, error.value, error.cure, where) from None
+            raise TargetError(bad + first_row, error.value, error.hint, where) from None
         return Targets(values, data.weights, self._offsets(data), data.groups)
 
     def _encode(self, labels: np.ndarray, first_row: int) -> np.ndarray:

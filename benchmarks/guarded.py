@@ -42,10 +42,10 @@ def shared_noise(errors: str, rng: np.random.Generator, n: int, worse: float) ->
     return _columns(noise, *own)
 
 
-def own_errors(errors: str, rng: np.random.Generator, n: int, worse: float) -> Columns:
-    """The candidate alone has these errors, and the baseline's are normal and independent of them."""
+def own_errors(errors: str, theirs: str, rng: np.random.Generator, n: int, worse: float) -> Columns:
+    """The candidate's errors are independent of the baseline's."""
     candidate = (1 + worse) * ERRORS[errors](rng, n) / SIZES[errors][0]
-    return _columns(np.zeros(n), candidate, rng.normal(size=n))
+    return _columns(np.zeros(n), candidate, ERRORS[theirs](rng, n) / SIZES[theirs][0])
 
 
 _SPREAD, _BLUR = 1.5, 0.7  # of the true log odds, and of the baseline's error in them
@@ -105,7 +105,8 @@ CASES = {
     "RMSE, lognormal noise": Case("rmse", partial(shared_noise, "lognormal")),
     "AUC 0.8": Case("auc", partial(rankings, 0.8, 0.5)),
     "AUC 0.95, a tenth positive": Case("auc", partial(rankings, 0.95, 0.1)),
-    **{f"RMSE, its own errors {name}": Case("rmse", partial(own_errors, name)) for name in ERRORS},
+    **{f"RMSE, its own errors {name}": Case("rmse", partial(own_errors, name, "normal")) for name in ERRORS},
+    "RMSE, each its own errors lognormal": Case("rmse", partial(own_errors, "lognormal", "lognormal")),
 }
 
 

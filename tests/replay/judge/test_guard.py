@@ -143,6 +143,16 @@ def test_nor_do_a_few_confident_mistakes(tmp_path, evidence):
     assert (result.passed, "may be chance" in result.summary) == (True, False)
 
 
+@pytest.mark.parametrize("metric", ["mae", "rmse", "r2"])
+@pytest.mark.parametrize("n_misses", [1, 3])
+def test_the_baselines_huge_misses_neither_hide_a_gain_nor_stand_for_one(tmp_path, metric, n_misses):
+    for size, verdict in ((0.5, "PASS"), (1.2, "INCONCLUSIVE")):
+        table, candidate, baseline = regression(100, noise=(size, 1))
+        baseline[:n_misses] += 300 * 0.5 ** np.arange(n_misses)
+        result = judge(tmp_path, table, candidate, baseline, criteria={metric: {"worse_by": 0}})
+        assert result.verdict == verdict
+
+
 @pytest.mark.parametrize("evidence", ["guarded", "interval"])
 def test_further_tries_need_more_to_pass_and_no_more_to_fail(tmp_path, evidence):
     worn = dataclasses.replace(RUN, provenance={"n_tries": 10})

@@ -8,12 +8,17 @@ Losses are skewed. A sample that lacks a model's worst rows has both a flatterin
 so Student's bound is too short just when it matters. The Cornish-Fisher expansion says by how much: the
 critical value z grows by (2z² + 1) / 6 times the estimate's skewness (Johnson, 1978). Such a sample
 understates its skewness too, so the bound assumes more than it sees.
+
+The opposite case is a baseline with a few huge losses, such as a probability of 0 for what came true. They
+swell the variance, and so hide that the candidate is better in most other rows too. Capping the candidate's
+gains can only make it look worse, so a bound on the capped gains holds as well.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from scipy.special import ndtri, stdtrit
@@ -27,6 +32,7 @@ _NEAR_ZERO = 0.1  # of a row's standard deviation; a mean below that gives a met
 # Chosen by simulation (benchmarks/guarded.py), to keep lognormal errors near 10% of false passes.
 _UNSEEN_SKEW = 7.0  # of a single row; a squared normal error has 2.8
 _SEEN_SKEW_FACTOR = 3.0
+_MOST_CAPPED = 0.1  # of the units; those are outliers, and more would be the bulk
 
 
 class Guard(NamedTuple):
@@ -48,6 +54,11 @@ def guard(
     bound = one_sided_bound(evidence, relaxed, estimate, confidence)
     if relaxed.admits(bound, estimate):
         return Guard(bound, tolerance, True)
+    # The baseline's huge losses swell its value too, so a share of that earns no room here.
+    strict = dataclasses.replace(rule, fraction=0.0)
+    for capped in _capped_bounds(rule, estimate, confidence) if rule.kind == "baseline" else ():
+        if relaxed.admits(capped, estimate) and strict.admits(capped, estimate):
+            return Guard(capped, tolerance, True)
     if value == 0 and (rule.kind == "baseline" or measure.is_a_difference) and measure.models_are_identical():
         return Guard(0.0, tolerance, True)
     spread = estimate.variation.difference if rule.kind == "baseline" else estimate.variation.candidate
@@ -78,8 +89,7 @@ def one_sided_bound(
     if evidence.score is not None:  # a proportion's skewness is known, and its score test allows for it
         return evidence.ends(critical)[side]
     variation, is_paired = estimate.variation, rule.kind == "baseline"
-    unseen_skew = _UNSEEN_SKEW / math.sqrt(min(variation.n_units, variation.effective_units))
-    critical += _room_for(unseen_skew, min(confidence, unseen_up_to))
+    critical += _room_for(_unseen_skew(estimate), min(confidence, unseen_up_to))
     if not estimate.is_area:  # the logit scale allows for that of an area
         seen = (variation.difference_extremes if is_paired else variation.candidate_extremes).skew
         critical += _room_for(_SEEN_SKEW_FACTOR * max(0.0, -seen if rule.is_floor else seen), confidence)
@@ -95,6 +105,32 @@ def one_sided_bound(
 def _room_for(skew: float, confidence: float) -> float:
     """In standard errors."""
     return float(skew * (2 * ndtri(confidence) ** 2 + 1) / 6)
+
+
+def _capped_bounds(rule: Rule, estimate: Estimate, confidence: float) -> Iterator[float]:
+    """On the difference, with the largest gain cut down to the next, then the two largest, and so on."""
+    variation, sign = estimate.variation, -1 if rule.is_floor else 1
+    tails, n = variation.tails, variation.n_units
+    is_plain = not (estimate.is_area or estimate.step or any(estimate.overstated))
+    if tails is None or not is_plain or not math.isfinite(estimate.usual_tail):
+        return
+    harms = sign * (tails.highest if rule.is_floor else tails.lowest)  # the gains are negative
+    for k in range(1, min(len(harms), int(_MOST_CAPPED * min(n, estimate.n_differing)) + 1)):
+        shift = float((harms[k] - harms[:k]).sum())
+        squares = tails.squares + (harms[k] ** 2 - harms[:k] ** 2).sum()
+        cubes = sign * tails.cubes + (harms[k] ** 3 - harms[:k] ** 3).sum()
+        # About the new mean. The floor is for rounding, where the capped units were nearly everything.
+        variance = max(squares - shift**2 / n, 1e-12 * tails.squares)
+        if not variance > 0:
+            return
+        seen = (cubes - 3 * shift / n * squares + 2 * shift**3 / n**2) / variance**1.5
+        skew = _unseen_skew(estimate) + _SEEN_SKEW_FACTOR * min(1.0, max(0.0, seen))
+        critical = stdtrit(estimate.degrees, confidence) + _room_for(skew, confidence)
+        yield rule.value(estimate) + sign * float(shift + critical * math.sqrt(variance * n / (n - 1)))
+
+
+def _unseen_skew(estimate: Estimate) -> float:
+    return _UNSEEN_SKEW / math.sqrt(min(estimate.variation.n_units, estimate.variation.effective_units))
 
 
 def _growth(error: float, reach: float, distance: float, confidence: float) -> float | None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from boostgate.replay.columns import Codes
 
 _MOST_PAIRS = 1 << 22  # of a cluster and a level; beyond this, only those that occur get a number
 
+_TAIL_UNITS = 11  # with more than ten outlying units, no one of them hides the others
 _BLOCK = 1 << 16  # units at a time, which bounds the memory of their products
 
 
@@ -92,6 +93,26 @@ class Extremes(NamedTuple):
 _NO_EXTREMES = Extremes(0.0, 0.0, 1.0, 0.0)
 
 
+class Tails(NamedTuple):
+    """The units that move the difference most, the furthest first, and the sums of powers of all units."""
+
+    lowest: np.ndarray
+    highest: np.ndarray
+    squares: float
+    cubes: float
+
+    def with_units(self, values: np.ndarray) -> Tails:
+        lowest, highest = np.append(self.lowest, values), -np.append(self.highest, values)
+        ends = (
+            np.sort(np.partition(each, min(_TAIL_UNITS, len(each)) - 1)[:_TAIL_UNITS])
+            for each in (lowest, highest)
+        )
+        squares = values**2
+        return Tails(
+            next(ends), -next(ends), self.squares + squares.sum(), self.cubes + (squares * values).sum()
+        )
+
+
 @dataclass(frozen=True)
 class Variances:
     """How one level's metric varies: in the candidate, in the baseline, and in their difference."""
@@ -104,6 +125,7 @@ class Variances:
     covariance: float  # of the difference with the baseline
     candidate_extremes: Extremes = _NO_EXTREMES
     difference_extremes: Extremes = _NO_EXTREMES
+    tails: Tails | None = field(default=None, compare=False)  # only where all rows are one level
 
     def of_difference(self, slope: float) -> float:
         """The variance of the difference minus `slope` times the baseline."""
@@ -119,6 +141,7 @@ class Jackknife:
         self._moments = np.zeros((6, grouping.n_levels))
         # Of the candidate and of the contrast: the largest unit down and up, and sums of three powers.
         self._extremes = np.zeros((2, 2, grouping.n_levels))
+        self._tails = Tails(np.empty(0), np.empty(0), 0.0, 0.0)
         self._powers = np.zeros((2, 3, grouping.n_levels))
 
     def add(
@@ -156,6 +179,7 @@ class Jackknife:
                 float(1 / squared_shares[level]),
                 *variances[:, level].tolist(),
                 *map(Extremes._make, extremes[:, level].tolist()),
+                tails=self._tails if len(self._tails.lowest) else None,
             )
             for level in range(len(counts))
         ]
@@ -167,6 +191,8 @@ class Jackknife:
             share, at = shares[rows].astype(np.float64, copy=False), picked(levels, rows)
             rest = np.maximum(1 - share, 1e-12)
             ours, theirs, contrast = (each[rows] / rest for each in influences)
+            if at is None:
+                self._tails = self._tails.with_units(contrast * rest)
             gap = ours - theirs
             products = np.array([share > 0, share**2, ours**2, theirs**2, gap**2, gap * theirs])
             self._moments += level_sums(products, at, n_levels)

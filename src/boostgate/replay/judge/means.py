@@ -67,9 +67,10 @@ def estimate_means(
     weights = [sums[0] for sums in totals.sums.values()]
     means = [sums[1:] / sums[0] for sums in totals.sums.values()]
     slopes = [slopes_of(combine, each) for each in means]
+    pooled = _pooled_slopes(combine, means, slopes)
     jackknife = Jackknife(grouping)
     for block in blocks():
-        _add_influences(jackknife, block, weights, means, slopes)
+        _add_influences(jackknife, block, weights, means, slopes, pooled)
     n_rows, baseline_rows, n_differing, discordant, squared_weights = totals.tallies
     effective_rows = weights[0] ** 2 / squared_weights
     steps = np.abs(slopes[0]).max(axis=0) / effective_rows * counts_decisions
@@ -104,12 +105,30 @@ def slopes_of(combine: Callable[[np.ndarray], Any], means: np.ndarray) -> np.nda
     return slopes
 
 
+def _pooled_slopes(
+    combine: Callable[[np.ndarray], Any], means: list[np.ndarray], slopes: list[np.ndarray]
+) -> np.ndarray | None:
+    """The same slopes for both models, by which to find the rows that decide between them.
+
+    A row that both miss by far shrinks a gap in RMSE, but can never reverse it, and so is no extreme here.
+    With one term the slope is the secant's, so that the rows' parts add up to the gap exactly.
+    """
+    if len(means) < 2 or means[0].shape != means[1].shape:
+        return None
+    pooled = (slopes[0] + slopes[1]) / 2
+    if len(pooled) > 1:
+        return pooled
+    is_apart = ~np.isclose(means[0], means[1], rtol=1e-6, atol=0)
+    return np.divide(combine(means[0]) - combine(means[1]), means[0] - means[1], out=pooled, where=is_apart)
+
+
 def _add_influences(
     jackknife: Jackknife,
     block: TermBlock,
     weights: list[np.ndarray],
     means: list[np.ndarray],
     slopes: list[np.ndarray],
+    pooled: np.ndarray | None,
 ) -> None:
     at = slice(None) if block.levels is None else block.levels
     shares = np.array([own / total[at] for own, total in zip(block.weights, weights, strict=True)])
@@ -118,10 +137,7 @@ def _add_influences(
         centre = (slopes[model] * means[model]).sum(axis=0)
         influences[model] = (slopes[model][: len(terms), at] * terms).sum(axis=0) - centre[at]
     contrasts = None
-    if len(slopes) == 2 and slopes[0].shape == slopes[1].shape:
-        # A row that both models miss by far shrinks a gap in RMSE, but can never reverse it. With the same
-        # slopes for both, such a row is no extreme.
-        pooled = (slopes[0] + slopes[1]) / 2
+    if pooled is not None:
         ours, theirs = (
             ((pooled[: len(terms), at] * terms).sum(axis=0) - (pooled * mean).sum(axis=0)[at]) * share
             for terms, mean, share in zip(block.terms, means, shares, strict=True)

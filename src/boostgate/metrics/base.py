@@ -13,7 +13,7 @@ from boostgate.predictions import PredictionKind, Predictions
 
 Scorer = Callable[[Predictions, int], float]
 
-_CURES = {
+_HINTS = {
     PredictionKind.MARGIN: "Use predict, not predict_raw, or a metric that takes margins, such as auc.",
     PredictionKind.CLASS_INDEX: "Give probabilities, or use a metric of labels, such as accuracy.",
 }
@@ -58,9 +58,9 @@ class Metric(ABC):
         """Refuse predictions of a kind or a shape that this metric can't score."""
         if kind not in self.accepted_kinds:
             accepted = " or ".join(PredictionKind(each).name for each in self.accepted_kinds)
-            cure = _CURES.get(kind, "Choose a metric that suits the objective.")
+            hint = _HINTS.get(kind, "Choose a metric that suits the objective.")
             raise ParameterError(
-                f"Metric {self.name!r} needs {accepted} predictions, not {kind.name}. {cure}"
+                f"Metric {self.name!r} needs {accepted} predictions, not {kind.name}. {hint}"
             )
         if self.needs_query_groups and not has_groups:
             raise ParameterError(f"Metric {self.name!r} needs groups. Give one query id per row.")

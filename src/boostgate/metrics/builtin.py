@@ -62,9 +62,9 @@ class BuiltinMetric(Metric):
         if n_targets not in (None, n_outputs):
             self._refuse_shape(n_outputs, n_targets, "It needs one output for each target column.")
 
-    def _refuse_shape(self, n_outputs: int, n_targets: int | None, cure: str) -> None:
+    def _refuse_shape(self, n_outputs: int, n_targets: int | None, hint: str) -> None:
         against = "" if n_targets is None else f" against {n_targets} target column(s)"
-        raise ParameterError(f"Metric {self.name!r} can't score {n_outputs} output(s){against}. {cure}")
+        raise ParameterError(f"Metric {self.name!r} can't score {n_outputs} output(s){against}. {hint}")
 
     @property
     def _is_customised(self) -> bool:

@@ -79,8 +79,8 @@ class Pinball(_RowLoss):
         if len(self._settings) == n_outputs and n_targets in (None, 1, n_outputs):
             return
         if len(self._settings) != 1 or n_targets not in (None, n_outputs):
-            cure = f"Its quantiles are {self._settings}; give one for each output, as in 'pinball@0.1,0.9'."
-            self._refuse_shape(n_outputs, n_targets, cure)
+            hint = f"Its quantiles are {self._settings}; give one for each output, as in 'pinball@0.1,0.9'."
+            self._refuse_shape(n_outputs, n_targets, hint)
 
 
 class TweedieDeviance(_RowLoss):

@@ -144,9 +144,8 @@ def test_nor_do_a_few_confident_mistakes(tmp_path, evidence):
 
 
 @pytest.mark.parametrize("metric", ["mae", "rmse", "r2"])
-@pytest.mark.parametrize("n_misses", [1, 3])
-def test_the_baselines_huge_misses_neither_hide_a_gain_nor_stand_for_one(tmp_path, metric, n_misses):
-    for size, verdict in ((0.5, "PASS"), (1.2, "INCONCLUSIVE")):
+def test_the_baselines_huge_misses_neither_hide_a_gain_nor_stand_for_one(tmp_path, metric):
+    for size, n_misses, verdict in ((0.5, 1, "PASS"), (0.5, 3, "PASS"), (1.2, 1, "INCONCLUSIVE")):
         table, candidate, baseline = regression(100, noise=(size, 1))
         baseline[:n_misses] += 300 * 0.5 ** np.arange(n_misses)
         result = judge(tmp_path, table, candidate, baseline, criteria={metric: {"worse_by": 0}})

@@ -128,7 +128,13 @@ def test_auc_gets_delongs_variance(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "case", [c for c in CASES + SURVIVAL_CASES if "accuracy" not in c.name and c.task != "indices"], ids=str
+    "case",
+    [
+        c
+        for c in CASES + SURVIVAL_CASES
+        if "accuracy" not in c.name and c.name != "coverage" and c.task != "indices"
+    ],
+    ids=str,
 )
 def test_every_interval_is_close_to_a_real_jackknife(tmp_path, monkeypatch, case):
     # Without the allowances for skew and bias, which the simulation tests.

@@ -207,7 +207,7 @@ def test_a_slice_that_is_worse_fails_a_candidate_that_is_better_overall(tmp_path
         "(missing)": "too_small",
     }
     assert "slice region = west" in result.reasons[0]
-    assert "region = tiny" in result.to_text()
+    assert "region = (as in row 0)" in result.to_text()
     assert decide(result.scores_path, {"slices": "region", "criteria": {"rmse": {"worse_by": 0.6}}}).passed
 
 
@@ -285,6 +285,18 @@ def test_files_of_the_first_format_still_open(name, verdict, metric, value):
     result = decide(FIXTURES / f"scores_v1_{name}.parquet")
     assert (result.verdict, result.metrics[metric]) == (verdict, value)
     assert verdict in result.to_html()
+
+
+def test_a_file_of_the_third_format_gives_what_it_gave():
+    result = decide(FIXTURES / "scores_v3_tabular.parquet")
+    assert (result.verdict, result.evidence, result.n_clusters) == ("INCONCLUSIVE", "guarded", 20)
+    assert result.metrics["rmse"] == pytest.approx(0.95703911)
+    assert decide(result.scores_path, {"evidence": "point"}).passed
+
+
+def test_new_criteria_on_an_old_file_get_the_new_default():
+    rules = {"criteria": {"accuracy": {"worse_by": 0}}}
+    assert decide(FIXTURES / "scores_v1_tabular.parquet", rules).verdict == "INCONCLUSIVE"
 
 
 @pytest.mark.parametrize("name", ["tabular", "off_policy"])

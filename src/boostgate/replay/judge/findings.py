@@ -15,7 +15,7 @@ from boostgate.replay.outcome import Example
 from boostgate.replay.privacy import COMMON, is_pseudonym
 from boostgate.replay.scores import BASELINE, CANDIDATE, CONTEXT, ScoresFile
 
-N_EXAMPLES = 10
+N_EXAMPLES = 10  # as many as a reader will look at
 
 
 def rows_where(

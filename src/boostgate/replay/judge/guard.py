@@ -31,7 +31,7 @@ from boostgate.replay.outcome import TOLERANCE
 _NEAR_ZERO = 0.1  # of a row's standard deviation; a mean below that gives a metric no scale
 # Chosen by simulation (benchmarks/guarded.py), to keep lognormal errors near 10% of false passes.
 _UNSEEN_SKEW = 7.0  # of a single row; a squared normal error has 2.8
-_SEEN_SKEW_FACTOR = 3.0
+_SEEN_SKEW_FACTOR = 3.0  # the truth's skewness, for each unit of the sample's
 _MOST_CAPPED = 0.1  # of the units; those are outliers, and more would be the bulk
 
 

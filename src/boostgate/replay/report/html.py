@@ -16,7 +16,7 @@ from boostgate.replay.report import plain, wording
 from boostgate.replay.report.parts import ReportParts
 
 _HERE = Path(__file__).parent
-_MOST_OPEN_SLICES = 12
+_MOST_OPEN_SLICES = 12  # with more, a table is folded unless it has a worse one
 
 
 @dataclass(frozen=True)

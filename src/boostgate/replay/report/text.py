@@ -9,7 +9,7 @@ from boostgate.replay.report import plain, wording
 from boostgate.replay.report.parts import ReportParts
 from boostgate.replay.report.wording import MARKS, number
 
-_MOST_SLICES = 12
+_MOST_SLICES = 12  # so that the verdict stays on the screen
 
 
 def render(result: Outcome, parts: ReportParts) -> str:

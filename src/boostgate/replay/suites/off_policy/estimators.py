@@ -15,7 +15,7 @@ from boostgate.replay.sources.base import SEED
 from boostgate.replay.suites.off_policy.log import BanditLog
 from boostgate.replay.suites.off_policy.rewards import LoggedSample, RewardModel, lots_of, sampled_share
 
-_BLOCK_CELLS = 1 << 22
+_BLOCK_CELLS = 1 << 22  # of features at a time: 16 MB
 _SHOWN = ("row", "action", "position", "propensity", "reward")
 
 

@@ -20,7 +20,7 @@ from boostgate.replay.config import Config
 from boostgate.replay.suites.base import RowSource, as_names
 
 PROPENSITY_NAMES = ("propensity", "propensity_score", "pscore")
-_MAX_POSITIONS = 1000
+_MAX_POSITIONS = 1000  # a column with more values is no slot on a page
 _MIN_PROPENSITY = 1e-50  # the cube of a weight stays finite
 
 

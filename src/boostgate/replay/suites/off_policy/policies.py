@@ -17,7 +17,7 @@ from boostgate.replay.errors import OutputError
 from boostgate.replay.suites.off_policy.log import BanditLog, Choices
 from boostgate.replay.suites.outputs import counted
 
-_SUM_TOLERANCE = 0.01
+_SUM_TOLERANCE = 0.01  # probabilities are often logged with few digits
 _NAME_THEM = "Name the columns after the actions, or list each one's action under `classes`."
 
 

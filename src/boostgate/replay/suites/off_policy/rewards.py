@@ -19,10 +19,10 @@ from boostgate.replay.columns import decoded, type_at
 from boostgate.replay.sources.base import SEED
 from boostgate.replay.suites.base import RowSource
 
-N_FOLDS = 3
+N_FOLDS = 3  # each costs a fit, and more would hardly lower the variance
 _STOPPING_SHARE = 1 / 6  # of the units, which tell when to stop
-_MAX_ROUNDS, _MAX_LEAVES, _LEARNING_RATE, _PATIENCE = 100, 12, 0.2, 10
-_MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 50, 200_000, 1 << 24
+_MAX_ROUNDS, _MAX_LEAVES, _LEARNING_RATE, _PATIENCE = 100, 12, 0.2, 10  # rewards are noisy, so small trees
+_MIN_ROWS, _MAX_ROWS, _MAX_CELLS = 50, 200_000, 1 << 24  # under the first the mean does as well
 _MAX_LEVELS = 256  # text with more values is an id, a time or free text
 
 

@@ -70,7 +70,7 @@ class BandMeasure(MeanMeasure):
         """The saved column, and the places of the band in it."""
         level, task = band_level(self.name), self._task
         if f"{role}_bands" in self.record.schema.names:
-            if level not in task.band_levels:
+            if not task.band_levels or level not in task.band_levels:
                 raise ParameterError(f"This run didn't measure {self.name}. Replay with it under `metrics`.")
             first = 2 * task.band_levels.index(level)
             return f"{role}_bands", [first, first + 1]

@@ -90,7 +90,7 @@ def settle(hints: TaskHints, loaded: Mapping[str, LoadedFacts], rows: Rows) -> S
             "classes": classes,
             "weight": hints.weight,
             "group": hints.group,
-            "band_levels": hints.band_levels,
+            "band_levels": hints.band_levels or None,
             "meanings": {model.role: model.meaning() for model in models},
         }
     )

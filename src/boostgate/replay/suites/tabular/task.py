@@ -48,7 +48,7 @@ class TabularTask(pydantic.BaseModel):
     classes: tuple[bool | int | float | str | None, ...] | None = None  # binary: negative, positive
     weight: str | None = None
     group: str | None = None
-    band_levels: tuple[float, ...] = ()  # of the saved "bands", where a model has any
+    band_levels: tuple[float, ...] | None = None  # of the saved "bands", where a model has any
     task_from: Source | None = None
     positive_from: Source | None = None  # which of two classes is the positive one
     meanings: dict[str, Meaning] = {}  # by role; format 1 has none

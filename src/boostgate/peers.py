@@ -37,6 +37,7 @@ _PARAMETERS = {
     "l1": Names("reg_alpha", "lambda_l1 l1_regularization"),
     "l2": Names("reg_lambda lambda l2_regularization l2_leaf_reg", "lambda_l2"),
     "smoothing": Names(lightgbm="path_smooth"),
+    "max_delta_step": Names(lightgbm="max_tree_output max_leaf_output"),
     "max_bins": Names("max_bin border_count"),
     "subsample": Names(lightgbm="bagging_fraction bagging sub_row"),
     "sampling": Names("", "data_sample_strategy", "sampling_method"),

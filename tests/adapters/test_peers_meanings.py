@@ -261,3 +261,15 @@ def test_a_row_counter_keeps_its_place_among_the_features():
         fitted.fit(rows, Y + np.arange(600) / 99, eval_set=[(rows[::-1], Y[::-1])])
     assert fitted.feature_importances_.tolist() == [0, 1]
     np.testing.assert_array_equal(fitted.predict(rows.to_numpy()), fitted.predict(rows))
+
+
+@pytest.mark.parametrize(
+    ("peer", "given"),
+    [
+        (xgboost.XGBRegressor, XGBOOST | {"max_delta_step": 7}),
+        (lightgbm.LGBMRegressor, LIGHTGBM | {"max_leaf_output": 7}),
+    ],
+)
+def test_max_delta_step_bounds_a_leaf_as_in_the_peer(peer, given):
+    steps = [step(kind, AMOUNTS, **given) for kind in (peer, BoostgateRegressor)]
+    assert steps == pytest.approx([14, 14], 1e-4)

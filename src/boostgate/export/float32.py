@@ -46,6 +46,12 @@ def damaged_features(core: ModelCore, least: Damage) -> list[str]:
     return [feature.name for at, feature in enumerate(features) if found.get(at, Damage.NONE) >= least]
 
 
+def as_typed(thresholds: np.ndarray) -> np.ndarray:
+    """The number of few digits that each threshold is, but for float64's rounding, or else NaN."""
+    typed = np.array([float(f"{each:.{_TYPED_DIGITS}g}") for each in thresholds.tolist()])
+    return np.where(np.isclose(typed, thresholds, rtol=1e-15, atol=0), typed, np.nan)
+
+
 def _float32_at_most(values: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         nearest = values.astype(np.float32)
@@ -85,9 +91,8 @@ def _of_thresholds(thresholds: np.ndarray) -> Damage:
     exposed = thresholds[can_move]
     if share > _NOTICEABLE_SHARE or np.any(np.abs(exposed) >= _EXACT_HALVES):
         return Damage.SOME_ROWS
-    typed = np.array([float(f"{each:.{_TYPED_DIGITS}g}") for each in exposed])
-    is_typed = np.isclose(typed, exposed, rtol=1e-15, atol=0)
-    return Damage.SOME_ROWS if np.any(is_typed & ~_are_float32(typed)) else Damage.NONE
+    typed = as_typed(exposed)
+    return Damage.SOME_ROWS if np.any(~np.isnan(typed) & ~_are_float32(typed)) else Damage.NONE
 
 
 def _of_linear(weights: LinearWeights) -> dict[int, Damage]:

@@ -16,7 +16,7 @@ import numpy as np
 from boostgate.data.feature import FeatureKind
 from boostgate.data.messages import listed, shown
 from boostgate.errors import ParameterError
-from boostgate.export.float32 import Damage, damaged_features
+from boostgate.export.float32 import Damage, as_typed, damaged_features
 from boostgate.export.trees import ExportedFeature, exported_features, plain_forest
 from boostgate.importers.ubjson import to_ubjson
 from boostgate.model.core import ModelCore
@@ -167,10 +167,17 @@ def _tree(forest: Forest, tree: int, base: float, columns: list[ExportedFeature]
 
 
 def _conditions(thresholds: np.ndarray) -> np.ndarray:
-    """The c for which XGBoost's `float32(x) < c` holds wherever `x <= threshold` does."""
-    with np.errstate(over="ignore"):  # a threshold halfway between two float32 numbers is to round down
-        above = np.nextafter(np.nextafter(thresholds, -np.inf).astype(np.float32), np.float32(np.inf))
-    return np.clip(above, -_FLOAT32_MAX, _FLOAT32_MAX).astype(np.float64)
+    """The c for which XGBoost's `float32(x) < c` says what `x <= threshold` does, for the likeliest x.
+
+    The values that round to the same float32 as the threshold must all go one way. That is the way of the
+    threshold's own short number, if it has one, and otherwise that of the float32 itself.
+    """
+    typed = as_typed(thresholds)
+    with np.errstate(over="ignore"):
+        nearest = thresholds.astype(np.float32)
+        goes_left = np.where(np.isnan(typed), nearest, typed) <= thresholds
+        conditions = np.where(goes_left, np.nextafter(nearest, np.float32(np.inf)), nearest)
+    return np.clip(conditions, -_FLOAT32_MAX, _FLOAT32_MAX).astype(np.float64)
 
 
 def _categories(columns: list[ExportedFeature]) -> dict[str, Any]:
@@ -178,6 +185,11 @@ def _categories(columns: list[ExportedFeature]) -> dict[str, Any]:
     entries, ranks = [], []
     for column in columns:
         levels = column.levels
+        if column.feature.has_rare or (column.feature.is_categorical and not levels):
+            raise ParameterError(
+                f"XGBoost refuses a category that its file doesn't list, and the model keeps no list of all "
+                f"those of {shown(column.feature.name)}. Use boostgate.to_lightgbm or boostgate.onnx.export."
+            )
         if all(isinstance(level, str) and level.isascii() for level in levels):
             offsets = [0, *itertools.accumulate(map(len, levels))] if levels else []
             entries.append({"offsets": offsets, "values": list("".join(levels).encode())})

@@ -110,6 +110,7 @@ def parse(
                 if marker == 0 and not np.any(forest.flags & CATEGORICAL):
                     ensemble, marker = _with_zero_as_missing(forest), None
                 constraints = parts.constraints(settings, schema, unlisted="alone")
+                schema = _with_unused_categories(schema, forest, learner.get("feature_types") or [])
                 coded = _known_by_codes(forest, schema)
                 if coded:
                     warnings.warn(UnknownCategories([schema.names[at] for at in coded]), stacklevel=3)
@@ -123,6 +124,12 @@ def parse(
         schema = parts.with_rules(schema, missing=marker, offset_replaces_base=has_base, coded=coded)
         labels = settings.get("classes_")
         return parts.checked_model(ensemble, objective, base_margin, schema, labels, constraints)
+
+
+def _with_unused_categories(schema: Schema, forest: Forest, types: list[str]) -> Schema:
+    """A column of categories that no tree reads may hold anything, also where the model records none."""
+    unused = np.setdiff1d(np.flatnonzero(schema.n_categories < 0), forest.features).tolist()
+    return parts.with_categories(schema, {at: () for at in unused if types[at : at + 1] == ["c"]})
 
 
 def _known_by_codes(forest: Forest, schema: Schema) -> tuple[int, ...]:

@@ -308,7 +308,7 @@ class Estimator(Parameters):
         if not data.counters:
             return data
         blanked = as_frame(take_in(rows.X)).blanked(data.counters)
-        return self._dataset(dataclasses.replace(rows, X=blanked), categorical)
+        return self._dataset(dataclasses.replace(rows, X=blanked, time=data.times), categorical)
 
     def _dataset(self, rows: Rows, categorical: Any = None) -> Dataset:
         weight = rows.weight
@@ -318,11 +318,7 @@ class Estimator(Parameters):
                 raise DataError("Every weight is zero, so no row is left. Give some rows a positive weight.")
         y = self._labels(rows.y)
         special = y, weight, rows.group, rows.offset, categorical
-        data = Dataset(rows.X, *special, entity=rows.entity, time=rows.time)
-        if data.counters:  # they keep their places, as scikit-learn counts the features of X
-            blanked = as_frame(take_in(rows.X)).blanked(data.counters)
-            data = Dataset(blanked, *special, entity=rows.entity, time=data.times)
-        return data
+        return Dataset(rows.X, *special, entity=rows.entity, time=rows.time)
 
     def _output(self, offset: Any, keywords: Mapping[str, Any]) -> Output:
         check_is_fitted(self)

@@ -35,7 +35,6 @@ _LACKING = (
     Lacking("num_parallel_tree", (1,), _ONE_TREE),
     Lacking("multi_strategy", ("one_output_per_tree",), _ONE_TREE, "outputs"),
     Lacking("process_type", ("default",), "Trees are never refreshed; init_model adds new ones."),
-    Lacking("max_delta_step max_tree_output max_leaf_output", (0,), "reg_lambda restrains leaf values."),
     Lacking("poisson_max_delta_step", (0.7,), "The Poisson objective bounds its steps by itself.", "poisson"),
     Lacking("use_missing", (True,), "Fill the gaps in X."),
     Lacking("max_bin_by_feature forcedbins_filename", (), "Round those columns, or set max_bin."),

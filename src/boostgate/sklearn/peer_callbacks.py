@@ -40,7 +40,7 @@ def translated(given: Sequence[Any]) -> tuple[list[AnyCallback], Stopping | None
             stopping = _lightgbm_stopping(callback)
         elif hasattr(callback, "rounds") and hasattr(callback, "save_best"):
             metric = callback.metric_name or -1
-            min_delta = callback._min_delta  # XGBoost has no public name for it
+            min_delta = vars(callback)["_min_delta"]  # XGBoost has no public name for it
             stopping = Stopping(callback.rounds, min_delta, True, metric, callback.data, callback.maximize)
         elif peer_of(callback) == "LightGBM" and hasattr(callback, "kwargs"):
             callbacks += [_schedule(name, values) for name, values in callback.kwargs.items()]

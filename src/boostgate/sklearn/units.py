@@ -67,5 +67,8 @@ def _of_objective(objective: Objective, targets: Targets, settings: Settings) ->
     written = np.empty((*margins.shape, 2), np.float32)
     objective.gradient_writer(targets, unit)(margins, written, 1)
     true = np.average(objective.checked_derivatives(margins, targets)[1][0], weights=targets.weights)
-    padding = math.exp(_POISSON_STEP) if isinstance(objective, objectives.Poisson) else 1.0
+    step = (
+        settings.get("max_delta_step", _POISSON_STEP) if settings.dialect.peer == "XGBoost" else _POISSON_STEP
+    )
+    padding = math.exp(step) if isinstance(objective, objectives.Poisson) else 1.0
     return unit, float(padding * true / (unit * written[..., 1].mean(dtype=np.float64)))

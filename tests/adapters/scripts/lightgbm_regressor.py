@@ -45,7 +45,7 @@ same["rounds"] = longer.booster_.current_iteration(), longer.booster_.num_trees(
 
 for alpha in (0.1, 0.9):
     band = LGBMRegressor(objective="quantile", alpha=alpha, **quick).fit(X_train, y_train)
-    close[f"below {alpha}"] = np.mean(y_train < band.predict(X_train))
+    close[f"below {alpha}"] = np.mean(y_test < band.predict(X_test))
 
 for settings in (
     {"objective": "regression_l1"},

@@ -38,7 +38,7 @@ model.fit(X_train, y_train, eval_set=[(X_train, y_train), (X_test, y_test)], ver
 results = model.evals_result()
 best = model.predict_proba(X_test, iteration_range=(0, model.best_iteration + 1))
 assert np.array_equal(best, model.predict_proba(X_test))
-assert np.argmin(results["validation_1"]["logloss"]) == model.best_iteration
+assert len(results["validation_1"]["logloss"]) == model.best_iteration + 1 + model.early_stopping_rounds
 assert np.isclose(model.best_score, log_loss(y_test, best), atol=1e-6)
 error = results["validation_1"]["error"][model.best_iteration]
 assert np.isclose(error, 1 - accuracy_score(y_test, model.predict(X_test)))

@@ -120,7 +120,7 @@ def _offsets(graph: Graph, model: Model, wanted: bool | None, dtype: Any) -> str
 
 def _with_gaps(graph: Graph, features: str, schema: Schema) -> str:
     """NaN in place of the number that stands for a missing one, if the model has such a number."""
-    marker = schema.peer_rules and schema.peer_rules.missing
+    marker = schema.peer_rules.missing if schema.peer_rules else None
     if marker is None:
         return features
     markers = np.where(schema.n_categories < 0, marker, np.nan).astype(np.float32)

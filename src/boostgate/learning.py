@@ -36,6 +36,7 @@ class DataShape:
     typical_weight: float = 1.0  # the geometric mean of weights whose mean is 1
     minority_share: float = 0.5  # of two classes, the rarer one's share of the weight
     has_noisy_targets: bool = False
+    repeats: float = 1.0  # how often the average distinct row is given
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import boostgate as bg
-from boostgate.training import auto_rounds
 from boostgate.training.finish import Findings
 from boostgate.training.validation import ValidationPlan
 
@@ -28,6 +27,30 @@ def test_a_bare_fit_goes_as_far_as_the_signal_and_uses_all_rows():
     assert set(root_covers(noisy)) == {len(X)}
     again = bg.train(bg.Dataset(X, SIGNAL + NOISE), booster=noisy.booster, n_rounds=noisy.n_rounds)
     assert again.predict(X) == noisy.predict(X)
+
+
+def test_a_rising_rate_is_that_schedule_and_a_warm_start_goes_on_with_it():
+    data, booster = bg.Dataset(X, SIGNAL), bg.GBTree(learning_rate=0.1, rising_rounds=4)
+    schedule = bg.callbacks.LearningRateSchedule([0.04, 0.08, 0.12, 0.16, 0.1])
+    expected = bg.train(data, n_rounds=6, callbacks=[schedule]).predict(X).values
+    continued = bg.train(data, init_model=bg.train(data, booster=booster, n_rounds=2), n_rounds=4)
+    np.testing.assert_allclose(continued.predict(X).values, expected)
+    overruled = bg.train(data, booster=booster, n_rounds=6, callbacks=[schedule])
+    np.testing.assert_array_equal(overruled.predict(X).values, expected)
+    assert overruled.booster.rising_rounds == 0
+
+
+def test_a_fit_that_is_still_improving_late_gets_larger_trees_if_they_do_better():
+    rows = np.random.default_rng(1).uniform(-3, 3, size=(5000, 4))
+    deep, noisy = (bg.Dataset(rows, y) for y in (np.sin(rows[:, :3]).prod(axis=1), np.resize(NOISE, 5000)))
+    train, test = deep.take(slice(3000)), deep.take(slice(3000, None))
+    usual = bg.Trainer(train).booster.max_leaves
+    larger, fixed = bg.train(train), bg.train(train, booster=bg.GBTree(max_leaves=usual))
+    assert (larger.booster.max_leaves, fixed.booster.max_leaves) == (3 * usual, usual)
+    assert np.std(larger.predict(test).values - test.labels) < np.std(
+        fixed.predict(test).values - test.labels
+    )
+    assert bg.train(noisy.take(slice(3000))).booster.max_leaves == usual
 
 
 def test_a_given_rate_stays_and_callbacks_see_only_the_final_fit():
@@ -61,17 +84,15 @@ def test_rows_that_can_not_be_held_out_or_scored_get_the_rule_of_thumb():
     assert distance(bg.train(bg.Dataset(X, NOISE), Unscored())) == pytest.approx(8, abs=0.1)
 
 
-def test_a_time_limit_covers_internal_validation(monkeypatch):
-    checks, losses = [], auto_rounds._losses
-    monkeypatch.setattr(auto_rounds, "_losses", lambda *given: checks.append(given) or losses(*given))
+def test_a_time_limit_covers_internal_validation():
     model = bg.train(bg.Dataset(X, SIGNAL), callbacks=[bg.callbacks.TimeLimit(0)])
-    assert (len(checks), model.n_rounds) == (2, 1)
+    assert (len(model.history), model.n_rounds) == (1, 1)
 
 
 def test_a_temperature_scales_the_new_trees_only():
     data = bg.Dataset(X, SIGNAL > 0)
     trainer = bg.Trainer(data, init_model=(start := bg.train(data, n_rounds=3)))
-    trainer.core.settle(trainer.learning_rate, Findings(temperature=0.5))
+    trainer.core.settle(Findings(temperature=0.5))
     trainer.step()
     before, plain = start.predict_raw(X).values, bg.train(data, n_rounds=4).predict_raw(X).values
     np.testing.assert_allclose(trainer.model().predict_raw(X).values, (before + plain) / 2)

@@ -84,6 +84,12 @@ def test_noise_that_is_given_twice_is_still_noise():
     assert bg.cv(twice, n_folds=3).mean > 0.68
 
 
+def test_the_settings_follow_the_distinct_rows():
+    once, thrice = (bg.train(bg.Dataset(np.tile(X, (n, 1)), np.tile(NOISE, n))).booster for n in (1, 3))
+    assert (thrice.max_leaves, thrice.min_samples_leaf) == (once.max_leaves, 3 * once.min_samples_leaf)
+    assert (thrice.l2, thrice.smoothing) == pytest.approx((3 * once.l2, 3 * once.smoothing))
+
+
 def test_rows_without_an_entity_are_independent_and_copies_join_entities():
     who = np.where(np.arange(600) < 300, WHO, np.nan)
     assert plan_of(bg.Dataset(X, NOISE, entity=who)).n_units == len(set(WHO[:300])) + 300

@@ -56,7 +56,8 @@ class Coordinator:
         self._shards.ask("begin", plan, binning, bagging, grown)
         self._prepare(bagging)
 
-    def restart(self, bagging: Bagging) -> None:
+    def restart(self, bagging: Bagging, settings: TreeSettings) -> None:
+        self._plain_settings = settings
         self._shards.ask("restart", bagging)
         self._prepare(bagging)
 

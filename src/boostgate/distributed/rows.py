@@ -37,6 +37,7 @@ from boostgate.tree.assemble import GrownRounds
 from boostgate.tree.binning.columns import lay_out_features
 from boostgate.tree.forest import Forest
 from boostgate.tree.grow.refit import find_quantiles, merge_tallies
+from boostgate.tree.settings import TreeSettings
 
 _MAX_LOSSES = 3  # in a row, without a step done between them
 
@@ -124,10 +125,10 @@ class ClusterRows:
     def ensemble(self, checkpoint: object) -> Forest:
         return self._rounds.forest(checkpoint)
 
-    def restart(self, bagging: Bagging) -> None:
-        self._bagging = bagging
+    def restart(self, bagging: Bagging, settings: TreeSettings) -> None:
+        self._bagging, self._settings = bagging, settings
         self._rounds.restart(bagging.n_sampled_copies)
-        self._retried(lambda: self._live_team().lead("coordinator.restart", bagging))
+        self._retried(lambda: self._live_team().lead("coordinator.restart", bagging, settings))
 
     def gather(self, method: Callable[..., list[T]], *arguments: Any) -> list[T]:
         return self._retried(lambda: self._live_team().ask("on_bagged", method, *arguments, merge=add))

@@ -5,6 +5,10 @@ Boosting with many small steps ends up close to boosting with a few large ones, 
 shrinkage*, the rounds times the learning rate, is the same. So the quick fit takes large steps, and only
 its best total shrinkage carries over to the final fit, which has all the rows.
 
+Two things make the final fit cheaper. Only the early trees need small steps, as they decide on the large
+effects, so its learning rate rises from round to round. And a fit that is still improving late lacks
+capacity: it tries larger trees, which get further in fewer rounds where features interact deeply.
+
 Under log loss, long fits grow overconfident while they still rank the rows better and better. So each check
 also tries *temperature scaling*: the new trees multiplied by a factor a little under 1.
 """
@@ -13,23 +17,25 @@ from __future__ import annotations
 
 import math
 import time
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from boostgate import metrics
 from boostgate.errors import DataError, ParameterError
 from boostgate.evaluation.results import EvalResult, History, RoundEvalResults
-from boostgate.metrics.base import Metric
 from boostgate.predictions import PredictionKind, TaskKind
 from boostgate.training.bags import BaggedRows, Bagging
 from boostgate.training.criterion import Criterion
 from boostgate.training.finish import Findings, HeldOut
+from boostgate.training.plan import FitPlan
 from boostgate.training.trainer import TrainerCore
 from boostgate.tree import defaults
 
 _MIN_ROWS = 50  # a fifth of fewer says less than a rule of thumb
 _WANTED_ROWS, _MAX_FOLDS = 1200, 4  # to score on; smaller data is validated on several folds
+_WANTED_UNDER_TIME = 6000, 5  # the same, where neighbouring rows say much the same
 _ROWS_OF_A_UNIT = 10  # more than these add little to what the unit says
 _MAX_BAGS = 4  # the mean of more bags wants the same rounds
 _MAX_WEIGHT = 100  # times the typical one, so that no row decides alone
@@ -40,12 +46,22 @@ _SPEED_UP, _QUICK_RATES = 3, (0.1, 0.3)
 _CHECK_GROWTH, _ROUNDS_PER_DOUBLING = 1.12, 100
 # It ends once the last third of its rounds gained less than this share of the loss, or of all the gain.
 _PATIENCE, _TOLERANCE = 1.5, 0.002
+_LEAST_GAIN_UNDER_TIME = 0.003  # of the loss. What gains less on held-out stretches tends to lose later on
 _MIN_SHRINKAGE = 3.0  # an interaction may take this long to show
 
 # The final fit has more rows and takes smaller steps, so it overfits later. Under time that is cancelled out:
 # the future is further from the training rows than a held-out stretch is.
 _LONGER = 1.35
-_FEWEST_ROUNDS, _MOST_ROUNDS = 50, 1600  # beyond these an automatic learning rate gives way
+# A rising rate has the loss of a constant one at a mean so many times as high, and more in a long fit.
+_RISING_GAIN, _LONG_SHRINKAGE, _HIGHEST_MEAN_RATE = 1.6, 12.0, 0.15
+_FEWEST_ROUNDS, _MOST_ROUNDS = 40, 1600  # beyond these an automatic learning rate gives way
+
+# Larger trees are tried if the last third of this shrinkage gained this share of the loss.
+_LATE_SHRINKAGE, _LATE_GAIN = 16.0, 0.005
+# With three times the leaves a tree takes up to twice as long, so they must do as well in half the rounds.
+_MORE_LEAVES, _ROWS_PER_LEAF = 3, 30
+_MOST_SHRINKAGE_OF_LARGER = 50.0  # it takes them further than the limit takes the usual trees, in less time
+
 _TEMPERATURES = [round(0.95**step, 3) for step in range(16)]
 _MIN_TEMPERATURE_GAIN = 0.003  # of the loss. Less is likely to be chance
 
@@ -57,22 +73,28 @@ class _Check(NamedTuple):
 
 
 def choose_rounds(trainer: TrainerCore, seconds: float = math.inf) -> int:
-    """The number of rounds to add. The trainer is left at its start, with the rate that goes with them."""
+    """The number of rounds to add. The trainer is left at its start, with the settings that go with them."""
     deadline, bagging = time.monotonic() + seconds, _validation_bagging(trainer)
     if bagging is None:
         return trainer.default_rounds(has_eval_set=False)
-    with trainer.validating(bagging):
-        checks, held_out = _run_checks(trainer, deadline)
-    if not checks:
+    fit = _QuickFit(trainer, bagging, deadline)
+    if not fit.checks:
+        trainer.settle(Findings())
         return trainer.default_rounds(has_eval_set=False)
-    best = _best_of(checks)
-    longer = _LONGER if trainer.plan.validation.folds_by_time is None else 1.0
-    shrinkage, rate = longer * best.shrinkage, trainer.learning_rate
-    if trainer.plan.rate_is_automatic:
-        rate = float(f"{min(max(rate, shrinkage / _MOST_ROUNDS), shrinkage / _FEWEST_ROUNDS):.3g}")
-    trainer.settle(rate, Findings(best.temperature, HeldOut.joined(held_out[best])))
-    trainer.history = _history(trainer, checks, best, rate, longer)
-    return defaults.rounds_for(shrinkage, rate)
+    fit = _with_best_capacity(fit, _more_leaves(trainer.plan))
+    fit.run(until=_MOST_SHRINKAGE_OF_LARGER if fit.settings else math.inf)
+
+    best, plan = fit.best(), trainer.plan
+    longer = _LONGER if plan.validation.folds_by_time is None else 1.0
+    rate, rises = _final_rate(plan, longer * best.shrinkage)
+
+    def n_rounds(check: _Check) -> int:
+        return defaults.rounds_for(longer * check.shrinkage, rate)
+
+    trainer.history = fit.history(lambda check: trainer.n_rounds + n_rounds(check) - 1)
+    settings = fit.settings | {"learning_rate": rate} | ({"rising_rounds": n_rounds(best)} if rises else {})
+    trainer.settle(Findings(best.temperature, fit.held_out_at(best)), **settings)
+    return n_rounds(best)
 
 
 def validate_rounds(trainer: TrainerCore, n_rounds: int, seconds: float = math.inf) -> None:
@@ -80,37 +102,44 @@ def validate_rounds(trainer: TrainerCore, n_rounds: int, seconds: float = math.i
     deadline, bagging = time.monotonic() + seconds, _validation_bagging(trainer)
     if bagging is None or trainer.plan.start is not None:
         return
-    with trainer.validating(bagging):
-        for _ in range(n_rounds):
-            trainer.boost_for_validation(1, trainer.learning_rate)
-            if time.monotonic() >= deadline:
-                break
-        held_out = HeldOut.joined(trainer.gather(BaggedRows.held_out_rows, 1.0))
-    trainer.settle(trainer.learning_rate, Findings(held_out=held_out))
+    trainer.begin_validation(bagging)
+    for round in range(n_rounds):
+        trainer.boost_for_validation(1, trainer.rate_of(round))
+        if time.monotonic() >= deadline:
+            break
+    trainer.settle(Findings(held_out=HeldOut.joined(trainer.gather(BaggedRows.held_out_rows, 1.0))))
 
 
-def _metric(trainer: TrainerCore) -> Metric:
-    """The training rows have their class weights already, and none is absurd."""
-    plan = trainer.plan
-    return Criterion(plan.criterion.n_targets).adjusted(metrics.get(plan.objective.default_metric))
+def _with_best_capacity(fit: _QuickFit, more_leaves: int | None) -> _QuickFit:
+    """This fit, or one with larger trees if it is still improving late and they do better."""
+    fit.run(until=_LATE_SHRINKAGE)
+    if more_leaves is None or fit.has_ended() or fit.recent_gain() <= _LATE_GAIN * abs(fit.best().loss):
+        return fit
+    larger = fit.again(max_leaves=more_leaves)
+    larger.run(until=fit.shrinkage / 2)
+    return larger if larger.best().loss <= fit.best().loss else fit.again()
 
 
-def _history(trainer: TrainerCore, checks: list[_Check], best: _Check, rate: float, longer: float) -> History:
-    """Each check's score, at the last round that the final fit would have had if it had been the best."""
-    metric, losses = _metric(trainer), dict[int, float]()
-
-    def round_of(check: _Check) -> int:
-        return trainer.n_rounds + defaults.rounds_for(longer * check.shrinkage, rate) - 1
-
-    for check in checks[1:]:
-        if check.temperature == 1 or best.temperature != 1:
-            losses[round_of(check)] = min(check.loss, losses.get(round_of(check), math.inf))
-    sign, higher = -1 if metric.higher_is_better else 1, bool(metric.higher_is_better)
-    entries = (
-        RoundEvalResults(round, (EvalResult("internal validation", metric.name, sign * loss, higher),))
-        for round, loss in losses.items()
+def _more_leaves(plan: FitPlan) -> int | None:
+    """None if the user has set the trees' size, or if the rows are too few for larger ones."""
+    booster: Any = plan.booster
+    leaves = min(
+        _MORE_LEAVES * booster.max_leaves, int(plan.shape.n_rows / plan.shape.repeats) // _ROWS_PER_LEAF
     )
-    return History(entries, round_of(best))
+    is_open = {"max_leaves", "max_depth"} <= plan.open_settings
+    return leaves if is_open and leaves >= 1.5 * booster.max_leaves else None
+
+
+def _final_rate(plan: FitPlan, shrinkage: float) -> tuple[float, bool]:
+    """The mean learning rate, and whether it is to rise."""
+    rate = float(plan.booster.learning_rate or 0)
+    if "learning_rate" not in plan.open_settings:
+        return rate, False
+    rises = "rising_rounds" in plan.open_settings and plan.start is None
+    if rises:
+        gain = max(_RISING_GAIN, math.sqrt(shrinkage / _LONG_SHRINKAGE))
+        rate = max(rate, min(gain * rate, _HIGHEST_MEAN_RATE))
+    return float(f"{min(max(rate, shrinkage / _MOST_ROUNDS), shrinkage / _FEWEST_ROUNDS):.3g}"), rises
 
 
 def _validation_bagging(trainer: TrainerCore) -> Bagging | None:
@@ -119,10 +148,12 @@ def _validation_bagging(trainer: TrainerCore) -> Bagging | None:
     validation = plan.validation
     if not trainer.holds_out or plan.shape.n_rows < _MIN_ROWS or not validation.usable_folds:
         return None
-    n_scored = min(_effective_rows(trainer), _ROWS_OF_A_UNIT * validation.n_units) * validation.scored_share
-    n_folds = min(
-        math.ceil(round(_WANTED_ROWS / max(n_scored, 1), 6)), _MAX_FOLDS, len(validation.usable_folds)
+    n_scored = (
+        min(_effective_rows(trainer) / plan.shape.repeats, _ROWS_OF_A_UNIT * validation.n_units)
+        * validation.scored_share
     )
+    wanted, most = (_WANTED_ROWS, _MAX_FOLDS) if validation.folds_by_time is None else _WANTED_UNDER_TIME
+    n_folds = min(math.ceil(round(wanted / max(n_scored, 1), 6)), most, len(validation.usable_folds))
     n_bags = min(plan.n_bags, _MAX_BAGS)
     if plan.objective.task_kind != TaskKind.REGRESSION:
         return Bagging(n_bags, n_folds)
@@ -149,67 +180,112 @@ def _target_limits(trainer: TrainerCore) -> np.ndarray:
     return np.array([low - span, high + span])
 
 
-def _run_checks(trainer: TrainerCore, deadline: float) -> tuple[list[_Check], dict[_Check, list[HeldOut]]]:
-    """Boost and score until the loss has settled. No checks if the objective's metric can't score the rows.
+class _QuickFit:
+    """A fit that holds folds out. It takes over the trainer's learner, so only the latest one can `run`."""
 
-    The held-out rows' margins are kept for the checks that may yet be chosen.
-    """
-    held_out: dict[_Check, list[HeldOut]] = {}
-    metric = _metric(trainer)
-    try:
-        checks = [_Check(_losses(trainer, metric, [1.0])[0], 0.0)]
-    except (DataError, ParameterError):
-        return [], {}
-    if not math.isfinite(checks[0].loss):
-        return [], {}
-    n_temperatures, lowest = 3 if metric.name in ("logloss", "mlogloss") else 1, 0
-    while len(checks) == 1 or (not _have_settled(checks) and time.monotonic() < deadline):
-        shrinkage = _boost_to_next_check(trainer, checks[-1].shrinkage)
+    def __init__(self, trainer: TrainerCore, bagging: Bagging, deadline: float, **settings: Any) -> None:
+        """It has no `checks` if the objective's metric can't score these rows."""
+        self._trainer, self._bagging, self._deadline, self.settings = trainer, bagging, deadline, settings
+        # The training rows have their class weights already, and none is absurd.
+        plan = trainer.plan
+        self._metric = Criterion(plan.criterion.n_targets).adjusted(
+            metrics.get(plan.objective.default_metric)
+        )
+        self._held_out: dict[_Check, list[HeldOut]] = {}  # for the checks that may yet be chosen
+        self._lowest = 0  # the position of the best temperature so far
+        trainer.begin_validation(bagging, **settings)
+        try:
+            (loss,) = self._losses([1.0])
+        except (DataError, ParameterError):
+            loss = math.inf
+        self.checks = [_Check(loss, 0.0)] if math.isfinite(loss) else []
+
+    @property
+    def shrinkage(self) -> float:
+        return self.checks[-1].shrinkage
+
+    def again(self, **settings: Any) -> _QuickFit:
+        return _QuickFit(self._trainer, self._bagging, self._deadline, **settings)
+
+    def run(self, until: float = math.inf) -> None:
+        while len(self.checks) == 1 or (self.shrinkage < until and not self.has_ended()):
+            self._check(self._boost())
+
+    def has_ended(self) -> bool:
+        if time.monotonic() >= self._deadline or self.shrinkage >= defaults.MAX_DISTANCE / _LONGER:
+            return True
+        best = min(check.loss for check in self.checks)
+        gain = self.checks[0].loss - best
+        is_flat = self.recent_gain() <= _TOLERANCE * min(gain, max(abs(best), gain / 20))
+        return is_flat and self.shrinkage >= _MIN_SHRINKAGE
+
+    def recent_gain(self) -> float:
+        """What the last third of the shrinkage has taken off the best loss."""
+        earlier = min(check.loss for check in self.checks if check.shrinkage <= self.shrinkage / _PATIENCE)
+        return earlier - min(check.loss for check in self.checks)
+
+    def best(self) -> _Check:
+        best, plain = self._leaders()
+        return best if best.loss < plain.loss * (1 - _MIN_TEMPERATURE_GAIN) else plain
+
+    def held_out_at(self, check: _Check) -> HeldOut:
+        return HeldOut.joined(self._held_out[check])
+
+    def history(self, round_of: Callable[[_Check], int]) -> History:
+        """Each check's score, at the round that the final fit would have ended on had it been the best."""
+        best, losses = self.best(), dict[int, float]()
+        for check in self.checks[1:]:
+            if check.temperature == 1 or best.temperature != 1:
+                losses[round_of(check)] = min(check.loss, losses.get(round_of(check), math.inf))
+        name, higher = self._metric.name, bool(self._metric.higher_is_better)
+        results = (
+            EvalResult("internal validation", name, -v if higher else v, higher) for v in losses.values()
+        )
+        return History(map(RoundEvalResults, losses, zip(results)), round_of(best))
+
+    def _boost(self) -> float:
+        """Go on to the next check, and return its total shrinkage."""
+        final_rate = self._trainer.learning_rate
+        wanted = max(_SPEED_UP * final_rate, self.shrinkage / _ROUNDS_PER_DOUBLING)
+        rate = max(final_rate, float(np.clip(wanted, *_QUICK_RATES)))
+        n_rounds = max(1, math.ceil(self.shrinkage * (_CHECK_GROWTH - 1) / rate))
+        self._trainer.boost_for_validation(n_rounds, rate)
+        return self.shrinkage + n_rounds * rate
+
+    def _check(self, shrinkage: float) -> None:
         # The longer the trees fit, the more overconfident they are, so the best factor only falls.
-        temperatures = list(dict.fromkeys([1.0, *_TEMPERATURES[lowest : lowest + n_temperatures]]))
-        losses = _losses(trainer, metric, temperatures)
-        checks += [_Check(loss, shrinkage, each) for loss, each in zip(losses, temperatures, strict=True)]
-        lowest = max(lowest, _TEMPERATURES.index(temperatures[int(np.argmin(losses))]))
-        held_out = {
-            check: held_out.get(check) or trainer.gather(BaggedRows.held_out_rows, check.temperature)
-            for check in set(_leaders(checks))
+        n_tried = 3 if self._metric.name in ("logloss", "mlogloss") else 1
+        temperatures = list(dict.fromkeys([1.0, *_TEMPERATURES[self._lowest : self._lowest + n_tried]]))
+        losses = self._losses(temperatures)
+        self.checks += [
+            _Check(loss, shrinkage, each) for loss, each in zip(losses, temperatures, strict=True)
+        ]
+        self._lowest = max(self._lowest, _TEMPERATURES.index(temperatures[int(np.argmin(losses))]))
+        self._held_out = {
+            check: self._held_out.get(check)
+            or self._trainer.gather(BaggedRows.held_out_rows, check.temperature)
+            for check in set(self._leaders())
         }
-    return checks, held_out
+
+    def _leaders(self) -> tuple[_Check, _Check]:
+        """The best check of all, and the best without temperature scaling."""
+        has_time = self._trainer.plan.validation.folds_by_time is not None
+        checks, least_gain = self.checks[1:], _LEAST_GAIN_UNDER_TIME * has_time
+        return _best_of(checks, least_gain), _best_of([c for c in checks if c.temperature == 1], least_gain)
+
+    def _losses(self, temperatures: list[float]) -> list[float]:
+        metric = self._metric
+        parts = zip(*self._trainer.gather(BaggedRows.held_out_scores, metric, temperatures), strict=True)
+        # Rounded, since the last digits depend on how the rows are divided.
+        values = [float(f"{metric.merge_shard_parts(own):.7g}") for own in parts]
+        return [math.inf if math.isnan(v) else -v if metric.higher_is_better else v for v in values]
 
 
-def _leaders(checks: list[_Check]) -> tuple[_Check, _Check]:
-    """The best check of all, and the best without temperature scaling."""
-    # Of equals the longest, as a metric that counts errors can't see the margins still improve.
-    ranked = sorted(checks[1:], key=lambda check: (check.loss, -check.shrinkage))
-    return ranked[0], next(check for check in ranked if check.temperature == 1)
-
-
-def _best_of(checks: list[_Check]) -> _Check:
-    best, plain = _leaders(checks)
-    return best if best.loss < plain.loss * (1 - _MIN_TEMPERATURE_GAIN) else plain
-
-
-def _boost_to_next_check(trainer: TrainerCore, shrinkage: float) -> float:
-    """Takes the total shrinkage so far, and returns the new one."""
-    wanted = max(_SPEED_UP * trainer.learning_rate, shrinkage / _ROUNDS_PER_DOUBLING)
-    rate = max(trainer.learning_rate, float(np.clip(wanted, *_QUICK_RATES)))
-    n_rounds = max(1, math.ceil(shrinkage * (_CHECK_GROWTH - 1) / rate))
-    trainer.boost_for_validation(n_rounds, rate)
-    return shrinkage + n_rounds * rate
-
-
-def _losses(trainer: TrainerCore, metric: Metric, temperatures: list[float]) -> list[float]:
-    parts = zip(*trainer.gather(BaggedRows.held_out_scores, metric, temperatures), strict=True)
-    # Rounded, since the last digits depend on how the rows are divided.
-    values = [float(f"{metric.merge_shard_parts(own):.7g}") for own in parts]
-    return [math.inf if math.isnan(v) else -v if metric.higher_is_better else v for v in values]
-
-
-def _have_settled(checks: list[_Check]) -> bool:
-    shrinkage = checks[-1].shrinkage
-    if not _MIN_SHRINKAGE <= shrinkage < defaults.MAX_DISTANCE / _LONGER:
-        return shrinkage >= _MIN_SHRINKAGE
-    best = min(check.loss for check in checks)
-    earlier = min(check.loss for check in checks if check.shrinkage <= shrinkage / _PATIENCE)
-    gain = checks[0].loss - best
-    return earlier - best <= _TOLERANCE * min(gain, max(abs(best), gain / 20))
+def _best_of(checks: list[_Check], least_gain: float) -> _Check:
+    """Of equals the longest, as a metric that counts errors can't see the margins still improve."""
+    best = checks[0]
+    for check in checks[1:]:
+        is_longer = check.shrinkage > best.shrinkage
+        if check.loss <= best.loss - least_gain * abs(best.loss) if is_longer else check.loss < best.loss:
+            best = check
+    return best

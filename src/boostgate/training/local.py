@@ -25,6 +25,7 @@ from boostgate.training.bags import BaggedRows, Bagging, StartingRows
 from boostgate.training.plan import FitPlan
 from boostgate.training.rows import TRAINING, Blocks, NumberedRows, Survey, T
 from boostgate.training.task import Task, labels_of, special_columns
+from boostgate.tree.settings import TreeSettings
 
 
 class LocalRows:
@@ -101,9 +102,9 @@ class LocalRows:
         )
         self.learner: Any = plan.learner_booster.new_learner(problem, plan.start)
 
-    def restart(self, bagging: Bagging) -> None:
+    def restart(self, bagging: Bagging, settings: TreeSettings) -> None:
         self._bagged = bagged = BaggedRows(self._start, bagging)
-        self.learner.restart(bagged.margins, bagged.write_gradients, bagging.n_sampled_copies)
+        self.learner.restart(bagged.margins, bagged.write_gradients, bagging.n_sampled_copies, settings)
 
     def gather(self, method: Callable[..., list[T]], *arguments: Any) -> list[T]:
         return method(self._bagged, *arguments)

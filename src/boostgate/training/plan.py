@@ -30,7 +30,7 @@ class FitPlan:
     schema: Schema
     shape: DataShape
     booster: Booster  # with every automatic setting chosen
-    rate_is_automatic: bool
+    open_settings: frozenset[str]  # those of the booster that were left to us
     n_bags: int
     seed: int
     base_margin: np.ndarray
@@ -88,8 +88,16 @@ class FitPlan:
             matrix = self.features.rows(matrix, row_numbers, to_learn=False)
         add_by_batch(self.start.add_margins, matrix, margins, n_threads)
 
+    def with_settings(self, **changes: Any) -> FitPlan:
+        """With some of the booster's settings changed, which must not be those that shape the features."""
+        booster: Any = self.booster
+        features = self.features and dataclasses.replace(
+            self.features, booster=dataclasses.replace(self.features.booster, **changes)
+        )
+        return dataclasses.replace(self, booster=dataclasses.replace(booster, **changes), features=features)
+
     def tree_settings(self) -> TreeSettings:
-        """For derived features and for Dask, which only trees have."""
+        """For derived features, bags and Dask, which only trees have."""
         features = self.learner_schema.names, self.learner_schema.n_categories
         return tree_settings(
             vars(self.learner_booster), self.objective, self.seed, self.shape.n_rows, *features

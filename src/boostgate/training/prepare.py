@@ -74,6 +74,9 @@ def prepare(request: FitRequest, rows: FitRows) -> PreparedFit:
     )
     if holds_out and not needs_units:
         plan = _with_validation_plan(plan, rows)
+    if holds_out and request.n_rounds is None and plan.validation.repeats > 1:
+        shape = dataclasses.replace(plan.shape, repeats=plan.validation.repeats)
+        plan = dataclasses.replace(plan, shape=shape, booster=request.booster.resolved(shape, plan.objective))
     plan = _with_derived_features(plan, rows)
     held_out_sample = _held_out_sample(plan, rows) if holds_out else None
     rows.begin(plan)
@@ -149,7 +152,7 @@ def _first_plan(
         schema=schema,
         shape=shape,
         booster=booster,
-        rate_is_automatic=request.booster.learning_rate is None,
+        open_settings=frozenset(name for name, value in vars(request.booster).items() if value is None),
         n_bags=request.n_bags,
         seed=request.seed,
         base_margin=base_margin,

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from boostgate.training.bags import Bagging
     from boostgate.training.plan import FitPlan
     from boostgate.training.task import Task
+    from boostgate.tree.settings import TreeSettings
 
 T = TypeVar("T")
 
@@ -152,7 +153,7 @@ class FitRows(Protocol):
     def begin(self, plan: FitPlan) -> None:
         """Bin the rows, and make the learner."""
 
-    def restart(self, bagging: Bagging) -> None:
+    def restart(self, bagging: Bagging, settings: TreeSettings) -> None:
         """Drop the learner's new trees, and begin again on the same bins. Never after a plain round."""
 
     def gather(self, method: Callable[..., list[T]], *arguments: Any) -> list[T]:

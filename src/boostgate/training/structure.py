@@ -26,6 +26,7 @@ from boostgate.runtime.hashing import make_key
 from boostgate.training.rows import Blocks, NumberedRows
 
 _LARGEST_UNIT = 0.2  # of the rows. Ties that we only infer may not chain into more than one fold holds
+_LEAST_REPEATS = 1.3  # the settings are not so exact that fewer would matter
 
 # Among 16 √n of n rows, about 128 pairs share an id even if each id has only two rows.
 _SCREENED_ROWS = 16
@@ -50,6 +51,7 @@ class RowStructure:
     time_column: int | None = None  # the feature that holds the times, if one does
     id_column: int | None = None  # a feature that was found to be an id
     owners: np.ndarray | None = None  # the units, but for that id's: rows that surely are one person's
+    repeats: float = 1.0  # how often the average distinct row is given, if that is worth heeding
 
     @property
     def unit_codes(self) -> np.ndarray:
@@ -63,7 +65,9 @@ def find_structure(schema: Schema, time_name: str | None, blocks: Blocks) -> Row
     if "entities" in found:
         named.append(_apart_where(found["entities"] == NO_ENTITY, found["entities"]))
     units = splits.joined(named) if named else None
-    units = _merged(units, copy_groups(found.pop("prints")))
+    prints = found.pop("prints")
+    copies = copy_groups(prints)
+    units = _merged(units, copies)
     owners = units
     id_column, ids = (None, None) if "entities" in found else _unnamed_ids(blocks, units)
     units = _merged(units, ids)
@@ -79,7 +83,27 @@ def find_structure(schema: Schema, time_name: str | None, blocks: Blocks) -> Row
         latest = np.full(found["groups"].max() + 1, -np.inf)
         np.maximum.at(latest, found["groups"], times)
         times = latest[found["groups"]]
-    return RowStructure(blocks.n_rows, units, bool(named), times, "times" in found, column, id_column, owners)
+    return RowStructure(
+        blocks.n_rows,
+        units,
+        bool(named),
+        times,
+        "times" in found,
+        column,
+        id_column,
+        owners,
+        _repeats(prints, copies),
+    )
+
+
+def _repeats(prints: np.ndarray, copies: np.ndarray | None) -> float:
+    """Only exact copies count. Near ones each tell something of their own."""
+    if copies is None:
+        return 1.0
+    later = np.flatnonzero(copies != np.arange(len(copies)))
+    n_exact = np.count_nonzero((prints[later] == prints[copies[later]]).all(axis=1))
+    repeats = round(len(copies) / (len(copies) - n_exact), 1)
+    return repeats if repeats >= _LEAST_REPEATS else 1.0
 
 
 def _clues(dates: list[int], rows: NumberedRows) -> dict[Any, np.ndarray]:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +23,8 @@ from boostgate.training.local import LocalRows
 from boostgate.training.prepare import PreparedFit, prepare
 from boostgate.training.request import FitRequest
 from boostgate.training.rows import T
+
+_RISE = 0.8  # a rising rate goes from so much under its mean to as much over it
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class TrainerCore:
         self._findings = Findings(eval_sample=fit.eval_sample)
         self._is_broken = False
         if fit.plan.n_bags > 1:
-            self.rows.restart(Bagging(fit.plan.n_bags))
+            self.rows.restart(Bagging(fit.plan.n_bags), fit.plan.tree_settings())
         self.checkpoint = _Checkpoint(self._learner, self._learner.checkpoint())
 
     @classmethod
@@ -60,10 +61,23 @@ class TrainerCore:
                 "The last round was interrupted. Go on in a new Trainer, with init_model=trainer.model()."
             )
         self._is_broken = True  # a round that ends early may leave the margins half updated
-        self._learner.step(self.learning_rate)
+        self._learner.step(self.rate_of(self.n_rounds))
         self.checkpoint = _Checkpoint(self._learner, self._learner.checkpoint())
         self.n_rounds += 1
         self._is_broken = False
+
+    def rate_of(self, round: int) -> float:
+        """The learning rate, which over the booster's `rising_rounds` is only their mean."""
+        n_rising = getattr(self.plan.booster, "rising_rounds", None) or 0
+        if round >= n_rising:
+            return self.learning_rate
+        return self.learning_rate * (1 + _RISE * ((2 * round + 1) / n_rising - 1))
+
+    def set_rate(self, learning_rate: float) -> None:
+        """From the next round on, exactly."""
+        self.learning_rate = learning_rate
+        if getattr(self.plan.booster, "rising_rounds", None):
+            self.plan = self.plan.with_settings(rising_rounds=0)
 
     def predictions(self) -> list[tuple[Predictions, EvalSet]]:
         return list(zip(self.rows.eval_predictions(self.checkpoint.shift), self.eval_sets, strict=True))
@@ -104,24 +118,19 @@ class TrainerCore:
         """Call a method of `BaggedRows` wherever there are rows, and join the results."""
         return self.rows.gather(method, *arguments)
 
-    @contextlib.contextmanager
-    def validating(self, bagging: Bagging) -> Iterator[None]:
-        """Within it the learner leaves folds out. Afterwards it is back at its start, with all the rows."""
-        self.rows.restart(bagging)
-        yield
-        self.rows.restart(Bagging(self.plan.n_bags))
+    def begin_validation(self, bagging: Bagging, **settings: Any) -> None:
+        """Start the learner anew, without these folds, and with some of the booster's settings changed."""
+        self.rows.restart(bagging, self.plan.with_settings(**settings).tree_settings())
 
     def boost_for_validation(self, n_rounds: int, learning_rate: float) -> None:
         for _ in range(n_rounds):
             self._learner.step(learning_rate)
 
-    def settle(self, learning_rate: float, findings: Findings) -> None:
-        """Take on what internal validation has chosen."""
-        booster: Any = self.plan.booster
-        self.plan = dataclasses.replace(
-            self.plan, booster=dataclasses.replace(booster, learning_rate=learning_rate)
-        )
-        self.learning_rate = learning_rate
+    def settle(self, findings: Findings, **settings: Any) -> None:
+        """Take on what internal validation has chosen, and go back to the start with all the rows."""
+        self.plan = self.plan.with_settings(**settings)
+        self.learning_rate = float(self.plan.booster.learning_rate or 0)
+        self.rows.restart(Bagging(self.plan.n_bags), self.plan.tree_settings())
         self._findings = dataclasses.replace(findings, held_out=self._usable(findings.held_out))
 
     def _usable(self, held_out: HeldOut | None) -> HeldOut | None:
@@ -192,12 +201,12 @@ class Trainer:
 
     @property
     def learning_rate(self) -> float:
-        """The rate of the next round. It may be changed between rounds."""
+        """The rate of the next round, or the mean of a rising one. It may be set between rounds."""
         return self.core.learning_rate
 
     @learning_rate.setter
     def learning_rate(self, rate: float) -> None:
-        self.core.learning_rate = check_number("learning_rate", rate)
+        self.core.set_rate(check_number("learning_rate", rate))
 
     def step(self) -> list[tuple[Predictions, EvalSet]]:
         """Run one round, and return `predictions()`."""

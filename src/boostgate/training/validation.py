@@ -61,8 +61,9 @@ class ValidationPlan:
     folds_by_time: np.ndarray | None = None  # int8 (2, rows): that of each row's period, and of its home
     usable_folds: tuple[int, ...] = ()
     scored_share: float = 1 / _INTERNAL_FOLDS  # of the rows, in one fold
-    id_column: int | None = None  # these two as in `RowStructure`
+    id_column: int | None = None  # these three as in `RowStructure`
     owners: np.ndarray | None = None
+    repeats: float = 1.0
 
     @classmethod
     def of(cls, structure: RowStructure, seed: int) -> ValidationPlan:
@@ -70,7 +71,9 @@ class ValidationPlan:
         n_units = structure.n_rows if units is None else int(units.max()) + 1
         usable = tuple(range(min(_INTERNAL_FOLDS, n_units))) if n_units > 1 else ()
         plan = cls(n_units, seed, units, structure.time_column, usable_folds=usable)
-        plan = dataclasses.replace(plan, id_column=structure.id_column, owners=structure.owners)
+        plan = dataclasses.replace(
+            plan, id_column=structure.id_column, owners=structure.owners, repeats=structure.repeats
+        )
         if structure.times is None:
             return plan
         periods = _periods(structure, _even_shares(_STRETCHES))

@@ -29,6 +29,7 @@ class GBTree:
 
     Attributes:
         learning_rate: The share of each tree's values that is added.
+        rising_rounds: Over so many first rounds, the rate rises from 0.2 to 1.8 times `learning_rate`.
         max_leaves: The most leaves of a tree.
         max_depth: The most splits on a path; None is no limit.
         growth: "leaf" splits the leaf that gains most; "depth" completes each level first.
@@ -62,6 +63,7 @@ class GBTree:
     can_overfit: ClassVar[bool] = True
 
     learning_rate: float | None = None
+    rising_rounds: int | None = None
     max_leaves: int | None = None
     max_depth: int | None = None
     growth: Literal["leaf", "depth"] = "leaf"
@@ -147,6 +149,7 @@ def _check_flag(name: str, value: Any) -> bool:
 _check_share = functools.partial(check_number, positive=True, high=1)
 _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "learning_rate": functools.partial(check_number, positive=True),
+    "rising_rounds": functools.partial(check_integer, low=0),
     "max_leaves": functools.partial(check_integer, low=2, high=MAX_LEAVES),
     "max_depth": functools.partial(check_integer, low=1),
     "growth": functools.partial(check_choice, choices=("leaf", "depth")),

@@ -5,6 +5,7 @@ None depends on the number of rounds or on the eval sets, so a longer fit always
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from typing import Any
 
@@ -14,9 +15,24 @@ from boostgate.predictions import TaskKind
 
 MAX_DISTANCE = 200.0
 
+_GROW_WITH_COPIES = (
+    "min_samples_leaf",
+    "min_child_weight",
+    "l2",
+    "smoothing",
+    "split_noise",
+    "category_smoothing",
+    "category_penalty",
+)
+
 
 def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dict[str, Any]:
     """`given`, the settings that the user has made, and a value for all others."""
+    if shape.repeats > 1:  # copies tell nothing new, yet they multiply every count and gain
+        once = dataclasses.replace(shape, n_rows=round(shape.n_rows / shape.repeats), repeats=1.0)
+        chosen = choose(given, once, objective)
+        scaled = {name: chosen[name] * shape.repeats for name in _GROW_WITH_COPIES}
+        return chosen | scaled | {"min_samples_leaf": round(scaled["min_samples_leaf"])} | given
     thousands = shape.n_rows / 1000
     is_multiclass = objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION
     is_unsampled = given.get("subsample") == 1 and given.get("colsample_node") == 1

@@ -37,11 +37,17 @@ class TreeLearner:
         binning, sets = _bin_problem(problem, max_bins)
         self._settings, self._rows = settings, _LocalRows(problem, sets, settings)
         self._rounds = GrownRounds(start, binning, self._rows.features)
-        self._given = problem, settings, [each.columns for each in sets]
+        self._given = problem, [each.columns for each in sets]
 
-    def restart(self, margins: Sequence[np.ndarray], write_gradients: GradientWriter, n_bags: int) -> None:
+    def restart(
+        self,
+        margins: Sequence[np.ndarray],
+        write_gradients: GradientWriter,
+        n_bags: int,
+        settings: TreeSettings,
+    ) -> None:
         """Begin again on the same bins, from these margins of the training rows and the eval sets."""
-        problem, settings, columns = self._given
+        problem, columns = self._given
         del self._rows  # its memory is needed for the next
         self._settings, sets = settings.for_bags(n_bags), list(map(BinnedRows, columns, margins))
         self._rows = _LocalRows(

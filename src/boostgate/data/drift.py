@@ -23,7 +23,7 @@ from boostgate.data.splits import drawn
 from boostgate.support.model_files import require
 
 DRIFTED = 0.25  # the usual line for the index
-SAMPLED_ROWS = 2048  # chance then moves the index by 0.005
+SAMPLED_ROWS = 1024  # chance then moves the index by 0.01
 _FEWEST_ROWS = 100  # of fewer, a decile would say much about one row
 _RAREST_CATEGORY = 0.05
 _MOST_COLUMNS = 200  # of about 150 bytes each
@@ -144,7 +144,7 @@ class Sample:
 
 def sampled(block: DenseMatrix, first_row: int, n_rows: int) -> DenseMatrix:
     """The block's part of a random sample of all rows."""
-    is_drawn = drawn(np.arange(first_row, first_row + block.shape[0]), 4 * SAMPLED_ROWS / n_rows, key=0)
+    is_drawn = drawn(np.arange(first_row, first_row + block.shape[0]), 8 * SAMPLED_ROWS / n_rows, key=0)
     return block.take(np.flatnonzero(is_drawn))
 
 

@@ -22,6 +22,7 @@ from boostgate.runtime.jit import bare_kernel, inline
 from boostgate.runtime.threads import run_blocks
 
 EXACT_FLOAT32 = 2.0**24  # from here on float32 would merge ids and times, so whole numbers are kept instead
+_SPACE = 32  # it and the control characters before it are not hashed
 _BLOCK_ROWS = 1 << 15
 _TILE_ROWS = 256  # their sums and cells stay in the cache, whether the matrix is stored by row or by column
 
@@ -91,6 +92,8 @@ def _text_of(value: Plain) -> str:
     """The same for all that a model may take for one category: "Red" and "red ", or 7 and "007"."""
     if not isinstance(value, str):
         return str(value + 0)  # True is 1
+    if len(value) > 5 and value.isascii() and value[-1].isalpha():  # the usual case, in a third of the time
+        return value.lower()
     text = gist(value)
     number = parse_number(text) if text[-1:].isdigit() or text in TRUTH else None
     return text if number is None else str(plain(number + 0))
@@ -100,9 +103,10 @@ def _text_of(value: Plain) -> str:
 def _hash_texts(characters: np.ndarray, stops: np.ndarray, feature: int, hashes: np.ndarray) -> None:
     start = 0
     for text in range(len(stops)):
-        key = derive_key(stops[text] - start, feature)
+        key = derive_key(1, feature)
         for at in range(start, stops[text]):
-            key = derive_key(key, np.int64(characters[at]))
+            if characters[at] > _SPACE:
+                key = derive_key(key, np.int64(characters[at]))
         hashes[text], start = key, stops[text]
 
 

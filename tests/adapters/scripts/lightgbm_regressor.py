@@ -2,7 +2,7 @@ import lightgbm as lgb
 import numpy as np
 from lightgbm import LGBMRegressor
 from sklearn.datasets import make_friedman1
-from sklearn.metrics import mean_squared_error
+from sklearn.metrics import mean_pinball_loss, mean_squared_error
 from sklearn.model_selection import GridSearchCV, train_test_split
 
 X, y = make_friedman1(3000, 6, noise=1, random_state=0)
@@ -45,7 +45,8 @@ same["rounds"] = longer.booster_.current_iteration(), longer.booster_.num_trees(
 
 for alpha in (0.1, 0.9):
     band = LGBMRegressor(objective="quantile", alpha=alpha, **quick).fit(X_train, y_train)
-    close[f"below {alpha}"] = np.mean(y_test < band.predict(X_test))
+    assert abs(np.mean(y_test < band.predict(X_test)) - alpha) < 0.06
+    assert mean_pinball_loss(y_test, band.predict(X_test), alpha=alpha) < 0.34  # LightGBM has 0.33
 
 for settings in (
     {"objective": "regression_l1"},

@@ -122,12 +122,12 @@ def test_an_ordered_category_stays_monotone():
     assert -1e-12 <= steps.min() < steps.max()
 
 
-def test_a_constraint_that_the_file_lost_is_pointed_out(tmp_path):
+def test_a_constraint_that_the_file_lost_is_kept(tmp_path):
     xgb.XGBRegressor(**CONSTRAINED).fit(WAVY, WAVY_Y).save_model(tmp_path / "model.json")
     data, start = bg.Dataset(WAVY, WAVY_Y), bg.from_xgboost(tmp_path / "model.json")
     with pytest.warns(UserWarning, match=r"GBTree\(monotone=\{'a b': 1\}\)"):
-        assert not is_rising(bg.train(data, init_model=start, n_rounds=30))
-    assert is_rising(bg.train(data, booster=bg.GBTree(monotone={"a b": 1}), init_model=start, n_rounds=30))
+        assert is_rising(bg.train(data, init_model=start, n_rounds=30))
+    assert not is_rising(bg.train(data, booster=bg.GBTree(monotone={}), init_model=start, n_rounds=30))
     free = bg.from_xgboost(xgb.XGBRegressor(n_estimators=15, n_jobs=1).fit(WAVY, WAVY_Y))
     assert free.booster is None
     bg.train(data, init_model=free, n_rounds=1)

@@ -27,17 +27,22 @@ def continued_booster(given: Any, start: Model) -> Any:
         )
     if start.booster is None:
         if getattr(given, "monotone", ()) is None:
-            _warn_if_monotone(start)
+            given = dataclasses.replace(given, monotone=_apparent_constraints(start))
         return given
     unset = (field.name for field in dataclasses.fields(given) if getattr(given, field.name) is None)
     return dataclasses.replace(given, **{name: getattr(start.booster, name) for name in unset})
 
 
-def _warn_if_monotone(start: Model) -> None:
-    """XGBoost's files don't record constraints, but many trees that all keep to one betray it."""
+def _apparent_constraints(start: Model) -> dict[str, int] | None:
+    """XGBoost's files don't record constraints, but many trees that all keep to one betray it.
+
+    Keeping one that was not meant costs little, as the data agrees with it. Losing one breaks a promise.
+    """
     directions = start.core.monotone_directions(_TELLING_TREES).tolist()
-    if found := {name: way for name, way in zip(start.feature_names, directions, strict=True) if way}:
+    found = {name: way for name, way in zip(start.feature_names, directions, strict=True) if way}
+    if found:
         warn(
-            "init_model records no constraints, yet its trees are monotone, which further ones won't be. "
-            f"To keep it so, pass booster=GBTree(monotone={found}); otherwise monotone={{}}."
+            "init_model records no constraints, yet its trees are monotone, so further ones are grown with "
+            f"GBTree(monotone={found}). To lift that, pass booster=GBTree(monotone={{}})."
         )
+    return found or None

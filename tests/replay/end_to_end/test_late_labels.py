@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy.stats import chi2_contingency
 from sklearn.linear_model import LogisticRegression
@@ -66,6 +67,12 @@ def test_a_model_sees_nothing_of_the_labels_file():
     assert seen == {"id", "x", "new"}
 
 
+def test_a_model_of_ours_names_the_label_and_polars_frames_may_have_categories():
+    model = bg.train(bg.Dataset(ROWS[["x", "y"]].assign(x=ROWS.x + 0.001), "y"), n_rounds=3, n_threads=1)
+    log = pl.from_pandas(LOG.assign(shop=pd.Categorical(["a", "b"] * 1500)))
+    assert joined(pl.from_pandas(SOME.assign(refund=1)), log, candidate=model).n_rows == len(SOME)
+
+
 @pytest.mark.parametrize("key", ["{}", "{}.0", " {}", "C-{}", "00{}"])
 def test_keys_match_across_formats(key, capsys):
     is_text = key[0] in "C0"
@@ -101,7 +108,7 @@ def test_a_golden_set_keeps_its_own_labels():
         ({"on": None}, "go together"),
         ({"on": "idd"}, "no key column 'idd'"),
         ({"log": [ROWS, ROWS], "on": "idd", "target": "y"}, "No holdout has the key"),
-        ({"labels": SOME.assign(z=1)}, "Name the column of labels"),
+        ({"labels": SOME.assign(z=1)}, "<labels>: .*Name the column of labels"),
         ({"target": "z"}, "no target column 'z'"),
         ({"labels": SOME.assign(y=np.inf)}, "not finite"),
         ({"labels": "labels.csv", "report": "labels.csv"}, "is an input"),

@@ -295,10 +295,13 @@ def test_a_csv_file_keeps_text_that_looks_like_a_number(registry):
     assert replay.run(name, 2, "rows.csv", 1, config=MAE).metrics["mae"] == 0
 
 
-def test_a_folder_prefers_validation_rows_and_warns_of_training_rows(name, rows, tmp_path):
+def test_a_folder_prefers_validation_rows_and_training_rows_cannot_pass(name, rows, tmp_path):
     (folder := tmp_path / "2025-01-03").mkdir()
-    write_rows(folder / "training.parquet", x=[0.5], y=[0.5])
-    assert "training.parquet" in replay.run(name, 2, folder, 1, config=MAE).warnings[0]
+    write_rows(folder / "training.parquet", x=np.arange(40) + 20.5, y=np.arange(40) + 20.5)
+    config = MAE | {"evidence": "guarded"}
+    result = replay.run(name, 2, folder, 1, config=config)
+    assert (result.verdict, "training.parquet" in result.warnings[0]) == ("INCONCLUSIVE", True)
+    assert replay.run(name, 2, folder / "training.parquet", 1, config=config).passed
     (folder / "validation.parquet").mkdir()
     for part in ("part-0.parquet", "part-1.parquet"):
         (folder / "validation.parquet" / part).write_bytes(rows.read_bytes())

@@ -90,9 +90,13 @@ def check_promotions(client, db, gate, capsys):
     assert (alias_and_store(), command(["history", *flags])) == (("1", winner), 0)
     assert "was cut short" in capsys.readouterr().err
     assert (command(["history", "--promotions", *flags]), alias_and_store()) == (0, ("1", "1"))
-    assert exit_codes(promotions[0], killed="before") == [-signal.SIGKILL]
+    assert command([*promotions[codes.index(0)], *flags]) == 1
+    assert client.get_model_version("served", winner).tags["boostgate_verdict"] == "ROLLED_BACK"
+    other, loser = promotions[codes.index(1)], "24"[codes.index(1)]
+    assert exit_codes(other, killed="before") == [-signal.SIGKILL]
     assert alias_and_store() == ("1", "1")
-    assert (command([*promotions[0], *flags]), alias_and_store()) == (0, ("2", "2"))
+    assert (command([*other, *flags]), alias_and_store()) == (0, (loser, loser))
+    return loser
 
 
 def test_a_pass_and_promotions_through_a_server_and_then_a_server_that_stops(
@@ -127,7 +131,7 @@ def test_a_pass_and_promotions_through_a_server_and_then_a_server_that_stops(
         first = capsys.readouterr()
         assert json.loads(first.out)["verdict"] == "PASS"
         assert any(path.name == "report.html" for path in Path("mlartifacts").rglob("*"))
-        check_promotions(client, postgres.empty_database(), gate, capsys)
+        champion = check_promotions(client, postgres.empty_database(), gate, capsys)
 
         monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
         running = pool.submit(command, [*gate, "--model_version=3"])
@@ -141,7 +145,9 @@ def test_a_pass_and_promotions_through_a_server_and_then_a_server_that_stops(
         ("failed", None),
         ("completed", "PASS"),
     ]
-    versions = [mlflow.MlflowClient(store, store).get_model_version("served", version) for version in "23"]
+    versions = [
+        mlflow.MlflowClient(store, store).get_model_version("served", version) for version in (champion, "3")
+    ]
     assert [version.tags.get("stage") for version in versions] == ["candidate", None]
     written = [Path(file).read_text(errors="ignore") for file in ("boostgate.db", "served.db", "report.html")]
     assert not any("hush-hush" in text for text in (*first, *second, *written))

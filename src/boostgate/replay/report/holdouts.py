@@ -39,7 +39,7 @@ def headline(whole: Outcome, sections: Sequence[Section]) -> str:
     alike = [each for each in sections if each.result.verdict is whole.verdict]
     deciding = max(alike, key=lambda each: each.result.run.provenance.get("n_tries", 1))
     tally = {
-        Verdict.PASS: f"it passes on all {len(sections)} holdouts",
+        Verdict.PASS: f"it passes on {'both' if len(sections) == 2 else f'all {len(sections)}'} holdouts",
         Verdict.FAIL: f"it fails on {len(alike)} of {len(sections)} holdouts",
         Verdict.INCONCLUSIVE: f"that is open on {len(alike)} of {len(sections)} holdouts",
     }[whole.verdict]

@@ -21,9 +21,9 @@ from boostgate.replay.runner.replayer import Replayer, Scored
 from boostgate.replay.sources.base import ModelTraits
 
 _TASK_ROWS = 1_000_000  # enough to repay loading the models, few enough to hold their scores
-_TASKS_PER_WORKER = 2
-_CONNECT_SECONDS = 30
-_WORKER_SECONDS = 60.0
+_TASKS_PER_WORKER = 2  # one runs while the other's scores travel
+_CONNECT_SECONDS = 30  # a scheduler that has just been started may take some
+_WORKER_SECONDS = 60.0  # for a lost worker to be replaced
 
 
 class ClusterReplayer:

@@ -27,8 +27,8 @@ from boostgate.data.schema import Conventions
 from boostgate.errors import DataError
 from boostgate.replay.errors import one_line
 
-_PART_ROWS = 65_536
-_MIN_PARTS = 16
+_PART_ROWS = 65_536  # enough to repay opening a part, and small in memory
+_MIN_PARTS = 16  # where row groups allow, so that a small file can still be spread over workers
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class DatasetLocation:
     description: DataFile | None = None  # schema.json
     warnings: tuple[str, ...] = ()
     training: DataFile | None = None  # training.parquet, beside the rows to replay
+    is_for_training: bool = False  # the rows are a folder's training.parquet, for want of others
 
     @property
     def is_parquet(self) -> bool:
@@ -115,7 +116,7 @@ def locate(dataset: str | os.PathLike[str], is_training: bool = False) -> Datase
             "parts of one table. Name the file, or the folder of parts, to replay."
         )
     training = fitted if rows is held_out and fitted.exists() else None
-    return DatasetLocation(given, files, description, tuple(warnings), training)
+    return DatasetLocation(given, files, description, tuple(warnings), training, rows is fitted)
 
 
 def locate_frame(frame: Any, scratch: Path, name: str = "frame") -> DatasetLocation:
@@ -124,6 +125,7 @@ def locate_frame(frame: Any, scratch: Path, name: str = "frame") -> DatasetLocat
     try:
         is_pandas = isinstance(frame, pd.DataFrame)
         table = pa.Table.from_pandas(frame, preserve_index=False) if is_pandas else pa.table(frame)
+        table = table.cast(pa.schema(map(_writable, table.schema), table.schema.metadata))
         # Without a dictionary, categories would lose their order.
         coded = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
         pq.write_table(table, path, row_group_size=_PART_ROWS, compression="none", use_dictionary=coded)
@@ -133,6 +135,14 @@ def locate_frame(frame: Any, scratch: Path, name: str = "frame") -> DatasetLocat
             "Give a path, or a pandas, Polars or Arrow table whose columns each have one type."
         ) from None
     return DatasetLocation(f"<{name}>", find_files(path))
+
+
+def _writable(field: pa.Field) -> pa.Field:
+    """Polars keeps its categories as views of text, which Parquet's writer doesn't take."""
+    kind = field.type
+    if pa.types.is_dictionary(kind) and pa.types.is_string_view(kind.value_type):
+        return field.with_type(pa.dictionary(pa.int32(), pa.string(), kind.ordered))
+    return field
 
 
 def _purpose(file: DataFile) -> str:

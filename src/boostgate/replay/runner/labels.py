@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,9 +23,11 @@ from boostgate.data.messages import about_file, listed, shown
 from boostgate.data.names import find_columns, match_columns
 from boostgate.errors import DataError, ParameterError
 from boostgate.replay.columns import decoded, find_path, require_path, type_at, values_at, without_blanks
+from boostgate.replay.config import Config
 from boostgate.replay.runner.dataset import DatasetPart, ReplayData, locate_frame
 from boostgate.replay.runner.keywords import as_list
-from boostgate.replay.suites.base import Scorer
+from boostgate.replay.sources.base import ModelInfo
+from boostgate.replay.suites.base import Scorer, as_names
 
 _USUAL_TARGETS = ("target", "label")
 
@@ -48,7 +50,8 @@ class LateLabels:
     def files(self, scratch: Path) -> TableFiles:
         if isinstance(self.source, str | os.PathLike):
             return find_files(self.source)
-        return locate_frame(self.source, scratch, "labels").files
+        location = locate_frame(self.source, scratch, "labels")
+        return location.files._replace(name=location.given)
 
     def are_for(self, data: ReplayData) -> bool:
         return all(find_path(data.schema, name) for name in self.on)
@@ -80,7 +83,7 @@ class LabelledData(ReplayData):
 def join_labels(
     data: ReplayData, late: LateLabels, targets: Sequence[str], reading: ReadOptions | None, scratch: Path
 ) -> LabelledData:
-    """`targets` are those that the settings name, if any. Labels that the dataset has already are kept."""
+    """Without `targets`, the file must make clear which they are. The dataset's own labels are kept."""
     paths = [require_path(data.schema, name, "key column") for name in late.on]
     files = late.files(scratch)
     # A file of text doesn't say that the id 007 is no number.
@@ -102,6 +105,13 @@ def join_labels(
         schema = schema.append(pa.field(name, column.type))
     fields = {field.name: getattr(data, field.name) for field in dataclasses.fields(data)}
     return LabelledData(**fields | {"schema": schema}, labels=pa.record_batch(joined), label_files=files)
+
+
+def named_targets(config: Config, models: Sequence[ModelInfo]) -> tuple[str, ...]:
+    """From the settings, else as a model was trained."""
+    recorded = (info.metadata.get("columns") for info in models)
+    trained_on = [columns.get("target") for columns in recorded if isinstance(columns, Mapping)]
+    return as_names(next(filter(None, [config.target, *trained_on]), ()))
 
 
 def check_suite(data: LabelledData, suite: Scorer) -> None:

@@ -16,14 +16,15 @@ from boostgate.errors import ParameterError
 from boostgate.replay.config import RUNNING_COSTS, Config
 from boostgate.replay.runner.dataset import DatasetLocation, ReplayData, open_data
 from boostgate.replay.runner.inputs import categorical_columns, survey, with_fitted_columns
-from boostgate.replay.runner.labels import LabelledData, check_suite, join_labels
+from boostgate.replay.runner.labels import LabelledData, check_suite, join_labels, named_targets
 from boostgate.replay.runner.request import ReplayRequest
 from boostgate.replay.scores import ROLES
 from boostgate.replay.sources.base import InputLayout, ModelInfo, ModelSource, ModelTraits
-from boostgate.replay.suites.base import RowSource, Scorer, as_names
+from boostgate.replay.suites.base import RowSource, Scorer
 from boostgate.replay.suites.choice import prepare_suite
 
-DEFAULT_TIMEOUT = 600.0
+DEFAULT_TIMEOUT = 600.0  # seconds; a slow model must not be taken for one that hangs
+# Large batches repay a call, and these stay within some tens of MB. Nested rows become Python objects.
 _FLAT_BATCH_ROWS, _FLAT_BATCH_CELLS, _NESTED_BATCH_ROWS = 65_536, 4_000_000, 2_048
 
 
@@ -136,7 +137,8 @@ def make_plan(
     late: tuple[str, ...] = ()
     # Beside the latest rows there may be a golden set, which has labels of its own and no key.
     if request.labels is not None and (len(request.holdouts) == 1 or request.labels.are_for(data)):
-        data = join_labels(data, request.labels, as_names(config.target or ()), request.reading, scratch)
+        targets = named_targets(config, [source.info(data.schema) for source in sources])
+        data = join_labels(data, request.labels, targets, request.reading, scratch)
         late = tuple(data.labels.schema.names)
     logged = next((source for source in sources if source.logged_columns(data.schema)), None)
     for name in RUNNING_COSTS:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from datetime import timedelta
 
-_LINE_SECONDS = 30.0
+_LINE_SECONDS = 30.0  # often enough that CI sees a live job, without filling its log
 
 
 @contextlib.contextmanager

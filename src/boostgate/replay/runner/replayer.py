@@ -29,12 +29,13 @@ from boostgate.replay.sources.base import (
 )
 from boostgate.support.urls import without_password
 
-_REPEATED_ROWS = 256
-_TIMED_ROWS, _CALLS_A_ROW = 30, 5
+_REPEATED_ROWS = 256  # enough to show a model that draws, and quick even for a slow one
+_TIMED_ROWS, _CALLS_A_ROW = 30, 5  # rows enough for an interval; a median of five drops hiccups
 
 # The columns that both models share, then the candidate's scores and the baseline's.
 Scored = tuple[pa.RecordBatch, ...]
 
+# The search for the rows on which a model fails only serves a message, so it ends early.
 _MAX_ROWS = 5
 _MAX_ATTEMPTS = 100
 _MAX_SECONDS = 60

@@ -37,6 +37,7 @@ from boostgate.replay.runner.request import Holdout, ReplayRequest
 from boostgate.replay.runner.score_bundle import join_scores
 from boostgate.replay.scores import ROLES, ScoresWriter
 from boostgate.replay.sources.base import SEED, ModelSource
+from boostgate.replay.suites.tabular.suite import Tabular
 from boostgate.support.files import atomic_write
 
 if TYPE_CHECKING:
@@ -165,9 +166,10 @@ class HoldoutReplay:
             plan = plan.informed(traits)
             run = run.extended(warnings=[warning for model in plan.models for warning in model.warnings])
             run, marks = check_holdout(run, plan, traits, self.request, location, self.folder)
-            doubt = doubted_order(plan, is_local=address is None)
-            if doubt is not None:
-                plan.suite.description = plan.suite.description.model_copy(update={"cautions": (doubt,)})
+            cautions = [doubted_order(plan, is_local=address is None), _doubted_rows(plan, location)]
+            found = {"cautions": tuple(filter(None, cautions))}
+            if found["cautions"]:
+                plan.suite.description = plan.suite.description.model_copy(update=found)
             self._replay(replayer, plan, run, marks)
         if location.file_states() != self.file_states:
             raise DataError(
@@ -206,6 +208,16 @@ class HoldoutReplay:
             if self.record is not None and hasher is not None:
                 facts["n_tries"] = self.record.count_try(hasher.trial(run.provenance["dataset_sha256"]))
             writer.run = run.extended(facts, warnings)
+
+
+def _doubted_rows(plan: ReplayPlan, location: DatasetLocation) -> str | None:
+    """A model may keep no record of its training rows, and then the file's name is all to go by."""
+    if not location.is_for_training or not isinstance(plan.suite, Tabular):
+        return None
+    return (
+        "The rows are named as training data, which flatters a model that was fitted to them. Add a "
+        "validation.parquet, or name the file itself if neither model saw it."
+    )
 
 
 def _running_costs(replayer: Replayer | ClusterReplayer, plan: ReplayPlan) -> dict[str, Any]:

@@ -23,7 +23,7 @@ from boostgate.support.urls import without_password
 
 EXPERIMENT = "boostgate-replay"
 _MAX_TAG = 5000  # the least that a back end takes
-_MAX_BATCH = 500
+_MAX_BATCH = 500  # MLflow takes 1,000 in one request
 
 
 class TrackedRun:

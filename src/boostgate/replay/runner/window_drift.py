@@ -22,7 +22,7 @@ Scan = Callable[[], Iterator[tuple[np.ndarray, Mapping[str, pa.Array]]]]
 
 _REFERENCE_WINDOWS = 7  # of days, they hold each weekday once
 _SAMPLED_ROWS = 20_000  # to find the bins
-_RAREST_CATEGORY = 0.02
+_RAREST_CATEGORY = 0.02  # the shares of rarer ones are mostly noise
 
 
 def n_reference_windows(n_windows: int) -> int:

@@ -15,8 +15,8 @@ from boostgate.errors import ParameterError, import_extra
 from boostgate.replay.errors import RunError, one_line
 from boostgate.replay.sources.requirements import requirements_of
 
-_OLDEST_PYTHON = (3, 11)
-_BUILD_SECONDS = 3600
+_OLDEST_PYTHON = (3, 11)  # our own code runs in the model's process too
+_BUILD_SECONDS = 3600  # a requirement may have to be compiled
 
 
 def environment_for(folder: Path, python_version: str | None, label: str) -> str:

@@ -27,7 +27,7 @@ from boostgate.replay.sources.base import (
 from boostgate.replay.sources.fork_server import fork_server_of
 from boostgate.replay.sources.messages import Raised, pack_rows, receive, send
 
-START_SECONDS = 300.0
+START_SECONDS = 300.0  # for our own steps in a model's process; a first import can be that slow
 MIN_LOAD_SECONDS = 60.0  # a limit that suits one batch may not suffice to import a framework
 
 

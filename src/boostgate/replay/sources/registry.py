@@ -27,7 +27,7 @@ BLOCKED_TAG, OVERRIDE_TAG = "boostgate_blocked", "boostgate_override"
 # Any other stage may be a later one, and is left alone.
 _EARLIER_STAGE = re.compile("|none|draft|dev|development|experiment|experimental|training|trained", re.I)
 _NOT_FOUND = ("RESOURCE_DOES_NOT_EXIST", "NOT_FOUND", "INVALID_PARAMETER_VALUE")  # the last for an alias
-_MAX_TAG = 5000
+_MAX_TAG = 5000  # the least that a back end takes
 _CLIENT_SETTINGS = {
     # By MLflow's defaults, each request to a server that has stopped takes four minutes to fail.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",

@@ -22,7 +22,8 @@ def estimator_of(pyfunc: Any) -> Any:
         return None
     with contextlib.suppress(Exception):
         return pyfunc.get_raw_model()
-    held = (_attribute(pyfunc._model_impl, name) for name in _HELD_AS)
+    wrapper = _attribute(pyfunc, "_model_impl")  # MLflow has no public way to some flavours' estimators
+    held = (_attribute(wrapper, name) for name in _HELD_AS)
     return next((each for each in held if each is not None), None)
 
 

@@ -17,7 +17,7 @@ from boostgate.replay.store.exp import ExpTables
 from boostgate.support.urls import without_password
 
 DEFAULT_FILE = "boostgate.db"
-_WAIT_SECONDS = 60
+_WAIT_SECONDS = 60  # for another gate's lock, which it holds while it talks to the registry
 _POSTGRES_LOCK = 0x626F6F7374  # "boost"
 _ALEMBIC_LOCK = threading.Lock()  # Alembic keeps the running migration in module globals
 

@@ -22,8 +22,8 @@ from boostgate.replay.store.database import Database
 from boostgate.replay.store.tables import runs
 from boostgate.replay.store.wear import Trial, add_trial
 
-HEARTBEAT_SECONDS = 20
-SILENT_SECONDS = 180
+HEARTBEAT_SECONDS = 20  # cheap for the database, and several fit in the silence below
+SILENT_SECONDS = 180  # longer than a wait for the store's lock
 
 ABANDONED = "Abandoned: the gate's process ended, or lost the database, before it stored a result."
 

@@ -47,6 +47,7 @@ nav:
       - Customers and time: guides/customers-and-time.md
       - Pricing with counts and exposure: guides/pricing.md
       - Gating someone else's model: guides/gating.md
+      - A weekly retrain: guides/weekly.md
       - migrating.md
   - The library:
       - data.md
@@ -65,6 +66,7 @@ nav:
       - gate.md
       - evidence.md
       - release.md
+      - monitor.md
       - suites.md
       - off-policy.md
       - store.md

@@ -38,6 +38,14 @@ AS_IN_A_NOTEBOOK = "exec(compile(open('example.py', 'rb').read(), 'example.py', 
 # What a page says that its commands print.
 PRINTED = {
     "README.md": ["Result: PASS"],
+    "weekly.md": [
+        "Result: PASS",
+        "both holdouts",
+        "is now v2",
+        "since 2025-03-10",
+        "is now v1",
+        "is mended",
+    ],
     "gating.md": ["Result: FAIL", "coinsurance > 50", "Result: PASS"],
 }
 
@@ -61,11 +69,26 @@ def script_of(page):
     return script
 
 
+@pytest.fixture
+def servers(tmp_path_factory, monkeypatch):
+    """What a team has: an MLflow server, and a Postgres that holds both its registry and our results."""
+    from tests.replay.end_to_end.test_server import mlflow_server
+    from tests.replay.postgres import free_port, temporary_postgres
+
+    monkeypatch.chdir(tmp_path_factory.mktemp("server"))
+    with temporary_postgres() as postgres:
+        url, port = postgres.url("postgres"), free_port()
+        with mlflow_server(url.replace("postgresql:", "postgresql+psycopg:"), port):
+            yield {"MLFLOW_TRACKING_URI": f"http://127.0.0.1:{port}", "BOOSTGATE_DB": url}
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if script_of(page)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path):
+def test_examples_run(page, tmp_path, request):
     (tmp_path / "example.py").write_text(script_of(page), encoding="utf-8")
     stores = ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "BOOSTGATE_DB")
     environment = {name: value for name, value in os.environ.items() if name not in stores}
+    if page.name == "weekly.md":
+        environment |= request.getfixturevalue("servers")
     programs = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
     result = subprocess.run(
         [sys.executable, "-u", "-c", AS_IN_A_NOTEBOOK],

@@ -49,6 +49,15 @@ class Rows:
 
 
 @dataclass(frozen=True)
+class BagKind:
+    """How some bags depart from the booster's settings. Bag b is of kind b modulo the number of kinds."""
+
+    hidden: tuple[int, ...] = ()  # the features that they don't see
+    leaves: float = 1.0  # factors of `max_leaves`
+    pace: float = 1.0  # and of the learning rate
+
+
+@dataclass(frozen=True)
 class Problem:
     """One training job. Rows of weight 0 are gone, and the other weights have mean 1."""
 
@@ -63,6 +72,7 @@ class Problem:
     watched: Sequence[Rows]  # the eval sets
     seed: int
     n_threads: int
+    bag_kinds: tuple[BagKind, ...] = ()
 
 
 class Ensemble(Protocol):
@@ -125,8 +135,8 @@ class Ensemble(Protocol):
     def monotone_directions(self, n_features: int, min_trees: int) -> np.ndarray:
         """1 or -1 for each feature that so many trees split on, and only ever in that direction; else 0."""
 
-    def rescaled(self, first_round: int, factor: float, shift: float) -> Ensemble:
-        """Itself with the rounds from `first_round` on multiplied by a factor, and a constant added."""
+    def rescaled(self, first_round: int, factor: float | np.ndarray, shift: float) -> Ensemble:
+        """With the rounds from `first_round` on times a factor, or one for each bag, plus a constant."""
 
     def with_category_splits(self, n_categories: Mapping[int, int]) -> Ensemble:
         """Itself for rows in which these features, which it took for numbers, are codes of categories."""

@@ -126,6 +126,12 @@ def test_a_trend_goes_on_in_the_margins_beside_seasons_and_a_strong_number(objec
     assert abs(np.mean(last - margin[-60:])) < (0.8 if objective == "logistic" else 0.3)
 
 
+def test_a_fall_ends_at_zero_unless_targets_go_below_it():
+    falling = 160 - 0.1 * STEPS + noise()
+    ends = [fit(y)[0].predict({"day": DAYS[-1:]}).values[0] for y in (falling, falling - 50)]
+    assert ends == pytest.approx([0, -72.6], abs=2)
+
+
 def test_a_trend_survives_a_wild_target_a_placeholder_date_and_a_column_of_years():
     days, y = (
         DAYS.where(STEPS != 5, pd.Timestamp("1970-01-01")),

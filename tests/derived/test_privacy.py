@@ -93,6 +93,12 @@ def test_a_rare_category_is_predicted_as_a_new_one_without_a_warning(people):
         assert rare == new == model.predict({"x": [0], "shop": ["secret9"]}).values[0]
 
 
+def test_a_few_categories_of_one_row_each_are_left_out_with_a_warning():
+    with pytest.warns(UserWarning, match="'region' is left out"):
+        model = bg.train(bg.Dataset({"region": ["secret a", "secret b", "secret c"]}, [1.5, 2.5, 3.5]))
+    assert not secrets_in(pickle.dumps(model))
+
+
 def test_streamed_rows_keep_the_same_categories(people, tmp_path):
     people.to_parquet(tmp_path / "rows.parquet", row_group_size=100)
     models = [

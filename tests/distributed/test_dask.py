@@ -85,6 +85,13 @@ def test_the_cluster_chooses_the_same_rounds_and_bags(client, objective, special
     fit_both(client, frame, LABELS[objective], objective=objective, **arguments, **special)
 
 
+def test_bags_of_every_kind_and_their_weights_are_those_of_one_machine(client):
+    frame = pd.DataFrame(np.random.default_rng(0).uniform(1, 3, (1200, 3)), columns=list("abc"))
+    frame["y"] = frame.a / frame.b + 0.3 * np.sin(1000 * frame.c)
+    model = fit_both(client, frame, "y", booster=bg.GBTree(learning_rate=0.9), n_rounds=None, n_bags=5)
+    assert "cross" in {part.kind for part in model.core.derived}
+
+
 def test_values_that_the_sample_misses_get_the_same_bins(client):
     frame = pd.DataFrame({"rare": np.zeros(200_000)})
     frame.loc[::5000, "rare"] = np.arange(40)

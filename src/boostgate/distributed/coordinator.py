@@ -91,6 +91,7 @@ class _ClusterTrees:
     def __init__(self, shards: Shards, features: np.ndarray, settings: TreeSettings, n_trees: int) -> None:
         self._shards, self._floors, first = shards, [0] * n_trees, SpeculativeTree(features, settings)
         self.size = min(n_trees, max(1, nodes.HISTOGRAM_BYTES // first.tried.histograms.nbytes))
+        self._settings = settings
         self._growing = [first, *(SpeculativeTree(features, settings) for _ in range(self.size - 1))]
         self._limit = max(1, _TRIP_BYTES // (self.size * first.tried.histograms[0].nbytes))
 
@@ -103,6 +104,7 @@ class _ClusterTrees:
     def grow(self, keys: Sequence[int], scales: np.ndarray) -> Sequence[nodes.TreeNodes]:
         growing = self._growing[: len(keys)]
         for tree, key, scale, number in zip(growing, keys, scales, self.trees, strict=True):
+            self._settings.load(number, tree.tried)
             tree.start(key, scale, self._floors[number])
         self._expand(self._ask("start", keys, scales.tobytes(), merge=HistogramSum()))
         self._grown, self._places = zip(*(tree.pruned() for tree in growing), strict=True)

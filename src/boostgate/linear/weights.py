@@ -290,7 +290,7 @@ class LinearWeights:
 
     leaf_indices = trees_frame = first_rounds = monotone_directions = renumbered = _needs_trees
 
-    def rescaled(self, first_round: int, factor: float, shift: float) -> NoReturn:
+    def rescaled(self, first_round: int, factor: float | np.ndarray, shift: float) -> NoReturn:
         raise ParameterError("A linear model doesn't keep its rounds apart, so they can't be rescaled.")
 
     def with_category_splits(self, n_categories: object) -> NoReturn:

@@ -15,6 +15,7 @@ also tries *temperature scaling*: the new trees multiplied by a factor a little 
 
 from __future__ import annotations
 
+import dataclasses
 import math
 import time
 from collections.abc import Callable
@@ -25,7 +26,9 @@ import numpy as np
 from boostgate import metrics
 from boostgate.errors import DataError, ParameterError
 from boostgate.evaluation.results import EvalResult, History, RoundEvalResults
+from boostgate.metrics.base import Metric
 from boostgate.predictions import PredictionKind, TaskKind
+from boostgate.training.bag_kinds import N_KINDS, bag_factors, choose_weights
 from boostgate.training.bags import BaggedRows, Bagging
 from boostgate.training.criterion import Criterion
 from boostgate.training.finish import Findings, HeldOut
@@ -37,7 +40,6 @@ _MIN_ROWS = 50  # a fifth of fewer says less than a rule of thumb
 _WANTED_ROWS, _MAX_FOLDS = 1200, 4  # to score on; smaller data is validated on several folds
 _WANTED_UNDER_TIME = 6000, 5  # the same, where neighbouring rows say much the same
 _ROWS_OF_A_UNIT = 10  # more than these add little to what the unit says
-_MAX_BAGS = 4  # the mean of more bags wants the same rounds
 _MAX_WEIGHT = 100  # times the typical one, so that no row decides alone
 
 # The quick fit's rate is so many times the final one's, within limits where total shrinkage carries over.
@@ -93,7 +95,8 @@ def choose_rounds(trainer: TrainerCore, seconds: float = math.inf) -> int:
 
     trainer.history = fit.history(lambda check: trainer.n_rounds + n_rounds(check) - 1)
     settings = fit.settings | {"learning_rate": rate} | ({"rising_rounds": n_rounds(best)} if rises else {})
-    trainer.settle(Findings(best.temperature, fit.held_out_at(best)), **settings)
+    findings = _with_bag_weights(Findings(best.temperature, fit.held_out_at(best)), plan, fit.metric)
+    trainer.settle(findings, **settings)
     return n_rounds(best)
 
 
@@ -130,6 +133,27 @@ def _more_leaves(plan: FitPlan) -> int | None:
     return leaves if is_open and leaves >= 1.5 * booster.max_leaves else None
 
 
+def _with_bag_weights(findings: Findings, plan: FitPlan, metric: Metric) -> Findings:
+    """With the weights that score best, and the held-out margins of that mean."""
+    held_out = findings.held_out
+    if held_out is None or held_out.bag_margins is None:
+        return findings
+    targets = held_out.targets
+    labels = targets.values[:, 0] if targets.values.shape[1] == 1 else targets.values
+
+    def loss(margins: np.ndarray) -> float:
+        predictions = plan.objective.predictions_of_margins(np.ascontiguousarray(margins))
+        score = metric.merge_shard_parts(
+            [metric.shard_part(predictions, labels, targets.weights, targets.groups)]
+        )
+        return math.inf if math.isnan(score) else -score if metric.higher_is_better else score
+
+    weights = choose_weights(held_out.bag_margins, loss)
+    margins = np.einsum("b,bor->or", weights, held_out.bag_margins)
+    held_out = dataclasses.replace(held_out, margins=margins, bag_margins=None)
+    return dataclasses.replace(findings, held_out=held_out, bag_factors=bag_factors(weights, plan.n_bags))
+
+
 def _final_rate(plan: FitPlan, shrinkage: float) -> tuple[float, bool]:
     """The mean learning rate, and whether it is to rise."""
     rate = float(plan.booster.learning_rate or 0)
@@ -154,7 +178,7 @@ def _validation_bagging(trainer: TrainerCore) -> Bagging | None:
     )
     wanted, most = (_WANTED_ROWS, _MAX_FOLDS) if validation.folds_by_time is None else _WANTED_UNDER_TIME
     n_folds = min(math.ceil(round(wanted / max(n_scored, 1), 6)), most, len(validation.usable_folds))
-    n_bags = min(plan.n_bags, _MAX_BAGS)
+    n_bags = min(plan.n_bags, N_KINDS)  # the mean of more bags wants the same rounds
     if plan.objective.task_kind != TaskKind.REGRESSION:
         return Bagging(n_bags, n_folds)
     # One wild target, or one row with most of the weight, would end the validation at once.
@@ -188,9 +212,7 @@ class _QuickFit:
         self._trainer, self._bagging, self._deadline, self.settings = trainer, bagging, deadline, settings
         # The training rows have their class weights already, and none is absurd.
         plan = trainer.plan
-        self._metric = Criterion(plan.criterion.n_targets).adjusted(
-            metrics.get(plan.objective.default_metric)
-        )
+        self.metric = Criterion(plan.criterion.n_targets).adjusted(metrics.get(plan.objective.default_metric))
         self._held_out: dict[_Check, list[HeldOut]] = {}  # for the checks that may yet be chosen
         self._lowest = 0  # the position of the best temperature so far
         trainer.begin_validation(bagging, **settings)
@@ -237,7 +259,7 @@ class _QuickFit:
         for check in self.checks[1:]:
             if check.temperature == 1 or best.temperature != 1:
                 losses[round_of(check)] = min(check.loss, losses.get(round_of(check), math.inf))
-        name, higher = self._metric.name, bool(self._metric.higher_is_better)
+        name, higher = self.metric.name, bool(self.metric.higher_is_better)
         results = (
             EvalResult("internal validation", name, -v if higher else v, higher) for v in losses.values()
         )
@@ -254,7 +276,7 @@ class _QuickFit:
 
     def _check(self, shrinkage: float) -> None:
         # The longer the trees fit, the more overconfident they are, so the best factor only falls.
-        n_tried = 3 if self._metric.name in ("logloss", "mlogloss") else 1
+        n_tried = 3 if self.metric.name in ("logloss", "mlogloss") else 1
         temperatures = list(dict.fromkeys([1.0, *_TEMPERATURES[self._lowest : self._lowest + n_tried]]))
         losses = self._losses(temperatures)
         self.checks += [
@@ -274,7 +296,7 @@ class _QuickFit:
         return _best_of(checks, least_gain), _best_of([c for c in checks if c.temperature == 1], least_gain)
 
     def _losses(self, temperatures: list[float]) -> list[float]:
-        metric = self._metric
+        metric = self.metric
         parts = zip(*self._trainer.gather(BaggedRows.held_out_scores, metric, temperatures), strict=True)
         # Rounded, since the last digits depend on how the rows are divided.
         values = [float(f"{metric.merge_shard_parts(own):.7g}") for own in parts]

@@ -36,6 +36,7 @@ class Bagging:
     n_folds: int = 0  # of internal validation that are used; 0 in the final fit
     limits: np.ndarray | None = None  # (2, target columns): what the targets are clipped to
     max_weight: float = math.inf  # of a held-out row in the score
+    factors: np.ndarray | None = None  # each bag's weight in their mean, over an equal one
 
     @property
     def n_copies(self) -> int:
@@ -93,7 +94,9 @@ class BaggedRows:
         """Those of the bags' mean margin, for the training rows (0) or an eval set."""
         margins = self.margins[of_set]
         if len(self._copies) > 1:
-            margins = sum(margins[copy] for copy in self._copies) / len(self._copies)  # type: ignore[assignment]
+            factors = np.ones(len(self._copies)) if self._bagging.factors is None else self._bagging.factors
+            weighted = (factor * margins[copy] for factor, copy in zip(factors, self._copies, strict=True))
+            margins = sum(weighted) / len(self._copies)  # type: ignore[assignment]
         return self._objective.predictions_of_margins(margins + shift)
 
     def totals(self) -> list[tuple[Fraction, Fraction]]:
@@ -119,15 +122,15 @@ class BaggedRows:
         rows, start, truth = self._held_out
         if not len(rows):
             return []
-        added, transform = self._held_out_changes(), self._objective.predictions_of_margins
+        added, transform = self._held_out_changes().mean(axis=0), self._objective.predictions_of_margins
         margins = (np.ascontiguousarray(start + each * added) for each in temperatures)
         return [[metric.shard_part(transform(own), *truth) for own in margins]]
 
     def held_out_rows(self, temperature: float) -> list[HeldOut]:
         """The held-out rows with their present margins, or a sample if they are very many."""
         taken, numbers, targets = self._held_out_sample
-        margins = self._held_out[1][:, taken] + temperature * self._held_out_changes()[:, taken]
-        return [HeldOut(numbers, margins, targets)]
+        by_bag = self._held_out[1][:, taken] + temperature * self._held_out_changes()[..., taken]
+        return [HeldOut(numbers, by_bag.mean(axis=0), targets, None, by_bag if len(by_bag) > 1 else None)]
 
     def _rows_left_out(self) -> list[np.ndarray]:
         """The rows that each copy does without: fold after fold, and within one, bag after bag."""
@@ -137,11 +140,11 @@ class BaggedRows:
         return [np.concatenate((fold.left_out, bag)) for fold in self._folds for bag in bags]
 
     def _held_out_changes(self) -> np.ndarray:
-        """What the new trees of each fold's bags add to the margins of that fold's rows."""
+        """(bags, outputs, rows): what the new trees of each fold's bags add to that fold's rows."""
         _, start, _ = self._held_out
         by_fold = self.margins[0].reshape(len(self._folds), self._bagging.n_bags, len(start), -1)
         pairs = zip(by_fold, self._folds, strict=True)
-        return np.hstack([own[..., fold.scored].mean(axis=0) for own, fold in pairs]) - start
+        return np.concatenate([own[..., fold.scored] for own, fold in pairs], axis=2) - start
 
     @functools.cached_property
     def _folds(self) -> list[Fold]:

@@ -7,10 +7,10 @@ import dataclasses
 import numpy as np
 
 from boostgate.data.derived.base import Derived, add_terms
-from boostgate.data.derived.choice import MAX_OUTPUTS, Choice, choose
+from boostgate.data.derived.choice import MAX_OUTPUTS, Choice, choose, mixtures
 from boostgate.data.derived.ids import IdLookup, fit_lookup
 from boostgate.data.derived.sample import Derivatives, Sample, sampled
-from boostgate.data.derived.trend import find_trend
+from boostgate.data.derived.trend import Trend, find_trend
 from boostgate.data.feature import FeatureKind
 from boostgate.data.matrix import DenseMatrix
 from boostgate.objectives.registry import is_built_in
@@ -48,6 +48,12 @@ def choose_features(plan: FitPlan, is_warm_start: bool, blocks: Blocks) -> Choic
     if lookup is not None:
         choice.add(lookup.is_known, lookup.own_values)
         choice.replaced += lookup.is_known.columns
+    if plan.n_bags > 1:
+        numbers = np.flatnonzero(is_free & (plan.schema.n_categories < 0)).tolist()
+        for part in mixtures(
+            sample, [at for at in numbers if at != plan.validation.id_column], constraints.groups
+        ):
+            choice.add(part)
     return dataclasses.replace(choice, terms=terms, training_terms=training_terms)
 
 
@@ -72,8 +78,22 @@ def _trend(plan: FitPlan, sample: Sample, targets: Targets, is_free: np.ndarray)
         with np.errstate(all="ignore"):
             trend = find_trend(sample, column, _derivatives(plan, targets))
         if trend is not None:
-            return (trend,)
+            return (_ending_at_zero(trend, plan, sample, targets),)
     return ()
+
+
+def _ending_at_zero(trend: Trend, plan: FitPlan, sample: Sample, targets: Targets) -> Trend:
+    """A falling line levels off where it reaches 0, if no target was ever negative."""
+    is_falling = (trend.slopes < 0) & (targets.values.min(axis=0) >= 0)
+    if (
+        plan.objective.declared_link() not in (None, "identity")
+        or targets.has_offsets
+        or not is_falling.any()
+    ):
+        return trend
+    at_zero = trend.centre + (plan.base_margin[is_falling] / -trend.slopes[is_falling]).min()
+    latest = np.nanmax(sample.matrix.values[:, trend.columns[0]])
+    return dataclasses.replace(trend, last=float(min(trend.last, max(at_zero, latest))))
 
 
 def _id_lookup(plan: FitPlan, sample: Sample, targets: Targets, is_free: np.ndarray) -> IdLookup | None:

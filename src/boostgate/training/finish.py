@@ -38,13 +38,18 @@ class HeldOut:
     margins: np.ndarray  # (outputs, rows), with the base margin and the offsets
     targets: Targets
     matrix: Matrix | None = None  # the features, where the intervals' spread reads them
+    bag_margins: np.ndarray | None = None  # (bags, outputs, rows), of which `margins` is the mean
 
     @classmethod
     def joined(cls, parts: Sequence[HeldOut]) -> HeldOut:
         numbers = np.concatenate([part.row_numbers for part in parts])
         order = np.argsort(numbers)
         margins = np.ascontiguousarray(np.hstack([part.margins for part in parts])[:, order])
-        return cls(numbers[order], margins, Targets.joined([part.targets for part in parts]).take(order))
+        targets = Targets.joined([part.targets for part in parts]).take(order)
+        by_bag = [part.bag_margins for part in parts if part.bag_margins is not None]
+        return cls(
+            numbers[order], margins, targets, None, np.concatenate(by_bag, 2)[..., order] if by_bag else None
+        )
 
     def sample(self, n_rows: int) -> HeldOut:
         """At most about so many rows, which their numbers alone decide."""
@@ -68,13 +73,15 @@ class Findings:
     held_out: HeldOut | None = None  # by internal validation, at its best round
     eval_sample: NumberedRows | None = None  # or else rows of the eval set that chooses the round
     history: History | None = None
+    bag_factors: np.ndarray | None = None  # each bag's weight over an equal one
 
 
 def finish(plan: FitPlan, ensemble: Ensemble, findings: Findings, shift: float, rows: FitRows) -> Model:
     """`shift` makes the predictions of the training rows add up to their targets."""
     first_round = 0 if plan.start is None else plan.start.n_rounds
-    if ensemble.n_rounds > first_round and (findings.temperature != 1 or shift):
-        ensemble = ensemble.rescaled(first_round, findings.temperature, shift)
+    factor = findings.temperature * (1.0 if findings.bag_factors is None else findings.bag_factors)
+    if ensemble.n_rounds > first_round and (np.any(factor != 1) or shift):
+        ensemble = ensemble.rescaled(first_round, factor, shift)
     if plan.monotone_categories:  # the learner took their codes for numbers
         ensemble = ensemble.with_category_splits(plan.monotone_categories)
     fitted = ModelCore(

@@ -99,6 +99,7 @@ class LocalRows:
             watched=watched,
             seed=plan.seed,
             n_threads=self.n_threads,
+            bag_kinds=plan.bag_kinds,
         )
         self.learner: Any = plan.learner_booster.new_learner(problem, plan.start)
 

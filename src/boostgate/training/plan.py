@@ -13,7 +13,7 @@ from boostgate.data.feature import Feature
 from boostgate.data.matrix import Matrix
 from boostgate.data.schema import Schema
 from boostgate.data.streamed import add_by_batch
-from boostgate.learning import Booster, DataShape, Ensemble
+from boostgate.learning import BagKind, Booster, DataShape, Ensemble
 from boostgate.objectives.base import Objective
 from boostgate.training.criterion import Criterion
 from boostgate.training.derived_features import FitFeatures, RowNumbers
@@ -43,6 +43,7 @@ class FitPlan:
     earlier_features: tuple[Derived, ...] = ()  # those of a warm start's model
     terms: tuple[Derived, ...] = ()  # added to the margins, before any round
     training_terms: tuple[Derived, ...] = ()  # in their place, to those of the training rows
+    bag_kinds: tuple[BagKind, ...] = ()  # none for one bag
     features: FitFeatures | None = None  # with it, `start` and the learner's trees read extended rows
 
     @property
@@ -100,5 +101,10 @@ class FitPlan:
         """For derived features, bags and Dask, which only trees have."""
         features = self.learner_schema.names, self.learner_schema.n_categories
         return tree_settings(
-            vars(self.learner_booster), self.objective, self.seed, self.shape.n_rows, *features
+            vars(self.learner_booster),
+            self.objective,
+            self.seed,
+            self.shape.n_rows,
+            *features,
+            self.bag_kinds,
         )

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from boostgate.data.derived.choice import Choice, has_candidates
+from boostgate.data.feature import MANY_LEVELS
 from boostgate.data.messages import shown, warn
 from boostgate.data.schema import Schema
 from boostgate.data.splits import drawn
@@ -22,6 +23,7 @@ from boostgate.objectives.targets import Targets, TargetSummary
 from boostgate.predictions import TaskKind
 from boostgate.training import calibration
 from boostgate.training.absurd import can_be_spoilt, is_absurd, plausible_limits
+from boostgate.training.bag_kinds import bag_kinds
 from boostgate.training.categories import as_free_text, may_hold_personal_values, storable_schema
 from boostgate.training.criterion import Criterion
 from boostgate.training.derived_features import FitFeatures
@@ -77,7 +79,7 @@ def prepare(request: FitRequest, rows: FitRows) -> PreparedFit:
     if holds_out and request.n_rounds is None and plan.validation.repeats > 1:
         shape = dataclasses.replace(plan.shape, repeats=plan.validation.repeats)
         plan = dataclasses.replace(plan, shape=shape, booster=request.booster.resolved(shape, plan.objective))
-    plan = _with_derived_features(plan, rows)
+    plan = _with_bag_kinds(_with_derived_features(plan, rows))
     held_out_sample = _held_out_sample(plan, rows) if holds_out else None
     rows.begin(plan)
     return PreparedFit(plan, rows, eval_sets, eval_sample, holds_out, held_out_sample, record)
@@ -101,6 +103,12 @@ def _with_storable_schema(plan: FitPlan, request: FitRequest, rows: FitRows) -> 
     schema = rows.study(functools.partial(storable_schema, plan.schema, known, plan.validation.owners_of))
     if schema == plan.schema:
         return plan
+    for before, after in zip(plan.schema.features, schema.features, strict=True):
+        if 1 < len(before.categories) <= MANY_LEVELS and not after.categories and not after.is_text:
+            warn(
+                f"Column {shown(before.name)} is left out: each of its values has one row or entity alone, "
+                "and a model keeps no such value. To learn from it, give it as numbers."
+            )
     rows.encode(plan.task, schema)
     return dataclasses.replace(
         plan, schema=schema, start=None if earlier is None else earlier.ensemble_for(schema)
@@ -225,7 +233,9 @@ def _held_out_sample(plan: FitPlan, rows: FitRows) -> NumberedRows | None:
 
 
 def _seeks_features(plan: FitPlan) -> bool:
-    return getattr(plan.booster, "derived_features", False) and has_candidates(plan.schema)
+    return getattr(plan.booster, "derived_features", False) and (
+        plan.n_bags > 1 or has_candidates(plan.schema)
+    )
 
 
 def _with_derived_features(plan: FitPlan, rows: FitRows) -> FitPlan:
@@ -242,6 +252,12 @@ def _with_derived_features(plan: FitPlan, rows: FitRows) -> FitPlan:
     booster: Any = plan.booster
     features = FitFeatures.of(plan.schema, choice, earlier, booster, plan.tree_settings().constraints)
     return dataclasses.replace(plan, features=features, start=features.continued(plan.start, earlier))
+
+
+def _with_bag_kinds(plan: FitPlan) -> FitPlan:
+    may_resize = {"max_leaves", "max_depth"} <= plan.open_settings
+    derivation = None if plan.features is None else plan.features.derivation
+    return dataclasses.replace(plan, bag_kinds=bag_kinds(plan.n_bags, derivation, may_resize))
 
 
 def _base_margin(request: FitRequest, objective: Objective, summary: TargetSummary) -> np.ndarray:

@@ -130,7 +130,7 @@ class TrainerCore:
         """Take on what internal validation has chosen, and go back to the start with all the rows."""
         self.plan = self.plan.with_settings(**settings)
         self.learning_rate = float(self.plan.booster.learning_rate or 0)
-        self.rows.restart(Bagging(self.plan.n_bags), self.plan.tree_settings())
+        self.rows.restart(Bagging(self.plan.n_bags, factors=findings.bag_factors), self.plan.tree_settings())
         self._findings = dataclasses.replace(findings, held_out=self._usable(findings.held_out))
 
     def _usable(self, held_out: HeldOut | None) -> HeldOut | None:

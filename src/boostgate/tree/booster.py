@@ -108,7 +108,9 @@ class GBTree:
         if start is not None and not isinstance(start, Forest):
             raise ParameterError("init_model is a linear model, which GBTree can't continue. Use GBLinear.")
         features = problem.feature_names, problem.n_categories
-        settings = tree_settings(vars(self), problem.objective, problem.seed, len(problem.targets), *features)
+        settings = tree_settings(
+            vars(self), problem.objective, problem.seed, len(problem.targets), *features, problem.bag_kinds
+        )
         return TreeLearner(problem, settings, self.max_bins, start)
 
 

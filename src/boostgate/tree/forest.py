@@ -175,11 +175,14 @@ class Forest(TreeArrays):
         uses = np.unique(self.per_node(np.arange(self.n_trees))[splits] * n_features + features) % n_features
         return (rises.astype(int) - falls) * (np.bincount(uses, minlength=n_features) >= min_trees)
 
-    def rescaled(self, first_round: int, factor: float, shift: float) -> Forest:
+    def rescaled(self, first_round: int, factor: float | np.ndarray, shift: float) -> Forest:
         """The shift goes into the last round, so that the base score and earlier rounds stay as they are."""
         first, last = self.tree_starts[self.round_starts[[first_round, -2]]]
         values = np.array(self.values)
-        values[first:] *= factor
+        # Every new round has the same trees, bag after bag.
+        by_tree = np.repeat(factor, (self.n_trees - self.round_starts[-2]) // np.size(factor))
+        sizes = np.diff(self.tree_starts[self.round_starts[first_round] :])
+        values[first:].T[:] *= np.repeat(np.resize(by_tree, len(sizes)), sizes)
         n_trees = (self.n_trees - self.round_starts[-2]) * self.width
         values[last:][self.features[last:] < 0] += shift / n_trees
         return dataclasses.replace(self, values=values)

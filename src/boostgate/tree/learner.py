@@ -133,6 +133,7 @@ class _OneTree(HeldGroup):
 
     def grow(self, keys: Sequence[int], scales: np.ndarray) -> Sequence[TreeNodes]:
         tree = self._tree
+        self.held.settings.load(self.trees[0], tree)
         nodes = tree.nodes[: grow_tree(tree, self._search, self.rows[0], scales, self.trees[0], keys[0])]
         if self._cache:
             self._cache.note(nodes)

@@ -82,13 +82,16 @@ def _add_trees(
     trees = group.grow(keys, scales)
     if settings.sums_leaves:
         values = _values_from_all_rows(group, trees, settings, features, number)
-        for own in values:
-            own *= learning_rate
+        for own, tree in zip(values, group.trees, strict=True):
+            own *= learning_rate * settings.pace(tree)
         group.add_values(values)
         return [GrownTree.with_values(tree, features, own) for tree, own in zip(trees, values, strict=True)]
     if settings.leaf_quantiles is not None:
         directions = settings.constraints.monotone[features["index"]]
         _refit(group, trees, settings.leaf_quantiles[group.trees], directions)
+    if settings.bag_kinds:
+        for grown, tree in zip(trees, group.trees, strict=True):
+            grown.nodes["value"] *= settings.pace(tree)
     group.apply(learning_rate)
     return [GrownTree.of(tree, features, learning_rate) for tree in trees]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import numbers
 from collections.abc import Mapping, Sequence
@@ -12,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from boostgate.errors import DataError, ParameterError, suggest
+from boostgate.learning import BagKind
 from boostgate.objectives.base import Objective
 from boostgate.predictions import TaskKind
-from boostgate.tree.grow.nodes import MAX_DEPTH, SETTINGS, Constraints
+from boostgate.tree.grow.nodes import MAX_DEPTH, SETTINGS, Constraints, GrowingTree
 
 MAX_ROWS = 2**30  # beyond, a histogram cell has too few bits for hessians beside the count
 MIN_PACKED_ROWS = 1 << 13  # on fewer, the fixed costs of nodes outweigh what packing gradients saves
@@ -24,6 +26,8 @@ _CLASSIFICATIONS = (
     TaskKind.MULTICLASS_CLASSIFICATION,
     TaskKind.MULTILABEL_CLASSIFICATION,
 )
+_FEWEST_LEAVES = 4  # of a bag of small trees, which should still find interactions
+_ROWS_PER_LEAF = 30  # that a bag of large trees must be able to afford
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class TreeSettings:
     width: int  # the outputs of one tree: several with vector leaves
     n_projected: int  # those among them whose gradients a tree is grown on
     sums_leaves: bool  # whether leaves are set from all rows once a tree is grown
+    bag_kinds: tuple[BagKind, ...] = ()
+    trees_of_a_bag: int = 1  # in one round
 
     @property
     def n_rows(self) -> int:
@@ -42,7 +48,31 @@ class TreeSettings:
 
     @property
     def max_leaves(self) -> int:
-        return int(self.record["max_leaves"][0])
+        """Of any bag's trees."""
+        return int(max(record["max_leaves"][0] for record, _ in self._by_kind or [(self.record, None)]))
+
+    def pace(self, tree: int) -> float:
+        """The factor of the learning rate, by a tree's number within its round."""
+        return self.bag_kinds[self._kind_of(tree)].pace if self.bag_kinds else 1.0
+
+    def load(self, tree: int, into: GrowingTree) -> None:
+        """Before a tree is grown, give it the settings and the features of its bag."""
+        if self.bag_kinds:
+            into.settings[:], into.usable[:] = self._by_kind[self._kind_of(tree)]
+
+    def _kind_of(self, tree: int) -> int:
+        return tree // self.trees_of_a_bag % len(self.bag_kinds)
+
+    @functools.cached_property
+    def _by_kind(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        found, leaves = [], int(self.record["max_leaves"][0])
+        most = max(leaves, self.n_rows // max(int(self.record["min_samples_leaf"][0]), _ROWS_PER_LEAF))
+        for kind in self.bag_kinds:
+            record, usable = self.record.copy(), np.ones(len(self.constraints.monotone), bool)
+            record["max_leaves"] = max(min(leaves, _FEWEST_LEAVES), min(round(leaves * kind.leaves), most))
+            usable[list(kind.hidden)] = False
+            found.append((record, usable))
+        return found
 
     def for_bags(self, n_bags: int) -> TreeSettings:
         """For so many copies of the outputs, whose gradients mark the rows that each leaves out; or 0."""
@@ -61,6 +91,7 @@ def tree_settings(
     n_rows: int,
     names: Sequence[str],
     n_categories: np.ndarray,
+    bag_kinds: tuple[BagKind, ...] = (),
 ) -> TreeSettings:
     """`values` holds the fields of a resolved GBTree."""
     if n_rows > MAX_ROWS:
@@ -93,7 +124,17 @@ def tree_settings(
         raise ParameterError(f"vector_leaves=True can't be used {reason}. Leave it out.")
     # Targets may differ in scale, and then the largest would decide every sum. So they take turns.
     n_projected = min(width - 1, _PROJECTED_CLASSES) if objective.task_kind in _CLASSIFICATIONS else 1
-    return TreeSettings(settings, constraints, quantiles, seed, width, n_projected, by_size or width > 1)
+    return TreeSettings(
+        settings,
+        constraints,
+        quantiles,
+        seed,
+        width,
+        n_projected,
+        by_size or width > 1,
+        bag_kinds,
+        objective.n_outputs // width,
+    )
 
 
 def why_no_vector_leaves(values: Mapping[str, Any], objective: Objective) -> str | None:

@@ -148,6 +148,7 @@ def test_streaming_and_the_estimators_give_the_same_model(tmp_path, monkeypatch)
         estimator = BoostgateClassifier().fit(features, frame.y, **ties)
         assert model.predict(frame) == streamed.predict(frame) == estimator.model_.predict(frame)
     assert estimator.predict(features.drop(columns="who")).shape == (700,)
+    assert dict(zip(features, estimator.feature_importances_, strict=True))["who"] == 0
 
 
 @pytest.mark.parametrize(

@@ -151,6 +151,10 @@ class Estimator(Parameters):
         """Each feature's share of the gain, or of what `importance_type` names."""
         check_is_fitted(self)
         values = views.importances(self.model_, self.importance_type, self._peer)
+        names = list(getattr(self, "feature_names_in_", ()))
+        entity = self.model_.columns.get("entity")
+        if entity in names and len(values) < len(names):  # so that they line up with the columns of X
+            values = np.insert(values, names.index(entity), 0)
         return values / (values.sum() or 1.0)
 
     @property

@@ -147,5 +147,5 @@ def test_trying_again_takes_more_evidence_and_the_summary_says_so():
         "PASS",
         *["INCONCLUSIVE"] * 2,
     )
-    assert ("99.7%" in results[-1].summary, "4 candidates" in results[-1].summary) == (True, True)
+    assert ("99.69%" in results[-1].summary, "4 candidates" in results[-1].summary) == (True, True)
     assert "4 candidates" in columns([sample(5, 0.5), candidates[-1]], db="r.db").summary

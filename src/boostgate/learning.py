@@ -37,6 +37,9 @@ class DataShape:
     minority_share: float = 0.5  # of two classes, the rarer one's share of the weight
     has_noisy_targets: bool = False
     repeats: float = 1.0  # how often the average distinct row is given
+    most_categories: int = 0  # of any feature
+    target_correlation: float = 0.0  # between neighbouring target columns: the mean of its size
+    n_rounds: int | None = None  # if they are given
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 import boostgate as bg
+from boostgate.learning import DataShape
 from boostgate.tree import rows
 from boostgate.tree.grow import nodes
 from tests.tree.plain import PLAIN, fit
@@ -105,6 +106,13 @@ def test_vector_leaves_are_explained_as_a_tree_for_each_class(vectors):
     np.testing.assert_allclose(nodes.groupby("output")["value"].sum() + model.base_margin, margins[0])
 
 
+def test_lightgbm_predicts_the_same_with_their_export(vectors, tmp_path):
+    model, X, _ = vectors
+    bg.to_lightgbm(model, tmp_path / "model.txt")
+    theirs = pytest.importorskip("lightgbm").Booster(model_file=tmp_path / "model.txt")
+    np.testing.assert_allclose(theirs.predict(X), model.predict(X).output, atol=1e-12)
+
+
 @pytest.mark.parametrize("n_bags", [1, 2])
 def test_eval_sets_follow_vector_leaves(n_bags):
     X, y = classes(900)
@@ -133,3 +141,46 @@ def test_what_vector_leaves_cannot_do_is_refused():
         fit(X, y, objective="softmax", vector_leaves=True, monotone={3: 1})
     with pytest.raises(bg.ParameterError, match="quantile"):
         fit(X, y, objective=bg.objectives.Quantile([0.1, 0.9]), vector_leaves=True)
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "n_rounds", "settings", "expected"),
+    [
+        (4, 100, {}, True),
+        (3, 100, {}, False),
+        (4, 30, {}, False),
+        (4, 100, {"max_leaves": 5}, False),
+        (4, 100, {"max_depth": 2}, False),
+        (4, 100, {"monotone": {3: 1}}, False),
+    ],
+)
+def test_when_classes_get_vector_leaves(n_classes, n_rounds, settings, expected):
+    data = bg.Dataset(*classes(100, n_classes))
+    model = bg.train(data, "softmax", booster=bg.GBTree(**settings), n_rounds=n_rounds, n_threads=1)
+    assert model.booster.vector_leaves is expected
+    assert model.core.ensemble.n_trees == n_rounds * (1 if expected else n_classes)
+
+
+@pytest.mark.parametrize("shared", [0, 1])
+def test_only_related_targets_get_vector_leaves(shared):
+    X, y = mixed_data(500)
+    Y = (shared * y[:, None] + np.random.default_rng(1).normal(size=(500, 4))) * [1, -1e6, 1e-6, 1] + 7
+    assert bg.Trainer(bg.Dataset(X, Y), "squared").booster.vector_leaves == shared
+
+
+@pytest.mark.parametrize(
+    ("shape", "settings", "expected"),
+    [
+        (DataShape(1_000_000, 28), {}, ("goss", 0.2)),
+        (DataShape(10**8, 28), {}, ("goss", 0.1)),
+        (DataShape(300_000, 28), {}, ("uniform", 1)),
+        (DataShape(1_000_000, 5), {}, ("uniform", 1)),
+        (DataShape(1_000_000, 28, most_categories=4000), {}, ("uniform", 1)),
+        (DataShape(1_000_000, 28), {"subsample": 1}, ("uniform", 1)),
+        (DataShape(1_000_000, 28), {"subsample": 0.5}, ("uniform", 0.5)),
+        (DataShape(1000, 28), {"sampling": "goss"}, ("goss", 0.3)),
+    ],
+)
+def test_when_rows_are_sampled(shape, settings, expected):
+    booster = bg.GBTree(**settings).resolved(shape, bg.objectives.Logistic())
+    assert (booster.sampling, booster.subsample) == expected

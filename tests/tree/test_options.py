@@ -144,4 +144,4 @@ def test_given_settings_win_and_the_model_records_the_rest():
     model = bg.train(bg.Dataset(*wavy(500)), booster=bg.GBTree(max_leaves=5, l2=0), n_rounds=1)
     assert (model.booster.max_leaves, model.booster.l2) == (5, 0)
     unset = {name for name, value in vars(model.booster).items() if value is None}
-    assert unset == {"max_depth", "monotone", "interactions", "unlisted"}
+    assert unset == {"max_depth", "monotone", "interactions", "unlisted", "rising_rounds"}

@@ -234,7 +234,7 @@ class _QuickFit:
             self._check(self._boost())
 
     def has_ended(self) -> bool:
-        if time.monotonic() >= self._deadline or self.shrinkage >= defaults.MAX_DISTANCE / _LONGER:
+        if time.monotonic() >= self._deadline or self.shrinkage >= defaults.MAX_SHRINKAGE / _LONGER:
             return True
         best = min(check.loss for check in self.checks)
         gain = self.checks[0].loss - best

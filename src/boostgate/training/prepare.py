@@ -146,6 +146,9 @@ def _first_plan(
         _typical_weight(summary),
         _minority_share(objective, summary),
         objective.has_noisy_targets(summary),
+        most_categories=int(schema.n_categories.max(initial=0)),
+        target_correlation=_target_correlation(objective, summary),
+        n_rounds=request.n_rounds,
     )
     booster = _paced(request.booster.resolved(shape, objective), request, shape, objective)
     base_margin = _base_margin(request, objective, summary)
@@ -293,6 +296,21 @@ def _log_weight_terms(targets: Targets) -> np.ndarray:
     """Divided by the weights, since the mean multiplies by them."""
     weights = targets.weights
     return targets.values[:, :0] if weights is None else (np.log(weights) / weights)[:, None]
+
+
+def _target_correlation(objective: Objective, summary: TargetSummary) -> float:
+    """Neighbouring columns stand for all pairs, which would be too many."""
+    if objective.n_outputs == 1 or objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION:
+        return 0.0
+    means = summary.mean(operator.attrgetter("values"))
+    variances, covariances = np.split(summary.mean(functools.partial(_moment_terms, means)), [len(means)])
+    scales = np.sqrt(variances[:-1]) * np.sqrt(variances[1:])
+    return float(np.mean(abs(covariances[scales > 0]) / scales[scales > 0])) if (scales > 0).any() else 0.0
+
+
+def _moment_terms(means: np.ndarray, targets: Targets) -> np.ndarray:
+    centred = targets.values - means
+    return np.hstack((centred * centred, centred[:, :-1] * centred[:, 1:]))
 
 
 def _minority_share(objective: Objective, summary: TargetSummary) -> float:

@@ -43,7 +43,7 @@ class GBTree:
         max_bins: The most bins of a numeric feature. Up to 255 is fastest.
         subsample: The share of rows that each tree sees.
         sampling: "uniform", or "goss", which favours rows with large gradients and then sets the leaves
-            from all rows.
+            from all rows. Large data gets "goss", unless you give this or `subsample`.
         colsample_tree: The share of features that each tree may use.
         colsample_node: The share of those that each node may use.
         split_noise: Random noise on the gains by which a node's splits compete, in noise gains.
@@ -56,7 +56,7 @@ class GBTree:
         derived_features: Split also on statistics of categories, parts of dates and words, where they help.
             False takes the columns as they are.
         vector_leaves: With several classes or targets, grow one tree a round with a value for each in every
-            leaf, instead of a tree for each.
+            leaf, instead of a tree for each. The default from four on, unless you give the trees' size.
     """
 
     kind: ClassVar[str] = Forest.kind
@@ -76,7 +76,7 @@ class GBTree:
     smoothing: float | None = None
     max_bins: int = 255
     subsample: float | None = None
-    sampling: Literal["uniform", "goss"] = "uniform"
+    sampling: Literal["uniform", "goss"] | None = None
     colsample_tree: float = 1.0
     colsample_node: float | None = None
     split_noise: float | None = None
@@ -102,7 +102,7 @@ class GBTree:
 
     def default_rounds(self, shape: DataShape, objective: Objective, has_eval_set: bool) -> int:
         assert self.learning_rate is not None
-        return defaults.default_rounds(self.learning_rate, shape, objective, has_eval_set)
+        return defaults.default_rounds(self.learning_rate, shape, bool(self.vector_leaves), has_eval_set)
 
     def new_learner(self, problem: Problem, start: Ensemble | None) -> Learner:
         if start is not None and not isinstance(start, Forest):

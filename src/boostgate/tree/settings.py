@@ -123,7 +123,7 @@ def tree_settings(
     if width > 1 and (reason := why_no_vector_leaves(values, objective)):
         raise ParameterError(f"vector_leaves=True can't be used {reason}. Leave it out.")
     # Targets may differ in scale, and then the largest would decide every sum. So they take turns.
-    n_projected = min(width - 1, _PROJECTED_CLASSES) if objective.task_kind in _CLASSIFICATIONS else 1
+    n_projected = min((width + 1) // 2, _PROJECTED_CLASSES) if objective.task_kind in _CLASSIFICATIONS else 1
     return TreeSettings(
         settings,
         constraints,

@@ -80,7 +80,8 @@ def test_ours_against_lightgbm_whose_columns_stand_in_another_order(registry, fr
     result = gate(register(registry, ours, bg.mlflow), register(registry, light, mlflow.lightgbm), rows)
     assert result.metrics["rmse"] == pytest.approx(root_mean_squared_error(y, ours.predict(X).values))
     assert result.baseline_metrics["rmse"] == pytest.approx(root_mean_squared_error(y, light.predict(X)))
-    assert result.passed
+    assert [check.verdict for check in result.checks] == ["PASS"]
+    assert "was trained on" in result.reasons[0]
 
 
 def test_models_fitted_on_arrays_take_the_listed_features_in_order(registry, frame):

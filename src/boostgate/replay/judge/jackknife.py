@@ -173,16 +173,17 @@ class Jackknife:
         sizes, squares, cubes = self._powers.swapaxes(0, 1)
         skews = np.divide(cubes, squares**1.5, out=np.zeros_like(cubes), where=squares**1.5 > 0)
         extremes = np.dstack([self._extremes[:, 0], self._extremes[:, 1], sizes / counts, skews])
-        return [
-            Variances(
-                int(counts[level]),
-                float(1 / squared_shares[level]),
-                *variances[:, level].tolist(),
-                *map(Extremes._make, extremes[:, level].tolist()),
-                tails=self._tails if len(self._tails.lowest) else None,
+        tails, found = self._tails if len(self._tails.lowest) else None, []
+        for level in range(len(counts)):
+            candidate, baseline, difference, covariance = variances[:, level].tolist()
+            of_candidate, of_difference = map(Extremes._make, extremes[:, level].tolist())
+            units = int(counts[level]), float(1 / squared_shares[level])
+            found.append(
+                Variances(
+                    *units, candidate, baseline, difference, covariance, of_candidate, of_difference, tails
+                )
             )
-            for level in range(len(counts))
-        ]
+        return found
 
     def _add_units(self, levels: np.ndarray | None, shares: np.ndarray, *influences: np.ndarray) -> None:
         n_levels = self._grouping.n_levels

@@ -81,8 +81,10 @@ def test_a_column_that_no_tree_uses_keeps_its_type_alone_and_a_warm_start_may_us
     assert exported.graph.input[1].type.tensor_type.elem_type == 8  # of strings
     assert list(first.partial_dependence(rows, "ward")["ward"]) == ["secret a", "secret b"]
     y = 5.0 * (rows["ward"] == "secret a").to_numpy()
-    further = bg.train(bg.Dataset(rows, y), init_model=first, booster=BOOSTERS["trees"], n_rounds=30)
-    np.testing.assert_allclose(further.predict(rows).values, y, atol=0.2)
+    rows.assign(y=y).to_csv(tmp_path / "rows.csv", index=False)
+    for data in (bg.Dataset(rows, y), bg.Dataset.from_file(tmp_path / "rows.csv", "y", like=first)):
+        further = bg.train(data, init_model=first, booster=BOOSTERS["trees"], n_rounds=30)
+        np.testing.assert_allclose(further.predict(rows).values, y, atol=0.2)
 
 
 def test_a_rare_category_is_predicted_as_a_new_one_without_a_warning(people):

@@ -187,6 +187,11 @@ class Feature:
         places = np.where((places < 0) & (unseen.codes >= 0), len(self.categories) + unseen.codes, places)
         return Levels(places, [*self.categories, *unseen.levels])
 
+    def value_of(self, text: str) -> Plain:
+        """A matrix holds a value that has no code as text, even in a column of numbers. This undoes that."""
+        number = None if self.holds_strings else parse_number(text)
+        return text if number is None else number
+
     def _check_unseen(self, column: Levels, codes: list[int | None]) -> None:
         """A few new categories are usual. Another spelling of a known one, or a column of them, is not."""
         counts = column.counts()

@@ -14,7 +14,7 @@ from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix, feature_blo
 from boostgate.data.messages import shown
 from boostgate.data.names import find_column
 from boostgate.data.schema import Feature, FeatureKind, Schema
-from boostgate.data.values import parse_number, sorted_values
+from boostgate.data.values import sorted_values
 from boostgate.errors import DataError, ParameterError
 from boostgate.runtime.threads import resolve_threads
 from boostgate.support.parameters import check_integer
@@ -83,16 +83,10 @@ def shown_column(schema: Schema, matrix: Matrix, position: int) -> tuple[Feature
     if not (_lacks_codes(feature) and isinstance(matrix, DenseMatrix) and position in matrix.unseen):
         return feature, column
     others = matrix.unseen[position]
-    values = [_as_given(text, feature) for text in others.levels]
+    values = list(map(feature.value_of, others.levels))
     feature = dataclasses.replace(feature, categories=feature.categories + sorted_values(values))
     codes = np.array([*map(feature.lookup.exact.get, values), None], np.float64)[others.codes]
     return feature, np.where(np.isnan(column), codes, column)
-
-
-def _as_given(text: str, feature: Feature) -> Any:
-    """A matrix holds a value that has no code as text, even in a column of numbers."""
-    number = None if feature.holds_strings else parse_number(text)
-    return text if number is None else number
 
 
 def _lacks_codes(feature: Feature) -> bool:

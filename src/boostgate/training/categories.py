@@ -19,8 +19,9 @@ from boostgate.data.derived.sample import codes_of
 from boostgate.data.derived.words import is_free_text
 from boostgate.data.feature import MANY_LEVELS, Feature, FeatureKind
 from boostgate.data.limits import MAX_CATEGORIES
-from boostgate.data.matrix import DenseMatrix
+from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.schema import Schema
+from boostgate.data.streamed import StreamedMatrix
 from boostgate.training.rows import Blocks, NumberedRows
 
 # From the numbers of some rows, a code for each that is equal for copies, and for one entity or group.
@@ -41,6 +42,17 @@ class _Tally(NamedTuple):
 
 def as_free_text(feature: Feature) -> Feature:
     return Feature(feature.name, FeatureKind.CATEGORY, is_text=True)
+
+
+def with_unlisted_values(schema: Schema, matrix: Matrix) -> Schema:
+    """Rows that were read `like` a model have no codes for a column that it doesn't use. A fit needs some."""
+    if not isinstance(matrix, DenseMatrix) or isinstance(matrix, StreamedMatrix) or not matrix.unseen:
+        return schema
+    features = list(schema.features)
+    for at, texts in matrix.unseen.items():
+        if not features[at].categories and not features[at].is_text:
+            features[at] = features[at].with_categories(map(features[at].value_of, texts.levels))
+    return dataclasses.replace(schema, features=tuple(features))
 
 
 def may_hold_personal_values(schema: Schema, blocks: Blocks) -> bool:

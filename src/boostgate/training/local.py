@@ -22,6 +22,7 @@ from boostgate.runtime.sums import exact_mean
 from boostgate.runtime.threads import resolve_threads
 from boostgate.training.absurd import extreme_labels, is_absurd, without_absurd_rows
 from boostgate.training.bags import BaggedRows, Bagging, StartingRows
+from boostgate.training.categories import with_unlisted_values
 from boostgate.training.plan import FitPlan
 from boostgate.training.rows import TRAINING, Blocks, NumberedRows, Survey, T
 from boostgate.training.task import Task, labels_of, special_columns
@@ -48,7 +49,12 @@ class LocalRows:
             special_columns(data),
         )
         return Survey(
-            data.schema, data.n_rows, columns, extremes, data.offsets is not None, data.class_factors
+            with_unlisted_values(data.schema, data.matrix),
+            data.n_rows,
+            columns,
+            extremes,
+            data.offsets is not None,
+            data.class_factors,
         )
 
     def leave_out(self, limits: np.ndarray) -> str:

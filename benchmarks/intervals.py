@@ -1,10 +1,11 @@
 """Coverage and interval score of `predict_interval`, beside MAPIE's conformal methods around LightGBM.
 
-python -m benchmarks.intervals [NAME ...] [--splits 5] [--no-peers] [--quantiles]
+python -m benchmarks.intervals [NAME ...] [--splits 5] [--no-peers] [--quantiles] [--sets] [--later]
 
 A fifth of the rows is for the test. The peers calibrate on a quarter of the rest. A score is the width plus
 2 / (1 - coverage) times the miss (Gneiting and Raftery, 2007), the peers' over ours. `--quantiles` adds the
 coverage of a `Quantile` model's bands. `--sets` gives that of `predict_set` on the tables of classes instead.
+`--later` trains on the earlier rows of the tables that have a time, and predicts the next tenth.
 """
 
 import argparse
@@ -16,7 +17,8 @@ import pandas as pd
 from scipy.stats import gmean
 
 import boostgate as bg
-from benchmarks.workloads import real_tables
+from benchmarks.forecasts import ORIGINS, TABLES
+from benchmarks.workloads import DATA, real_tables
 
 COVERAGES = (0.8, 0.95)
 MOST_ROWS = 60_000
@@ -77,16 +79,35 @@ def one_split(table, seed, arguments):
     return found
 
 
+def later_rows(name):
+    prepare, objective, _ = TABLES[name]
+    X = prepare(pd.read_parquet(DATA / f"{name}.parquet")).sort_values("at", kind="stable")
+    y = X.pop("target")
+    y, found = y.to_numpy(float) if objective == "squared" else pd.factorize(y, sort=True)[0], []
+    for origin in ORIGINS:
+        past, ahead = slice(int(origin * len(y))), slice(int(origin * len(y)), int((origin + 0.1) * len(y)))
+        model, truth = bg.train(bg.Dataset(X[past], y[past]), objective, n_threads=1), y[ahead]
+        if objective == "squared":
+            found.append({c: measured(model.predict_interval(X[ahead], c), truth, c)[0] for c in COVERAGES})
+        else:
+            found.append(
+                {c: model.predict_set(X[ahead], c)[range(len(truth)), truth].mean() for c in COVERAGES}
+            )
+    return pd.DataFrame(found).mean()
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     logging.disable(logging.INFO)
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--splits", type=int, default=5, help="for small tables; large ones get one")
-    for flag in ("--no-peers", "--quantiles", "--sets"):
+    for flag in ("--no-peers", "--quantiles", "--sets", "--later"):
         parser.add_argument(flag, action="store_true")
     arguments, results = parser.parse_args(), {}
-    for name, load in real_tables().items():
+    for name in (arguments.names or TABLES) if arguments.later else ():
+        results[name] = later_rows(name)
+    for name, load in () if arguments.later else real_tables().items():
         if name in (arguments.names or [name]) and ((table := load()).task == "regression") != arguments.sets:
             seeds = range(arguments.splits if len(table.y) < 16_000 else 1)
             results[name] = pd.DataFrame([one_split(table, seed, arguments) for seed in seeds]).mean()

@@ -54,7 +54,8 @@ def test_skewed_errors_give_lopsided_intervals_within_the_range():
     assert low.min() >= 0
     assert np.median((high - middle) / (middle - low)) > 1.5
     assert np.mean(y[N:] < low) == pytest.approx(0.05, abs=0.025)
-    assert np.mean(y[N:] > high) == pytest.approx(0.05, abs=0.02)
+    assert np.mean(y[N:] > high) == pytest.approx(0.05, abs=0.025)
+    assert held(np.c_[low, high], y[N:]).mean() == pytest.approx(0.9, abs=0.025)
 
 
 def test_a_capped_target_stays_within_its_caps():

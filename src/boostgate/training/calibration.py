@@ -40,6 +40,7 @@ _RANGE_ROWS, _MOST_RANGES = 500, 8  # each range of the prediction has its own q
 _SHARED_BY = 5  # an extreme that so many rows have is a limit of the target, and nobody's own value
 _MOSTLY_LOWEST = 0.2  # where this share of the targets is the lowest value, no interval may leave it out
 _TAIL_ROWS = 10  # past the last row, quantiles go on as an exponential tail through so many
+_MOST_NARROWING = 1 - 1.25**-0.5
 
 # Sizes of errors are very noisy, so the trees are few and small.
 _SPREAD_TREES = GBTree(
@@ -77,6 +78,24 @@ def calibrate(
         for at, output in enumerate(central_outputs(objective))
     ]
     return Calibration(n_rows, tuple(errors))
+
+
+def narrowed(
+    found: Calibration, objective: Objective, targets: np.ndarray, seen: np.ndarray, unseen: np.ndarray
+) -> Calibration:
+    """For a model with a quarter more rows, given some rows' margins with and without training on them.
+
+    More rows do nothing for noise, and shrink the rest of an error by about their root. The more of its
+    error a row loses by being trained on, the more of it is of that second kind.
+    """
+    predicted = [objective.predictions_of_margins(np.array(own, order="C")).output for own in (seen, unseen)]
+    errors = []
+    for at, (output, model) in enumerate(zip(central_outputs(objective), found.errors, strict=True)):
+        observed = targets[:, at % targets.shape[1]]
+        inside, outside = (np.abs(observed - own[:, output]).mean() for own in predicted)
+        lost = 1 - inside / outside if inside < outside else 0.0
+        errors.append(dataclasses.replace(model, quantiles=model.quantiles * (1 - _MOST_NARROWING * lost)))
+    return dataclasses.replace(found, errors=tuple(errors))
 
 
 def _true_class_quantiles(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from boostgate.data.splits import drawn
 from boostgate.evaluation.results import History
 from boostgate.learning import Ensemble
 from boostgate.model.core import ModelCore
+from boostgate.model.intervals import Calibration
 from boostgate.model.model import Model
 from boostgate.model.survival import BaselineHazard
 from boostgate.objectives.base import Objective
@@ -28,6 +29,7 @@ MOST_HELD_OUT_ROWS = 1 << 17  # about so many settle any quantile to a few tenth
 HELD_OUT_KEY = make_key("held out")  # one key, so that a smaller sample lies within a larger one
 _SAMPLE_KEY = make_key("calibration")
 _EVAL_STRETCHES = 16
+_COMPARED_ROWS = 1000  # they settle a ratio of errors to a few percent
 
 
 @dataclass(frozen=True)
@@ -113,7 +115,19 @@ def finish(plan: FitPlan, ensemble: Ensemble, findings: Findings, shift: float, 
     held_out = held_out.sample(calibration.MOST_ROWS)
     halves = _halves(plan, held_out, is_eval_set=findings.eval_sample is not None)
     found = calibration.calibrate(core, held_out.margins, held_out.targets.values, held_out.matrix, halves)
+    # Under time, the future's greater distance from the training rows cancels what more rows gain.
+    if found is not None and findings.eval_sample is None and plan.validation.folds_by_time is None:
+        found = _for_all_rows(found, fitted.replace(base_margin=core.base_margin), held_out, rows.n_threads)
     return Model(core.replace(calibration=found))
+
+
+def _for_all_rows(found: Calibration, core: ModelCore, held_out: HeldOut, n_threads: int) -> Calibration:
+    """The errors were those of a quick fit on four fifths of the rows, and this model has had them all."""
+    few = held_out.sample(_COMPARED_ROWS)
+    if few.matrix is None or not found.errors:
+        return found
+    seen = core.margins(few.matrix, few.targets.offsets, n_threads)
+    return calibration.narrowed(found, core.objective, few.targets.values, seen, few.margins)
 
 
 def held_out_rows(core: ModelCore, findings: Findings, n_threads: int) -> HeldOut | None:

@@ -150,6 +150,16 @@ def test_many_features_and_categories(layout):
     assert one[0] == expected[0, 0]
 
 
+def test_one_row_of_a_forest_with_thousands_of_features():
+    rng = np.random.default_rng(0)
+    tree = random_tree(rng, 5000, 1)
+    own = tree.features + 5 * np.arange(len(tree.features))
+    forest = dataclasses.replace(tree, features=np.where(tree.features < 0, -1, own))
+    row, margins = random_rows(rng, len(own)).ravel(), np.zeros(1)
+    forest.add_row_margins(row, margins)
+    assert margins[0] == forest.values[reference_leaf(forest, 0, row)]
+
+
 def test_leaf_indices_count_within_each_tree():
     rng = np.random.default_rng(1)
     forest, X = Forest.join([random_tree(rng, 9, 1) for _ in range(3)]), random_rows(rng, 30)

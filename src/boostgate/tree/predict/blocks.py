@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boostgate.runtime.intrinsics import stack_array
+from boostgate.runtime.intrinsics import lowest_bit, opaque, stack_array
 from boostgate.runtime.jit import bare_kernel, inline, inner
 from boostgate.runtime.memory import aligned_zeros
-from boostgate.runtime.vectors import convert, load, look_up, repeat, store, view_as, where
+from boostgate.runtime.vectors import convert, load, look_up, mask_bits, repeat, store, view_as, where
 from boostgate.tree.arrays import ZERO_BAND
 from boostgate.tree.cut_index import FEW_CUTS, count_cuts_below
-from boostgate.tree.matrix_view import MatrixView, first_at_least, load_eight_features, load_feature
+from boostgate.tree.matrix_view import MatrixView, load_eight_features, load_feature
 from boostgate.tree.predict.masks import (
     ALL_ROWS,
     BLOCK_ROWS,
@@ -28,6 +28,7 @@ from boostgate.tree.predict.program import LABELS, MISSING_CODE, PIECES_AT_ONCE,
 _BEYOND = 2**31 - 1
 _MAX_SHUFFLED_TABLE = 240  # looked up by sixteens. Its places fit in a byte, with one for "beyond"
 _TRANSPOSED_ROWS = 128  # their lines, and eight features' values, stay in the first-level cache
+_SIFTED_ENTRIES = 512
 _WITHOUT_SIGN = 2**63 - 1
 
 
@@ -64,7 +65,12 @@ def _missing_band(column: Any) -> float:
 def _code(column: Any, cuts: np.ndarray, x: float) -> int:
     if not abs(x) > _missing_band(column):
         return MISSING_CODE
-    return first_at_least(cuts, column.first_cut, column.stop_cut, x) - column.first_cut
+    # Halve without a branch on the value, and compare the last sixteen cuts at once.
+    first, n = column.first_cut, column.stop_cut - column.first_cut
+    while n > 16:
+        half = n >> 1
+        first, n = first + (half & -opaque(np.int64(cuts[np.uint64(first + half - 1)] < x))), n - half
+    return first + lowest_bit(~mask_bits(load(cuts, first, 16) < x) | 1 << n) - column.first_cut
 
 
 @inline
@@ -76,15 +82,15 @@ def _encode_values(
     cuts, band = program.cuts[column.first_cut : column.stop_cut], _missing_band(column)
     if len(cuts) > FEW_CUTS:
         count_cuts_below(program.cut_index, number, values[:n], counts)
-    for first in range(0, n, 16):
-        x, below = load(values, first, 16), repeat(0, 16)
-        if len(cuts) > FEW_CUTS:
-            below = load(counts, first, 16)
-        else:
+    else:
+        for first in range(0, n, 16):
+            x, below = load(values, first, 16), repeat(0, 16)
             for cut in cuts:
                 below += where(x > cut, repeat(1, 16), 0)
-        is_known = view_as(view_as(x, np.int64) & _WITHOUT_SIGN, np.float64) > band
-        store(codes, first, convert(where(is_known, below, MISSING_CODE), np.uint8))
+            store(counts, first, below)  # narrowed here, the compiler would narrow every comparison
+    for first in range(0, n, 16):
+        is_known = view_as(view_as(load(values, first, 16), np.int64) & _WITHOUT_SIGN, np.float64) > band
+        store(codes, first, convert(where(is_known, load(counts, first, 16), MISSING_CODE), np.uint8))
 
 
 @inner
@@ -119,6 +125,22 @@ def _encode_dense(
 
 
 @inner
+def _encode_entries(
+    program: Program, matrix: MatrixView, entries: np.ndarray, rows: np.ndarray, scratch: BlockScratch
+) -> None:
+    starts, codes = program.feature_starts, scratch.slots.view(np.uint8)
+    for i in range(len(entries)):
+        feature, x = np.uint32(matrix.features[np.uint64(entries[i])]), matrix.doubles[np.uint64(entries[i])]
+        for at in range(starts[feature], starts[feature + np.uint32(1)]):
+            number = program.by_feature[np.uint64(at)]
+            column = program.columns[np.uint64(number)]
+            if number < program.n_categorical:
+                scratch.places[number, rows[i]] = _table_place(x)
+            else:
+                codes[np.uint64(8 * column.codes + rows[i])] = _code(column, program.cuts, x)
+
+
+@inner
 def _encode_sparse(
     program: Program, matrix: MatrixView, first_row: int, n_rows: int, scratch: BlockScratch
 ) -> None:
@@ -128,17 +150,21 @@ def _encode_sparse(
             scratch.places[number] = _table_place(0.0)
         else:
             codes[8 * columns[number].codes :][:BLOCK_ROWS] = _code(columns[number], program.cuts, 0.0)
+    # The entries of features that no tree uses are sifted out first, as a branch could not foresee them.
+    starts, n_features = program.feature_starts, len(program.feature_starts) - 1
+    entries, rows = stack_array(_SIFTED_ENTRIES), stack_array(_SIFTED_ENTRIES)
+    n_sifted = 0
     for i in range(n_rows):
         for entry in range(matrix.row_starts[first_row + i], matrix.row_starts[first_row + i + 1]):
-            feature, x = matrix.features[entry], matrix.doubles[entry]
-            if feature >= len(program.feature_starts) - 1:
-                break
-            for at in range(program.feature_starts[feature], program.feature_starts[feature + 1]):
-                number = program.by_feature[at]
-                if number < program.n_categorical:
-                    scratch.places[number, i] = _table_place(x)
-                else:
-                    codes[8 * columns[number].codes + i] = _code(columns[number], program.cuts, x)
+            feature = np.int64(matrix.features[np.uint64(entry)])
+            entries[np.uint64(n_sifted)], rows[np.uint64(n_sifted)] = entry, i
+            n_sifted += (
+                starts[np.uint64(min(feature, n_features))] < starts[np.uint64(min(feature + 1, n_features))]
+            )
+            if n_sifted == _SIFTED_ENTRIES:
+                _encode_entries(program, matrix, entries, rows, scratch)
+                n_sifted = 0
+    _encode_entries(program, matrix, entries[:n_sifted], rows, scratch)
 
 
 @inner

@@ -6,7 +6,7 @@ import functools
 
 import numpy as np
 
-from boostgate.data.matrix import Matrix
+from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.runtime.threads import run_blocks, run_tasks
 from boostgate.tree.arrays import TreeArrays
 from boostgate.tree.matrix_view import view_of
@@ -46,7 +46,10 @@ class Predictor:
             margins[:] = by_row.T
 
     def add_row_margins(self, row: np.ndarray, margins: np.ndarray) -> None:
-        traversal.add_row(self._layout, row, margins)
+        if len(self._layout.inputs) < traversal.STACK_INPUTS:
+            traversal.add_row(self._layout, row, margins)
+        else:
+            self._walk(DenseMatrix(row[None]), margins[None], np.zeros((1, 0), np.int32), 1)
 
     def leaf_indices(self, matrix: Matrix, n_threads: int) -> np.ndarray:
         leaves = np.empty((matrix.shape[0], self._forest.n_trees), np.int32)

@@ -45,7 +45,7 @@ class Program(NamedTuple):
     n_words: int  # of all slots
     columns: np.ndarray  # categorical ones first
     n_categorical: int
-    cuts: np.ndarray
+    cuts: np.ndarray  # and room for a vector to run into
     cut_index: CutIndex
     # A table's byte says for one category which of eight steps go right. Its first byte is for missing
     # values, and its last for all categories beyond.
@@ -89,7 +89,7 @@ def translate(forest: TreeArrays) -> Program:
         int(before_leaves + SLOT * (n_leaves.max(initial=0) + 9)),
         columns,
         len(features),
-        cuts,
+        np.append(cuts, np.zeros(16)),
         index_cuts(cuts, columns["first_cut"], columns["stop_cut"] - columns["first_cut"]),
         table_starts,
         tables,

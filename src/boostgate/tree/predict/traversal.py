@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boostgate.runtime.intrinsics import bits_of, float64_from_bits, stack_array
-from boostgate.runtime.jit import inline, inner, kernel
+from boostgate.runtime.jit import bare_kernel, inline, inner, kernel
 from boostgate.runtime.memory import aligned_zeros
 from boostgate.runtime.pinned import pin
 from boostgate.tree.arrays import CATEGORICAL, MISSING_LEFT, ZERO_BAND, ZERO_IS_MISSING, TreeArrays
@@ -25,6 +25,7 @@ from boostgate.tree.matrix_view import MatrixView, load_row
 _NODE = np.dtype([("number", "f8"), ("input", "u4"), ("child", "u4")])
 _INPUT = np.dtype([("feature", "u4"), ("flags", "u4")])
 _IS_SET = 1 << 31
+STACK_INPUTS = 4096
 # A category's input is a NaN, which goes right, whose low half is its bit in a set, which may take it left.
 # A set's first word is for the special cases.
 _NAN_BITS, _NO_BIT, _MISSING_BIT, _FIRST_BIT = 0x7FF8 << 48, 0, 31, 32
@@ -163,9 +164,10 @@ def _walk(
                 margins[np.uint32(outputs[i])] += layout.numbers[np.uint64(ends[i])]
 
 
-@kernel
+@bare_kernel
 def add_row(layout: Layout, row: np.ndarray, margins: np.ndarray) -> None:
-    _walk(layout, row, np.empty(len(layout.inputs) + 1), margins, layout.originals[:0])
+    """For fewer than STACK_INPUTS inputs. Allocating room for them would cost as much as thirty trees."""
+    _walk(layout, row, stack_array(STACK_INPUTS).view(np.float64), margins, layout.originals[:0])
 
 
 @kernel

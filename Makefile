@@ -48,7 +48,7 @@ lint: .venv/.ready
 # The manual, in site/. A broken link or anchor is an error.
 docs: | $(UV)
 	rm -rf build/manual && mkdir -p build && cp -R docs build/manual
-	cp LICENSE build/manual/LICENSE.txt && cp CHANGELOG.md build/manual/changelog.md
+	cp LICENSE build/manual/LICENSE.txt && sed 's|](docs/|](|g' CHANGELOG.md > build/manual/changelog.md
 	sed 's,](docs/,](,g; s,](LICENSE),](LICENSE.txt),; s,](CHANGELOG.md),](changelog.md),' README.md > build/manual/index.md
 	UV_PROJECT_ENVIRONMENT=.tools/docs $(UV) run --frozen --only-group docs zensical build --clean --strict
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from boostgate.training.trainer import Trainer
     from boostgate.tree.booster import GBTree
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "BoostgateError",

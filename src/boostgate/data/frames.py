@@ -171,7 +171,7 @@ def _from_sparse(matrix: Any) -> SparseMatrix:
 def _from_pandas(frame: Any) -> Frame | Matrix:
     names = [name if isinstance(name, str) else _flat_name(name) for name in frame.columns.tolist()]
     if hasattr(frame, "_get_column_array"):  # a twentieth of the time that making a Series takes
-        return Frame(names, len(frame), lambda at: _from_pandas_array(frame._get_column_array(at)))
+        return Frame(names, len(frame), lambda at: _from_pandas_array(frame._get_column_array(at)))  # noqa: SLF001
     return Frame(names, len(frame), lambda at: _from_pandas_array(frame.iloc[:, at].array))
 
 

@@ -81,7 +81,7 @@ class DaskRows:
 
 def no_rows_of(collection: Any) -> Any:
     """An empty frame, series or array with the types of a Dask collection."""
-    return collection._meta
+    return collection._meta  # noqa: SLF001
 
 
 def _pieces(collection: Any) -> list[Any]:

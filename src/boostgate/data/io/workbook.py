@@ -86,7 +86,7 @@ def _xlsx_rows(file: DataFile, name: str | None) -> list[list[Any]]:
             return [_values(row) for row in book[title].iter_rows(max_row=SAMPLE_ROWS)]
 
         sheet = book[_chosen_sheet(name, book.sheetnames, visible, first_rows)]
-        with sheet._get_source() as source:
+        with sheet._get_source() as source:  # noqa: SLF001
             if _FORMULA_WITHOUT_RESULT.search(source.read()):
                 raise DataError("It has formulas without stored results. Open and save it in a spreadsheet.")
         return [_values(row) for row in sheet.iter_rows()]

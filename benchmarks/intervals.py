@@ -38,7 +38,7 @@ def mapie_intervals(X, y, new, coverage):
     methods = {
         "split": SplitConformalRegressor(LGBMRegressor(**settings), coverage, prefit=False),
         "quantiles": ConformalizedQuantileRegressor(
-            LGBMRegressor(objective="quantile", **settings), coverage
+            LGBMRegressor(objective="quantile", alpha=0.5, **settings), coverage
         ),
     }
     for name, method in methods.items():

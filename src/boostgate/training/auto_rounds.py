@@ -83,7 +83,7 @@ def choose_rounds(trainer: TrainerCore, seconds: float = math.inf) -> int:
     if not fit.checks:
         trainer.settle(Findings())
         return trainer.default_rounds(has_eval_set=False)
-    fit = _with_best_capacity(fit, _more_leaves(trainer.plan))
+    fit = _with_best_capacity(fit, _larger_trees(trainer.plan))
     fit.run(until=_MOST_SHRINKAGE_OF_LARGER if fit.settings else math.inf)
 
     best, plan = fit.best(), trainer.plan
@@ -113,24 +113,27 @@ def validate_rounds(trainer: TrainerCore, n_rounds: int, seconds: float = math.i
     trainer.settle(Findings(held_out=HeldOut.joined(trainer.gather(BaggedRows.held_out_rows, 1.0))))
 
 
-def _with_best_capacity(fit: _QuickFit, more_leaves: int | None) -> _QuickFit:
+def _with_best_capacity(fit: _QuickFit, larger_trees: dict[str, Any]) -> _QuickFit:
     """This fit, or one with larger trees if it is still improving late and they do better."""
     fit.run(until=_LATE_SHRINKAGE)
-    if more_leaves is None or fit.has_ended() or fit.recent_gain() <= _LATE_GAIN * abs(fit.best().loss):
+    if not larger_trees or fit.has_ended() or fit.recent_gain() <= _LATE_GAIN * abs(fit.best().loss):
         return fit
-    larger = fit.again(max_leaves=more_leaves)
+    larger = fit.again(**larger_trees)
     larger.run(until=fit.shrinkage / 2)
     return larger if larger.best().loss <= fit.best().loss else fit.again()
 
 
-def _more_leaves(plan: FitPlan) -> int | None:
-    """None if the user has set the trees' size, or if the rows are too few for larger ones."""
+def _larger_trees(plan: FitPlan) -> dict[str, Any]:
+    """Their settings; none if the user has set the trees' size, or if the rows are too few."""
     booster: Any = plan.booster
     leaves = min(
         _MORE_LEAVES * booster.max_leaves, int(plan.shape.n_rows / plan.shape.repeats) // _ROWS_PER_LEAF
     )
     is_open = {"max_leaves", "max_depth"} <= plan.open_settings
-    return leaves if is_open and leaves >= 1.5 * booster.max_leaves else None
+    if not is_open or leaves < 1.5 * booster.max_leaves:
+        return {}
+    others = defaults.for_precise_data(booster)
+    return {"max_leaves": leaves} | {name: others[name] for name in others.keys() & plan.open_settings}
 
 
 def _with_bag_weights(findings: Findings, plan: FitPlan, metric: Metric) -> Findings:

@@ -49,6 +49,7 @@ class _Style(NamedTuple):
     split_noise: float
     l2: float
     min_child_weight: float = 1e-3
+    smoothing: float = 20.0
     is_vector: bool = False
 
 
@@ -78,7 +79,7 @@ def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dic
         "min_child_weight": style.min_child_weight * row,
         "l2": min(style.l2, shape.n_rows / 200) * row,
         # Who sets l2 has said how leaves are to shrink.
-        "smoothing": 0.0 if "l2" in given else min(20 / density, shape.n_rows / 30) * row,
+        "smoothing": 0.0 if "l2" in given else min(style.smoothing / density, shape.n_rows / 30) * row,
         "split_noise": 0.0 if is_quiet else min(round(style.split_noise, 2), shape.n_rows / 100),
         "sampling": sampling,
         "subsample": subsample,
@@ -118,9 +119,24 @@ def _style(shape: DataShape, objective: Objective) -> _Style:
 
 
 def _vector_style(objective: Objective) -> _Style:
-    """One tree has to serve all outputs, so it is larger. Which of them it follows is noise already."""
-    l2 = 0.05 if objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION else 1.0
-    return _Style(math.sqrt(objective.n_outputs), columns=0.6, split_noise=1.0, l2=l2, is_vector=True)
+    """One tree has to serve all outputs, so it is larger, and its thin leaves need more smoothing."""
+    # A few classes that overlap overfit soon. Among many, which of them a tree follows is noise enough.
+    few = _clip(math.log2(16 / objective.n_outputs), 0, 1)
+    return _Style(
+        leaves=math.sqrt(objective.n_outputs) * (1 - 0.2 * few),
+        columns=0.5 - 0.1 * few,
+        split_noise=1 + 2 * few,
+        l2=0.05 if objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION else 1.0,
+        smoothing=40.0,
+        is_vector=True,
+    )
+
+
+def for_precise_data(booster: Any) -> dict[str, float]:
+    """What goes with larger trees, for a fit that is still improving late: vector leaves need less chance."""
+    if not booster.vector_leaves:
+        return {}
+    return {"split_noise": booster.split_noise / 2, "colsample_node": max(booster.colsample_node, 0.7)}
 
 
 def _row_sampling(given: dict[str, Any], shape: DataShape, objective: Objective) -> tuple[str, float]:

@@ -49,7 +49,8 @@ class TreeSettings:
     @property
     def max_leaves(self) -> int:
         """Of any bag's trees."""
-        return int(max(record["max_leaves"][0] for record, _ in self._by_kind or [(self.record, None)]))
+        records = [record for record, _ in self._by_kind] or [self.record]
+        return int(max(record["max_leaves"][0] for record in records))
 
     def pace(self, tree: int) -> float:
         """The factor of the learning rate, by a tree's number within its round."""

@@ -84,3 +84,17 @@ def test_a_category_that_settles_the_class_is_learnt_and_exported(tmp_path):
     np.testing.assert_allclose(
         lightgbm.Booster(model_file=tmp_path / "model.txt").predict(rows), predicted, 1e-9
     )
+
+
+@pytest.mark.parametrize("n_units", [1, 30, 300, None])
+def test_totals_of_other_units_and_counts_of_owners_match_brute_force(n_units):
+    rng = np.random.default_rng(0)
+    units = rng.integers(n_units, size=200) if n_units else np.arange(200)
+    groups, signal = rng.integers(-1, 8, size=200), rng.normal(size=200)
+    sample = sample_of(groups, signal, units)
+    others = (groups == groups[:, None]) & (units != units[:, None]) & (groups >= 0)
+    found = sample.others(groups)
+    np.testing.assert_allclose(found.totals, [others.sum(1), others.sum(1), others @ signal], atol=1e-12)
+    owners = [len(set(units[groups == group])) for group in range(8)]
+    assert sample.count_owners(groups).tolist() == owners
+    assert found.unit_rows == 200 / (sum(owners) + np.count_nonzero(groups < 0))

@@ -49,6 +49,7 @@ def warm_up():
             model.predict_row(X[0])
             model.shap_values(features)
     mark_sample(0, 0, 0.5, np.zeros(1, bool))  # only large data is sampled for its bins
+    _fit_on_levels(rng, y)
     _fit_on_a_shard()
     logged = pd.DataFrame({"y": y > np.median(y), "new": y / y.max(), "old": weights / 2})
     compare("column:new", "column:old", logged, target="y", config={"criteria": {"auc": {"worse_by": 0.1}}})
@@ -79,6 +80,11 @@ def _fit(X, y, objective, booster, metrics, **columns):
     model.predict_row(np.zeros(len(model.feature_names)))
     model.shap_values(held_out, background=held_out)
     return model
+
+
+def _fit_on_levels(rng, y):
+    levels = rng.integers(40, size=(_ROWS, 2))
+    train(Dataset(levels, y, categorical=[0, 1], entity=np.arange(_ROWS) // 2), "squared", n_rounds=3)
 
 
 def _read_text():

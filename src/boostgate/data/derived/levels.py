@@ -96,6 +96,18 @@ def _keys(codes: Sequence[np.ndarray]) -> np.ndarray:
     return np.where((first < 0) | (second < 0), -1, first * PAIR_BASE + second)
 
 
+def _levels(codes: Sequence[np.ndarray]) -> np.ndarray:
+    """As `_keys`, but small enough to count by."""
+    if len(codes) == 1:
+        return codes[0]
+    first, second = codes
+    levels = first * (second.max(initial=0) + 1) + second
+    if levels.max(initial=0) > len(levels):
+        levels = places_of(levels)
+    levels[(first | second) < 0] = -1
+    return levels
+
+
 def _grouped(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rising keys, and each row's place among them. A row without a key gets a later place to itself."""
     import pandas as pd
@@ -110,15 +122,12 @@ def _grouped(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _level_sizes(sample: Sample, columns: Sequence[int]) -> np.ndarray:
     """The units in each level of a column or a pair. A value that was too rare to keep is a level of one."""
-    keys = _keys([sample.codes(at) for at in columns])
-    n_rare = np.count_nonzero(np.all([_is_present(sample, at) for at in columns], axis=0) & (keys < 0))
-    rows = np.flatnonzero(keys >= 0)
-    places = places_of(keys[rows])
-    if sample.unit_places is not None and sample.owners is not None:
-        places = places[
-            np.unique(places * len(sample) + places_of(sample.owners)[rows], return_index=True)[1]
-        ]
-    return np.append(np.bincount(places), np.ones(n_rare, np.int64))
+    levels = _levels([sample.codes(at) for at in columns])
+    is_rare = levels < 0
+    for at in columns if is_rare.any() else ():
+        is_rare &= _is_present(sample, at)
+    sizes = sample.count_owners(levels)
+    return np.append(sizes[sizes > 0], np.ones(np.count_nonzero(is_rare), np.int64))
 
 
 def _is_present(sample: Sample, column: int) -> np.ndarray:
@@ -165,20 +174,20 @@ def telling_pairs(
     few = sample.take(sample.thinned(_SCREENING_VALUES // len(sample.signal)))
     codes = {at: few.codes(at) for at in columns}
 
-    def guesses(*of: int) -> np.ndarray:
-        keys, groups = _grouped(_keys([codes[at] for at in of]))
-        if len(of) == 2 and len(keys) <= MANY_LEVELS:
-            return np.zeros_like(few.signal)
-        others = few.others(groups)
+    def guesses(levels: np.ndarray) -> np.ndarray:
+        others = few.others(levels)
         return others.means(_PRIOR_UNITS[1] * others.unit_rows)
 
-    singles = {at: guesses(at) for at in columns}
+    singles = {at: guesses(codes[at]) for at in columns}
     strongest = sorted(sorted(columns, key=lambda at: -few.z_score(singles[at]))[:_MAX_PAIRED_COLUMNS])
     fit = _Stepwise(few)
     for at in strongest:
         fit.add(singles[at])
-    pairs = {pair: guesses(*pair) for pair in itertools.combinations(strongest, 2) if may_meet(*pair)}
-    pairs = {pair: fit.new_part(each) for pair, each in pairs.items() if each.any()}
+    pairs = {}
+    for pair in itertools.combinations(strongest, 2):
+        levels = _levels([codes[at] for at in pair])
+        if may_meet(*pair) and np.count_nonzero(np.bincount(levels + 1)[1:]) > MANY_LEVELS:
+            pairs[pair] = fit.new_part(guesses(levels))
     is_thin_pair = functools.cache(functools.partial(is_thin, sample))
 
     def gains_enough(pair: tuple[int, int], gain: float) -> bool:

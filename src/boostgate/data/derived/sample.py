@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from boostgate.data.matrix import DenseMatrix
 from boostgate.data.schema import Schema
 from boostgate.data.splits import deal, drawn, hashed_folds
 from boostgate.runtime.hashing import make_key
+from boostgate.runtime.jit import bare_kernel
 
 FOLD_BITS = 2
 N_FOLDS = 1 << FOLD_BITS
@@ -35,6 +37,21 @@ _VALUES_FOR_CUTS = 4096
 def sampled(row_numbers: np.ndarray, n_rows: int, row_width: int) -> np.ndarray:
     """A mask of the rows, given by their numbers among all `n_rows`, that belong to the sample."""
     return drawn(row_numbers, min(_MAX_ROWS, _MAX_VALUES / row_width) / n_rows, make_key("derived"))
+
+
+class _Runs(NamedTuple):
+    """The rows that share their unit or owner with others, one run for each. In most tables they are few."""
+
+    rows: np.ndarray
+    starts: np.ndarray  # into `rows`, and last its length
+
+    @classmethod
+    def of(cls, places: np.ndarray | None) -> _Runs:
+        if places is None:
+            return cls(np.zeros(0, np.int64), np.zeros(1, np.int64))
+        sizes = np.bincount(places)
+        rows = np.flatnonzero(sizes[places] > 1)
+        return cls(rows[np.argsort(places[rows], kind="stable")], np.append(0, sizes[sizes > 1].cumsum()))
 
 
 @dataclass(frozen=True)
@@ -87,17 +104,39 @@ class Sample:
             return self.codes(column) + 1
         values, n_steps = self.matrix.values[:, column], int(np.clip(np.sqrt(len(self)) / 4, 2, _MAX_STEPS))
         some = np.sort(values[:: 1 + len(values) // _VALUES_FOR_CUTS])
-        return np.searchsorted(np.unique(some[len(some) * np.arange(1, n_steps) // n_steps]), values, "right")
+        cuts = np.unique(some[len(some) * np.arange(1, n_steps) // n_steps])
+        # A binary search among so few mispredicts its branches, and is several times slower.
+        steps, values = np.full(len(values), len(cuts), np.int8), np.ascontiguousarray(values)
+        for cut in cuts:
+            steps -= ~np.isnan(values) if np.isnan(cut) else values < cut
+        return steps.astype(np.int64)
 
     def others(self, groups: np.ndarray) -> Others:
-        """For each row, the totals of its group without its own unit."""
-        terms = np.vstack([np.ones(len(self)), self.weights, self.signal])
-        totals = sums(groups, terms, groups.max(initial=0) + 1).take(groups, axis=1)
-        if self.unit_places is None:
-            return Others(totals - terms, 1.0)
-        cells = places_of(groups * len(self) + self.unit_places)
-        own = sums(cells, terms, cells.max() + 1)
-        return Others(totals - own.take(cells, axis=1), len(self) / own.shape[1])
+        """For each row, the totals of its group without its own unit. A row of the group -1 is alone."""
+        totals, by_group = np.empty_like(self._terms), np.zeros((2, groups.max(initial=0) + 1))
+        n_cells = _sum_other_units(
+            groups.astype(np.int64, copy=False), self._terms, self._units, by_group, totals
+        )
+        return Others(totals, len(self) / n_cells)
+
+    def count_owners(self, groups: np.ndarray) -> np.ndarray:
+        """For each group from 0, how many owners have rows in it."""
+        counts = np.bincount(groups + 1)
+        if self.unit_places is not None and self.owners is not None:
+            _uncount_repeats(groups + 1, self._owners, np.full(len(counts), -1), counts)
+        return counts[1:]
+
+    @cached_property
+    def _terms(self) -> np.ndarray:
+        return np.ascontiguousarray(np.vstack([np.ones(len(self)), self.weights, self.signal]))
+
+    @cached_property
+    def _units(self) -> _Runs:
+        return _Runs.of(self.unit_places)
+
+    @cached_property
+    def _owners(self) -> _Runs:
+        return _Runs.of(None if self.owners is None else places_of(self.owners))
 
     def z_score(self, guesses: np.ndarray, signal: np.ndarray | None = None) -> float:
         """How surely guesses that were made without each unit's own signal agree with it, in standard errors.
@@ -163,3 +202,39 @@ def places_of(keys: np.ndarray) -> np.ndarray:
 def sums(groups: np.ndarray, values: np.ndarray, n_groups: int) -> np.ndarray:
     """(outputs, groups), of values (outputs, rows)."""
     return np.array([np.bincount(groups, each, n_groups) for each in values])
+
+
+@bare_kernel
+def _sum_other_units(
+    groups: np.ndarray, terms: np.ndarray, units: _Runs, by_group: np.ndarray, out: np.ndarray
+) -> int:
+    """Returns the number of cells, each of them one unit's rows in one group. `terms[0]` is all ones."""
+    totals, of_unit, n_cells = by_group[0], by_group[1], len(groups)
+    for term in range(len(terms)):
+        values, others = terms[term], out[term]
+        totals[:] = 0
+        for row in range(len(groups)):
+            if groups[row] >= 0:
+                totals[groups[row]] += values[row]
+        for row in range(len(groups)):
+            others[row] = totals[groups[row]] - values[row] if groups[row] >= 0 else 0.0
+        for unit in range(len(units.starts) - 1):
+            rows = units.rows[units.starts[unit] : units.starts[unit + 1]]
+            for row in rows:
+                if groups[row] >= 0:
+                    n_cells -= term == 0 and of_unit[groups[row]] > 0
+                    of_unit[groups[row]] += values[row]
+            for row in rows:
+                if groups[row] >= 0:
+                    others[row] = totals[groups[row]] - of_unit[groups[row]]
+            for row in rows:
+                of_unit[groups[row]] = 0
+    return n_cells
+
+
+@bare_kernel
+def _uncount_repeats(groups: np.ndarray, owners: _Runs, last_owner: np.ndarray, counts: np.ndarray) -> None:
+    for owner in range(len(owners.starts) - 1):
+        for row in owners.rows[owners.starts[owner] : owners.starts[owner + 1]]:
+            counts[groups[row]] -= last_owner[groups[row]] == owner
+            last_owner[groups[row]] = owner

@@ -66,6 +66,7 @@ def test_the_metadata_says_what_the_output_is(folder):
         "classes": ["no", "yes"],
         "columns": {"target": "churn"},
         "feature_kinds": {"size": "number", "count": "number", "colour": "text", "shop": "number"},
+        "text_conventions": {"revision": 2},
     }
 
 

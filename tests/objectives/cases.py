@@ -106,8 +106,12 @@ CASES = {
         lambda *given: counts(*given) * 1.5,
         lambda m, y: y * np.exp(-0.3 * m) / 0.3 + np.exp(0.7 * m) / 0.7,
     ),
-    "quantile": Case(objectives.Quantile([0.1, 0.5, 0.9]), Kind.VALUE, noisy, pinball([0.1, 0.5, 0.9])),
-    "quantile per target": Case(objectives.Quantile([0.2, 0.7]), Kind.VALUE, two_noisy, pinball([0.2, 0.7])),
+    "quantile": Case(
+        objectives.Quantile([0.1, 0.5, 0.9], False, False), Kind.VALUE, noisy, pinball([0.1, 0.5, 0.9])
+    ),
+    "quantile per target": Case(
+        objectives.Quantile([0.2, 0.7], False, False), Kind.VALUE, two_noisy, pinball([0.2, 0.7])
+    ),
     "logistic": Case(objectives.Logistic(), Kind.PROBABILITY, coin, log_loss),
     "soft labels": Case(objectives.Logistic(), Kind.PROBABILITY, lambda *g: expit(noisy(*g)), log_loss),
     "multi-label": Case(

@@ -43,7 +43,9 @@ def test_sorting_removes_crossing_and_changes_nothing_else():
     X, y = CASES["quantile"].data(200)
     booster = bg.GBTree(learning_rate=0.3, min_samples_leaf=5)
     fitted, ordered = (
-        bg.train(bg.Dataset(X, y), Quantile([0.4, 0.5, 0.6], sort), booster=booster, n_rounds=30).predict(X)
+        bg.train(
+            bg.Dataset(X, y), Quantile([0.4, 0.5, 0.6], sort, False), booster=booster, n_rounds=30
+        ).predict(X)
         for sort in (False, True)
     )
     assert (np.diff(fitted.output) < 0).any()
@@ -60,7 +62,12 @@ def test_one_full_step_puts_each_leaf_at_its_weighted_quantile():
     side, weights = np.arange(400) % 2, generator.uniform(0.1, 3, 400)
     y = generator.exponential(1 + 9 * side)
     booster = bg.GBTree(learning_rate=1.0, subsample=1.0)
-    model = bg.train(bg.Dataset(side[:, None], y, weights), Quantile([0.2, 0.9]), booster=booster, n_rounds=1)
+    model = bg.train(
+        bg.Dataset(side[:, None], y, weights),
+        Quantile([0.2, 0.9], calibrate=False),
+        booster=booster,
+        n_rounds=1,
+    )
     for rows in (side == 0, side == 1):
         expected = np.quantile(y[rows], [0.2, 0.9], weights=weights[rows], method="inverted_cdf")
         np.testing.assert_allclose(model.predict_row(side[rows][:1]), expected)

@@ -156,7 +156,8 @@ def test_a_loss_from_a_mixin_or_an_assignment_is_the_one_that_is_fitted(base, is
     if is_assigned:
         kind.compute_gradients = Lopsided.compute_gradients
     X, y = CASES["squared"].data()
-    assert np.mean(bg.train(bg.Dataset(X, y), kind(), n_rounds=50).predict(X) > y[:, 0]) > 0.8
+    model = bg.train(bg.Dataset(X, y), kind(), booster=bg.GBTree(learning_rate=0.03), n_rounds=50)
+    assert np.mean(model.predict(X) > y[:, 0]) > 0.8
 
 
 def test_a_link_from_a_mixin_is_used_everywhere():

@@ -110,7 +110,7 @@ class TotalsFinder:
         """Whether the first or the last row holds the `sums` of all others."""
         terms = self._head[np.arange(len(self._head)) != row]
         # Small counts, and numbers of both signs, add up to one of their own kind by chance.
-        stands_out = np.abs(numbers) > _STANDING_OUT * np.abs(terms).max(axis=0)
+        stands_out = np.abs(numbers) > _STANDING_OUT * np.abs(terms).max(axis=0, initial=0)
         stands_out &= np.count_nonzero(terms, axis=0) >= _FEWEST_TERMS
         if is_labelled:  # rows may have been added or filtered since the sum was taken
             return bool((stands_out & (np.abs(numbers - sums) < np.abs(numbers) / 2)).any())

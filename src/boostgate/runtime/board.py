@@ -32,7 +32,8 @@ from boostgate.runtime.intrinsics import (
 from boostgate.runtime.jit import bare_kernel, inline, inner
 from boostgate.runtime.threads import N_OFFERS, offer_work
 
-MIN_SHARED_COST = 2_000  # costs count simple operations, such as histogram updates
+# Costs count simple operations, such as histogram updates. Handing a job to another core takes about so many.
+MIN_SHARED_COST = 2_000
 
 _LINE = 16  # words between counters, so that no two share a cache line
 _TICKET, _CODE, _ARGUMENTS, _SESSION, _THREADS, _IS_OPEN, _N_HELPERS = range(7)

@@ -19,8 +19,8 @@ ZERO_IS_MISSING = 4  # LightGBM's rule, on numeric nodes: |x| <= ZERO_BAND goes 
 ABSENT_IS_MISSING = 8  # XGBoost's rule: an entry that sparse input lacks goes where NaN goes
 _KNOWN_FLAGS = 15
 
-ZERO_BAND = float(np.float32(1e-35))
-MAX_NODES = 2**31 - 1
+ZERO_BAND = float(np.float32(1e-35))  # as in LightGBM
+MAX_NODES = 2**31 - 1  # nodes are numbered in int32
 
 ARRAY_TYPES: dict[str, type] = {
     "round_starts": np.int64,

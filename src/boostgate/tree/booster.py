@@ -19,7 +19,7 @@ from boostgate.tree.forest import Forest
 from boostgate.tree.learner import TreeLearner
 from boostgate.tree.settings import tree_settings
 
-MAX_LEAVES = 32_768
+MAX_LEAVES = 32_768  # so that two bytes name any node
 
 
 @checked_keywords
@@ -57,6 +57,12 @@ class GBTree:
             False takes the columns as they are.
         vector_leaves: With several classes or targets, grow one tree a round with a value for each in every
             leaf, instead of a tree for each. The default from four on, unless you give the trees' size.
+
+    Example:
+        ```python
+        booster = bg.GBTree(max_leaves=16, monotone={"income": 1})
+        model = bg.train(data, booster=booster)
+        ```
     """
 
     kind: ClassVar[str] = Forest.kind

@@ -180,7 +180,8 @@ def _max_leaves(given: dict[str, Any], n_rows: float, style: _Style) -> int:
 
 def _min_samples_leaf(shape: DataShape, objective: Objective, style: _Style) -> int:
     n_rows = shape.n_rows
-    if (quantiles := objective.leaf_quantiles()) is not None:
+    quantiles = objective.leaf_quantiles()
+    if quantiles is not None:
         # Smoothing doesn't reach a refitted leaf, so it needs some rows beyond its quantile.
         rows = min(10 / min(quantiles.min(), 1 - quantiles.max()), math.sqrt(n_rows))
     elif shape.has_noisy_targets:

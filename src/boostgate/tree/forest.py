@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_STORED_ZERO = float(np.nextafter(ZERO_BAND, 1.0))
+_STORED_ZERO = float(np.nextafter(ZERO_BAND, 1.0))  # the least value that is not taken for zero
 
 
 def category_set(goes_left: np.ndarray) -> np.ndarray:
@@ -243,7 +243,8 @@ class Forest(TreeArrays):
         """
         if not isinstance(matrix, SparseMatrix) or self._with_zero_missing is None:
             return self, matrix
-        if (is_zero := np.abs(matrix.values) <= ZERO_BAND).any():
+        is_zero = np.abs(matrix.values) <= ZERO_BAND
+        if is_zero.any():
             marks = np.where(matrix.values < 0, -_STORED_ZERO, _STORED_ZERO)
             matrix = dataclasses.replace(matrix, values=np.where(is_zero, marks, matrix.values))
         return self._with_zero_missing, matrix

@@ -1,4 +1,7 @@
-"""Boosting trees on rows that are all in this process."""
+"""Boosting trees on rows that are all in this process.
+
+The rows are binned once. Each round is `round.grow_round`, in which a whole tree takes one kernel call.
+"""
 
 from __future__ import annotations
 
@@ -80,10 +83,10 @@ def _bin_problem(problem: Problem, max_bins: int) -> tuple[Binning, list[BinnedR
         train = bin_by_row(matrix, binning, matrix.shape[1] // 3, n_threads)
     else:
         train = bin_matrix(matrix, binning, n_threads)
-    watched = (
+    eval_sets = (
         BinnedRows(bin_matrix(each.matrix, binning, n_threads), each.margins) for each in problem.watched
     )
-    return binning, [BinnedRows(train, problem.train.margins), *watched]
+    return binning, [BinnedRows(train, problem.train.margins), *eval_sets]
 
 
 class _LocalRows:

@@ -121,7 +121,8 @@ def tree_settings(
     settings["by_size"] = by_size
 
     width = objective.n_outputs if values["vector_leaves"] else 1
-    if width > 1 and (reason := why_no_vector_leaves(values, objective)):
+    reason = why_no_vector_leaves(values, objective)
+    if width > 1 and reason:
         raise ParameterError(f"vector_leaves=True can't be used {reason}. Leave it out.")
     # Targets may differ in scale, and then the largest would decide every sum. So they take turns.
     n_projected = min((width + 1) // 2, _PROJECTED_CLASSES) if objective.task_kind in _CLASSIFICATIONS else 1

@@ -19,8 +19,8 @@ from boostgate.tree.binning.cuts import Binning, by_feature
 from boostgate.tree.cut_index import CutIndex, count_cuts_below, index_cuts
 from boostgate.tree.matrix_view import MatrixView, load_feature, view_of
 
-BYTE, WIDE, SPARSE = 0, 1, 2
-_LINE_CELLS = 4
+BYTE, WIDE, SPARSE = 0, 1, 2  # one byte a row; two, for over 256 bins; only the rows with an entry
+_LINE_CELLS = 4  # of a histogram, in a cache line
 _BLOCK_ROWS = 256  # binned feature by feature, so that row-major values stay in cache
 _VALUES_PER_TASK = 1 << 17  # a few hundred microseconds: worth a thread
 

@@ -1,4 +1,9 @@
-"""Chooses each feature's bins from a sample of the rows. Bin 0 is always for missing values."""
+"""Chooses each feature's bins from a sample of the rows. Bin 0 is always for missing values.
+
+A split can only fall between bins, so a numeric feature's bins hold about equally many rows, and a common
+value gets one to itself. A sample finds such quantiles well enough, but can miss a rare value altogether.
+So features with bins to spare are counted in all the rows, which is their *census*.
+"""
 
 from __future__ import annotations
 
@@ -14,16 +19,16 @@ from boostgate.runtime.hashing import make_key, mark_sample
 from boostgate.runtime.jit import bare_kernel
 from boostgate.runtime.threads import run_blocks
 
-MAX_BINS = 65_535
-_SAMPLE_ROWS = 150_000
+MAX_BINS = 65_535  # with the one for missing values, they fit in two bytes
+_SAMPLE_ROWS = 150_000  # some 600 for each of 255 bins, which fixes a bin's share to about 4%
 _SAMPLE_KEY = make_key("bins")
 # Where a feature is nearly constant, bins for its few other values are at most this much finer than usual.
 _FINEST_BIN = 32
 # A feature with more categories than a byte holds pools those with fewer rows than this in one bin.
 _MIN_CATEGORY_ROWS, _BYTE_BINS = 2, 256
 _RARE_BIN = 1
-_FEATURES_PER_TASK = 16
-_CENSUS_ROWS = 1 << 16
+_FEATURES_PER_TASK = 16  # a cache line of a row of float32
+_CENSUS_ROWS = 1 << 16  # so many values are sorted within the cache
 
 T = TypeVar("T")
 

@@ -31,10 +31,10 @@ from boostgate.tree.binning.columns import (
 from boostgate.tree.binning.cuts import Binning
 
 TILE_BYTES = 32  # half a cache line of bins, and a table that stays near the first-level cache
-_SPARSE_TILE_CELLS = 16_384
-_PACKED_ROWS = 1024
-_BATCH_VALUES = 1 << 22
-_TREES_PER_REFRESH = 10
+_SPARSE_TILE_CELLS = 16_384  # 256 KiB of histogram. Fewer are not worth a thread
+_PACKED_ROWS = 1024  # their words stay in the first-level cache while bytes are added to them
+_BATCH_VALUES = 1 << 22  # binned at a time, which bounds the copies that this takes
+_TREES_PER_REFRESH = 10  # copying a column out costs about what it saves in a few trees
 
 # A feature's place in a BYTE tile: its bin, less `first_bin`, is the digit that counts `stride` in `byte`.
 # Those of one byte follow each other, the highest digit first. In other tiles, each has a byte in name only.

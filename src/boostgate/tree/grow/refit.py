@@ -17,7 +17,7 @@ from boostgate.runtime.jit import bare_kernel, task
 from boostgate.tree.grow.partition import RANGE, Routes, rows_of
 
 _LOWEST, _HIGHEST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
-_BUCKETS_PER_PASS = 1 << 15
+_BUCKETS_PER_PASS = 1 << 15  # for all quantiles together: under a megabyte for each worker to send
 _WEIGHT, _LEAST, _GREATEST = range(3)  # of a bucket
 
 # A quantile lies from `low` to `high`, and needs the weight `missing` from there. `following` is the next.

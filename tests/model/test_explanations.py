@@ -144,6 +144,11 @@ class TestReasons:
         both = pd.concat(self.model.reasons(rows, outcome=label) for label in self.model.classes)
         assert dict(zip(both.feature, both.value, strict=True)) == rows.iloc[0].to_dict()
 
+    def test_a_time_is_shown_on_its_own_clock(self):
+        days = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=200, tz="Europe/Berlin")})
+        found = bg.train(bg.Dataset(days, days.day.dt.month * 1.5), n_rounds=9).reasons(days[:1])
+        assert found.value[0].isoformat() == "2024-01-01T00:00:00+01:00"
+
     def test_a_number_is_above_or_below_the_usual(self):
         model = fit(RISK)
         found = model.reasons(X[:50])

@@ -86,7 +86,7 @@ def offset_changes(name: str) -> tuple[np.ndarray, np.ndarray]:
     A model keeps this table beside the name. So it predicts the same under any release of the zone database,
     and in ONNX.
     """
-    zone = _zone(name)
+    zone = zone_named(name)
 
     def offset(instant: int) -> float:
         moment = dt.datetime(1970, 1, 1, tzinfo=dt.UTC) + dt.timedelta(seconds=instant)
@@ -104,7 +104,7 @@ def offset_changes(name: str) -> tuple[np.ndarray, np.ndarray]:
     return np.array(changes, np.float64), np.array(offsets)
 
 
-def _zone(name: str) -> dt.tzinfo:
+def zone_named(name: str) -> dt.tzinfo:
     if name in (NO_ZONE, "UTC"):
         return dt.UTC
     if _FIXED.fullmatch(name):

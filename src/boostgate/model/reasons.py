@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime as dt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from boostgate.data.dataset import Dataset
 from boostgate.data.frames import Frame, take_in
 from boostgate.data.matrix import Matrix
 from boostgate.data.schema import Schema
+from boostgate.data.zones import zone_named
 from boostgate.errors import ParameterError, suggest
 from boostgate.model.core import ModelCore
 from boostgate.model.dependence import column_of, readable
@@ -109,9 +111,19 @@ def _cells(schema: Schema, X: Any, matrix: Matrix, rows: np.ndarray, features: n
         feature, wanted = schema.features[at], features == at
         column = given.column(positions[at]) if isinstance(given, Frame) and feature.is_categorical else None
         if column is None:
-            values = readable(feature, column_of(matrix, at)[rows[wanted]])
+            values = _on_own_clock(readable(feature, column_of(matrix, at)[rows[wanted]]), feature.zone)
         else:
             levels = column if isinstance(column, Levels) else column.as_levels()
             values = np.array([*levels.levels, None], object)[levels.codes[rows[wanted]]]
         cells[wanted] = values.astype(object)
     return cells
+
+
+def _on_own_clock(values: np.ndarray, zone: str | None) -> np.ndarray:
+    """Times with a zone are encoded in UTC, where a midnight may fall on the day before."""
+    if not zone:
+        return values
+    own = zone_named(zone)
+    return np.array(
+        [time and time.replace(tzinfo=dt.UTC).astimezone(own) for time in values.tolist()], object
+    )

@@ -56,7 +56,16 @@ class MAPE(_RowLoss):
 
 
 class Pinball(_RowLoss):
-    """The quantile loss, with one output for each quantile."""
+    """The quantile loss, with one output for each quantile.
+
+    Args:
+        quantiles: One for each output, strictly between 0 and 1.
+
+    Example:
+        ```python
+        bg.metrics.Pinball([0.1, 0.9]).compute(band.predict(X), y)
+        ```
+    """
 
     name = "pinball"
     _loss = staticmethod(losses.pinball_loss)
@@ -84,7 +93,13 @@ class Pinball(_RowLoss):
 
 
 class TweedieDeviance(_RowLoss):
-    """The mean deviance of a Tweedie distribution: power 1 is Poisson's, and 2 is gamma's."""
+    """The mean deviance of a Tweedie distribution: power 1 is Poisson's, and 2 is gamma's.
+
+    Example:
+        ```python
+        bg.metrics.TweedieDeviance(1.3).compute(model.predict(X), costs)
+        ```
+    """
 
     name = "tweedie_deviance"
     _loss = staticmethod(losses.tweedie_deviance)

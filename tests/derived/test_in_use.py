@@ -147,9 +147,10 @@ def test_the_file_holds_only_words_that_recur(orders, model):
     assert not any(note[:20].encode() in content for note in orders["note"].dropna()[:200])
 
 
-def test_files_of_version_2_open_for_ever():
-    expected = json.loads((FIXTURES / "v2_derived_expected.json").read_text())
-    model = bg.load(FIXTURES / "v2_derived.bgm")
+@pytest.mark.parametrize("version", [2, 3])
+def test_files_with_derived_features_open_for_ever(version):
+    expected = json.loads((FIXTURES / f"v{version}_derived_expected.json").read_text())
+    model = bg.load(FIXTURES / f"v{version}_derived.bgm")
     np.testing.assert_allclose(
         [model.predict_row(row)[0] for row in expected["rows"]], expected["values"], 1e-12
     )

@@ -307,6 +307,19 @@ def permute(typing_context: Any, vector: Any, order: Any) -> Any:
     return vector(vector, order), generate
 
 
+def _is_arm(context: Any) -> bool:
+    return context.codegen().magic_tuple()[0].startswith(("aarch64", "arm64"))
+
+
+def _look_up_on_arm(builder: Any, table: Any, places: Any) -> Any:
+    """NEON's instruction takes 16 places, and gives 0 for any from 16 on."""
+    count = places.type.count
+    places = builder.and_(places, places.type([0x8F - 256] * count))
+    sixteens = [_shuffled(builder, places, places, range(at, at + 16)) for at in range(0, count, 16)]
+    found = [_call(builder, "llvm.aarch64.neon.tbl1.v16i8", table.type, table, own) for own in sixteens]
+    return _shuffled(builder, found[0], found[-1], range(count))
+
+
 @intrinsic
 def look_up(typing_context: Any, table: Any, places: Any) -> Any:
     """`table[places & 15]` of 16 bytes, or 0 where a place is 128 or more. There are 16 or 32 places."""
@@ -317,6 +330,8 @@ def look_up(typing_context: Any, table: Any, places: Any) -> Any:
             name = {16: "llvm.x86.ssse3.pshuf.b.128", 32: "llvm.x86.avx2.pshuf.b"}[kind.count]
             repeated = _shuffled(builder, args[0], args[0], [at % 16 for at in range(kind.count)])
             return _call(builder, name, kind, repeated, args[1])
+        if _is_arm(context):
+            return _look_up_on_arm(builder, *args)
         is_beyond = builder.icmp_signed("<", args[1], kind(None))
         return builder.select(is_beyond, kind(None), _take_lane_by_lane(builder, *args))
 

@@ -48,6 +48,7 @@ def warm_up():
             model.predict(features[:1])
             model.predict_row(X[0])
             model.shap_values(features)
+    _fit(X, np.column_stack([y, -y]), "squared", GBTree(vector_leaves=True), ["rmse"])
     mark_sample(0, 0, 0.5, np.zeros(1, bool))  # only large data is sampled for its bins
     _fit_on_levels(rng, y)
     _fit_on_a_shard()

@@ -160,7 +160,10 @@ class Feature:
             values = list(map(plain, levels.levels))
             codes, unseen = list(map(self.lookup.exact.get, values)), None
             if self.categories and None in codes:
-                codes = list(map(self.lookup.find, values))
+                find = self.lookup.find
+                codes = [
+                    find(value) if code is None else code for value, code in zip(values, codes, strict=True)
+                ]
                 self._check_unseen(levels, codes)
             if self.keeps_unseen and None in codes:
                 unseen = _unseen(levels.codes, values, codes)

@@ -138,6 +138,8 @@ def _copied_rows(
 ) -> np.ndarray:
     """A mask of the rows that later ones equal beyond chance. Rare values count for more than common ones."""
     is_copied = np.bincount(first_equal, minlength=len(prints)) > 1
+    if not is_copied.any():
+        return is_copied
     # Where most rows that can be told apart have copies, the ordinary ones that repeat are copies too.
     telling = is_copied[sample[_chance_twins(prints[sample], frequencies) < _CHANCE_TWINS]]
     allowed = _CHANCE_TWINS + _FEW_ROWS * (telling.sum() / (len(telling) + 1)) ** 4

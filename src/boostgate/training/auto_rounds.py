@@ -280,8 +280,11 @@ class _QuickFit:
     def _check(self, shrinkage: float) -> None:
         # The longer the trees fit, the more overconfident they are, so the best factor only falls.
         n_tried = 3 if self.metric.name in ("logloss", "mlogloss") else 1
-        temperatures = list(dict.fromkeys([1.0, *_TEMPERATURES[self._lowest : self._lowest + n_tried]]))
+        tried = _TEMPERATURES[self._lowest : self._lowest + n_tried]
+        temperatures = list(dict.fromkeys([1.0, *tried[:2]]))
         losses = self._losses(temperatures)
+        if len(tried) > 2 and losses[-1] < losses[-2]:  # otherwise, being convex, it can only rise further
+            temperatures, losses = temperatures + tried[2:], losses + self._losses(tried[2:])
         self.checks += [
             _Check(loss, shrinkage, each) for loss, each in zip(losses, temperatures, strict=True)
         ]

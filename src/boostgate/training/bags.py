@@ -85,7 +85,8 @@ class BaggedRows:
         for copy in self._copies:
             self._write(margins[copy], out[copy], n_threads, *(each[copy] for each in sums))
         for copy, rows in zip(self._copies, self._left_out, strict=False):
-            out.view(np.int64)[copy, rows] = LEFT_OUT
+            for gradients in out[copy].reshape(len(out[copy]), -1).view(np.int64):
+                gradients[rows] = LEFT_OUT
 
     def round_sums(self) -> np.ndarray | None:
         return self._objective.round_sums(self.margins[0], self._columns)
@@ -122,15 +123,18 @@ class BaggedRows:
         rows, start, truth = self._held_out
         if not len(rows):
             return []
-        added, transform = self._held_out_changes().mean(axis=0), self._objective.predictions_of_margins
+        added, transform = _mean(self._held_out_changes()), self._objective.predictions_of_margins
         margins = (np.ascontiguousarray(start + each * added) for each in temperatures)
         return [[metric.shard_part(transform(own), *truth) for own in margins]]
 
     def held_out_rows(self, temperature: float) -> list[HeldOut]:
         """The held-out rows with their present margins, or a sample if they are very many."""
         taken, numbers, targets = self._held_out_sample
-        by_bag = self._held_out[1][:, taken] + temperature * self._held_out_changes()[..., taken]
-        return [HeldOut(numbers, by_bag.mean(axis=0), targets, None, by_bag if len(by_bag) > 1 else None)]
+        start, changes = self._held_out[1], self._held_out_changes()
+        if len(taken) < start.shape[1]:
+            start, changes = start.take(taken, axis=1), changes.take(taken, axis=2)
+        by_bag = start + temperature * changes
+        return [HeldOut(numbers, _mean(by_bag), targets, None, by_bag if len(by_bag) > 1 else None)]
 
     def _rows_left_out(self) -> list[np.ndarray]:
         """The rows that each copy does without: fold after fold, and within one, bag after bag."""
@@ -144,7 +148,7 @@ class BaggedRows:
         _, start, _ = self._held_out
         by_fold = self.margins[0].reshape(len(self._folds), self._bagging.n_bags, len(start), -1)
         pairs = zip(by_fold, self._folds, strict=True)
-        return np.concatenate([own[..., fold.scored] for own, fold in pairs], axis=2) - start
+        return np.concatenate([own.take(fold.scored, axis=2) for own, fold in pairs], axis=2) - start
 
     @functools.cached_property
     def _folds(self) -> list[Fold]:
@@ -157,7 +161,7 @@ class BaggedRows:
         values = targets.values
         weights = None if targets.weights is None else np.minimum(targets.weights, self._bagging.max_weight)
         columns = values[:, 0] if values.shape[1] == 1 else values, weights, targets.groups
-        return rows, self._start.margins[0][:, rows], [None if c is None else c[rows] for c in columns]
+        return rows, self._start.margins[0].take(rows, axis=1), [None if c is None else c[rows] for c in columns]
 
     @functools.cached_property
     def _held_out_sample(self) -> tuple[np.ndarray, np.ndarray, Targets]:
@@ -185,3 +189,7 @@ class BaggedRows:
     @functools.cached_property
     def _columns(self) -> np.ndarray:
         return read_only(self._targets.values.T)
+
+
+def _mean(by_bag: np.ndarray) -> np.ndarray:
+    return by_bag[0] if len(by_bag) == 1 else by_bag.mean(axis=0)

@@ -161,7 +161,11 @@ class BaggedRows:
         values = targets.values
         weights = None if targets.weights is None else np.minimum(targets.weights, self._bagging.max_weight)
         columns = values[:, 0] if values.shape[1] == 1 else values, weights, targets.groups
-        return rows, self._start.margins[0].take(rows, axis=1), [None if c is None else c[rows] for c in columns]
+        return (
+            rows,
+            self._start.margins[0].take(rows, axis=1),
+            [None if c is None else c[rows] for c in columns],
+        )
 
     @functools.cached_property
     def _held_out_sample(self) -> tuple[np.ndarray, np.ndarray, Targets]:

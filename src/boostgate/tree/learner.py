@@ -38,9 +38,13 @@ MAX_VALUES_KEPT_TWICE = 200_000_000  # beyond, a quarter of the memory is worth 
 class TreeLearner:
     def __init__(self, problem: Problem, settings: TreeSettings, max_bins: int, start: Forest | None) -> None:
         binning, sets = _bin_problem(problem, max_bins)
-        self._settings, self._rows = settings, _LocalRows(problem, sets, settings)
-        self._rounds = GrownRounds(start, binning, self._rows.features)
-        self._given = problem, [each.columns for each in sets]
+        self._problem, self._sets, self._settings = problem, sets, settings
+        self._rounds = GrownRounds(start, binning, sets[0].columns.features)
+
+    @functools.cached_property
+    def _rows(self) -> _LocalRows:
+        """Made for the first round, as most fits `restart` before it."""
+        return _LocalRows(self._problem, self._sets, self._settings)
 
     def restart(
         self,
@@ -50,12 +54,10 @@ class TreeLearner:
         settings: TreeSettings,
     ) -> None:
         """Begin again on the same bins, from these margins of the training rows and the eval sets."""
-        problem, columns = self._given
-        del self._rows  # its memory is needed for the next
-        self._settings, sets = settings.for_bags(n_bags), list(map(BinnedRows, columns, margins))
-        self._rows = _LocalRows(
-            dataclasses.replace(problem, write_gradients=write_gradients), sets, self._settings
-        )
+        vars(self).pop("_rows", None)  # its memory is needed for the next
+        self._problem = dataclasses.replace(self._problem, write_gradients=write_gradients)
+        self._sets = [each._replace(margins=own) for each, own in zip(self._sets, margins, strict=True)]
+        self._settings = settings.for_bags(n_bags)
         self._rounds.restart(n_bags)
 
     def step(self, learning_rate: float) -> None:

@@ -319,9 +319,12 @@ class Spellings:
 
 
 def _repeat(cells: pa.ChunkedArray) -> bool:
-    """Whether a twentieth of the first cells come again. An eighth of those rule most columns out."""
-    first, n_first = cells[:_GLANCE], _GLANCE // 8
-    return len(first[:n_first].unique()) < n_first and len(first.unique()) < _GLANCE * 0.95
+    """Whether a twentieth of the first cells come again. An eighth of those settle most columns."""
+    n_first, n_needed = _GLANCE // 8, _GLANCE // 20 + 1
+    n_repeats = n_first - len(cells[:n_first].unique())
+    if not n_repeats or n_repeats >= n_needed:
+        return n_repeats > 0
+    return _GLANCE - len(cells[:_GLANCE].unique()) >= n_needed
 
 
 def _only_numbers(texts: pa.ChunkedArray) -> pa.Array:

@@ -100,7 +100,7 @@ class _Body:
     def __init__(self, rows: Sequence[Row], width: int) -> None:
         self.width = width
         self.rows = [row for row in rows if len(row) == width]
-        self.used = max(map(_filled_width, self.rows))
+        self.used = width if any(row[-1] for row in self.rows) else max(map(_filled_width, self.rows))
         # The later rows, since a title and a header may be among the first.
         later = self.rows[len(self.rows) // 2 :][-40:]
         columns = (at for at in range(self.used) if _are_values([row[at] for row in later]))

@@ -85,6 +85,7 @@ class ColumnSurvey:
     _amounts = _words = _markers = _units = frozenset[str]()
     _plain: tuple[pa.Array, ...] = ()  # the first and the last block of plain values
     _has_yes = _has_grade = is_guess = False
+    _fit_all: list[Notation] | None = None  # what `fitting` has found since the last block
 
     def __init__(self, name: str, options: ReadOptions, is_file: bool = True) -> None:
         """A frame's text has no options to be read with, and no slips of typing."""
@@ -93,7 +94,7 @@ class ColumnSurvey:
         self._misfits: dict[str, tuple[str, int | None]] = {}  # for each notation, the first, with its row
 
     def add(self, cells: Cells) -> None:
-        plain, n_values = cells.plain, cells.n_values
+        plain, n_values, self._fit_all = cells.plain, cells.n_values, None
         is_ruled_out = self._symbol or (plain and plain.notations[0] == "." and self._options.decimal == ",")
         if n_values and plain and not is_ruled_out:
             self._add_plain(cells.values, plain, n_values)
@@ -140,20 +141,23 @@ class ColumnSurvey:
             self._has_grade |= bool(matches(words, r"\d-").any())
         self._widths |= _extreme_widths(texts)
         readable = matches(texts, written.any_notation(self._symbol))
+        if not readable.any():  # as in most columns of text
+            self._add_others(cells, texts, places)
+            first = (texts[0].as_py(), self._row_of(cells, int(places[0])))
+            self._misfits = {notation.name: first for notation in self._notations()} | self._misfits
+            return
         self._add_others(cells, texts.filter(~readable), places[~readable])
         values = texts.filter(readable)
         rows: dict[int, tuple[str, int | None]] = {}
         for notation in self._notations():
             fits = readable.copy()
-            if len(values):
-                fits[readable] = notation.fits(values)
-                self._fitting[notation.name] += cells.count(places[fits])
+            fits[readable] = notation.fits(values)
+            self._fitting[notation.name] += cells.count(places[fits])
             if notation.name not in self._misfits and not fits.all():
                 at = int(places[fits.argmin()])
                 rows[at] = rows.get(at) or (cells.values[at].as_py(), self._row_of(cells, at))
                 self._misfits[notation.name] = rows[at]
-        if len(values):
-            self._add_readable(cells, values, places[readable])
+        self._add_readable(cells, values, places[readable])
 
     def _add_readable(self, cells: Cells, values: pa.Array, places: np.ndarray) -> None:
         self._n_amounts += cells.count(places)
@@ -196,8 +200,10 @@ class ColumnSurvey:
         """The notations that read every cell."""
         if not self._n_cells:
             return list(self._notations())
-        names = frozenset([name for name, count in self._fitting.items() if count == self._n_cells])
-        return _named(names, self._symbol or "", self._options.decimal, self._options.date_order)
+        if self._fit_all is None:
+            names = frozenset([name for name, count in self._fitting.items() if count == self._n_cells])
+            self._fit_all = _named(names, self._symbol or "", self._options.decimal, self._options.date_order)
+        return self._fit_all
 
     def likeliest_number(self, separator: str) -> Notation | None:
         """The notation of numbers that reads most cells so far, unless most are something else."""

@@ -160,10 +160,10 @@ class Feature:
             values = list(map(plain, levels.levels))
             codes, unseen = list(map(self.lookup.exact.get, values)), None
             if self.categories and None in codes:
-                find = self.lookup.find
-                codes = [
-                    find(value) if code is None else code for value, code in zip(values, codes, strict=True)
-                ]
+                # Other spellings are slow to look for, and a part of a frame has levels that no row holds.
+                for at in np.flatnonzero(levels.counts()).tolist():
+                    if codes[at] is None:
+                        codes[at] = self.lookup.find(values[at])
                 self._check_unseen(levels, codes)
             if self.keeps_unseen and None in codes:
                 unseen = _unseen(levels.codes, values, codes)

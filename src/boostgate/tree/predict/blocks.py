@@ -159,7 +159,7 @@ def _encode_sparse(
             feature = np.int64(matrix.features[np.uint64(entry)])
             entries[np.uint64(n_sifted)], rows[np.uint64(n_sifted)] = entry, i
             n_sifted += (
-                starts[np.uint64(min(feature, n_features))] < starts[np.uint64(min(feature + 1, n_features))]
+                starts[np.uint64(min(feature, n_features))] < starts[np.uint64(min(feature + 1, n_features))]  # type: ignore[arg-type]
             )
             if n_sifted == _SIFTED_ENTRIES:
                 _encode_entries(program, matrix, entries, rows, scratch)

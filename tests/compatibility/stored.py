@@ -74,7 +74,14 @@ def objects():
         "ranker": BoostgateRanker(**estimator).fit(X, GRADES, qid=QUERIES),
         **{f"metric_{name.partition('@')[0]}": bg.metrics.get(name) for name in metrics.split()},
     }
+    with tempfile.TemporaryDirectory() as folder:
+        X.assign(y=Y).to_csv(f"{folder}/rows.csv", index=False, sep=";", decimal=",")
+        named["dataset_from_csv"] = bg.Dataset.from_file(
+            f"{folder}/rows.csv", "y", entity="plan", time="since"
+        )
+    logged = X.assign(y=Y, new=Y + _STEPS % 5 / 10, old=Y + _STEPS % 7 / 3)
     others = [
+        bg.replay.compare("column:new", "column:old", logged, target="y", config={"slices": ["plan"]}),
         *losses,
         *(bg.GBTree(max_leaves=5, monotone={"size": 1}), bg.GBLinear(l1=0.5), model.predict(X)),
         *(bg.PredictionKind.VALUE, bg.TaskKind.RANKING, bg.TargetSchema.PER_ROW),
@@ -103,11 +110,34 @@ def models_with_rows():
         "derived": (bg.train(bg.Dataset(orders, "y"), booster=quick, n_rounds=40), later),
         "ordered": (bg.train(bg.Dataset(ordered, Y), booster=rising, n_rounds=3), ordered),
         "exposure": (by_exposure, exposed),
+    } | _models_that_validate()
+
+
+def daily_sales(n_days=2200):
+    """Synthetic, with a trend, a holiday, a cross of two numbers and a direction of four."""
+    rng, days = np.random.default_rng(0), pd.date_range("2015-01-01", periods=n_days, tz="Europe/Berlin")
+    rows = pd.DataFrame(rng.normal(size=(n_days, 4)), columns=list("abcd")).assign(day=days)
+    y = np.arange(n_days) / 100 - 15 * ((days.month == 12) & (days.day == 25)) + rows.a * rows.b
+    return rows.assign(y=y + 3 * np.tanh(rows.iloc[:, :4].sum(axis=1)) + rng.normal(size=n_days))
+
+
+def _models_that_validate():
+    booster = bg.GBTree(learning_rate=0.8, max_leaves=4, vector_leaves=True)
+    sales, times = daily_sales(), np.column_stack([Y, _STEPS % 3 > 0])
+    return {
+        "calendar": (bg.train(bg.Dataset(sales[:-20], "y"), booster=booster, n_bags=2), sales[-20:]),
+        "sets": (bg.train(bg.Dataset(X, np.where(_STEPS % 4, WORDS, "none")), booster=booster), X),
+        "curves": (bg.train(bg.Dataset(X, times), "cox", n_rounds=3), X),
     }
 
 
 def answers(model, rows):
-    return facts({"predictions": model.predict(rows).values, "shap": model.shap_values(rows[:2])})
+    found = {"predictions": model.predict(rows).values, "shap": model.shap_values(rows[:2])}
+    if model.core.calibration is not None:
+        found["uncertainty"] = model.predict_set(rows) if model.classes else model.predict_interval(rows)
+    if model.core.baseline_hazard is not None:
+        found["survival"] = model.predict_survival(rows, [5, 10])
+    return facts(found | {"history": model.history})
 
 
 def facts(value):

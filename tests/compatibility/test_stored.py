@@ -98,10 +98,11 @@ def test_a_model_answers_as_it_did_from_its_file_its_pickle_and_mlflow(folder):
     assert_holds(mlflow.pyfunc.load_model(folder / "mlflow").predict(rows).tolist(), then["predictions"])
 
 
-@pytest.mark.xfail(reason="version 3 gets its fixture once its content is final")
 def test_the_newest_format_and_every_kind_of_derived_feature_have_a_fixture():
     files = [(folder / "model.bgm").read_bytes() for folder in MODELS]
     assert max(int.from_bytes(content[8:12], "little") for content in files) == storage.VERSION
-    records = [record for content in files for record in storage.unpack(content)[0].get("derived", [])]
+    headers = [storage.unpack(content)[0] for content in files]
+    records = [record for header in headers for key in ("derived", "terms") for record in header.get(key, [])]
     assert {record["kind"] for record in records} == set(KINDS)
-    assert {len(record["columns"]) for record in records} == {1, 2}
+    assert {len(record["columns"]) for record in records} >= {1, 2}
+    assert set().union(*headers) >= set(storage._OPTIONAL_PARTS)

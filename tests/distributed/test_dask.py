@@ -11,6 +11,7 @@ from scipy import sparse
 import boostgate as bg
 import boostgate.dask as bgd
 from boostgate.distributed.transport import team
+from tests.compatibility.stored import daily_sales
 from tests.derived.orders import make_orders
 from tests.distributed.clusters import local_client, spread, workers_of
 from tests.distributed.rows import FEATURES, LABELS, assert_same_model, fit_locally, make_rows, only
@@ -98,6 +99,15 @@ def test_values_that_the_sample_misses_get_the_same_bins(client):
     booster = bg.GBTree(max_leaves=40, min_samples_leaf=1, l2=0, split_noise=0)
     model = fit_both(client, frame.assign(y=frame.rare + 0.5), "y", booster=booster, n_rounds=1)
     assert len(set(model.predict(frame[::5000]).values)) == 40
+
+
+def test_a_trend_its_zone_and_the_intervals_are_those_of_one_machine(client):
+    sales, booster = daily_sales(900), bg.GBTree(learning_rate=1.0, max_leaves=4)
+    ours = bgd.train(client, spread(client, sales[:800]), "y", booster=booster)
+    theirs = fit_locally(sales[:800], "y", booster=booster)
+    assert_same_model(ours, theirs)
+    assert ours.core.terms == theirs.core.terms != ()
+    np.testing.assert_array_equal(ours.predict_interval(sales[800:]), theirs.predict_interval(sales[800:]))
 
 
 @pytest.mark.parametrize("group", [None, "query"])

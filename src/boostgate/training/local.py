@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from boostgate.data.dataset import Dataset
-from boostgate.data.matrix import Matrix
+from boostgate.data.matrix import DenseMatrix, Matrix
 from boostgate.data.messages import name_rows
 from boostgate.data.schema import Schema
+from boostgate.data.streamed import StreamedMatrix
 from boostgate.errors import DataError
 from boostgate.evaluation.sets import EvalSet, Scorer, bound_scorer, local_dataset, named_sets
 from boostgate.learning import Problem, Rows
@@ -22,7 +23,7 @@ from boostgate.runtime.sums import exact_mean
 from boostgate.runtime.threads import resolve_threads
 from boostgate.training.absurd import extreme_labels, is_absurd, without_absurd_rows
 from boostgate.training.bags import BaggedRows, Bagging, StartingRows
-from boostgate.training.categories import with_unlisted_values
+from boostgate.training.categories import recoded, with_unlisted_values
 from boostgate.training.plan import FitPlan
 from boostgate.training.rows import TRAINING, Blocks, NumberedRows, Survey, T
 from boostgate.training.task import Task, labels_of, special_columns
@@ -36,6 +37,7 @@ class LocalRows:
         self._given = self._weighted = data
         self.n_threads = resolve_threads(n_threads)
         self.eval_sets: Sequence[EvalSet] = named_sets(eval_sets)
+        self._encoded: dict[int, tuple[Matrix, Targets]] = {}
 
     def labelled(self) -> Dataset:
         return self._given
@@ -63,8 +65,13 @@ class LocalRows:
         return name_rows(is_absurd(labels_of(self._given), limits) & was_counted)
 
     def encode(self, task: Task, schema: Schema) -> Targets:
+        matrix = self._encoded[TRAINING][0] if self._encoded else None
+        if isinstance(matrix, DenseMatrix) and not isinstance(matrix, StreamedMatrix):
+            matrix = recoded(matrix, self._schema, schema)  # a second time, when few columns change
+        else:
+            matrix = schema.encode(self._data)
         self._task, self._schema = task, schema
-        self._encoded = {TRAINING: (schema.encode(self._data), self._targets)}
+        self._encoded = {TRAINING: (matrix, self._targets)}
         return self._targets
 
     def _set(self, of_set: int) -> tuple[Matrix, Targets]:

@@ -36,6 +36,7 @@ _FEW_ROWS = 40
 _COARSE_WEIGHT = 0.6
 _LARGEST_SHARE = 0.05  # more equal rows than this are a default, such as all zeros, and would skew any split
 _SAMPLED_ROWS = 4096  # enough to see which columns explain each other
+_TILE_ROWS = 256  # their prints and cells stay in the cache, whether the matrix is stored by row or by column
 
 
 class Frequencies(NamedTuple):
@@ -113,10 +114,10 @@ def _frequencies(prints: np.ndarray, sample: np.ndarray) -> Frequencies:
     n_rows, n_slots = prints.shape
     counts = np.zeros((n_slots, _N_PRINTS), np.int32)
     _count(prints, counts)
-    sharing = counts[np.arange(n_slots), sample]
-    by_chance = np.minimum(sharing.mean(axis=0) / n_rows, 1 - 1e-9)
+    sharing = _sharing(sample, counts)
+    by_chance = np.minimum(sharing.mean(axis=1) / n_rows, 1 - 1e-9)
     together = np.zeros((n_slots, n_slots))
-    _count_agreements(sample, together)
+    _count_agreements(np.ascontiguousarray(sample.T), together)
     once_agreed = (together + by_chance) / (together.diagonal()[:, None] + 1)
     information = -np.log(by_chance)
     # Of all the sets of so many slots, some will agree by luck.
@@ -126,11 +127,16 @@ def _frequencies(prints: np.ndarray, sample: np.ndarray) -> Frequencies:
         n_rows=n_rows,
         information=information,
         order=np.argsort(-information, kind="stable"),
-        is_fine=np.median(sharing, axis=0) <= min(_FEW_ROWS, _LARGEST_SHARE * n_rows) + n_rows / _N_PRINTS,
+        is_fine=np.median(sharing, axis=1) <= min(_FEW_ROWS, _LARGEST_SHARE * n_rows) + n_rows / _N_PRINTS,
         left_over=np.minimum(-np.log(once_agreed) / information, 1),
         needed=np.log(n_rows * n_sets / _CHANCE_TWINS),
         verdicts=np.full(1 << n_slots, -1, np.int8),
     )
+
+
+def _sharing(rows: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """(slots, rows): how many rows of the table have each of these prints."""
+    return np.array([own.take(column) for own, column in zip(counts, rows.T, strict=True)])
 
 
 def _copied_rows(
@@ -152,8 +158,8 @@ def _chance_twins(rows: np.ndarray, frequencies: Frequencies) -> np.ndarray:
     shares = np.empty(len(order))
     for place, slot in enumerate(order):
         shares[slot] = frequencies.left_over[order[:place], slot].min(initial=1)
-    own = frequencies.counts[np.arange(len(order)), rows] / frequencies.n_rows
-    return frequencies.n_rows * np.exp((np.log(own) * shares).sum(axis=1))
+    own = _sharing(rows, frequencies.counts) / frequencies.n_rows
+    return frequencies.n_rows * np.exp((np.log(own) * shares[:, None]).sum(axis=0))
 
 
 def _bands(frequencies: Frequencies, n_distinct: int) -> list[np.ndarray]:
@@ -181,16 +187,18 @@ def _bands(frequencies: Frequencies, n_distinct: int) -> list[np.ndarray]:
 def _print_of(value: float, feature: int) -> int:
     """0 for a zero, so that sparse rows may skip theirs."""
     bits = -1 if np.isnan(value) else np.float64(value).view(np.int64)
-    return 0 if value == 0 else derive_key(bits, feature) & (_N_PRINTS - 1)
+    return (derive_key(bits, feature) & (_N_PRINTS - 1)) * (value != 0)
 
 
 @bare_kernel
 def _add_values(
     flat: np.ndarray, row_step: int, feature_step: int, slots: np.ndarray, prints: np.ndarray
 ) -> None:
-    for row in range(len(prints)):
+    for start in range(0, len(prints), _TILE_ROWS):
         for feature in range(len(slots)):
-            prints[row, slots[feature]] += _print_of(flat[row * row_step + feature * feature_step], feature)
+            values, out = flat[start * row_step + feature * feature_step :], prints[start:, slots[feature]]
+            for row in range(min(_TILE_ROWS, len(out))):
+                out[row] += _print_of(values[np.uint64(row * row_step)], feature)
 
 
 @bare_kernel
@@ -210,14 +218,22 @@ def _count(prints: np.ndarray, counts: np.ndarray) -> None:
 
 
 @kernel
-def _count_agreements(sample: np.ndarray, together: np.ndarray) -> None:
+def _count_agreements(by_slot: np.ndarray, together: np.ndarray) -> None:
     """[a, b]: how often a row agrees in slot b with the last one that agreed with it in slot a."""
-    for slot in range(sample.shape[1]):
-        last = np.full(_N_PRINTS, -1, np.int16)  # the sample has fewer rows than that can count
-        for row in range(len(sample)):
-            other, last[sample[row, slot]] = last[sample[row, slot]], row
-            for second in range(sample.shape[1] if other >= 0 else 0):
-                together[slot, second] += sample[row, second] == sample[other, second]
+    last = np.full(_N_PRINTS, -1, np.int16)  # the sample has fewer rows than that can count
+    rows, others = np.empty(by_slot.shape[1], np.uint16), np.empty(by_slot.shape[1], np.uint16)
+    for slot in range(len(by_slot)):
+        n_pairs = 0
+        for row, own in enumerate(by_slot[slot]):
+            rows[n_pairs], others[n_pairs] = row, last[own]
+            n_pairs, last[own] = n_pairs + (last[own] >= 0), row
+        for own in by_slot[slot]:
+            last[own] = -1
+        for second in range(len(by_slot)):
+            column, n_agreed = by_slot[second], 0
+            for pair in range(n_pairs):
+                n_agreed += column[rows[pair]] == column[others[pair]]
+            together[slot, second] = n_agreed
 
 
 @kernel

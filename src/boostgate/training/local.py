@@ -33,6 +33,8 @@ from boostgate.tree.settings import TreeSettings
 class LocalRows:
     """`FitRows`, whose methods are explained there."""
 
+    _schema: Schema
+
     def __init__(self, data: Dataset, eval_sets: Any, n_threads: int | None) -> None:
         self._given = self._weighted = data
         self.n_threads = resolve_threads(n_threads)

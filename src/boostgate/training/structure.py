@@ -137,7 +137,7 @@ def _unnamed_ids(blocks: Blocks, units: np.ndarray | None) -> tuple[int | None, 
 
     Only the first row of each unit counts, since among copies every column would look like an id.
     """
-    firsts = slice(None) if units is None else np.unique(units, return_index=True)[1]
+    firsts = slice(None) if units is None else np.diff(np.maximum.accumulate(units), prepend=-1) > 0
     numbers = np.arange(blocks.n_rows)[firsts]
     n_units = len(numbers)
     chosen = numbers[splits.drawn(numbers, _SCREENED_ROWS / math.sqrt(n_units), make_key("ids"))]
@@ -188,8 +188,9 @@ def _id_columns(
 
 def _has_rare_value(values: np.ndarray, n_rows: int) -> np.ndarray:
     """Rare enough for an id: 100 patients with 100 rows each are ids, and 20 regions with 500 are not."""
-    _, members, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts[members] <= 2 * len(values) / math.sqrt(n_rows)) & ~np.isnan(values)
+    ordered, most = np.sort(values), int(2 * len(values) / math.sqrt(n_rows))
+    common = np.unique(ordered[most:][ordered[most:] == ordered[: max(len(values) - most, 0)]])
+    return ~(np.isin(values, common) | np.isnan(values))
 
 
 def _is_in_order(dates: np.ndarray) -> bool:

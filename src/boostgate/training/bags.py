@@ -85,7 +85,7 @@ class BaggedRows:
         for copy in self._copies:
             self._write(margins[copy], out[copy], n_threads, *(each[copy] for each in sums))
         for copy, rows in zip(self._copies, self._left_out, strict=False):
-            for gradients in out[copy].reshape(len(out[copy]), -1).view(np.int64):
+            for gradients in out.view(np.int64)[copy, :, 0]:  # far quicker than both indices at once
                 gradients[rows] = LEFT_OUT
 
     def round_sums(self) -> np.ndarray | None:

@@ -107,3 +107,9 @@ def test_in_a_table_given_twice_the_ordinary_rows_are_copies_too(rng):
     found = groups(np.tile(X, (2, 1)))
     assert np.mean(found[:1500] == found[1500:]) > 0.99
     assert tied_share(groups(X)) < 0.02
+
+
+def test_a_large_table_with_few_customers_is_searched_whole(rng):
+    who = np.r_[:69_000, :1000]
+    X = np.c_[rng.normal(size=(69_000, 6))[who], rng.normal(size=70_000)]
+    assert np.mean(groups(X)[69_000:] == who[69_000:]) > 0.99

@@ -36,6 +36,7 @@ _FEW_ROWS = 40
 _COARSE_WEIGHT = 0.6
 _LARGEST_SHARE = 0.05  # more equal rows than this are a default, such as all zeros, and would skew any split
 _SAMPLED_ROWS = 4096  # enough to see which columns explain each other
+_PROBED_ROWS = 1 << 15  # twins that so many rows don't show are too few to sway a score
 _TILE_ROWS = 256  # their prints and cells stay in the cache, whether the matrix is stored by row or by column
 
 
@@ -88,8 +89,8 @@ def copy_groups(prints: np.ndarray, near: bool = True) -> np.ndarray | None:
     sample = _sample_of(distinct)
     frequencies = _frequencies(prints, prints[sample])
     leaders = rows.copy()
-    for band in _bands(frequencies, len(distinct)) if near else ():
-        _join_twins(prints, distinct, band, frequencies, leaders)
+    if near:
+        _join_all_twins(prints, distinct, frequencies, leaders)
     is_copied = _copied_rows(prints, first_equal, sample, frequencies)
     _follow_equal_rows(prints, first_equal, frequencies, leaders, is_copied)
     too_many = np.bincount(leaders)[leaders] > max(_FEW_ROWS / 4, _LARGEST_SHARE * n_rows)
@@ -160,6 +161,21 @@ def _chance_twins(rows: np.ndarray, frequencies: Frequencies) -> np.ndarray:
         shares[slot] = frequencies.left_over[order[:place], slot].min(initial=1)
     own = _sharing(rows, frequencies.counts) / frequencies.n_rows
     return frequencies.n_rows * np.exp((np.log(own) * shares[:, None]).sum(axis=0))
+
+
+def _join_all_twins(
+    prints: np.ndarray, distinct: np.ndarray, frequencies: Frequencies, leaders: np.ndarray
+) -> None:
+    """Band by band. In a large table, a band is searched whole only if a sample of its keys has twins."""
+    bands, step = _bands(frequencies, len(distinct)), len(distinct) // _PROBED_ROWS
+    by_slot = np.ascontiguousarray(prints.T) if bands and step > 1 else None
+    for band in bands:
+        if by_slot is not None:
+            keys, before = by_slot[band].sum(axis=0, dtype=np.uint16), leaders.sum()
+            _join_twins(prints, distinct[(keys < _N_PRINTS // step)[distinct]], band, frequencies, leaders)
+            if leaders.sum() == before:
+                continue
+        _join_twins(prints, distinct, band, frequencies, leaders)
 
 
 def _bands(frequencies: Frequencies, n_distinct: int) -> list[np.ndarray]:

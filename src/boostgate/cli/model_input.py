@@ -13,8 +13,9 @@ from boostgate.data.io.opening import open_file
 from boostgate.data.io.options import ReadOptions
 from boostgate.data.io.table import BATCH_ROWS
 from boostgate.data.labels import label_values
-from boostgate.data.loading import Roles, read_rows
+from boostgate.data.loading import read_rows
 from boostgate.data.messages import about_file, counting_from, warn
+from boostgate.data.roles import Roles
 from boostgate.errors import DataError, ParameterError
 from boostgate.model.model import Model
 from boostgate.model.offsets import Exposure, from_exposure

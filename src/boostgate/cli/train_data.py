@@ -16,8 +16,8 @@ from boostgate.cli.model_input import has_exposure
 from boostgate.cli.train_flags import Flags
 from boostgate.data.dataset import Dataset, as_list, load_dataset
 from boostgate.data.io.options import ReadOptions
-from boostgate.data.loading import Roles
 from boostgate.data.messages import about_file
+from boostgate.data.roles import Roles
 from boostgate.data.schema import Schema
 from boostgate.errors import DataError
 from boostgate.evaluation.sets import EvalSet

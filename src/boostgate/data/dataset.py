@@ -37,7 +37,8 @@ from boostgate.support.parameters import checked_keywords
 
 if TYPE_CHECKING:
     from boostgate.data.io.options import ReadOptions
-    from boostgate.data.loading import FileRows, Roles, StreamedFeatures
+    from boostgate.data.loading import FileRows, StreamedFeatures
+    from boostgate.data.roles import Roles
 
 __all__ = ["Dataset", "Names", "StreamedDataset", "as_list", "load_dataset"]
 
@@ -155,7 +156,7 @@ class Dataset:
             >>> valid = Dataset.from_file("sales/2025-01.csv", target="sold", like=train)  # doctest: +SKIP
         """
         from boostgate.data.io.options import ReadOptions
-        from boostgate.data.loading import Roles
+        from boostgate.data.roles import Roles
 
         columns: list[Any] = [as_list(keys) for keys in (target, weight, group, offset, categorical, drop)]
         roles = dataclasses.replace(
@@ -400,7 +401,8 @@ def load_dataset(
     """With a schema, only its features are read. A table that states more than `most_values` is streamed."""
     from boostgate.data.io.opening import open_file, open_table
     from boostgate.data.io.table import Table
-    from boostgate.data.loading import ColumnChoice, StreamedFeatures, read_rows
+    from boostgate.data.loading import StreamedFeatures, read_rows
+    from boostgate.data.roles import ColumnChoice
 
     known = next((own.for_reading for own in (schema, roles.like) if own), None)
     opened = (open_table if stream else open_file)(path, options, roles.expected_names(schema), known)

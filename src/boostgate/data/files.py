@@ -9,7 +9,9 @@ import pyarrow as pa
 
 from boostgate.data import dataset
 from boostgate.data.io.options import ReadOptions
-from boostgate.data.loading import AnyWidth, Roles, Spellings, StreamedFeatures  # noqa: F401
+from boostgate.data.loading import StreamedFeatures
+from boostgate.data.origins import AnyWidth, Spellings
+from boostgate.data.roles import Roles  # noqa: F401
 
 
 class _OpenFile:

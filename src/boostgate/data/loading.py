@@ -1,4 +1,4 @@
-"""A file as a Dataset's parts: the roles of its columns, and its rows at once, in batches or streamed."""
+"""A file as a Dataset's parts: its rows at once, in batches or streamed."""
 
 from __future__ import annotations
 
@@ -10,169 +10,26 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from boostgate.data.columns import Column, from_arrow, is_text
-from boostgate.data.feature import text_marks
-from boostgate.data.frames import Frame, as_frame, take_in
+from boostgate.data.columns import is_text
+from boostgate.data.frames import as_frame, take_in
 from boostgate.data.inference import Tally
 from boostgate.data.io.libsvm import LibsvmFile, SparseRows, resized, shift_for, shifted
-from boostgate.data.io.notations import COMMA, notations
 from boostgate.data.io.opening import open_table
 from boostgate.data.io.options import ReadOptions
-from boostgate.data.io.survey import KnownColumn
-from boostgate.data.io.table import BATCH_ROWS, PADDING, ColumnRequest, Table
+from boostgate.data.io.table import BATCH_ROWS, Table
 from boostgate.data.io.text_table import TextTable
-from boostgate.data.labels import label_values, read_weights
-from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
+from boostgate.data.labels import read_weights
+from boostgate.data.matrix import DenseMatrix
 from boostgate.data.messages import about_file, counting_from, warn
-from boostgate.data.names import ColumnNames, check_unique, find_column, headless_names, match_columns
+from boostgate.data.origins import AnyWidth, Spellings
+from boostgate.data.roles import ColumnChoice, Roles
 from boostgate.data.schema import Conventions, Schema
 from boostgate.data.streamed import StreamedMatrix
-from boostgate.data.values import as_number
-from boostgate.errors import DataError, ParameterError, suggest
+from boostgate.errors import DataError, ParameterError
 
-_GLANCE = 4096  # rows, which show whether a column's values repeat
 _BATCH_VALUES = 1 << 21  # 16 MB as floats
 _MOST_TALLIES = 8
-
-Keys = Sequence[str | int]
-
-
-@dataclass(frozen=True)
-class Roles:
-    """Columns by name or position."""
-
-    target: Keys = ()
-    weight: Keys = ()
-    group: Keys = ()
-    offset: Keys = ()
-    categorical: Keys = ()
-    drop: Keys = ()
-    drop_unlabelled: bool = False
-    keep: Keys = ()  # passed through as they are written, for output beside predictions
-    optional: Sequence[str] = ()  # those of "weight", "group", "offset" and "drop" that the file may lack
-    classes: Sequence[Any] | None = None  # of a fitted model, which decide how labels are read
-    needs_target: bool = False
-    text: Keys | None = None
-    like: Schema | None = None  # of a warm start: its features and their types, but not its categories
-    entity: Keys = ()
-    time: Keys = ()  # a feature too, unless it is dropped
-
-    def expected_names(self, schema: Schema | None) -> list[str]:
-        names = [key for key in self.target if isinstance(key, str)]
-        schema = schema or self.like
-        return [*names, *schema.names] if schema is not None and schema.named else names
-
-
-class ColumnChoice:
-    """What to ask a table for: `features`, the `special` columns, and those that are `kept` as they are."""
-
-    def __init__(self, table: Table, roles: Roles, schema: Schema | None) -> None:
-        names = self._names = table.names
-        found = {role: self._find(roles, role) for role in ("target", "weight", "group", "offset", "entity")}
-        categorical, text = self._find(roles, "categorical"), self._find(roles, "text")
-        self.text_marks = text_marks(names, None if roles.text is None else text, categorical)
-        declared = {*categorical, *text, *map(names.index, table.categorical)}
-        special = [at for positions in found.values() for at in positions]
-        if len(set(special)) < len(special):
-            twice = names[max(special, key=special.count)]
-            raise DataError(
-                f"Column {twice!r} is given two roles. A target, weight, group, offset or entity has one."
-            )
-        if roles.needs_target and not roles.target:
-            raise DataError(f"Name the column of labels with --target. {suggest('', names)}")
-        taken = {*special, *self._find(roles, "drop")}
-        free = [at for at in range(len(names)) if at not in taken]
-        self.kept = [ColumnRequest(names[at], at, "text") for at in self._find(roles, "keep")]
-        if schema is not None:
-            self.features = self._features_of(schema, free, {request.position for request in self.kept})
-        elif roles.like is not None:
-            pairs = zip(self._features_of(roles.like, free, set()), roles.like.features, strict=True)
-            self.features = [
-                r._replace(kind="text" if f.is_text or _are_literal(f.categories) else f.kind.value)
-                for r, f in pairs
-            ]
-        else:
-            self.features = [
-                ColumnRequest(names[at], at, "category" if at in declared else "feature") for at in free
-            ]
-            check_unique([request.name for request in self.features])
-        if not self.features:
-            raise DataError("The data has no feature columns.")
-        # Where a file has nothing but features, an empty row is one whose features are all missing.
-        table.keeps_empty_rows = schema is not None and len(self.features) == len(names)
-        self.special = [
-            ColumnRequest(names[at], at, _kind(role, at in declared, roles.classes or (), schema is None))
-            for role, positions in found.items()
-            for at in positions
-        ]
-        *self.special_names, entity = [
-            ColumnNames(names[at] for at in positions) or None for positions in found.values()
-        ]
-        # `ties` are arguments of Dataset. A time that has no other role is read only to be dropped again.
-        times, read = self._find(roles, "time"), [*self.features, *self.special]
-        self.time = next((request for request in self.features if request.position in times), None)
-        unread = [at for at in times if all(request.position != at for request in read)]
-        self.special += [ColumnRequest(names[at], at, "feature") for at in unread]
-        time = ColumnNames(next((r.name for r in read if r.position == at), names[at]) for at in times)
-        self.ties = {"entity": entity, "time": time or None, "drop": [names[at] for at in unread]}
-        self.declared_targets = [names[at] for at in found["target"] if at in declared]
-        self._n_checked = len(found["target"]) * roles.drop_unlabelled
-
-    def labelled(self, rows: pa.Table, first_target: int) -> pa.Table:
-        """Without the rows that lack a label, if those are to be dropped."""
-        missing = np.any([label_values(rows[first_target + at])[1] for at in range(self._n_checked)], axis=0)
-        return rows.filter(~missing) if missing.any() else rows
-
-    def _features_of(self, schema: Schema, free: list[int], kept: set[int]) -> list[ColumnRequest]:
-        if not schema.named and len(free) > len(schema):
-            free = [at for at in free if at not in kept]
-        names = tuple(self._names[at] for at in free)
-        is_headless = self._names == headless_names(len(self._names))
-        if is_headless and len(free) == len(schema) and schema.names != names:
-            positions: Sequence[int] = range(len(free))  # the numbering differs once the target is gone
-        else:
-            positions = schema.positions_in(names)
-        return [
-            ColumnRequest(feature.name, free[at], "text" if feature.is_categorical else feature.kind.value)
-            for feature, at in zip(schema.features, positions, strict=True)
-        ]
-
-    def _find(self, roles: Roles, role: str) -> list[int]:
-        found, what = [], "column to drop" if role == "drop" else f"{role} column"
-        for key in map(self._key, getattr(roles, role) or ()):
-            if role == "drop" and key in self._names:  # all of that name
-                found += [at for at, name in enumerate(self._names) if name == key]
-            elif (
-                role not in roles.optional
-                or isinstance(key, int)
-                or match_columns([key], self._names) != [None]
-            ):
-                found.append(find_column(key, self._names, what))
-            elif role != "drop":
-                return []
-        return found
-
-    def _key(self, key: str | int) -> str | int:
-        """A command line has only text: "3" is the third column and "-1" the last, unless one is so named."""
-        if isinstance(key, str) and key not in self._names and key.removeprefix("-").isdecimal() and int(key):
-            return int(key) - 1 if 0 < int(key) <= len(self._names) else int(key)
-        return key
-
-
-def _kind(role: str, is_declared: bool, classes: Sequence[Any], is_training: bool) -> str | None:
-    if role == "target":
-        is_category = is_declared or any(isinstance(label, str) for label in classes)
-        if is_category:
-            return "text" if _are_literal(classes) else "category"
-        return "label" if is_training or not classes else None
-    return "category" if role in ("group", "entity") else "number"
-
-
-def _are_literal(known: Sequence[Any]) -> bool:
-    """Whether known categories show that cells such as 007 or NA are text, not a number or a gap."""
-    return any(isinstance(value, str) and as_number(value) is not None for value in known)
 
 
 @dataclass(frozen=True)
@@ -197,8 +54,12 @@ def read_rows(
         for rows, n_rows in read(opened, roles, schema, batch_rows):
             yield replace(rows, first_row=n_read)
             n_read, n_kept = n_read + n_rows, n_kept + rows.data.shape[0]
+    _warn_of_unlabelled(opened.path, n_read, n_kept)
+
+
+def _warn_of_unlabelled(path: str, n_read: int, n_kept: int) -> None:
     if n_kept < n_read:
-        warn(f"{opened.path}: Dropped {n_read - n_kept:,} of {n_read:,} rows, which have no label.")
+        warn(f"{path}: Dropped {n_read - n_kept:,} of {n_read:,} rows, which have no label.")
 
 
 def _table_rows(
@@ -262,96 +123,6 @@ def _sparse_rows(
         yield FileRows(matrix, [*special, None], 0, categorical, None, origin, conventions), len(labels)
 
 
-@dataclass(frozen=True)
-class Spellings:
-    """The text of the columns that another schema may take for categories, or read in another way."""
-
-    texts: pa.Table
-    guessed: frozenset[str] = frozenset()  # those in which 1.200 was taken for 1.2, for want of evidence
-    between_commas: bool = False
-    rows: np.ndarray | None = None
-    units: tuple[tuple[str, str], ...] = ()  # by column
-    short_years: tuple[tuple[str, str], ...] = ()  # the notation of each column of dates that has them
-
-    @classmethod
-    def of(cls, table: Any, features: Sequence[ColumnRequest], texts: pa.Table) -> Spellings:
-        guessed = frozenset(request.name for request in features if table.surveys[request.position].is_guess)
-        short_years = {name: table.types[name].notation.name for name in table.conventions.centuries}
-        if len(texts) >= _GLANCE:  # the text of measurements is large, and no model's categories
-            repeat = list(map(_repeat, texts.columns))
-            needed = guessed.union(short_years, table.conventions.units)
-            texts = texts.select([at for at, r in enumerate(features) if repeat[at] or r.name in needed])
-        units = tuple(table.conventions.units.items())
-        return cls(texts, guessed, table.separator == ",", None, units, tuple(short_years.items()))
-
-    def take(self, rows: np.ndarray) -> Spellings:
-        return replace(self, rows=rows if self.rows is None else self.rows[rows])
-
-    def restore(self, features: Frame | Matrix, schema: Schema) -> Frame | Matrix:
-        assert isinstance(features, Frame)
-        theirs = dict(zip(match_columns(schema.names, features.names), schema.features, strict=True))
-        places = {name: at for at, name in enumerate(self.texts.column_names)}
-
-        def read(at: int) -> Column:
-            name, feature, column = features.names[at], theirs.get(at), None
-            if feature is not None and name in places:
-                text = self.texts[places[name]]
-                text = text if self.rows is None else text.take(self.rows)
-                known = KnownColumn.of(schema.conventions, feature.name)
-                column = text if feature.is_categorical else self._read_again(name, text, known)
-            return features.read(at) if column is None else from_arrow(column)
-
-        return replace(features, read=read)
-
-    def _read_again(self, name: str, text: pa.ChunkedArray, known: KnownColumn) -> pa.Array | None:
-        """Numbers or dates as a model reads them. None if that is as they were read."""
-        known.check_unit(dict(self.units).get(name, ""))
-        if known.century and name in dict(self.short_years):
-            notation = next(n for n in notations("") if n.name == dict(self.short_years)[name])
-            return notation.convert(_only_numbers(text), known.century)
-        if name in self.guessed and known.style == "1.234,5":
-            return COMMA.convert(_only_numbers(text))
-        if name in self.guessed and known.style == "1,5" and not self.between_commas:
-            raise DataError(
-                "its points may divide thousands or decimals. Read the file with decimal= (--decimal)."
-            )
-        return None
-
-
-def _repeat(cells: pa.ChunkedArray) -> bool:
-    """Whether a twentieth of the first cells come again. An eighth of those settle most columns."""
-    n_first, n_needed = _GLANCE // 8, _GLANCE // 20 + 1
-    n_repeats = n_first - len(cells[:n_first].unique())
-    if not n_repeats or n_repeats >= n_needed:
-        return n_repeats > 0
-    return _GLANCE - len(cells[:_GLANCE].unique()) >= n_needed
-
-
-def _only_numbers(texts: pa.ChunkedArray) -> pa.Array:
-    cells = pc.utf8_trim(texts.cast(pa.string()), PADDING)
-    return pc.if_else(pc.match_substring_regex(cells, r"\d"), cells, None).combine_chunks()
-
-
-@dataclass(frozen=True)
-class AnyWidth:
-    """A libsvm file is only as wide as its highest index, and may count from 1, so it fits many models."""
-
-    shift: int = 0  # by which its indices have been lowered
-    first_index: int | None = None  # as the user stated it
-    is_fitted: bool = False  # to a model, so that its features are where that one has them
-
-    def take(self, rows: np.ndarray) -> AnyWidth:
-        return self
-
-    def restore(self, features: Frame | Matrix, schema: Schema) -> Frame | Matrix:
-        if not isinstance(features, SparseMatrix):
-            return features
-        if not self.is_fitted:
-            stated = shifted(features, -self.shift)
-            features = shifted(stated, shift_for(schema.conventions, len(schema), self.first_index, [stated]))
-        return resized(features, len(schema))
-
-
 class StreamedFeatures:
     """Features that stay in their file, and are read again whenever they are needed."""
 
@@ -397,9 +168,8 @@ class StreamedFeatures:
             self.table.select([choice.time or choice.features[0], *choice.special], self._batch_rows)
         )
         data = pa.concat_tables(choice.labelled(batch, 1) for batch in batches)
-        self.n_labelled, n_read = len(data), sum(map(len, batches))
-        if len(data) < n_read:
-            warn(f"{self._path}: Dropped {n_read - len(data):,} of {n_read:,} rows, which have no label.")
+        self.n_labelled = len(data)
+        _warn_of_unlabelled(self._path, sum(map(len, batches)), len(data))
         return FileRows(data, choice.special_names, categorical=choice.declared_targets, ties=choice.ties)
 
     def take(self, rows: np.ndarray) -> StreamedFeatures:

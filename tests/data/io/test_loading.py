@@ -12,8 +12,8 @@ from numpy.testing import assert_array_equal
 from boostgate import DataError, Dataset
 from boostgate.cli.model_input import batches_for
 from boostgate.data.io import ReadOptions
-from boostgate.data.loading import Roles
 from boostgate.data.messages import DataWarning
+from boostgate.data.roles import Roles
 
 nan = np.nan
 

@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 import boostgate as bg
 from boostgate.cli.model_input import batches_for
 from boostgate.data.io import ReadOptions
-from boostgate.data.loading import Roles
+from boostgate.data.roles import Roles
 from boostgate.replay.runner.dataset import locate, open_data
 
 ROW = st.tuples(

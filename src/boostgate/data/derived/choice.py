@@ -60,6 +60,9 @@ def choose(sample: Sample, monotone: np.ndarray, groups: np.ndarray) -> Choice:
     coarse = numbers + [at for at in categories if at not in thin]
     beyond_numbers = _unexplained(tamed, numbers)
     rest = _unexplained(beyond_numbers, coarse[len(numbers) :])
+    # What features are fitted to. Some of a number's effect is that of the levels that go with it. Taking out
+    # half of it removes three quarters of its noise, and leaves the levels most of their due.
+    fitted = dataclasses.replace(tamed, signal=(tamed.signal + beyond_numbers.signal) / 2)
     for at, feature in enumerate(features):
         if feature.kind is FeatureKind.TIME and not monotone[at]:
             others = [other for other in coarse if other != at]
@@ -68,10 +71,10 @@ def choose(sample: Sample, monotone: np.ndarray, groups: np.ndarray) -> Choice:
             if special_days := holidays.find_holidays(rest, at):
                 choice.add(special_days)
         elif feature.is_text or at in thin:
-            _describe_values(choice, beyond_numbers, at)
+            _describe_values(choice, fitted, at)
     may_meet = groups.T @ groups if len(groups) else None
     for pair in levels.telling_pairs(rest, categories, lambda a, b: may_meet is None or may_meet[a, b]):
-        if table := levels.fit_table(rest, pair):
+        if table := levels.fit_table(fitted, pair):
             choice.add(*table)
     return choice
 

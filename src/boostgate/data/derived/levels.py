@@ -180,14 +180,16 @@ def telling_pairs(
 
     singles = {at: guesses(codes[at]) for at in columns}
     strongest = sorted(sorted(columns, key=lambda at: -few.z_score(singles[at]))[:_MAX_PAIRED_COLUMNS])
+    pairs = {}
+    for pair in itertools.combinations(strongest, 2):
+        if may_meet(*pair) and _may_tell(few, levels := _levels([codes[at] for at in pair])):
+            pairs[pair] = guesses(levels)
+    if not pairs:
+        return []
     fit = _Stepwise(few)
     for at in strongest:
         fit.add(singles[at])
-    pairs = {}
-    for pair in itertools.combinations(strongest, 2):
-        levels = _levels([codes[at] for at in pair])
-        if may_meet(*pair) and np.count_nonzero(np.bincount(levels + 1)[1:]) > MANY_LEVELS:
-            pairs[pair] = fit.new_part(guesses(levels))
+    pairs = {pair: fit.new_part(each) for pair, each in pairs.items()}
     is_thin_pair = functools.cache(functools.partial(is_thin, sample))
 
     def gains_enough(pair: tuple[int, int], gain: float) -> bool:
@@ -203,6 +205,18 @@ def telling_pairs(
         fit.add(pairs.pop(chosen[-1]))
         pairs = {pair: fit.new_part(each, only_last=True) for pair, each in pairs.items()}
     return chosen
+
+
+def _may_tell(sample: Sample, levels: np.ndarray) -> bool:
+    """A quick test, which most pairs fail: their levels are well filled, and their means explain little."""
+    sizes = sample.count_owners(levels)
+    if np.count_nonzero(sizes) <= MANY_LEVELS:
+        return False
+    if sizes[sizes >= _THIN_ROWS].sum() < (1 - _THIN_SHARE) * (sizes.sum() + np.count_nonzero(levels < 0)):
+        return True
+    weights = np.bincount(levels + 1, sample.weights)
+    explained = (sums(levels + 1, sample.signal, len(weights)) ** 2 / (weights + 1)).sum()
+    return bool(explained > _MIN_FILLED_PAIR_GAIN / 2 * _dot(sample.signal, sample.signal / sample.weights))
 
 
 class _Stepwise:

@@ -15,6 +15,7 @@ and workers make them apart, and the groups don't depend on how the rows were di
 
 from __future__ import annotations
 
+import functools
 import math
 import zlib
 from typing import NamedTuple
@@ -169,10 +170,13 @@ def _join_all_twins(
     """Band by band. In a large table, a band is searched whole only if a sample of its keys has twins."""
     bands, step = _bands(frequencies, len(distinct)), len(distinct) // _PROBED_ROWS
     by_slot = np.ascontiguousarray(prints.T) if bands and step > 1 else None
+    is_distinct = np.zeros(len(prints), bool)
+    is_distinct[distinct] = True
     for band in bands:
         if by_slot is not None:
-            keys, before = by_slot[band].sum(axis=0, dtype=np.uint16), leaders.sum()
-            _join_twins(prints, distinct[(keys < _N_PRINTS // step)[distinct]], band, frequencies, leaders)
+            keys, before = functools.reduce(np.add, (by_slot[slot] for slot in band)), leaders.sum()
+            probed = np.flatnonzero((keys < _N_PRINTS // step) & is_distinct)
+            _join_twins(prints, probed, band, frequencies, leaders)
             if leaders.sum() == before:
                 continue
         _join_twins(prints, distinct, band, frequencies, leaders)

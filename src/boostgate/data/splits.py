@@ -7,13 +7,14 @@ batch of a file, or a worker's shard, finds its own part of a split without seei
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from boostgate.runtime.hashing import make_key
 
 _GOLDEN, _MIX_1, _MIX_2 = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))
+_BLOCK_UNITS = 1 << 13
 
 
 def deal(units: np.ndarray, n_folds: int, key: int) -> np.ndarray:
@@ -21,23 +22,39 @@ def deal(units: np.ndarray, n_folds: int, key: int) -> np.ndarray:
 
     So the folds are equal in size, and each is spread evenly over the data.
     """
-    mixed = (units // n_folds).astype(np.uint64) + np.uint64(key)
-    for factor in (_GOLDEN, _MIX_1):
-        mixed *= factor
-        mixed ^= mixed >> np.uint64(32)
-    return (units % n_folds + (mixed >> np.uint64(33)).astype(np.int64)) % n_folds
+
+    def folds(units: np.ndarray) -> np.ndarray:
+        mixed = (units // n_folds).astype(np.uint64) + np.uint64(key)
+        for factor in (_GOLDEN, _MIX_1):
+            mixed *= factor
+            mixed ^= mixed >> np.uint64(32)
+        return (units % n_folds + (mixed >> np.uint64(33)).astype(np.int64)) % n_folds
+
+    return _in_blocks(folds, units, np.int64)
 
 
 def drawn(units: np.ndarray, share: float, key: int) -> np.ndarray:
     """A mask that takes each unit with this chance. It is `hashing.uniform`, for any order of units."""
     if share >= 1:
         return np.ones(len(units), bool)
-    mixed = (units.astype(np.uint64) + np.uint64(1)) * _GOLDEN + np.uint64(key)
-    for shift, factor in ((30, _MIX_1), (27, _MIX_2)):
-        mixed ^= mixed >> np.uint64(shift)
-        mixed *= factor
-    mixed ^= mixed >> np.uint64(31)
-    return (mixed >> np.uint64(11)).view(np.int64) < share * 2.0**53
+
+    def mask(units: np.ndarray) -> np.ndarray:
+        mixed = (units.astype(np.uint64) + np.uint64(1)) * _GOLDEN + np.uint64(key)
+        for shift, factor in ((30, _MIX_1), (27, _MIX_2)):
+            mixed ^= mixed >> np.uint64(shift)
+            mixed *= factor
+        mixed ^= mixed >> np.uint64(31)
+        return (mixed >> np.uint64(11)).view(np.int64) < share * 2.0**53
+
+    return _in_blocks(mask, units, bool)
+
+
+def _in_blocks(function: Callable[[np.ndarray], np.ndarray], units: np.ndarray, dtype: type) -> np.ndarray:
+    """Over all rows at once, a hash's temporary arrays would be the peak of a fit's memory."""
+    out: np.ndarray = np.empty(units.shape, dtype)
+    for start in range(0, len(units), _BLOCK_UNITS):
+        out[start : start + _BLOCK_UNITS] = function(units[start : start + _BLOCK_UNITS])
+    return out
 
 
 def hashed_folds(units: np.ndarray, n_bits: int) -> np.ndarray:

@@ -184,3 +184,12 @@ def test_only_related_targets_get_vector_leaves(shared):
 def test_when_rows_are_sampled(shape, settings, expected):
     booster = bg.GBTree(**settings).resolved(shape, bg.objectives.Logistic())
     assert (booster.sampling, booster.subsample) == expected
+
+
+@pytest.mark.parametrize("subsample", [0.1, 0.5])
+def test_smoothing_counts_in_sampled_rows(subsample):
+    plain, sampled = (
+        bg.GBTree(**settings).resolved(DataShape(100_000, 28), bg.objectives.Logistic())
+        for settings in ({}, {"sampling": "goss", "subsample": subsample})
+    )
+    assert sampled.smoothing * subsample == pytest.approx(plain.smoothing)

@@ -70,6 +70,8 @@ def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dic
     sampling, subsample = _row_sampling(given, shape, objective)
     # A sample is noise enough, and who turns sampling off wants no randomness.
     is_quiet = sampling == "goss" or (given.get("subsample") == 1 and given.get("colsample_node") == 1)
+    # A sampled row stands for several, and brings their weight with the noise of one.
+    smoothing = style.smoothing / density / (subsample if sampling == "goss" else 1)
     columns = _clip(4 / shape.n_features, style.columns, 1)
     rate = _clip(0.035 * (shape.n_rows / 1000) ** 0.2, 0.03, 0.15) * (1.5 if is_multiclass else 1)
     return {
@@ -79,7 +81,7 @@ def choose(given: dict[str, Any], shape: DataShape, objective: Objective) -> dic
         "min_child_weight": style.min_child_weight * row,
         "l2": min(style.l2, shape.n_rows / 200) * row,
         # Who sets l2 has said how leaves are to shrink.
-        "smoothing": 0.0 if "l2" in given else min(style.smoothing / density, shape.n_rows / 30) * row,
+        "smoothing": 0.0 if "l2" in given else min(smoothing, shape.n_rows / 30) * row,
         "split_noise": 0.0 if is_quiet else min(round(style.split_noise, 2), shape.n_rows / 100),
         "sampling": sampling,
         "subsample": subsample,
@@ -143,7 +145,7 @@ def _row_sampling(given: dict[str, Any], shape: DataShape, objective: Objective)
     """The kind of sampling and its share."""
     if "sampling" in given or "subsample" in given:
         sampling = given.get("sampling", "uniform")
-        return sampling, 0.3 if sampling == "goss" else 1.0
+        return sampling, given.get("subsample", 0.3 if sampling == "goss" else 1.0)
     share = _SAMPLED_ROWS / shape.n_rows
     pays = (
         share <= _SAMPLED_SHARES[1]

@@ -10,8 +10,10 @@ import pytest
 
 import boostgate as bg
 import boostgate.dask as bgd
+from boostgate.distributed.rows import ClusterRows
 from tests.distributed.clusters import local_client, spread, workers_of
 from tests.distributed.rows import assert_same_model, fit_locally, make_rows, only
+from tests.training.additive import precise_additive_rows
 
 FRAME, VALID = only(make_rows(1500), "plan", "w"), only(make_rows(300, seed=1), "plan", "w")
 IMPATIENT = {"distributed.comm.timeouts.connect": "3s"}
@@ -65,6 +67,23 @@ def test_training_goes_on_to_the_same_model(client, member, delay, n_bags):
     assert_same_model(model, fit_locally(FRAME, "plan", eval_sets=[valid], evaluator=theirs, **settings))
     assert len(ours.history) == len(theirs.history)
     assert ours.best_value == pytest.approx(theirs.best_value, rel=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:The worker")
+@pytest.mark.parametrize("loses_a_worker", [False, True])
+def test_validation_goes_on_after_a_failed_trial_of_larger_trees(client, monkeypatch, loses_a_worker):
+    frame, pause, pids = precise_additive_rows(), ClusterRows.pause, list(client.run(os.getpid).values())
+
+    def pause_and_kill(rows):
+        resume, pid = pause(rows), pids.pop()
+        if loses_a_worker:
+            os.kill(pid, signal.SIGKILL)
+        return resume
+
+    monkeypatch.setattr(ClusterRows, "pause", pause_and_kill)
+    model = bgd.train(client, spread(client, frame), "y")
+    assert len(pids) == 1
+    assert_same_model(model, fit_locally(frame, "y"))
 
 
 @pytest.mark.filterwarnings("ignore:The worker")

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 import boostgate as bg
+from boostgate.training import auto_rounds
 from boostgate.training.finish import Findings
+from boostgate.training.local import LocalRows
 from boostgate.training.validation import ValidationPlan
+from tests.training.additive import precise_additive_rows
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(600, 3))
@@ -51,6 +54,31 @@ def test_a_fit_that_is_still_improving_late_gets_larger_trees_if_they_do_better(
         fixed.predict(test).values - test.labels
     )
     assert bg.train(noisy.take(slice(3000))).booster.max_leaves == usual
+
+
+@pytest.mark.parametrize("n_bags", [1, 2])
+def test_a_trial_of_larger_trees_that_fails_leaves_no_trace(monkeypatch, n_bags):
+    data, pause, paused = bg.Dataset(precise_additive_rows(), "y"), LocalRows.pause, []
+    monkeypatch.setattr(LocalRows, "pause", lambda rows: paused.append(rows) or pause(rows))
+    tried = bg.train(data, n_bags=n_bags)
+    monkeypatch.setattr(auto_rounds, "_larger_trees", lambda plan: {})
+    untried = bg.train(data, n_bags=n_bags)
+    assert len(paused) == 1
+    assert list(tried.history) == list(untried.history)
+    assert tried.predict(data) == untried.predict(data)
+
+
+def test_many_rows_do_without_the_last_bit_of_gain(monkeypatch):
+    random = np.random.default_rng(2)
+    rows = random.normal(size=(60_000, 6))
+    y = rows[:, 0] * rows[:, 1] + np.sin(2 * rows[:, 2]) + random.normal(size=len(rows))
+    train, test = bg.Dataset(rows[:30_000], y[:30_000]), bg.Dataset(rows[30_000:], y[30_000:])
+    whole = bg.train(train)
+    monkeypatch.setattr(auto_rounds, "_MANY_ROWS", 30_000)
+    spared = bg.train(train)
+    assert spared.n_rounds < whole.n_rounds
+    errors = [np.std(model.predict(test).values - test.labels) for model in (spared, whole)]
+    assert errors[0] < 1.01 * errors[1]
 
 
 def test_a_given_rate_stays_and_callbacks_see_only_the_final_fit():

@@ -61,6 +61,11 @@ class Coordinator:
         self._shards.ask("restart", bagging)
         self._prepare(bagging)
 
+    def resume(self, bagging: Bagging, settings: TreeSettings) -> None:
+        self._plain_settings = settings
+        self._shards.ask("resume")
+        self._prepare(bagging)
+
     def grow_round(self, number: int, learning_rate: float) -> list[GrownTree]:
         return grow_round(self, self._settings, number, learning_rate)
 

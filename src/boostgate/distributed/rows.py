@@ -130,6 +130,18 @@ class ClusterRows:
         self._rounds.restart(bagging.n_sampled_copies)
         self._retried(lambda: self._live_team().lead("coordinator.restart", bagging, settings))
 
+    def pause(self) -> Callable[[], None]:
+        self._retried(lambda: self._live_team().ask("pause"))
+        team, settings, rounds = self._team, self._settings, self._rounds.new
+
+        def resume() -> None:
+            self._settings, self._rounds.new = settings, rounds
+            if self._team is not team:  # those margins are lost, and a new team gets them from the trees
+                self.close()
+            self._retried(lambda: self._live_team().lead("coordinator.resume", self._bagging, settings))
+
+        return resume
+
     def gather(self, method: Callable[..., list[T]], *arguments: Any) -> list[T]:
         return self._retried(lambda: self._live_team().ask("on_bagged", method, *arguments, merge=add))
 

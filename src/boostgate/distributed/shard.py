@@ -35,6 +35,7 @@ class Shard:
     def __init__(self, sets: Sequence[Sequence[NumberedRows]], n_threads: int) -> None:
         self.n_threads = n_threads
         self._blocks = [list(blocks) for blocks in sets]
+        self._paused: BaggedRows | None = None
         self._targets, *self._watched_targets = (
             Targets.joined([block.targets for block in blocks]) for blocks in sets
         )
@@ -110,6 +111,15 @@ class Shard:
 
     def restart(self, bagging: Bagging) -> None:
         self._bagged = BaggedRows(self._start, bagging)
+        if not bagging.n_folds:
+            self._paused = None
+
+    def pause(self) -> None:
+        self._paused = self._bagged
+
+    def resume(self) -> None:
+        """A shard that was placed after the pause has begun at the right margins."""
+        self._bagged, self._paused = self._paused or self._bagged, None
 
     def prepare(self, settings: TreeSettings, group_size: int) -> None:
         """Make room for growing trees, after `begin` or `restart`."""

@@ -43,12 +43,16 @@ _ROWS_OF_A_UNIT = 10  # more than these add little to what the unit says
 _MAX_WEIGHT = 100  # times the typical one, so that no row decides alone
 
 # The quick fit's rate is so many times the final one's, within limits where total shrinkage carries over.
-_SPEED_UP, _QUICK_RATES = 3, (0.1, 0.3)
+# A rate for classes is higher to begin with, and larger steps would make it choose too low a temperature.
+_SPEED_UP, _SPEED_UP_FOR_CLASSES, _QUICK_RATES = 4.5, 3, (0.15, 0.3)
 # The score is flat near its best, so checks 12% apart are enough, and a long fit may take longer steps.
 _CHECK_GROWTH, _ROUNDS_PER_DOUBLING = 1.12, 100
 # It ends once the last third of its rounds gained less than this share of the loss, or of all the gain.
 _PATIENCE, _TOLERANCE = 1.5, 0.002
 _LEAST_GAIN_UNDER_TIME = 0.003  # of the loss. What gains less on held-out stretches tends to lose later on
+# On so many rows the score is flat for long before it turns. The fit then does without the last bit, which
+# would be half of the wait: this share of the loss, or of all the gain if that is less.
+_MANY_ROWS, _SPARED_LOSS, _SPARED_GAIN = 400_000, 0.003, 0.01
 _MIN_SHRINKAGE = 3.0  # an interaction may take this long to show
 
 # The final fit has more rows and takes smaller steps, so it overfits later. Under time that is cancelled out:
@@ -62,6 +66,7 @@ _FEWEST_ROUNDS, _MOST_ROUNDS = 40, 1600  # beyond these an automatic learning ra
 _LATE_SHRINKAGE, _LATE_GAIN = 16.0, 0.005
 # With three times the leaves a tree takes up to twice as long, so they must do as well in half the rounds.
 _MORE_LEAVES, _ROWS_PER_LEAF = 3, 30
+_EARLY_LEAD = 1.4  # halfway through their trial, those that go on to win are so many times as far or more
 _MOST_SHRINKAGE_OF_LARGER = 50.0  # it takes them further than the limit takes the usual trees, in less time
 
 _TEMPERATURES = [round(0.95**step, 3) for step in range(16)]
@@ -87,17 +92,18 @@ def choose_rounds(trainer: TrainerCore, seconds: float = math.inf) -> int:
     fit.run(until=_MOST_SHRINKAGE_OF_LARGER if fit.settings else math.inf)
 
     best, plan = fit.best(), trainer.plan
+    chosen = fit.first_as_good(best)
     longer = _LONGER if plan.validation.folds_by_time is None else 1.0
-    rate, rises = _final_rate(plan, longer * best.shrinkage)
+    rate, rises = _final_rate(plan, longer * chosen.shrinkage)
 
     def n_rounds(check: _Check) -> int:
         return defaults.rounds_for(longer * check.shrinkage, rate)
 
-    trainer.history = fit.history(lambda check: trainer.n_rounds + n_rounds(check) - 1)
-    settings = fit.settings | {"learning_rate": rate} | ({"rising_rounds": n_rounds(best)} if rises else {})
-    findings = _with_bag_weights(Findings(best.temperature, fit.held_out_at(best)), plan, fit.metric)
+    trainer.history = fit.history(chosen, lambda check: trainer.n_rounds + n_rounds(check) - 1)
+    settings = fit.settings | {"learning_rate": rate} | ({"rising_rounds": n_rounds(chosen)} if rises else {})
+    findings = _with_bag_weights(Findings(chosen.temperature, fit.held_out_at(best)), plan, fit.metric)
     trainer.settle(findings, **settings)
-    return n_rounds(best)
+    return n_rounds(chosen)
 
 
 def validate_rounds(trainer: TrainerCore, n_rounds: int, seconds: float = math.inf) -> None:
@@ -118,9 +124,14 @@ def _with_best_capacity(fit: _QuickFit, larger_trees: dict[str, Any]) -> _QuickF
     fit.run(until=_LATE_SHRINKAGE)
     if not larger_trees or fit.has_ended() or fit.recent_gain() <= _LATE_GAIN * abs(fit.best().loss):
         return fit
-    larger = fit.again(**larger_trees)
-    larger.run(until=fit.shrinkage / 2)
-    return larger if larger.best().loss <= fit.best().loss else fit.again()
+    resume, larger = fit.paused_for(**larger_trees)
+    larger.run(until=fit.shrinkage / 4)
+    if larger.loss_at(larger.shrinkage) <= fit.loss_at(_EARLY_LEAD * larger.shrinkage):
+        larger.run(until=fit.shrinkage / 2)
+    if larger.best().loss <= fit.best().loss:
+        return larger
+    resume()
+    return fit
 
 
 def _larger_trees(plan: FitPlan) -> dict[str, Any]:
@@ -229,8 +240,9 @@ class _QuickFit:
     def shrinkage(self) -> float:
         return self.checks[-1].shrinkage
 
-    def again(self, **settings: Any) -> _QuickFit:
-        return _QuickFit(self._trainer, self._bagging, self._deadline, **settings)
+    def paused_for(self, **settings: Any) -> tuple[Callable[[], None], _QuickFit]:
+        """A function that gives the learner back to this fit, and a new fit with other settings."""
+        return self._trainer.rows.pause(), _QuickFit(self._trainer, self._bagging, self._deadline, **settings)
 
     def run(self, until: float = math.inf) -> None:
         while len(self.checks) == 1 or (self.shrinkage < until and not self.has_ended()):
@@ -241,37 +253,58 @@ class _QuickFit:
             return True
         best = min(check.loss for check in self.checks)
         gain = self.checks[0].loss - best
-        is_flat = self.recent_gain() <= _TOLERANCE * min(gain, max(abs(best), gain / 20))
-        return is_flat and self.shrinkage >= _MIN_SHRINKAGE
+        tolerance = max(_TOLERANCE * min(gain, max(abs(best), gain / 20)), self._spared(best))
+        return self.recent_gain() <= tolerance and self.shrinkage >= _MIN_SHRINKAGE
 
     def recent_gain(self) -> float:
         """What the last third of the shrinkage has taken off the best loss."""
         earlier = min(check.loss for check in self.checks if check.shrinkage <= self.shrinkage / _PATIENCE)
         return earlier - min(check.loss for check in self.checks)
 
+    def loss_at(self, shrinkage: float) -> float:
+        """Without temperature scaling, on a straight line between the checks."""
+        losses, shrinkages, _ = zip(*(check for check in self.checks if check.temperature == 1), strict=True)
+        return float(np.interp(shrinkage, shrinkages, losses))
+
     def best(self) -> _Check:
         best, plain = self._leaders()
         return best if best.loss < plain.loss * (1 - _MIN_TEMPERATURE_GAIN) else plain
 
+    def first_as_good(self, best: _Check) -> _Check:
+        spared = self._spared(best.loss)
+        near = [check for check in self._rivals_of(best) if 0 <= check.loss - best.loss < spared]
+        return min([best, *near], key=lambda check: (check.shrinkage, check.loss))
+
     def held_out_at(self, check: _Check) -> HeldOut:
         return HeldOut.joined(self._held_out[check])
 
-    def history(self, round_of: Callable[[_Check], int]) -> History:
+    def history(self, chosen: _Check, round_of: Callable[[_Check], int]) -> History:
         """Each check's score, at the round that the final fit would have ended on had it been the best."""
-        best, losses = self.best(), dict[int, float]()
-        for check in self.checks[1:]:
-            if check.temperature == 1 or best.temperature != 1:
-                losses[round_of(check)] = min(check.loss, losses.get(round_of(check), math.inf))
+        losses = dict[int, float]()
+        for check in self._rivals_of(chosen):
+            losses[round_of(check)] = min(check.loss, losses.get(round_of(check), math.inf))
         name, higher = self.metric.name, bool(self.metric.higher_is_better)
         results = (
             EvalResult("internal validation", name, -v if higher else v, higher) for v in losses.values()
         )
-        return History(map(RoundEvalResults, losses, zip(results)), round_of(best))
+        return History(map(RoundEvalResults, losses, zip(results)), round_of(chosen))
+
+    def _spared(self, best: float) -> float:
+        """How much more than this loss is as good."""
+        if self._trainer.plan.shape.n_rows < _MANY_ROWS:
+            return 0.0
+        return min(_SPARED_LOSS * abs(best), _SPARED_GAIN * (self.checks[0].loss - best))
+
+    def _rivals_of(self, best: _Check) -> list[_Check]:
+        """The checks after some trees; those with temperature scaling only if it has proved useful."""
+        return [check for check in self.checks[1:] if check.temperature == 1 or best.temperature != 1]
 
     def _boost(self) -> float:
         """Go on to the next check, and return its total shrinkage."""
         final_rate = self._trainer.learning_rate
-        wanted = max(_SPEED_UP * final_rate, self.shrinkage / _ROUNDS_PER_DOUBLING)
+        is_multiclass = self._trainer.plan.objective.task_kind == TaskKind.MULTICLASS_CLASSIFICATION
+        speed_up = _SPEED_UP_FOR_CLASSES if is_multiclass else _SPEED_UP
+        wanted = max(speed_up * final_rate, self.shrinkage / _ROUNDS_PER_DOUBLING)
         rate = max(final_rate, float(np.clip(wanted, *_QUICK_RATES)))
         n_rounds = max(1, math.ceil(self.shrinkage * (_CHECK_GROWTH - 1) / rate))
         self._trainer.boost_for_validation(n_rounds, rate)

@@ -11,6 +11,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Sequence
+from copy import copy as shallow_copy
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -73,8 +74,15 @@ class BaggedRows:
         # A plain fit is never started anew, so it may use up the starting margins.
         self.margins, self._left_out = list(start.margins), list[np.ndarray]()
         if bagging.n_sampled_copies:
-            self.margins = [np.tile(own, (bagging.n_copies, 1)) for own in start.margins]
-            self._left_out = self._rows_left_out()
+            self.margins, self._left_out = self._first_margins(), self._rows_left_out()
+
+    def restarted(self, bagging: Bagging) -> BaggedRows:
+        """The same rows at their start. Under the same bagging, the two share all but their margins."""
+        if bagging is not self._bagging or not bagging.n_sampled_copies:
+            return BaggedRows(self._start, bagging)
+        other = shallow_copy(self)
+        other.margins = self._first_margins()
+        return other
 
     def write_gradients(
         self, margins: np.ndarray, out: np.ndarray, n_threads: int, *sums: np.ndarray
@@ -135,6 +143,9 @@ class BaggedRows:
             start, changes = start.take(taken, axis=1), changes.take(taken, axis=2)
         by_bag = start + temperature * changes
         return [HeldOut(numbers, _mean(by_bag), targets, None, by_bag if len(by_bag) > 1 else None)]
+
+    def _first_margins(self) -> list[np.ndarray]:
+        return [np.tile(own, (self._bagging.n_copies, 1)) for own in self._start.margins]
 
     def _rows_left_out(self) -> list[np.ndarray]:
         """The rows that each copy does without: fold after fold, and within one, bag after bag."""

@@ -119,8 +119,17 @@ class LocalRows:
         self.learner: Any = plan.learner_booster.new_learner(problem, plan.start)
 
     def restart(self, bagging: Bagging, settings: TreeSettings) -> None:
-        self._bagged = bagged = BaggedRows(self._start, bagging)
+        self._bagged = bagged = self._bagged.restarted(bagging)
         self.learner.restart(bagged.margins, bagged.write_gradients, bagging.n_sampled_copies, settings)
+
+    def pause(self) -> Callable[[], None]:
+        bagged, resume_learner = self._bagged, self.learner.pause()
+
+        def resume() -> None:
+            self._bagged = bagged
+            resume_learner()
+
+        return resume
 
     def gather(self, method: Callable[..., list[T]], *arguments: Any) -> list[T]:
         return method(self._bagged, *arguments)

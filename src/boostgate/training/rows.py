@@ -156,6 +156,9 @@ class FitRows(Protocol):
     def restart(self, bagging: Bagging, settings: TreeSettings) -> None:
         """Drop the learner's new trees, and begin again on the same bins. Never after a plain round."""
 
+    def pause(self) -> Callable[[], None]:
+        """Returns a function that goes on from here, after a `restart` with the same folds and bags."""
+
     def gather(self, method: Callable[..., list[T]], *arguments: Any) -> list[T]:
         """Call a method of `BaggedRows` wherever there are rows, and join the results."""
 

@@ -60,6 +60,16 @@ class TreeLearner:
         self._settings = settings.for_bags(n_bags)
         self._rounds.restart(n_bags)
 
+    def pause(self) -> Callable[[], None]:
+        """Returns a function that undoes a later `restart` with as many bags."""
+        state = self._problem, self._sets, self._settings, self._rounds.new
+
+        def resume() -> None:
+            vars(self).pop("_rows", None)
+            self._problem, self._sets, self._settings, self._rounds.new = state
+
+        return resume
+
     def step(self, learning_rate: float) -> None:
         self._rounds.new.append(grow_round(self._rows, self._settings, len(self._rounds), learning_rate))
 

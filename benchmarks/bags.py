@@ -49,11 +49,9 @@ def draw(means, path):
     axes.plot(means["time"][~ours], means["loss"][~ours], "s", color="grey", label="peers' defaults")
     for name, (loss, seconds) in means.iterrows():
         axes.annotate(name, (seconds, loss), xytext=(6, 6), textcoords="offset points")
-    axes.set(
-        xscale="log", xlabel="time to fit, over that of one bag", ylabel="test loss, over that of one bag"
-    )
-    axes.set_xticks([0.5, 1, 2, 4, 8], ["0.5", "1", "2", "4", "8"])
-    axes.minorticks_off()
+    axes.set(xlabel="time to fit, over that of one bag", ylabel="test loss, over that of one bag")
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}")
     axes.margins(0.15)
     axes.legend(frameon=False)
     axes.spines[["top", "right"]].set_visible(False)
@@ -63,7 +61,7 @@ def draw(means, path):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("datasets", nargs="*", default=TABLES)
-    parser.add_argument("--peers", nargs="*", choices=PEERS, default=["lightgbm", "xgboost"])
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--plot")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")

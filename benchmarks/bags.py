@@ -45,10 +45,11 @@ def draw(means, path):
 
     figure = Figure((6.4, 3.8), layout="constrained")
     axes, ours = figure.subplots(), means.index.isin(BAGS)
-    axes.plot(means["time"][ours], means["loss"][ours], "o-", label="boostgate")
+    axes.plot(means["time"][ours], means["loss"][ours], "o-", label="boostgate, by its number of bags")
     axes.plot(means["time"][~ours], means["loss"][~ours], "s", color="grey", label="peers' defaults")
     for name, (loss, seconds) in means.iterrows():
-        axes.annotate(name, (seconds, loss), xytext=(6, 6), textcoords="offset points")
+        label = BAGS.get(name, name)
+        axes.annotate(label, (seconds, loss), xytext=(0, 7), textcoords="offset points", ha="center")
     axes.set(xlabel="time to fit, over that of one bag", ylabel="test loss, over that of one bag")
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")

@@ -32,7 +32,7 @@ from boostgate.tree.settings import TreeSettings
 
 _MIN_VALUES_PER_THREAD = 40_000  # below this, waking a thread costs more than it saves
 _MAX_ROWS_FOR_A_TREE_PER_THREAD = 200_000  # each such tree has its own lists of rows and histograms
-MAX_VALUES_KEPT_TWICE = 200_000_000  # beyond, a quarter of the memory is worth a little speed
+MAX_VALUES_KEPT_TWICE = 200_000_000  # beyond, a quarter of the bins' memory is worth some speed
 
 
 class TreeLearner:
@@ -92,7 +92,7 @@ def _bin_problem(problem: Problem, max_bins: int) -> tuple[Binning, list[BinnedR
     if isinstance(matrix, StreamedMatrix):
         train = bin_by_row(matrix, binning, 0, n_threads)
     elif isinstance(matrix, DenseMatrix) and matrix.values.size > MAX_VALUES_KEPT_TWICE:
-        train = bin_by_row(matrix, binning, matrix.shape[1] // 3, n_threads)
+        train = bin_by_row(matrix, binning, matrix.shape[1] // 2, n_threads)
     else:
         train = bin_matrix(matrix, binning, n_threads)
     eval_sets = (

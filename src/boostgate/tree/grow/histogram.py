@@ -21,8 +21,9 @@ from boostgate.tree.grow.fixed_point import PACKED_ROWS, as_cell, units, unpack
 from boostgate.tree.grow.table import FRONT, STRIDE, Pass, fetch, fill_table
 
 _CELLS_AHEAD = 512  # words between a prefetch and its use, on the way through a histogram
-# A table that overflows the first-level cache is filled in passes, over so many rows that they stay in it.
-_ROWS_IN_PASSES = 255
+# A table that overflows the first-level cache is filled in passes over so many rows. The first pass fetches
+# rows just before their use, and the second one the next block, which then waits in the second-level cache.
+_ROWS_IN_PASSES = 511
 _ROWS_AT_ONCE = PACKED_ROWS // 4
 _CACHED_BYTES = 1 << 19  # bins up to this size stay in any second-level cache, and need no prefetching
 _UPDATES_AHEAD = 1000  # a row is fetched so many updates before its use: the time of a trip to memory
@@ -189,10 +190,10 @@ def _sum_bytes(bins: Bins, tile: Any, node: NodeRows, table: np.ndarray, histogr
         return
     words, own_bins, step = 2 - node.scale.packed, bins.tiles.bytes[tile.start :], tile.row_bytes
     size, most = 8 * words * tile.n_digits * len(chosen), bins.table_bytes * tile.n_bytes
-    slower = (size > most) + (size > 2 * most)  # one, two or four passes
-    per_pass = (len(chosen) + (1 << slower) - 1) >> slower
-    block = _ROWS_IN_PASSES if slower else _ROWS_AT_ONCE
-    ahead = bins.prefetches * (block if slower else _UPDATES_AHEAD // (len(chosen) + 8))
+    halvings = (size > most) + (size > 2 * most)  # one, two or four passes
+    per_pass = (len(chosen) + (1 << halvings) - 1) >> halvings
+    block = _ROWS_IN_PASSES if halvings else _ROWS_AT_ONCE
+    ahead = bins.prefetches * _UPDATES_AHEAD // (len(chosen) + 8)
     n_in_table, is_first = 0, True
     for shard in node.ranges:
         own = node.order[shard.start : shard.stop]
@@ -206,9 +207,8 @@ def _sum_bytes(bins: Bins, tile: Any, node: NodeRows, table: np.ndarray, histogr
             coming = own[first + ahead :] if ahead else own[:0]
             for slot in range(0, len(chosen), per_pass):
                 part, some = table[FRONT + slot * STRIDE * words :], chosen[slot : slot + per_pass]
-                job = Pass(part, own_bins, step, node.gradients, rows, coming, slower)
-                fill_table(job, some, node.scale)
-                coming = coming[block >> slower :]
+                fill_table(Pass(part, own_bins, step, node.gradients, rows, coming), some, node.scale)
+                coming = coming[:0] if slot else coming[block:]
             n_in_table += len(rows)
     _empty_table(table, bins, tile, chosen, node.scale, histogram, is_first)
 

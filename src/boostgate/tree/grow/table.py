@@ -22,7 +22,7 @@ TABLE_WORDS = FRONT + 2 * TILE_BYTES * STRIDE
 
 
 class Pass(NamedTuple):
-    """Sum `rows`. Meanwhile fetch one of the `coming` for every 2**`slower` of them."""
+    """Sum `rows`. Meanwhile fetch one of the `coming` for each."""
 
     table: np.ndarray
     bins: np.ndarray
@@ -30,7 +30,6 @@ class Pass(NamedTuple):
     gradients: np.ndarray
     rows: np.ndarray
     coming: np.ndarray
-    slower: int
 
 
 @inline
@@ -75,9 +74,9 @@ def _add_row(table: np.ndarray, bins: np.ndarray, start: int, n_bytes: int, adde
 
 @inline
 def _add_packed(job: Pass, n_bytes: int) -> None:
-    table, bins, row_bytes, gradients, rows, coming, slower = job
+    table, bins, row_bytes, gradients, rows, coming = job
     for i in range(len(rows)):
-        fetch(bins, row_bytes, gradients, coming, i >> slower)
+        fetch(bins, row_bytes, gradients, coming, i)
         _add_row(table, bins, rows[i] * row_bytes, n_bytes, gradients[rows[i]])
 
 
@@ -125,21 +124,21 @@ def _add_packed_neighbours(job: Pass, n_bytes: int) -> None:
 @inner
 def fill_table(job: Pass, chosen: np.ndarray, scale: Any) -> None:
     """Sum these bytes of the rows, which rise, in the table's slots from the first on."""
-    table, bins, row_bytes, gradients, rows, coming, slower = job
+    table, bins, row_bytes, gradients, rows, coming = job
     row_units, n_bytes, own = units(scale), len(chosen), bins[chosen[0] :]
     are_neighbours = chosen[n_bytes - 1] - chosen[0] == n_bytes - 1
     if are_neighbours and scale.packed:
-        _add_packed_neighbours(Pass(table, own, row_bytes, gradients, rows, coming, slower), n_bytes)
+        _add_packed_neighbours(Pass(table, own, row_bytes, gradients, rows, coming), n_bytes)
     elif are_neighbours:
         for i in range(len(rows)):
-            fetch(own, row_bytes, gradients, coming, i >> slower)
+            fetch(own, row_bytes, gradients, coming, i)
             _add_row(table, own, rows[i] * row_bytes, n_bytes, as_exact_cell(gradients[rows[i]], row_units))
     elif scale.packed:
         for i in range(len(rows)):
-            fetch(bins, row_bytes, gradients, coming, i >> slower)
+            fetch(bins, row_bytes, gradients, coming, i)
             _add_some_of_row(table, bins, rows[i] * row_bytes, chosen, gradients[rows[i]])
     else:
         for i in range(len(rows)):
-            fetch(bins, row_bytes, gradients, coming, i >> slower)
+            fetch(bins, row_bytes, gradients, coming, i)
             cell = as_exact_cell(gradients[rows[i]], row_units)
             _add_some_of_row(table, bins, rows[i] * row_bytes, chosen, cell)

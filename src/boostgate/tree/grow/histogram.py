@@ -24,6 +24,7 @@ _CELLS_AHEAD = 512  # words between a prefetch and its use, on the way through a
 # A table that overflows the first-level cache is filled in passes over so many rows. The first pass fetches
 # rows just before their use, and the second one the next block, which then waits in the second-level cache.
 _ROWS_IN_PASSES = 511
+_CLOSE_ROWS = 4  # the processor itself fetches the next block of rows that lie less far apart
 _ROWS_AT_ONCE = PACKED_ROWS // 4
 _CACHED_BYTES = 1 << 19  # bins up to this size stay in any second-level cache, and need no prefetching
 _UPDATES_AHEAD = 1000  # a row is fetched so many updates before its use: the time of a trip to memory
@@ -205,10 +206,11 @@ def _sum_bytes(bins: Bins, tile: Any, node: NodeRows, table: np.ndarray, histogr
                 _empty_table(table, bins, tile, chosen, node.scale, histogram, is_first)
                 n_in_table, is_first = 0, False
             coming = own[first + ahead :] if ahead else own[:0]
+            are_close = abs(np.int64(rows[-1]) - np.int64(rows[0])) < _CLOSE_ROWS * len(rows)
             for slot in range(0, len(chosen), per_pass):
                 part, some = table[FRONT + slot * STRIDE * words :], chosen[slot : slot + per_pass]
                 fill_table(Pass(part, own_bins, step, node.gradients, rows, coming), some, node.scale)
-                coming = coming[:0] if slot else coming[block:]
+                coming = coming[:0] if slot or are_close else coming[block:]
             n_in_table += len(rows)
     _empty_table(table, bins, tile, chosen, node.scale, histogram, is_first)
 

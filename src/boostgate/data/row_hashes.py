@@ -18,6 +18,7 @@ from boostgate.data.matrix import DenseMatrix, Matrix, SparseMatrix
 from boostgate.data.schema import Schema
 from boostgate.data.values import TRUTH, Plain, gist, parse_number, plain
 from boostgate.runtime.hashing import derive_key
+from boostgate.runtime.intrinsics import stack_array
 from boostgate.runtime.jit import bare_kernel, inline
 from boostgate.runtime.threads import run_blocks
 
@@ -132,13 +133,17 @@ def _add_cells(
     whole: np.ndarray,
     fine: np.ndarray,
 ) -> None:
+    values = stack_array(_TILE_ROWS).view(np.float64)  # side by side, they are hashed in vectors
     for start in range(0, len(whole), _TILE_ROWS):
+        sums, fine_sums, n_rows = whole[start:], fine[start:], min(_TILE_ROWS, len(whole) - start)
         for feature in features:
-            for row in range(start, min(start + _TILE_ROWS, len(whole))):
-                value = np.float64(flat[row * row_step + feature * feature_step])
-                cell = _cell_hash(value, feature)
-                whole[row] += cell
-                fine[row] += cell * _is_fine(value)
+            column = flat[start * row_step + feature * feature_step :]
+            for row in range(n_rows):
+                values[row] = column[np.uint64(row * row_step)]
+            for row in range(n_rows):
+                cell = _cell_hash(values[row], feature)
+                sums[row] += cell
+                fine_sums[row] += cell * _is_fine(values[row])
 
 
 @bare_kernel

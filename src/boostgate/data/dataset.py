@@ -76,9 +76,10 @@ class Dataset:
         text: The columns of free text, whose words a model uses. None tells them from the data.
 
     Example:
-        >>> data = Dataset({"age": [31, 58], "plan": ["pro", "basic"], "churn": ["no", "yes"]}, "churn")
-        >>> data.feature_names
-        ('age', 'plan')
+        ```python
+        data = Dataset({"age": [31, 58], "plan": ["pro", "basic"], "churn": ["no", "yes"]}, "churn")
+        data.feature_names  # ("age", "plan")
+        ```
     """
 
     schema: Schema
@@ -152,8 +153,10 @@ class Dataset:
                 `first_index` and `format` settle it.
 
         Example:
-            >>> train = Dataset.from_file("sales/2024-*.csv", target="sold")  # doctest: +SKIP
-            >>> valid = Dataset.from_file("sales/2025-01.csv", target="sold", like=train)  # doctest: +SKIP
+            ```python
+            train = Dataset.from_file("sales/2024-*.csv", target="sold")
+            valid = Dataset.from_file("sales/2025-01.csv", target="sold", like=train)
+            ```
         """
         from boostgate.data.io.options import ReadOptions
         from boostgate.data.roles import Roles
